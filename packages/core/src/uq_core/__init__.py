@@ -1,0 +1,1 @@
+"""Whole physical fields from a few sensor histories, with calibrated error bands."""

@@ -1,0 +1,1 @@
+"""The `uq` command. Heavy libraries are imported inside the commands, to start quickly."""

@@ -1,0 +1,1 @@
+"""Conformal rules. They take arrays, never a model."""

@@ -1,0 +1,1 @@
+"""Samples, what they describe, and how they are split and scaled."""

@@ -1,0 +1,91 @@
+"""Where a field lives."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from uq_core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A named thing with units: an axis, a sensor or a channel of a field."""
+
+    name: str
+    units: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.units})" if self.units else self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A product of one to three axes. Points are numbered in C order.
+
+    Maps draw the first axis upward, so name two axes (y, x) or (lat, lon).
+    """
+
+    kind: ClassVar[str] = "grid"
+    axes: tuple[Quantity, ...]
+    ticks: tuple[Array, ...]
+    weights: Array | None = None  # (points,) areas, where they differ
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(ticks) for ticks in self.ticks)
+
+    @property
+    def points(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def coordinates(self) -> Array:
+        """(points, axes)"""
+        return np.stack(np.meshgrid(*self.ticks, indexing="ij"), axis=-1).reshape(self.points, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Scattered points. With `vertices` and `cells`, point i is the centre of polygon i."""
+
+    kind: ClassVar[str] = "mesh"
+    axes: tuple[Quantity, ...]  # (x, y)
+    coordinates: Array  # (points, axes)
+    weights: Array | None = None  # (points,) areas, where they differ
+    vertices: Array | None = None  # (vertices, axes)
+    cells: Array | None = None  # (points, corners), indices into `vertices`
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.points,)
+
+    @property
+    def points(self) -> int:
+        return len(self.coordinates)
+
+
+Geometry: TypeAlias = Grid | Mesh
+
+
+def unit_coordinates(geometry: Geometry) -> Array:
+    """Return the coordinates with each axis mapped to [-1, 1], as (points, axes)."""
+    coordinates = np.asarray(geometry.coordinates, dtype=np.float64)
+    low, high = coordinates.min(axis=0), coordinates.max(axis=0)
+    return (2 * coordinates - low - high) / np.where(high > low, high - low, 1.0)
+
+
+def latitude_longitude_grid(latitudes: Array, longitudes: Array) -> Grid:
+    """Return a grid in degrees, weighted by the area that is nearest to each point."""
+
+    def edges(ticks: Array) -> Array:
+        return np.concatenate([ticks[:1], (ticks[1:] + ticks[:-1]) / 2, ticks[-1:]])
+
+    weights = None
+    if len(latitudes) > 1 and len(longitudes) > 1:
+        heights = np.diff(np.sin(np.radians(edges(latitudes))))
+        weights = np.abs(np.outer(heights, np.diff(edges(longitudes)))).ravel()
+    axes = (Quantity("lat", "degrees_north"), Quantity("lon", "degrees_east"))
+    return Grid(axes, (latitudes, longitudes), weights)

@@ -1,0 +1,120 @@
+"""Scalings that backends fit on training data and save with their weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.layout import InputFields
+from uq_core.errors import InputError
+
+# The 5% and 95% quantiles of a normal law are this many standard deviations apart.
+_NORMAL_SPAN = 3.29
+
+
+@dataclass(frozen=True, eq=False)
+class InputScaling:
+    """Centres and scales each sensor or channel by quantiles, which a spike cannot move."""
+
+    centre: Array  # (channels,)
+    spread: Array  # (channels,), positive
+    logarithmic: bool
+
+    @classmethod
+    def fit(cls, samples: Samples) -> "InputScaling":
+        kind = samples.layout.inputs
+        logarithmic = isinstance(kind, InputFields) and kind.logarithmic
+        values = samples.inputs.reshape(-1, len(kind.channels)).astype(np.float64)
+        values = np.log(values) if logarithmic else values
+        low, centre, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
+        spread = np.where(high > low, (high - low) / _NORMAL_SPAN, np.ptp(values, axis=0))
+        return cls(centre, np.where(spread > 0, spread, 1.0), logarithmic)
+
+    def apply(self, inputs: Array) -> Array:
+        """Return float32 of the same shape. Nothing is clipped."""
+        values = np.asarray(inputs, dtype=np.float64)
+        values = np.log(values) if self.logarithmic else values
+        return ((values - self.centre) / self.spread).astype(np.float32)
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            "input.centre": self.centre,
+            "input.spread": self.spread,
+            "input.logarithmic": np.array([self.logarithmic]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "InputScaling":
+        logarithmic = bool(arrays["input.logarithmic"][0])
+        return cls(arrays["input.centre"], arrays["input.spread"], logarithmic)
+
+
+@dataclass(frozen=True, eq=False)
+class FieldScaling:
+    """The training mean and standard deviation at each point, in float64.
+
+    A constant point has spread 0. A point outside the domain has centre NaN and spread 0.
+    """
+
+    centre: Array  # (points, channels)
+    spread: Array  # (points, channels)
+
+    @classmethod
+    def fit(cls, fields: Fields) -> "FieldScaling":
+        # Sums are taken about the first field, so 101325 +/- 0.1 loses nothing to cancellation.
+        origin = fields.read(slice(0, 1))[0]
+        absent = np.isnan(origin)
+        total, squares = np.zeros((2, *origin.shape))
+        for batch in fields.batches():
+            values = fields.read(batch)
+            if np.any(np.isfinite(values) == absent):
+                raise InputError(
+                    "The training fields hold NaN or infinity at some points in some samples "
+                    "only. A point must have a value in every sample, or be NaN in all of them."
+                )
+            offsets = np.subtract(values, origin, dtype=np.float64)
+            total += offsets.sum(axis=0)
+            squares += np.einsum("npc,npc->pc", offsets, offsets)
+        shift = total / len(fields)
+        spread = np.sqrt(np.maximum(squares / len(fields) - shift**2, 0))
+        return cls(origin + shift, np.nan_to_num(spread))
+
+    @property
+    def varying(self) -> Array:
+        """(points, channels): whether the training fields differ there."""
+        return self.spread > 0
+
+    @property
+    def channel_spread(self) -> Array:
+        """(channels,): the root mean square spread over the points that vary, or 0."""
+        return np.sqrt((self.spread**2).sum(axis=0) / np.maximum(self.varying.sum(axis=0), 1))
+
+    def per_channel(self) -> "FieldScaling":
+        """Give all varying points of a channel one spread, so that errors keep their sizes."""
+        return FieldScaling(self.centre, self.varying * self.channel_spread)
+
+    def apply(self, fields: Fields) -> Array:
+        """Read and scale all fields, as float32. Constant and absent points become 0."""
+        scaled = np.empty(fields.shape, dtype=np.float32)
+        inverse = np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.varying)
+        for batch in fields.batches():
+            np.multiply(fields.read(batch) - self.centre, inverse, out=scaled[batch])
+        if np.isnan(self.centre).any():
+            scaled[:, np.isnan(self.centre)] = 0
+        return scaled
+
+    def restore(self, scaled: Array) -> Array:
+        """Return float64 fields in physical units. A scaled width needs only `* spread`."""
+        fields = scaled * self.spread
+        fields += self.centre
+        return fields
+
+    def arrays(self) -> dict[str, Array]:
+        return {"field.centre": self.centre, "field.spread": self.spread}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "FieldScaling":
+        return cls(arrays["field.centre"], arrays["field.spread"])

@@ -1,0 +1,52 @@
+"""Dividing samples so that nothing leaks from one part into another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from uq_core.arrays import Array
+from uq_core.errors import InputError
+from uq_core.options import Listed
+
+Shares = Annotated[Listed[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)]
+"""An option for the sizes of the training, calibration and test parts, in any common unit."""
+
+VALIDATION_BLOCKS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Disjoint sample numbers."""
+
+    train: Array
+    calibration: Array
+    test: Array
+
+
+def split_in_order(count: int, shares: Sequence[float]) -> Split:
+    """Cut `range(count)` into three consecutive parts in proportion to `shares`."""
+    ends = np.rint(count * np.cumsum(shares) / sum(shares)).astype(int)
+    return Split(*np.split(np.arange(count), ends[:2]))
+
+
+def hold_out(count: int, share: float, times: Array | None, gap: int = 0) -> tuple[Array, Array]:
+    """Return the sample numbers to fit on and those to validate on.
+
+    Samples in time order are held out in a few blocks, the last at the end of the record, with
+    `gap` samples dropped on each side so that no window overlaps one that is fitted.
+    """
+    if count < 4:
+        raise InputError(f"There are {count} training samples, and at least 4 are needed.")
+    held = min(max(1, round(share * count)), count - 2)
+    validation = np.zeros(count, dtype=bool)
+    dropped = np.zeros(count, dtype=bool)
+    pieces = 1 if times is None else min(VALIDATION_BLOCKS, max(1, held // max(1, 4 * gap)))
+    gap = 0 if times is None else min(gap, (count - held) // 2)
+    for end in np.linspace(0, count, pieces + 1).astype(int)[1:]:
+        start = end - held // pieces
+        validation[start:end] = True
+        dropped[max(0, start - gap) : end + gap] = True
+    return np.flatnonzero(~dropped), np.flatnonzero(validation)

@@ -1,0 +1,1 @@
+"""Measuring bands against the truth."""

@@ -1,0 +1,1 @@
+"""The steps from a case to a run folder."""

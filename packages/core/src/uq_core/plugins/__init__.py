@@ -1,0 +1,1 @@
+"""How backends, cases and calibrators are declared and found."""

@@ -1,0 +1,72 @@
+"""Light descriptions of plugins. A text such as `package.module:name` is imported only on use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import pluggy
+
+hookimpl = pluggy.HookimplMarker("uq")
+hookspec = pluggy.HookspecMarker("uq")
+
+PRESETS = ("quick", "default", "paper")
+
+Presets: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""For each preset, the options that differ from their defaults."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSpec:
+    name: str
+    summary: str
+    implementation: str  # a `Backend` class
+    options: str  # an `Options` class, whose module imports nothing heavy
+    inputs: tuple[str, ...] = ("history", "field")
+    geometries: tuple[str, ...] = ("grid", "mesh")
+    calibrator: str = "pointwise"  # used unless the user names another
+    presets: Presets = field(default_factory=dict)
+    published_rule: str | None = None  # the source's own band, reported by the `paper` preset
+    libraries: tuple[str, ...] = ()  # distributions whose versions a run records
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseSpec:
+    name: str
+    summary: str
+    implementation: str  # a `Case` function
+    options: str  # an `Options` class
+    inputs: str  # "history" or "field"
+    geometry: str  # "grid" or "mesh"
+    alpha: float = 0.05  # used unless the user gives another
+    takes_data: bool = False  # whether `--data` means anything
+    reader: str | None = None  # a function from a path to `Readings`, for the case's own format
+    presets: Presets = field(default_factory=dict)
+    tuning: Mapping[str, Presets] = field(default_factory=dict)  # backend name -> its options
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibratorSpec:
+    name: str
+    summary: str
+    implementation: str  # a `ConformalCalibrator` class
+    takes_delta: bool = False
+    takes_confidence: bool = False
+
+
+Spec: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec
+
+
+class Hooks:
+    """A module in the entry-point group `uq` implements any of these, marked with `hookimpl`."""
+
+    @hookspec
+    def uq_backends(self) -> list[BackendSpec]:
+        return []
+
+    @hookspec
+    def uq_cases(self) -> list[CaseSpec]:
+        return []
+
+    @hookspec
+    def uq_calibrators(self) -> list[CalibratorSpec]:
+        return []

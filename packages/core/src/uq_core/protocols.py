@@ -1,0 +1,150 @@
+"""The contracts between cases, backends and the pipeline.
+
+    Case -> Dataset -> Backend.fit -> Model -> PredictiveDistribution -> calibrator -> Band
+
+NumPy arrays in physical units cross every boundary.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from uq_core.arrays import Array
+from uq_core.conformal.level import Level
+from uq_core.data.dataset import Dataset, Samples
+from uq_core.data.layout import Layout
+from uq_core.data.scaling import FieldScaling
+from uq_core.progress import Progress
+from uq_core.storage.checkpoint import Checkpoint
+
+
+@dataclass(frozen=True, eq=False)
+class PredictiveDistribution:
+    """A mean and a scale, each (samples, points, channels). Calibration floors the scale."""
+
+    mean: Array
+    scale: Array
+
+
+@runtime_checkable
+class Predictor(Protocol):
+    def predict(self, inputs: Array) -> PredictiveDistribution:
+        """Predict each sample by itself: the batch and its order must not matter."""
+        ...
+
+
+@runtime_checkable
+class StochasticPredictor(Protocol):
+    def draws(self, inputs: Array) -> Iterator[Array]:
+        """Yield groups of draws, each (draws, samples, points, channels).
+
+        Draw k of a sample must be the same on every call, whatever the batch.
+        """
+        ...
+
+
+@runtime_checkable
+class PointPredictor(Protocol):
+    def predict_point(self, inputs: Array) -> Array:
+        """Return the prediction with all randomness off, where that is not the mean of draws."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class ModelState:
+    """All that a backend needs to rebuild a model. The run folder stores it."""
+
+    config: Mapping[str, Any]  # JSON values
+    arrays: Mapping[str, Array]  # real-valued
+
+
+@runtime_checkable
+class Model(Predictor, Protocol):
+    @property
+    def parameters(self) -> int:
+        """The number of trained values; of one network, where there are several alike."""
+        ...
+
+    def state(self) -> ModelState: ...
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Losses after each epoch of one training stage."""
+
+    name: str
+    train: tuple[float, ...]
+    validation: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    curves: tuple[Curve, ...] = ()
+    details: Mapping[str, float | int | str] = field(default_factory=dict)  # for metrics.json
+
+
+@dataclass(frozen=True, eq=False)
+class FitContext:
+    scaling: FieldScaling  # of the training targets
+    seed: int = 0
+    device: str = "cpu"  # as `Backend.choose_device` returned it
+    alpha: float = 0.05  # the miss rate, for backends that learn a quantile
+    progress: Progress = field(default_factory=Progress)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+
+class Backend(Protocol):
+    """A family of models. `BackendSpec.implementation` names a class that takes no arguments."""
+
+    def choose_device(self, request: str) -> str:
+        """Turn `auto`, `cpu` or `cuda` into `cpu` or `cuda`, or raise `InputError`."""
+        ...
+
+    def fit(self, training: Samples, options: Any, context: FitContext) -> Fit:
+        """Train. Validation samples come from `training`; no others are ever passed."""
+        ...
+
+    def restore(self, state: ModelState, layout: Layout, device: str) -> Model: ...
+
+
+@dataclass(frozen=True, eq=False)
+class CaseContext:
+    data: Path | None = None
+    progress: Progress = field(default_factory=Progress)
+    # Raises `InputError` if so many calibration samples are too few. Call it before slow work.
+    require_calibration: Callable[[int], None] = lambda count: None
+
+
+class Case(Protocol):
+    """A source of data. `CaseSpec.implementation` names a function of this form."""
+
+    def __call__(self, options: Any, context: CaseContext) -> Dataset: ...
+
+
+class ConformalCalibrator(Protocol):
+    """A conformal rule. `CalibratorSpec.implementation` names a class that takes no arguments.
+
+    `weights` is (points, channels): the area of each point, and 0 where it does not count.
+    """
+
+    def samples_needed(self, level: Level, channels: int) -> int:
+        """The fewest calibration fields with which the promise can be kept."""
+        ...
+
+    def thresholds(self, scores: Array, weights: Array, level: Level) -> Array:
+        """Turn (fields, points, channels) scores into (points, channels) multiples of the scale."""
+        ...
+
+    def loss(self, missed: Array, weights: Array, level: Level) -> float:
+        """The loss in [0, 1] of one field, whose missed (points, channels) are marked."""
+        ...
+
+    def risk(self, level: Level) -> float:
+        """The bound that the rule promises on the expected loss."""
+        ...
+
+    def promise(self, level: Level, by_area: bool) -> str:
+        """The promise as a clause, such as 'each point is covered with probability 95%'."""
+        ...

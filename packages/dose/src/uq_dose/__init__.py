@@ -1,0 +1,1 @@
+"""Cosmic-ray dose maps from neutron monitor counts."""

@@ -1,0 +1,28 @@
+"""The entry point."""
+
+from uq_core.plugins.specs import CaseSpec, hookimpl
+
+
+@hookimpl
+def uq_cases() -> list[CaseSpec]:
+    return [
+        CaseSpec(
+            name="dose",
+            summary="Global cosmic-ray dose rate from a week of neutron monitor counts",
+            implementation="uq_dose.case:load",
+            options="uq_dose.case:DoseOptions",
+            inputs="history",
+            geometry="grid",
+            takes_data=True,
+            reader="uq_dose.counts:read_counts",
+            presets={
+                "quick": {"stride": 10},
+                # Days of 2001-2023 that give the paper's 6422, 1601 and 359 windows.
+                "paper": {"split": (6428, 1607, 365)},
+            },
+            tuning={
+                # The torch backend's `paper` preset holds what the published networks share.
+                "torch": {"paper": {"cell": "gru", "trunk": (256, 256, 256), "activation": "relu"}},
+            },
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Sequential DeepONet with Monte Carlo dropout."""
