@@ -1,0 +1,1 @@
+"""Turbulent flow in a lid-driven cavity."""
