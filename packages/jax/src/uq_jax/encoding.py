@@ -1,0 +1,93 @@
+"""Between physical units on the full grid and the network's values on its working grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from uq_core.arrays import Array, leading_directions, row_blocks
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.geometry import unit_coordinates
+from uq_core.data.layout import Histories, Layout
+from uq_core.data.scaling import FieldScaling, InputScaling
+from uq_jax.working_grid import WorkingGrid
+
+# Scaled readings grow only logarithmically beyond this, so that one spike cannot swamp the rest.
+LINEAR_RANGE = 4.0
+PATTERNS = 16
+PATTERN_SAMPLES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    layout: Layout
+    input_scaling: InputScaling
+    field_scaling: FieldScaling
+    grid: WorkingGrid
+
+    def inputs(self, inputs: Array) -> Array:
+        """Return float32 of the same shape."""
+        scaled = np.empty(inputs.shape, dtype=np.float32)
+        for block in row_blocks(len(inputs), int(np.prod(inputs.shape[1:]))):
+            scaled[block] = self.input_scaling.apply(inputs[block])
+        if isinstance(self.layout.inputs, Histories):
+            linear = scaled.clip(-LINEAR_RANGE, LINEAR_RANGE)
+            return linear + np.sign(scaled) * np.log1p(np.abs(scaled - linear))
+        return scaled
+
+    @cached_property
+    def _sources(self) -> tuple[Array, Array]:
+        return self.grid.sources(self.field_scaling.varying)
+
+    def at_nodes(self, values: Array) -> Array:
+        """Map (..., points, channels) to (..., nodes, channels), with 0 at nodes out of use."""
+        points, found = self._sources
+        return values[..., points, np.arange(points.shape[1])] * found
+
+    def targets(self, fields: Fields) -> Array:
+        """Return scaled (samples, nodes, channels), never holding all the full fields."""
+        targets = np.empty((len(fields), *self._sources[0].shape), dtype=np.float32)
+        for batch in fields.batches():
+            targets[batch] = self.at_nodes(self.field_scaling.apply(fields.take(batch)))
+        return targets
+
+    @property
+    def emphasis(self) -> Array:
+        """(nodes, channels): what turns a scaled error into a share of its channel's spread."""
+        typical = self.field_scaling.channel_spread
+        relative = self.field_scaling.spread / np.where(typical > 0, typical, 1)
+        return self.at_nodes(relative).astype(np.float32)
+
+    def features(self, targets: Array, rng: np.random.Generator) -> Array:
+        """Return the network's fixed inputs as (*working grid, features).
+
+        These are the coordinates, from 0 to 1. A history says nothing about place, so it also
+        gets a constant and the leading patterns of the scaled `targets`.
+        """
+        columns = [(unit_coordinates(self.layout.geometry)[self.grid.nodes] + 1) / 2]
+        if isinstance(self.layout.inputs, Histories):
+            chosen = targets[:: -(-len(targets) // PATTERN_SAMPLES)].astype(np.float64)
+            nodes = targets.shape[1]
+            patterns = leading_directions(chosen.swapaxes(1, 2).reshape(-1, nodes), PATTERNS, rng)[
+                1
+            ]
+            columns += [np.ones((nodes, 1)), patterns.T * np.sqrt(nodes)]
+        return np.hstack(columns).astype(np.float32).reshape(*self.grid.shape, -1)
+
+
+def global_scalings(samples: Samples) -> tuple[InputScaling, FieldScaling]:
+    """The source's standardisation: one mean and deviation a channel, and no logarithm."""
+    inputs = samples.inputs.reshape(-1, samples.inputs.shape[-1])
+    deviation = inputs.std(axis=0, dtype=np.float64)
+    input_scaling = InputScaling(
+        inputs.mean(axis=0, dtype=np.float64),
+        np.where(np.ptp(inputs, axis=0) > 0, deviation, 1.0),
+        logarithmic=False,
+    )
+    local = FieldScaling.fit(samples.targets)
+    present = ~np.isnan(local.centre)
+    count = np.maximum(present.sum(axis=0), 1)
+    centre = np.nansum(local.centre, axis=0) / count
+    spread = np.sqrt(np.nansum(local.spread**2 + (local.centre - centre) ** 2, axis=0) / count)
+    return input_scaling, FieldScaling(np.where(present, centre, np.nan), present * spread)

@@ -1,0 +1,92 @@
+"""The compiled part of training. Shapes never change within a stage, so it is traced once."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from uq_jax.architecture import Architecture
+from uq_jax.devices import jit
+from uq_jax.losses import Loss
+from uq_jax.network import Weights, apply
+
+
+@dataclass(frozen=True)
+class Method:
+    """All that the compiled code depends on, other than shapes."""
+
+    sizes: Architecture
+    loss: Loss
+    weight_decay: float
+    second_moment_decay: float
+    pieces: int  # a batch's gradient is summed over so many equal parts
+
+    @property
+    def optimiser(self) -> optax.GradientTransformation:
+        """AdamW at a rate of 1. The rate is data, so that a new schedule compiles nothing."""
+        return optax.adamw(1.0, b2=self.second_moment_decay, weight_decay=self.weight_decay)
+
+
+class Examples(NamedTuple):
+    inputs: Any  # (samples, ...)
+    targets: Any  # (samples, nodes, channels)
+    emphasis: Any  # (nodes, channels)
+    features: Any  # (*grid, features)
+
+
+class Epoch(NamedTuple):
+    samples: Any  # (steps, batch)
+    shares: Any  # (steps, batch): of the batch's loss; 0 for what fills up the last batch
+    rates: Any  # (steps,)
+
+
+class State(NamedTuple):
+    weights: Weights
+    moments: Any
+    losses: Any  # (steps,) of the present epoch
+
+
+def batch_gradient(
+    method: Method, weights: Weights, examples: Examples, samples: jax.Array, shares: jax.Array
+) -> tuple[jax.Array, Weights]:
+    """Return the loss of one batch and its gradient."""
+    emphasis = method.loss.batch_emphasis(examples.targets[samples], examples.emphasis)
+
+    @jax.value_and_grad
+    def gradient(weights: Weights, samples: jax.Array, shares: jax.Array) -> jax.Array:
+        outputs = apply(method.sizes, weights, examples.inputs[samples], examples.features)
+        return (shares * method.loss(outputs, examples.targets[samples], emphasis)).sum()
+
+    if method.pieces == 1:
+        return gradient(weights, samples, shares)
+
+    def add(total: Any, piece: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
+        return optax.tree.add(total, gradient(weights, *piece)), None
+
+    zero = (jnp.float32(0), optax.tree.zeros_like(weights))
+    pieces = (samples.reshape(method.pieces, -1), shares.reshape(method.pieces, -1))
+    return jax.lax.scan(add, zero, pieces)[0]
+
+
+@partial(jit, static_argnums=0, donate_argnums=1)
+def advance(
+    method: Method, state: State, examples: Examples, epoch: Epoch, start: int, stop: int
+) -> State:
+    """Take the steps from `start` to `stop` of an epoch, without returning to Python."""
+
+    def step(index: jax.Array, state: State) -> State:
+        samples, shares, rate = (column[index] for column in epoch)
+        loss, gradient = batch_gradient(method, state.weights, examples, samples, shares)
+        updates, moments = method.optimiser.update(gradient, state.moments, state.weights)
+        weights = optax.tree.add_scale(state.weights, rate, updates)
+        return State(weights, moments, state.losses.at[index].set(loss))
+
+    return jax.lax.fori_loop(start, stop, step, state)
+
+
+@partial(jit, static_argnums=0)
+def mean_loss(loss: Loss, outputs: jax.Array, targets: jax.Array, emphasis: jax.Array) -> jax.Array:
+    return loss(outputs, targets, loss.batch_emphasis(targets, emphasis)).mean()
