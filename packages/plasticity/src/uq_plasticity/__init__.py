@@ -1,0 +1,1 @@
+"""Stress in a steel dog-bone from the history of its loading."""
