@@ -31,10 +31,10 @@ class Body:
         equation = np.full(prescribed.size, -1)
         equation[self.free] = np.arange(self.free.size)
         equations = equation.reshape(-1, 2)[self._cells].reshape(-1, 8)
-        first, second = (equations[:, side] for side in np.tril_indices(8))
+        first, second = equations[:, :, None], equations[:, None, :]
         row, column = np.maximum(first, second), np.minimum(first, second)
         self._band_width = int((row - column)[column >= 0].max(initial=0)) + 1
-        # Where each entry of an element's lower triangle goes. Supported ones go to a spare slot.
+        # Where each entry of an element's 8 x 8 matrix goes. Supported ones go to a spare slot.
         spare = self.free.size * self._band_width
         slots = np.where(column >= 0, column * self._band_width + row - column, spare)
         self._slots = np.ascontiguousarray(slots, dtype=np.uint32)
@@ -93,32 +93,26 @@ def _force(cells: Array, gradients: Array, weights: Array, stress: Array, size: 
 
 @njit(cache=True, fastmath=True)
 def _stiffness(slots: Array, gradients: Array, weights: Array, tangent: Array, size: int) -> Array:
+    """Add up B'DB, one 2 x 2 block for each pair of an element's nodes."""
     band = np.zeros(size)
-    b = np.zeros((12, 8))  # strain at the four points per element displacement
-    db = np.empty((12, 8))  # and the weighted stress
-    local = np.empty((8, 8))
     for e in range(len(slots)):
-        for q in range(4):
-            p, w, r = 4 * e + q, weights[e, q], 3 * q
-            d11, d22, d33 = w * tangent[0, p], w * tangent[1, p], w * tangent[2, p]
-            d12, d13, d23 = w * tangent[3, p], w * tangent[4, p], w * tangent[5, p]
-            for n in range(4):
-                b[r, 2 * n] = b[r + 2, 2 * n + 1] = gradients[e, q, 0, n]
-                b[r + 1, 2 * n + 1] = b[r + 2, 2 * n] = gradients[e, q, 1, n]
-            for j in range(8):
-                xx, yy, xy = b[r, j], b[r + 1, j], b[r + 2, j]
-                db[r, j] = d11 * xx + d12 * yy + d13 * xy
-                db[r + 1, j] = d12 * xx + d22 * yy + d23 * xy
-                db[r + 2, j] = d13 * xx + d23 * yy + d33 * xy
-        for i in range(8):
-            for j in range(8):
-                total = 0.0
-                for r in range(12):
-                    total += b[r, i] * db[r, j]
-                local[i, j] = total
-        entry = 0
-        for i in range(8):
+        for i in range(4):
             for j in range(i + 1):
-                band[slots[e, entry]] += local[i, j]
-                entry += 1
+                uu = uv = vu = vv = 0.0
+                for q in range(4):
+                    p, weight = 4 * e + q, weights[e, q]
+                    d11, d22, d33 = tangent[0, p], tangent[1, p], tangent[2, p]
+                    d12, d13, d23 = tangent[3, p], tangent[4, p], tangent[5, p]
+                    ix, iy = weight * gradients[e, q, 0, i], weight * gradients[e, q, 1, i]
+                    jx, jy = gradients[e, q, 0, j], gradients[e, q, 1, j]
+                    xx, xy, yx, yy = ix * jx, ix * jy, iy * jx, iy * jy
+                    uu += d11 * xx + d13 * (xy + yx) + d33 * yy
+                    vv += d33 * xx + d23 * (xy + yx) + d22 * yy
+                    uv += d13 * xx + d23 * yy + d12 * xy + d33 * yx
+                    vu += d13 * xx + d23 * yy + d33 * xy + d12 * yx
+                band[slots[e, 2 * i, 2 * j]] += uu
+                band[slots[e, 2 * i + 1, 2 * j + 1]] += vv
+                band[slots[e, 2 * i + 1, 2 * j]] += vu
+                if i != j:  # on the diagonal, uv and vu share one slot
+                    band[slots[e, 2 * i, 2 * j + 1]] += uv
     return band
