@@ -25,3 +25,10 @@ class Level:
 
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
+
+
+def with_confidence(level: Level) -> str:
+    """The words that a promise adds for confidence in the calibration set."""
+    if level.confidence is None:
+        return ""
+    return f" (with {percent(level.confidence)} confidence in this calibration set)"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
-from uq_core.data.layout import Layout
-from uq_core.data.splits import Split
+from uq_core.data.layout import Histories, Layout
+from uq_core.data.splits import Split, hold_out
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,12 @@ class Samples:
     def take(self, samples: Array) -> "Samples":
         times = None if self.times is None else self.times[samples]
         return Samples(self.layout, self.inputs[samples], self.targets.take(samples), times)
+
+    def hold_out(self, share: float) -> tuple[Array, Array]:
+        """Return the sample numbers to fit on and those to validate on, which do not overlap."""
+        inputs = self.layout.inputs
+        overlap = inputs.steps - 1 if isinstance(inputs, Histories) else 0
+        return hold_out(len(self), share, self.times, overlap)
 
 
 @dataclass(frozen=True, eq=False)

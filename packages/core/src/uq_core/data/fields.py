@@ -1,11 +1,13 @@
 """Target fields, read on demand."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from uq_core.arrays import Array, row_blocks
+from uq_core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,22 @@ class Fields:
         dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
         return cls(lambda rows, at: values[rows, at], np.arange(samples), points, channels, dtype)
 
+    @classmethod
+    def from_npy(cls, path: Path) -> "Fields":
+        """Read (samples, points[, channels]). Each read maps the file anew, to release pages."""
+
+        def mapped() -> Array:
+            return np.atleast_3d(np.load(path, mmap_mode="r", allow_pickle=False))
+
+        return replace(cls.from_array(mapped()), source=lambda rows, at: mapped()[rows, at])
+
+    def write_npy(self, path: Path) -> None:
+        header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
+        with path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            for batch in self.batches():
+                self.read(batch).tofile(file)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -45,3 +63,13 @@ class Fields:
     def batches(self) -> list[slice]:
         """Slices of samples that are small enough to work on at once."""
         return list(row_blocks(len(self), self.points * self.channels))
+
+    def check_values(self, present: Array) -> None:
+        """Refuse NaN or infinity at the marked (points, channels)."""
+        for batch in self.batches():
+            bad = (present & ~np.isfinite(self.read(batch))).any(axis=(1, 2))
+            if bad.any():
+                raise InputError(
+                    f"Field {self.rows[batch][bad][0]} of the data (counting from 0) holds NaN or "
+                    "infinity where the training fields have values. Remove or correct it."
+                )

@@ -1,0 +1,174 @@
+"""The commands."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from uq_core.errors import InputError, SolverError
+
+app = typer.Typer(
+    help="Whole physical fields from a few sensor histories, with calibrated error bands.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help starts in half the time
+)
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Calibrator = Annotated[
+    str | None, Option(metavar="NAME", help="pointwise, pooled, functional or simultaneous.")
+]
+Alpha = Annotated[float | None, Option(help="The miss rate: 0.05 gives 95% bands.")]
+Delta = Annotated[
+    float | None, Option(help="For functional: the share of fields that may miss more.")
+]
+Confidence = Annotated[
+    float | None,
+    Option(help="Keep the promise for this very calibration set with such confidence."),
+]
+Delay = Annotated[
+    int | None, Option(help="For data in time order: how many predictions late the truth arrives.")
+]
+Device = Annotated[str | None, Option(metavar="auto|cpu|cuda", help="Where the network runs.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run folder at --out.")]
+Slim = Annotated[bool, Option("--slim", help="Leave out the samples that recalibration needs.")]
+
+
+@app.command()
+def run(
+    backend: Annotated[str | None, Option(metavar="NAME", help="torch, jax or pod.")] = None,
+    case: Annotated[str | None, Option(metavar="NAME", help="See `uq plugins`.")] = None,
+    data: Annotated[Path | None, Option(help="Your data, for a case that takes it.")] = None,
+    preset: Annotated[
+        str | None, Option(metavar="quick|default|paper", help="Seconds, minutes, or as published.")
+    ] = None,
+    calibrator: Calibrator = None,
+    alpha: Alpha = None,
+    delta: Delta = None,
+    confidence: Confidence = None,
+    delay: Delay = None,
+    seed: Annotated[int | None, Option(help="Seed of the training.")] = None,
+    device: Device = None,
+    options: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="An option of the backend or the case."),
+    ] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of these settings.")] = None,
+    out: Annotated[Path | None, Option(help="The run folder; runs/CASE-BACKEND if unset.")] = None,
+    overwrite: Overwrite = False,
+    slim: Slim = False,
+) -> None:
+    """Train, calibrate, test and save a virtual sensor."""
+    from uq_core.cli.console import ConsoleProgress
+    from uq_core.cli.summaries import print_run
+    from uq_core.pipeline import training
+
+    sensor = training.run(
+        backend,
+        case,
+        data=data,
+        preset=preset,
+        calibrator=calibrator,
+        alpha=alpha,
+        delta=delta,
+        confidence=confidence,
+        delay=delay,
+        seed=seed,
+        device=device,
+        options=dict(map(_key_and_value, options or [])),
+        out=out,
+        overwrite=overwrite or None,
+        slim=slim or None,
+        config=config,
+        progress=ConsoleProgress(),
+    )
+    print_run(sensor.path, sensor.metrics)
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    readings: Annotated[Path, Argument(metavar="INPUT", help="A table or a .npy array.")],
+    out: Annotated[Path, Option(help="A .nc, .npz or .csv file.")],
+    units: Annotated[str, Option(help="Of readings that declare none, such as counts/min.")] = "",
+    device: Device = None,
+) -> None:
+    """Write the mean and the limits for each window of new readings."""
+    from uq_core.cli.console import ConsoleProgress
+    from uq_core.pipeline.prediction import predict_file
+
+    predict_file(run, readings, out, units, device or "auto", ConsoleProgress())
+
+
+@app.command()
+def calibrate(
+    run: RunFolder,
+    out: Annotated[Path, Option(help="The new run folder.")],
+    calibrator: Calibrator = None,
+    alpha: Alpha = None,
+    delta: Delta = None,
+    confidence: Confidence = None,
+    delay: Delay = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    slim: Slim = False,
+) -> None:
+    """Change the calibrator or the level without retraining. Resets the drift tracker."""
+    from uq_core.cli.console import ConsoleProgress
+    from uq_core.cli.summaries import print_run
+    from uq_core.pipeline.recalibration import recalibrate
+
+    sensor = recalibrate(
+        run,
+        out,
+        calibrator=calibrator,
+        alpha=alpha,
+        delta=delta,
+        confidence=confidence,
+        delay=delay,
+        device=device or "auto",
+        overwrite=overwrite,
+        slim=slim,
+        progress=ConsoleProgress(),
+    )
+    print_run(sensor.path, sensor.metrics)
+
+
+@app.command()
+def compare(runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")]) -> None:
+    """Set runs side by side."""
+    from uq_core.cli.summaries import print_comparison
+
+    print_comparison(runs)
+
+
+@app.command()
+def plugins(
+    name: Annotated[str | None, Argument(help="A backend or a case, to list its options.")] = None,
+) -> None:
+    """List the installed backends, cases and calibrators."""
+    from uq_core.cli.summaries import print_options, print_plugins
+    from uq_core.plugins.registry import discover
+
+    if name is None:
+        print_plugins(discover())
+    else:
+        print_options(discover(), name)
+
+
+def _key_and_value(option: str) -> tuple[str, str]:
+    key, equals, value = option.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as epochs=10, but got '{option}'.")
+    return key.strip(), value.strip()
+
+
+def main() -> None:
+    try:
+        app(prog_name="uq")
+    except (InputError, SolverError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

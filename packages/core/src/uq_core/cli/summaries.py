@@ -1,0 +1,82 @@
+"""What the commands print when they finish."""
+
+from pathlib import Path
+from typing import Any
+
+from uq_core.cli.console import console, print_table
+from uq_core.errors import InputError
+from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side, verdicts
+from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
+
+
+def print_run(folder: Path, metrics: dict[str, Any]) -> None:
+    columns = side_by_side(metrics)
+    print_table(["Test split", *columns], metric_rows(list(columns.values()), brief=True))
+    for sentence in (*verdicts(metrics), f"Guarantee: {metrics['guarantee']}"):
+        console.print(sentence, end="\n\n", soft_wrap=True)
+    console.print(f"Saved to {folder}. Open {folder / 'report.html'}", soft_wrap=True)
+
+
+def print_comparison(folders: list[Path]) -> None:
+    from uq_core.storage.manifest import METRICS, TRUTHS, read_json, read_manifest, verified
+
+    manifests = [read_manifest(folder) for folder in folders]
+    for folder, manifest in zip(folders, manifests, strict=True):
+        verified(folder, manifest, METRICS)
+    runs = [read_json(folder, METRICS) for folder in folders]
+    facts = {
+        "Case": lambda run: run["case"] + " (simulated)" * run["simulated"],
+        "Backend": lambda run: run["backend"],
+        "Calibrator": lambda run: run["calibrator"],
+        "alpha": lambda run: str(run["alpha"]),
+        "Promised rate": lambda run: share(lookup(run, ("promised", "target"))),
+        "Measured rate": lambda run: share(lookup(run, ("promised", "rate"))),
+        "Parameters": lambda run: f"{run['parameters']:,}",
+        "Training (s)": lambda run: f"{run['seconds']['train']:.0f}",
+    }
+    rows = [[label, *map(cell, runs)] for label, cell in facts.items()]
+    print_table(["", *map(str, folders)], rows + metric_rows(list(runs), brief=True))
+    tests = {(run["source"], run["splits"]["test"], run["points"]) for run in runs}
+    truths = {manifest.files.get(TRUTHS["test"]) for manifest in manifests} - {None}
+    if len(tests) > 1 or len(truths) > 1:
+        console.print("These runs were tested on different data, so their figures do not compare.")
+    for covers in dict.fromkeys(manifest.model.source.covers for manifest in manifests):
+        if covers:
+            console.print(f"A band here covers {covers}.")
+
+
+def print_plugins(registry: Registry) -> None:
+    kinds = {
+        "backend": registry.backends,
+        "case": registry.cases,
+        "calibrator": registry.calibrators,
+    }
+    rows = [
+        (kind, spec.name, spec.summary)
+        for kind, specs in kinds.items()
+        for spec in specs.values()  # type: ignore[attr-defined]
+    ]
+    rows += [("broken", name, problem) for name, problem in registry.broken.items()]
+    print_table(["Kind", "Name", "Summary"], rows)
+    known = {name for _, name, _ in rows}
+    absent = [extra for extras in EXTRAS.values() for extra in extras if extra not in known]
+    if absent:
+        console.print(f"Not installed: {', '.join(absent)}. Run {install_command('NAME')}.")
+    console.print("`uq plugins NAME` lists the options of a backend or a case.")
+
+
+def print_options(registry: Registry, name: str) -> None:
+    if name in registry.calibrators:
+        raise InputError(f"The calibrator `{name}` has no options but --alpha and the like.")
+    is_backend = name in registry.backends or name in EXTRAS["backend"]
+    spec = registry.backend(name) if is_backend else registry.case(name)
+    fields = implementation(spec.options).model_fields
+    rows = [(key, _typed(field.default), field.description or "") for key, field in fields.items()]
+    console.print(f"{spec.name}: {spec.summary}")
+    print_table(["--set", "Default", "Meaning"], rows)
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)

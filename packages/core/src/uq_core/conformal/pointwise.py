@@ -1,0 +1,38 @@
+"""The `pointwise` rule: CMCO (Kobayashi et al. 2025, Eqs. 4 and 5), without Eq. 6's extra 1.96."""
+
+import numpy as np
+
+from uq_core.arrays import Array, row_blocks
+from uq_core.conformal.level import Level, percent, with_confidence
+from uq_core.conformal.ranks import conformal_rank, samples_needed
+
+
+class Pointwise:
+    """Choose it when each point is read by itself. It says nothing about one field as a whole."""
+
+    def samples_needed(self, level: Level, channels: int) -> int:
+        return samples_needed(level.alpha, level.confidence)
+
+    def thresholds(self, scores: Array, weights: Array, level: Level) -> Array:
+        fields, points, channels = scores.shape
+        index = conformal_rank(level.alpha, fields, level.confidence) - 1
+        thresholds = np.empty((points, channels))
+        for block in row_blocks(points, fields * channels, values=2**17):
+            # Selection is several times faster along contiguous rows that fit in the cache.
+            rows = scores[:, block].reshape(fields, -1).T.copy()
+            rows.partition(index, axis=1)
+            thresholds[block] = rows[:, index].reshape(-1, channels)
+        return thresholds
+
+    def loss(self, missed: Array, weights: Array, level: Level) -> float:
+        counted = weights > 0
+        return float(np.count_nonzero(missed & counted) / np.count_nonzero(counted))
+
+    def risk(self, level: Level) -> float:
+        return level.alpha
+
+    def promise(self, level: Level, by_area: bool) -> str:
+        return (
+            "each point, taken by itself, lies within its band with probability at least "
+            f"{percent(1 - level.alpha)}{with_confidence(level)}"
+        )

@@ -1,0 +1,52 @@
+"""The `simultaneous` rule: a band that holds at every point at once."""
+
+import numpy as np
+
+from uq_core.arrays import Array, row_blocks
+from uq_core.conformal.level import Level, percent
+from uq_core.conformal.ranks import conformal_rank, kth_smallest, samples_needed
+
+_TINY = np.finfo(np.float64).tiny
+
+
+class Simultaneous:
+    """The widest rule. Choose it to reason about peaks or regions picked after seeing the band."""
+
+    def samples_needed(self, level: Level, channels: int) -> int:
+        return samples_needed(level.alpha)
+
+    def thresholds(self, scores: Array, weights: Array, level: Level) -> Array:
+        return joint_thresholds(scores, level.alpha)
+
+    def loss(self, missed: Array, weights: Array, level: Level) -> float:
+        return float(missed.any())
+
+    def risk(self, level: Level) -> float:
+        return level.alpha
+
+    def promise(self, level: Level, by_area: bool) -> str:
+        return (
+            f"with probability at least {percent(1 - level.alpha)}, every point of a field lies "
+            "within the band at once"
+        )
+
+
+def joint_thresholds(scores: Array, risk: float) -> Array:
+    """Return thresholds that a new (points, channels) field exceeds anywhere with at most `risk`.
+
+    Each point's shape is the root sum of squares of its scores. A field is scored against the
+    shape of the other fields, as a new one will be, which keeps the scores exchangeable.
+    """
+    fields, points, channels = scores.shape
+    worst = np.zeros(fields)
+    shape = np.empty((points, channels))
+    for block in row_blocks(points, fields * channels, values=2**20):
+        values = scores[:, block]
+        squares = values**2
+        # Sums before and after each field: subtracting its own square from the total would cancel.
+        others = np.full_like(squares, _TINY)
+        others[1:] += np.cumsum(squares[:-1], axis=0)
+        others[:-1] += np.cumsum(squares[:0:-1], axis=0)[::-1]
+        worst = np.maximum(worst, (values / np.sqrt(others)).max(axis=(1, 2)))
+        shape[block] = np.sqrt(_TINY + squares.sum(axis=0))
+    return kth_smallest(worst, conformal_rank(risk, fields)) * shape

@@ -1,0 +1,38 @@
+"""Cutting one long record into samples, without leaking across the splits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.layout import Layout
+from uq_core.data.splits import Split, split_in_order
+from uq_core.tables.records import windows
+
+
+def windowed(
+    layout: Layout,
+    times: Array,
+    record: Array,
+    fields: Fields,
+    field_of_step: Array,
+    shares: Sequence[float],
+) -> tuple[Samples, Split]:
+    """Split the calendar span, then cut windows that lie wholly within one part.
+
+    Args:
+        times: (steps,) evenly spaced.
+        record: (steps, sensors), NaN at gaps. Windows keep their gaps.
+        field_of_step: (steps,) the number in `fields` of each step's truth, or -1 if it has none.
+    """
+    length = layout.inputs.shape[0]
+    parts = split_in_order(len(times), shares)
+    ends = [steps[length - 1 :] for steps in (parts.train, parts.calibration, parts.test)]
+    ends = [steps[field_of_step[steps] >= 0] for steps in ends]
+    last = np.concatenate(ends)
+    inputs = windows(record, length)[last - length + 1]
+    samples = Samples(layout, inputs, fields.take(field_of_step[last]), times[last])
+    cuts = np.cumsum([len(steps) for steps in ends])[:2]
+    return samples, Split(*np.split(np.arange(len(last)), cuts))

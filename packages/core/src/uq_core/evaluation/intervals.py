@@ -1,0 +1,53 @@
+"""How far a measured coverage can be trusted. The unit of evidence is the field."""
+
+from math import log, sqrt
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaincinv, betaln, rel_entr
+
+from uq_core.arrays import Array
+from uq_core.conformal.ranks import conformal_rank
+
+TAIL = 0.025
+CONSISTENT_TAIL = 0.0005
+
+
+def coverage_interval(shares: Array, ordered: bool = False) -> tuple[float, float]:
+    """A 95% interval on the expected value of per-field shares in [0, 1].
+
+    Independent passes and failures get Clopper-Pearson. Other shares get Hoeffding's KL bound,
+    which holds however the points of a field are correlated. In a time series, each block of
+    sqrt(n) consecutive fields counts as one.
+    """
+    count, mean = len(shares), float(np.mean(shares))
+    if not ordered and np.isin(shares, (0, 1)).all():
+        passes = round(mean * count)
+        low = betaincinv(passes, count - passes + 1, TAIL) if passes else 0.0
+        high = betaincinv(passes + 1, count - passes, 1 - TAIL) if passes < count else 1.0
+        return float(low), float(high)
+
+    budget = log(1 / TAIL) / (sqrt(count) if ordered else count)
+
+    def excess(share: float) -> float:
+        return rel_entr(mean, share) + rel_entr(1 - mean, 1 - share) - budget
+
+    def bound(end: float, inside: float) -> float:
+        return float(brentq(excess, inside, mean)) if excess(inside) > 0 else end
+
+    return bound(0.0, 1e-12), bound(1.0, 1 - 1e-12)
+
+
+def consistent_range(
+    risk: float, calibration: int, test: int, confidence: float | None = None
+) -> tuple[float, float]:
+    """Where the pass rate of a valid band falls 99.9% of the time: a beta-binomial range."""
+    rank = min(conformal_rank(risk, calibration, confidence), calibration)
+    passes = np.arange(test + 1)
+    logs = betaln(passes + rank, test - passes + calibration + 1 - rank)
+    logs -= betaln(passes + 1, test - passes + 1)
+    mass = np.exp(logs - logs.max())
+    low, high = np.searchsorted(
+        np.cumsum(mass / mass.sum()), [CONSISTENT_TAIL, 1 - CONSISTENT_TAIL]
+    )
+    return float(low / test), float(high / test)

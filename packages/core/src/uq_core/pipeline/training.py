@@ -1,0 +1,173 @@
+"""`uq run`: from a case to a run folder."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from uq_core.conformal.calibration import require_samples
+from uq_core.data.dataset import Samples
+from uq_core.data.scaling import FieldScaling
+from uq_core.errors import InputError
+from uq_core.pipeline.judging import Request
+from uq_core.pipeline.publishing import publish
+from uq_core.pipeline.screening import Parts, screen
+from uq_core.pipeline.settings import Plan, gather, resolve
+from uq_core.plugins.registry import discover, implementation
+from uq_core.pod import PodBackend, PodOptions
+from uq_core.progress import Progress
+from uq_core.protocols import Backend, CaseContext, FitContext
+from uq_core.storage.checkpoint import Checkpoint
+from uq_core.storage.destination import Destination, first_free
+from uq_core.storage.files import cache_folder, settings_key
+from uq_core.storage.manifest import History
+from uq_core.trained import Evidence, Trained, training_scoring
+from uq_core.virtual_sensor import VirtualSensor
+
+
+def run(
+    backend: str | None = None,
+    case: str | None = None,
+    *,
+    data: str | Path | None = None,
+    preset: str | None = None,
+    calibrator: str | None = None,
+    alpha: float | None = None,
+    delta: float | None = None,
+    confidence: float | None = None,
+    delay: int | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    overwrite: bool | None = None,
+    slim: bool | None = None,
+    config: str | Path | None = None,
+    progress: Progress | None = None,
+) -> VirtualSensor:
+    """Train, calibrate, test and save a virtual sensor.
+
+    The arguments are the flags of `uq run`, with `options` for `--set`. Those left at None come
+    from the TOML file `config`, or else take their defaults.
+    """
+    given = dict(locals())
+    del given["config"], given["progress"]
+    settings = gather(given, None if config is None else Path(config))
+    return execute(resolve(settings, discover()), progress or Progress())
+
+
+def execute(plan: Plan, progress: Progress) -> VirtualSensor:
+    settings = plan.settings
+    out = settings.out or first_free(Path("runs", f"{plan.case.name}-{plan.backend.name}"))
+    destination = Destination(out, settings.overwrite)
+    destination.check()
+    backend: Backend = implementation(plan.backend.implementation)()
+    device = backend.choose_device(settings.device)
+    progress.say(f"Device: {device}" + (" (chosen by auto)" if settings.device == "auto" else ""))
+
+    started = perf_counter()
+    enough = partial(require_samples, plan.method, plan.rule, plan.level)
+    load_case = implementation(plan.case.implementation)
+    dataset = load_case(plan.case_options, CaseContext(settings.data, progress, enough))
+    layout = dataset.samples.layout
+    discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
+    parts = screen(dataset)
+    source = replace(dataset.source, notes=dataset.source.notes + parts.notes)
+    for line in (source.description, *source.notes):
+        progress.say(line)
+    enough(len(parts.calibration), len(layout.channels))
+    if len(parts.test) == 0:
+        raise InputError("No usable test sample is left. Give more data or a larger test share.")
+    scaling = FieldScaling.fit(parts.train.targets)
+    scoring = training_scoring(scaling, layout)
+    for samples in (parts.calibration, parts.test):
+        samples.targets.check_values(scoring.present)
+    loaded = perf_counter()
+
+    checkpoint = _checkpoint(plan, device, parts.train, scaling)
+    context = FitContext(scaling, settings.seed, device, plan.level.alpha, progress, checkpoint)
+    fit = backend.fit(parts.train, plan.backend_options, context)
+    fitted = perf_counter()
+    baseline = fit
+    if not isinstance(backend, PodBackend):
+        with progress.task("Fitting the baseline", 1) as advance:
+            baseline = PodBackend().fit(parts.train, PodOptions(), context)
+            advance(1)
+
+    facts = _split_facts(parts) | {
+        "parameters": fit.model.parameters,
+        "points": layout.geometry.points,
+        "device": device,
+        "training": dict(fit.details),
+        "seconds": {
+            "data": loaded - started,
+            "train": fitted - loaded,
+            "baseline": perf_counter() - fitted,
+        },
+    }
+    history = History(
+        settings=plan.record(), versions=_versions(plan), curves=fit.curves, facts=facts
+    )
+    ordered, dtype = parts.train.times is not None, parts.train.targets.dtype
+    trained = Trained(
+        plan.backend.name,
+        fit.model,
+        layout,
+        source,
+        ordered,
+        dtype,
+        parts.ranges,
+        scoring,
+        scaling.centre,
+    )
+    published = plan.backend.published_rule if settings.preset == "paper" else None
+    published_rule = implementation(published) if published else None
+    request = Request(plan.method, plan.level, plan.rule, settings.delay, published_rule)
+    evidence = Evidence(parts.calibration, parts.test, baseline.model)
+    sensor = publish(
+        trained,
+        evidence,
+        history,
+        request,
+        destination,
+        progress,
+        slim=settings.slim,
+        keep_tracker=True,
+    )
+    checkpoint.clear()
+    return sensor
+
+
+def _split_facts(parts: Parts) -> dict[str, Any]:
+    splits = {"train": parts.train, "calibration": parts.calibration, "test": parts.test}
+    periods = {
+        name: [str(time).removesuffix("T00:00:00") for time in part.times[[0, -1]].astype("M8[s]")]
+        for name, part in splits.items()
+        if part.times is not None
+    }
+    counts = {name: len(part) for name, part in splits.items()}
+    return {"splits": counts, "periods": periods, "dropped": parts.dropped}
+
+
+def _versions(plan: Plan) -> dict[str, str]:
+    packages = [spec.implementation.split(".")[0] for spec in (plan.backend, plan.case)]
+    versions = {}
+    for name in dict.fromkeys(["uq_core", *packages, "numpy", *plan.backend.libraries]):
+        try:
+            versions[name.replace("_", "-")] = version(name)
+        except ModuleNotFoundError:  # a plugin's module need not be named after its distribution
+            continue
+    return versions
+
+
+def _checkpoint(plan: Plan, device: str, training: Samples, scaling: FieldScaling) -> Checkpoint:
+    """Name the slot after all that shapes the training, so that only the same job resumes."""
+    data = hashlib.sha256()
+    for array in (training.inputs, scaling.centre, scaling.spread, training.targets.read(slice(1))):
+        data.update(array.tobytes())
+    key = settings_key([plan.record(), plan.level.alpha, _versions(plan), device, data.hexdigest()])
+    return Checkpoint(cache_folder() / "training" / f"{key}.safetensors")

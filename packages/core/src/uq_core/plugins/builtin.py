@@ -1,0 +1,44 @@
+"""Core's own plugins. They use the same hooks as any other."""
+
+from uq_core.plugins.specs import BackendSpec, CalibratorSpec, hookimpl
+
+
+@hookimpl
+def uq_backends() -> list[BackendSpec]:
+    return [
+        BackendSpec(
+            name="pod",
+            summary="POD and ridge regression in NumPy; every run's baseline",
+            implementation="uq_core.pod:PodBackend",
+            options="uq_core.pod:PodOptions",
+        )
+    ]
+
+
+@hookimpl
+def uq_calibrators() -> list[CalibratorSpec]:
+    return [
+        CalibratorSpec(
+            name="pointwise",
+            summary="Each point is covered with probability 1 - alpha (CMCO)",
+            implementation="uq_core.conformal.pointwise:Pointwise",
+            takes_confidence=True,
+        ),
+        CalibratorSpec(
+            name="pooled",
+            summary="On average, 1 - alpha of a field is covered",
+            implementation="uq_core.conformal.pooled:Pooled",
+        ),
+        CalibratorSpec(
+            name="functional",
+            summary="With probability 1 - delta, 1 - alpha of a field is covered (UQNO)",
+            implementation="uq_core.conformal.functional:Functional",
+            takes_delta=True,
+            takes_confidence=True,
+        ),
+        CalibratorSpec(
+            name="simultaneous",
+            summary="With probability 1 - alpha, all of a field is covered",
+            implementation="uq_core.conformal.simultaneous:Simultaneous",
+        ),
+    ]

@@ -1,0 +1,134 @@
+"""Finding the installed plugins, and saying why one cannot be used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pluggy
+
+from uq_core.errors import InputError, suggestion
+from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec, Hooks, Spec
+
+if TYPE_CHECKING:
+    from uq_core.conformal.level import Level
+    from uq_core.protocols import ConformalCalibrator
+
+# Plugins of this repository, each installed by the root package's extra of the same name.
+EXTRAS = {
+    "backend": ("torch", "jax"),
+    "case": ("dose", "darcy", "cavity", "plasticity"),
+    "calibrator": (),
+}
+
+AnySpec = TypeVar("AnySpec", bound=Spec)
+
+
+def install_command(extra: str) -> str:
+    return f'pip install ".[{extra}]" in a clone of the uq repository'
+
+
+def implementation(target: str) -> Any:
+    """Import what a spec names."""
+    try:
+        return resolve_name(target)
+    except ImportError as error:
+        raise InputError(
+            f"{target} cannot be imported: {error}. Reinstall its plugin with its dependencies."
+        ) from error
+
+
+@dataclass
+class Registry:
+    backends: dict[str, BackendSpec] = field(default_factory=dict)
+    cases: dict[str, CaseSpec] = field(default_factory=dict)
+    calibrators: dict[str, CalibratorSpec] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)  # entry point -> what went wrong
+
+    def backend(self, name: str) -> BackendSpec:
+        return self._find("backend", self.backends, name)
+
+    def case(self, name: str) -> CaseSpec:
+        return self._find("case", self.cases, name)
+
+    def calibrator_spec(self, name: str) -> CalibratorSpec:
+        return self._find("calibrator", self.calibrators, name)
+
+    def calibrator(self, name: str, level: Level) -> ConformalCalibrator:
+        """Return the rule, if it can use everything that the level asks for."""
+        spec = self.calibrator_spec(name)
+        for setting in ("delta", "confidence"):
+            if getattr(level, setting) is not None and not getattr(spec, f"takes_{setting}"):
+                able = [s.name for s in self.calibrators.values() if getattr(s, f"takes_{setting}")]
+                raise InputError(
+                    f"The calibrator `{name}` has no {setting}. Leave {setting} out, or choose "
+                    f"{' or '.join(able)}."
+                )
+        return implementation(spec.implementation)()
+
+    def check_fit(self, backend: BackendSpec, case: str, inputs: str, geometry: str) -> None:
+        """Refuse a pair that cannot work, naming the backends that can."""
+        reason = mismatch(backend, inputs, geometry)
+        if reason:
+            able = [s.name for s in self.backends.values() if not mismatch(s, inputs, geometry)]
+            raise InputError(
+                f"The backend `{backend.name}` cannot run the case `{case}`: {reason}. "
+                f"Backends that can: {', '.join(sorted(able)) or 'none installed'}."
+            )
+
+    def _find(self, kind: str, specs: Mapping[str, AnySpec], name: str) -> AnySpec:
+        if name in specs:
+            return specs[name]
+        if name in self.broken:
+            raise InputError(f"The plugin `{name}` failed to load: {self.broken[name]}")
+        if name in EXTRAS[kind]:
+            raise InputError(f"The {kind} `{name}` is not installed. Run {install_command(name)}.")
+        absent = [extra for extra in EXTRAS[kind] if extra not in specs]
+        more = f" To add {' or '.join(absent)}, run {install_command('NAME')}." if absent else ""
+        raise InputError(
+            f"There is no {kind} `{name}`.{suggestion(name, [*specs, *absent])} "
+            f"Installed: {', '.join(sorted(specs)) or 'none'}.{more}"
+        )
+
+
+def mismatch(backend: BackendSpec, inputs: str, geometry: str) -> str | None:
+    """Why the backend cannot take such data, or None if it can."""
+    if inputs not in backend.inputs:
+        return f"it takes {' or '.join(backend.inputs)} inputs, not {inputs} inputs"
+    if geometry not in backend.geometries:
+        return f"it needs fields on a {' or '.join(backend.geometries)}, not on a {geometry}"
+    return None
+
+
+def discover(points: Iterable[EntryPoint] | None = None) -> Registry:
+    """Load each entry point apart, so that a broken one is listed and the others work."""
+    registry = Registry()
+    points = entry_points(group="uq") if points is None else points
+    # Core goes first, so that no other plugin can take the name of a built-in.
+    for point in sorted(points, key=lambda point: (point.name != "core", point.name)):
+        try:
+            _register(registry, point)
+        except Exception as error:
+            registry.broken[point.name] = f"{type(error).__name__}: {error}"
+    return registry
+
+
+def _register(registry: Registry, point: EntryPoint) -> None:
+    manager = pluggy.PluginManager("uq")
+    manager.add_hookspecs(Hooks)
+    manager.register(point.load(), point.name)
+    manager.check_pending()
+    tables: list[tuple[dict[str, Any], Any]] = [
+        (registry.backends, manager.hook.uq_backends),
+        (registry.cases, manager.hook.uq_cases),
+        (registry.calibrators, manager.hook.uq_calibrators),
+    ]
+    found = [(table, spec) for table, hook in tables for specs in hook() for spec in specs]
+    for table, spec in found:
+        if spec.name in table:
+            raise ValueError(f"another plugin already has the name `{spec.name}`")
+    for table, spec in found:
+        table[spec.name] = spec

@@ -1,0 +1,159 @@
+"""report.html: one file, with no outside assets."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.geometry import Geometry, Quantity
+from uq_core.evaluation.assessment import Assessment
+from uq_core.evaluation.verdict import (
+    error_share,
+    metric_rows,
+    number,
+    share,
+    side_by_side,
+    verdicts,
+)
+from uq_core.protocols import Curve, PredictiveDistribution
+from uq_core.report import figures
+
+if TYPE_CHECKING:
+    from uq_core.storage.run_folder import Run
+
+MOST_CHANNELS_DRAWN = 4
+RUNNING_WINDOW = 30
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    figure: Figure
+
+    @property
+    def data(self) -> str:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+        return base64.b64encode(buffer.getvalue()).decode()
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What the pictures are drawn from."""
+
+    assessment: Assessment
+    geometry: Geometry
+    channels: tuple[Quantity, ...]
+    # Gives one test sample's truth and prediction, each with a first axis of length 1.
+    example: Callable[[slice], tuple[Array, PredictiveDistribution]]
+    times: Array | None = None
+    curves: tuple[Curve, ...] = ()
+
+
+def run_report(
+    run: "Run", test: Samples, assessment: Assessment, metrics: Mapping[str, Any]
+) -> str:
+    trained, layout = run.trained, run.trained.layout
+
+    def example(sample: slice) -> tuple[Array, PredictiveDistribution]:
+        return test.targets.read(sample), trained.model.predict(test.inputs[sample])
+
+    subject = Subject(
+        assessment, layout.geometry, layout.channels, example, test.times, run.history.curves
+    )
+    title = f"{metrics['case']} with the {trained.backend} backend"
+    return render(
+        title, subject, metrics, source=trained.source, history=run.history, inputs=layout.inputs
+    )
+
+
+def render(title: str, subject: Subject, metrics: Mapping[str, Any], **context: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("uq_core.report", "."), autoescape=True, trim_blocks=True
+    )
+    columns = side_by_side(metrics)
+    # A dollar sign in a user's name for something is not mathematics.
+    with matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
+        return environment.get_template("report.html.jinja").render(
+            title=title,
+            metrics=metrics,
+            channels=subject.channels,
+            verdicts=verdicts(metrics),
+            columns=list(columns),
+            rows=metric_rows(list(columns.values())),
+            pictures=_pictures(subject, metrics),
+            **context,
+        )
+
+
+def _pictures(subject: Subject, metrics: Mapping[str, Any]) -> Iterator[Picture]:
+    assessment = subject.assessment
+    yield Picture(
+        "Coverage of each field",
+        "Left: the share of each test field inside its fixed band, and inside the model's own "
+        "Gaussian band before calibration. Right: the share missed against the error. A critical "
+        "outlier misses over twice alpha and is among the tenth of fields with the largest error.",
+        figures.coverage_and_failures(assessment),
+    )
+    if subject.times is not None:
+        yield Picture(
+            "Coverage over time",
+            f"Running mean over {RUNNING_WINDOW} fields, and the tracker's multiplier.",
+            figures.coverage_over_time(assessment, subject.times, RUNNING_WINDOW),
+        )
+    coverage = assessment.series("coverage")
+    ranking = np.lexsort((assessment.series("mse"), -coverage))
+    for label, sample in (("Best", ranking[0]), ("Worst", ranking[-1])):
+        yield from _example_maps(subject, f"{label} test field", int(sample))
+    by_point = np.where(assessment.scoring.counted, 1 - assessment.misses / len(coverage), np.nan)
+    for at, channel in enumerate(subject.channels[:MOST_CHANNELS_DRAWN]):
+        yield Picture(
+            "Coverage by location",
+            "With fixed bands. Red is below 1 - alpha; masked and constant points are blank.",
+            figures.coverage_by_location(
+                subject.geometry, channel, by_point[:, at], 1 - assessment.level.alpha
+            ),
+        )
+    yield Picture(
+        "Is the band wide where the error is large?",
+        "Where the scale tracks the error, the quantile follows the dashed line. Correlation of "
+        f"half-width and absolute error: {number(metrics['scale_error_correlation'])}.",
+        figures.width_against_error(assessment),
+    )
+    if subject.curves:
+        yield Picture(
+            "Training",
+            "Validation samples come from the training part, never from calibration or test.",
+            figures.training_curves(subject.curves),
+        )
+
+
+def _example_maps(subject: Subject, title: str, sample: int) -> Iterator[Picture]:
+    assessment = subject.assessment
+    truths, predicted = subject.example(slice(sample, sample + 1))
+    truth, mean = truths[0], predicted.mean[0]
+    half = assessment.calibration.half_width(predicted.scale)[0]
+    name = f"Test sample {sample}"
+    if subject.times is not None:
+        name = str(subject.times[sample].astype("M8[s]")).removesuffix("T00:00:00")
+    squares, energy = (assessment.series(key)[sample] for key in ("mse", "energy"))
+    caption = (
+        f"{name}: {share(assessment.series('coverage')[sample])} of points covered by the fixed "
+        f"band; relative L2 error {error_share((squares / energy) ** 0.5 if energy else None)}."
+    )
+    for at, channel in enumerate(subject.channels[:MOST_CHANNELS_DRAWN]):
+        present = assessment.scoring.present[:, at]
+        fields = [
+            np.where(present, f[:, at], np.nan) for f in (truth, mean, mean - half, mean + half)
+        ]
+        if present.any():
+            yield Picture(title, caption, figures.field_maps(subject.geometry, channel, *fields))

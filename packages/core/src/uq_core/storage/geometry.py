@@ -1,0 +1,26 @@
+"""A geometry as named arrays."""
+
+from collections.abc import Mapping
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
+
+_MESH_ARRAYS = ("coordinates", "weights", "vertices", "cells")
+
+
+def geometry_arrays(geometry: Geometry) -> dict[str, Array]:
+    arrays: dict[str, Array | None]
+    if isinstance(geometry, Grid):
+        arrays = {f"ticks{axis}": ticks for axis, ticks in enumerate(geometry.ticks)}
+        arrays["weights"] = geometry.weights
+    else:
+        arrays = {name: getattr(geometry, name) for name in _MESH_ARRAYS}
+    return {f"geometry.{name}": array for name, array in arrays.items() if array is not None}
+
+
+def geometry_from(kind: str, axes: tuple[Quantity, ...], arrays: Mapping[str, Array]) -> Geometry:
+    if kind == Grid.kind:
+        ticks = tuple(arrays[f"geometry.ticks{axis}"] for axis in range(len(axes)))
+        return Grid(axes, ticks, arrays.get("geometry.weights"))
+    optional = [arrays.get(f"geometry.{name}") for name in _MESH_ARRAYS[1:]]
+    return Mesh(axes, arrays["geometry.coordinates"], *optional)

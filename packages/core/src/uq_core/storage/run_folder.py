@@ -1,0 +1,195 @@
+"""The run folder: a virtual sensor that can be moved, and holds no pickle."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+
+from uq_core.arrays import Array
+from uq_core.conformal.calibration import Calibration, Scoring
+from uq_core.conformal.level import Level
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.layout import Layout
+from uq_core.data.ranges import InputRanges
+from uq_core.errors import InputError
+from uq_core.plugins.registry import Registry, implementation
+from uq_core.pod import PodBackend
+from uq_core.protocols import Backend, ModelState
+from uq_core.storage.files import file_hash, load_arrays, save_arrays, settings_key
+from uq_core.storage.geometry import geometry_arrays, geometry_from
+from uq_core.storage.manifest import (
+    BASELINE,
+    CALIBRATION,
+    INPUTS,
+    MANIFEST,
+    METRICS,
+    REPORT,
+    SETUP,
+    TRUTHS,
+    WEIGHTS,
+    History,
+    Manifest,
+    ModelRecord,
+    damaged,
+    read_manifest,
+    verified,
+    write_json,
+)
+from uq_core.trained import Evidence, Trained
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    trained: Trained
+    calibration: Calibration
+    history: History
+    theta: float  # the drift tracker's starting state
+    delay: int
+
+    @property
+    def guarantee(self) -> str:
+        trained = self.trained
+        return self.calibration.guarantee(ordered=trained.ordered, covers=trained.source.covers)
+
+
+def write_run(
+    folder: Path, run: Run, evidence: Evidence | None, metrics: dict[str, Any], report: str
+) -> None:
+    trained, calibration, layout = run.trained, run.calibration, run.trained.layout
+    label = {"source": trained.source.description, "covers": trained.source.covers}
+    record = ModelRecord.model_validate(
+        {
+            "backend": trained.backend,
+            "inputs": layout.inputs,
+            "channels": layout.channels,
+            "geometry": layout.geometry.kind,
+            "axes": layout.geometry.axes,
+            "dtype": trained.dtype.name,
+            "ordered": trained.ordered,
+            "source": trained.source,
+        }
+    )
+    _save_state(folder / WEIGHTS, trained.model.state(), label)
+    setup = geometry_arrays(layout.geometry) | {"training_mean": trained.training_mean}
+    setup |= _prefixed("ranges", vars(trained.ranges)) | _prefixed("scoring", vars(trained.scoring))
+    save_arrays(folder / SETUP, setup, label)
+    header = {
+        "method": calibration.method,
+        "level": asdict(calibration.level),
+        "samples": calibration.samples,
+        "promise": calibration.promise,
+        "guarantee": run.guarantee,
+        "theta": run.theta,
+        "delay": run.delay,
+        "weights": file_hash(folder / WEIGHTS),
+        "setup": _setup_key(folder, record),
+    }
+    save_arrays(folder / CALIBRATION, {"thresholds": calibration.thresholds}, header)
+    if evidence is not None:
+        _write_evidence(folder, evidence, label)
+    write_json(folder / METRICS, metrics)
+    (folder / REPORT).write_text(report, encoding="utf-8")
+    files = {path.name: file_hash(path) for path in sorted(folder.iterdir())}
+    manifest = Manifest(model=record, history=run.history, calibration=header, files=files)
+    write_json(folder / MANIFEST, manifest.model_dump(mode="json"))
+
+
+def read_run(folder: Path, registry: Registry, device: str) -> Run:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"device is '{device}', but must be auto, cpu or cuda.")
+    manifest = read_manifest(folder)
+    record = manifest.model
+    arrays, header = _load(verified(folder, manifest, CALIBRATION))
+    if (folder / WEIGHTS).is_file() and file_hash(folder / WEIGHTS) != header["weights"]:
+        raise damaged(folder, f"{WEIGHTS} does not match the calibration, so no band would hold")
+    setup, _ = _load(verified(folder, manifest, SETUP))
+    if _setup_key(folder, record) != header["setup"]:
+        raise damaged(folder, f"the model in {MANIFEST} does not match the calibration")
+    state = _load_state(verified(folder, manifest, WEIGHTS))
+
+    geometry = geometry_from(record.geometry, record.axes, setup)
+    layout = Layout(record.inputs, geometry, record.channels)
+    backend: Backend = implementation(registry.backend(record.backend).implementation)()
+    scoring = Scoring(**_unprefixed("scoring", setup))
+    trained = Trained(
+        record.backend,
+        backend.restore(state, layout, backend.choose_device(device)),
+        layout,
+        record.source,
+        record.ordered,
+        np.dtype(record.dtype),
+        InputRanges(**_unprefixed("ranges", setup)),
+        scoring,
+        setup["training_mean"],
+    )
+    level = Level(**header["level"])
+    calibration = Calibration(
+        header["method"], level, header["samples"], header["promise"], scoring, arrays["thresholds"]
+    )
+    return Run(trained, calibration, manifest.history, header["theta"], header["delay"])
+
+
+def read_evidence(folder: Path, layout: Layout) -> Evidence:
+    manifest = read_manifest(folder)
+    if INPUTS not in manifest.files:
+        raise InputError(
+            f"{folder} was saved with --slim, so it lacks the calibration samples. "
+            "Run again without --slim to be able to recalibrate."
+        )
+    arrays, _ = _load(verified(folder, manifest, INPUTS))
+
+    def samples(part: str) -> Samples:
+        times = arrays.get(f"{part}.times")
+        truths = Fields.from_npy(verified(folder, manifest, TRUTHS[part]).resolve())
+        stamps = None if times is None else times.view("datetime64[us]")
+        return Samples(layout, arrays[f"{part}.inputs"], truths, stamps)
+
+    baseline = PodBackend().restore(
+        _load_state(verified(folder, manifest, BASELINE)), layout, "cpu"
+    )
+    return Evidence(samples("calibration"), samples("test"), baseline)
+
+
+def _write_evidence(folder: Path, evidence: Evidence, label: dict[str, Any]) -> None:
+    _save_state(folder / BASELINE, evidence.baseline.state(), label)
+    arrays = {}
+    for part, samples in (("calibration", evidence.calibration), ("test", evidence.test)):
+        samples.targets.write_npy(folder / TRUTHS[part])
+        arrays[f"{part}.inputs"] = samples.inputs
+        if samples.times is not None:
+            arrays[f"{part}.times"] = samples.times.astype("datetime64[us]").view(np.int64)
+    save_arrays(folder / INPUTS, arrays, label)
+
+
+def _setup_key(folder: Path, record: ModelRecord) -> str:
+    # Defaults are left out, so that a later release can add fields and still open this run.
+    described = record.model_dump(mode="json", exclude_defaults=True)
+    return settings_key([file_hash(folder / SETUP), described])
+
+
+def _load(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+    try:
+        return load_arrays(path)
+    except SafetensorError as error:
+        raise damaged(path.parent, f"{path.name} cannot be read ({error})") from None
+
+
+def _save_state(path: Path, state: ModelState, label: dict[str, Any]) -> None:
+    save_arrays(path, state.arrays, label | {"config": dict(state.config)})
+
+
+def _load_state(path: Path) -> ModelState:
+    arrays, header = _load(path)
+    return ModelState(header["config"], arrays)
+
+
+def _prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def _unprefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

@@ -1,0 +1,108 @@
+"""Dose maps on disk: a NetCDF file, or the arrays that the paper's authors publish."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from uq_core.arrays import Array
+from uq_core.data.fields import Fields
+from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
+from uq_core.errors import InputError
+from uq_core.queries import read_npy
+from uq_dose.model import UNITS, global_grid
+from uq_dose.stations import STATIONS
+
+AUTHORS_COUNTS = ("neutron_data_22yrs.npy", "neutron_data_22_yrs.npy")
+AUTHORS_FIRST_DAY = "2001-01-01"
+MOST_POINTS = 20_000_000
+_AXES = {"latitude": "lat", "longitude": "lon", "date": "time"}
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    days: pd.DatetimeIndex
+    fields: Fields
+    geometry: Geometry
+    units: str = UNITS
+
+
+def read_netcdf(path: Path, stride: int) -> Maps:
+    try:
+        dataset = xr.open_dataset(path, cache=False)
+    except (OSError, ValueError):
+        raise InputError(f"{path} is not a complete NetCDF file. Write or copy it again.") from None
+    names = {name: _AXES.get(str(name).lower(), str(name).lower()) for name in dataset.variables}
+    dataset = dataset.rename({old: new for old, new in names.items() if old != new})
+    axes = ("time", "lat", "lon")
+    dose = dataset.get("dose")
+    if dose is None or set(dose.dims) != set(axes) or not set(axes) <= set(dose.coords):
+        found = ", ".join(f"{name}{variable.dims}" for name, variable in dataset.data_vars.items())
+        raise InputError(
+            f"{path} must hold dose(time, lat, lon) with coordinates. It has: {found}."
+        )
+    if not np.issubdtype(dose.time.dtype, np.datetime64):
+        raise InputError(f"The times in {path} are not dates. Give them units of 'days since ...'.")
+    days = pd.DatetimeIndex(dose.time.values).floor("D")
+    if days.has_duplicates or days.hasnans or days.empty:
+        raise InputError(f"{path} must hold one map a day, with no day repeated or undated.")
+    dose = dose.isel(lat=slice(None, None, stride), lon=slice(None, None, stride))
+    if dose.size // len(days) > MOST_POINTS:
+        raise InputError(f"{path} has over {MOST_POINTS:,} points a map. Use --set stride=N.")
+    grid = latitude_longitude_grid(dose.lat.values.astype(float), dose.lon.values.astype(float))
+    variable = dose.variable
+
+    def read(rows: Array, points: slice) -> Array:
+        # HDF5 reads ranges much faster than lists of rows.
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        maps = [variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
+        joined = np.concatenate([part.transpose(*axes).values for part in maps])
+        return joined.reshape(len(rows), -1, 1)[:, points]
+
+    dtype = np.dtype(np.float32 if dose.dtype == np.float32 else np.float64)
+    fields = Fields(read, np.arange(len(days)), grid.points, 1, dtype)
+    return Maps(days, fields, grid, str(dose.attrs.get("units", UNITS)))
+
+
+def read_authors_arrays(counts_path: Path, stride: int) -> tuple[pd.DataFrame, Maps]:
+    dose_path = counts_path.with_name("dose_array.npy")
+    counts, dose = read_npy(counts_path), read_npy(dose_path)
+    points = read_npy(counts_path.with_name("grid_points.npy"))
+    numeric = all(array.dtype.kind in "iuf" and array.ndim == 2 for array in (counts, dose, points))
+    if not numeric or (counts.shape[1], points.shape[1], dose.shape) != (
+        len(STATIONS),
+        2,
+        (len(counts), len(points)),
+    ):
+        raise InputError(
+            f"The counts, doses and points in {counts_path.parent} have shapes {counts.shape}, "
+            f"{dose.shape} and {points.shape}. They must be numbers of shapes (days, 12), "
+            "(days, points) and (points, 2)."
+        )
+    days = pd.date_range(AUTHORS_FIRST_DAY, periods=len(counts), unit="s")
+    geometry, order = _arrange(np.array(points, dtype=float), stride)
+    stored = Fields.from_npy(dose_path)
+    fields = replace(
+        stored, points=len(order), source=lambda rows, at: stored.read(rows).take(order[at], axis=1)
+    )
+    return pd.DataFrame(np.array(counts), days, list(STATIONS)), Maps(days, fields, geometry)
+
+
+def _arrange(points: Array, stride: int) -> tuple[Geometry, Array]:
+    """Return the geometry, and for each of its points the column of the dose array."""
+    is_longitude = np.abs(points).max(axis=0) > 90
+    if is_longitude.sum() != 1 or not np.isfinite(points).all():
+        raise InputError(
+            "grid_points.npy must hold latitudes and longitudes in degrees, with some longitude "
+            "beyond 90 so that the two can be told apart. For a region, use a dose.nc."
+        )
+    latitude, longitude = points.T[np.argsort(is_longitude)]
+    rows, columns = np.unique(latitude), np.unique(longitude)
+    if len(rows) * len(columns) == len(points) == len(np.unique(points, axis=0)):
+        columns_of = np.lexsort((longitude, latitude)).reshape(len(rows), len(columns))
+        grid = latitude_longitude_grid(rows[::stride], columns[::stride])
+        return grid, columns_of[::stride, ::stride].ravel()
+    order = np.arange(0, len(points), stride)
+    return Mesh(global_grid().axes[::-1], np.column_stack([longitude, latitude])[order]), order

@@ -1,0 +1,83 @@
+"""Branches turn an input into coefficients.
+
+Dropout is a list of masks that the caller passes, one for each of `mask_shapes`. A mask of shape
+(samples, *shape) trains; one of (draws, 1, *shape) gives every sample the same draws at once.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+import torch
+from torch import Tensor, nn
+
+from uq_torch.options import TorchOptions
+
+Masks = Sequence[Tensor] | None
+ACTIVATIONS = {"gelu": nn.functional.gelu, "relu": torch.relu, "tanh": torch.tanh}
+MOST_FIELD_FEATURES = 128
+
+
+def _skip(features: int, rank: int) -> nn.Linear:
+    """A linear path, which keeps extrapolating where the hidden units saturate."""
+    layer = nn.Linear(features, rank, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
+class RecurrentBranch(nn.Module):
+    """Layers are separate modules, since cuDNN's dropout between them cannot be frozen."""
+
+    def __init__(self, shape: tuple[int, ...], rank: int, options: TorchOptions) -> None:
+        super().__init__()
+        steps, sensors = shape
+        self.patch, self.padding = options.patch, -steps % options.patch
+        cell = nn.GRU if options.cell == "gru" else nn.LSTM
+        sizes = [sensors * self.patch] + [options.hidden] * (options.layers - 1)
+        self.layers = nn.ModuleList(cell(size, options.hidden, batch_first=True) for size in sizes)
+        self.norm = nn.LayerNorm(options.hidden)
+        between = ((steps + self.padding) // self.patch, options.hidden)
+        self.mask_shapes: list[tuple[int, ...]] = [between] * (options.layers - 1)
+        self.head = self.skip = None
+        if options.head:
+            self.head = nn.Linear(options.hidden, rank)
+            self.skip = _skip(steps * sensors, rank)
+            self.mask_shapes.append((options.hidden,))
+
+    def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
+        """(samples, steps, sensors) -> (..., samples, rank)"""
+        padded = nn.functional.pad(inputs, (0, 0, self.padding, 0))
+        hidden = padded.reshape(len(inputs), -1, self.patch * inputs.shape[-1])
+        for depth, layer in enumerate(self.layers):
+            if masks and depth:
+                hidden = hidden * masks[depth - 1]
+            hidden = layer(hidden.flatten(0, -3))[0].unflatten(0, hidden.shape[:-2])
+        state = self.norm(hidden[..., -1, :])
+        if self.head is None or self.skip is None:
+            return state
+        return self.head(state * masks[-1] if masks else state) + self.skip(inputs.flatten(1))
+
+
+class FieldBranch(nn.Module):
+    """A perceptron on the input field's leading principal components, in any dimension."""
+
+    projection: Tensor
+
+    def __init__(self, shape: tuple[int, ...], rank: int, options: TorchOptions) -> None:
+        super().__init__()
+        features = min(prod(shape), MOST_FIELD_FEATURES)
+        self.register_buffer("projection", torch.zeros(prod(shape), features))
+        sizes = [features] + [options.hidden] * (options.layers - 1)
+        self.layers = nn.ModuleList(nn.Linear(size, options.hidden) for size in sizes)
+        self.activation = ACTIVATIONS[options.activation]
+        self.head = nn.Linear(options.hidden, rank)
+        self.skip = _skip(features, rank)
+        self.mask_shapes: list[tuple[int, ...]] = [(options.hidden,)] * options.layers
+
+    def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
+        """(samples, *grid, channels) -> (..., samples, rank)"""
+        features = hidden = inputs.flatten(1) @ self.projection
+        for depth, layer in enumerate(self.layers):
+            hidden = self.activation(layer(hidden))
+            if masks:
+                hidden = hidden * masks[depth]
+        return self.head(hidden) + self.skip(features)

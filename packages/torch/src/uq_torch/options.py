@@ -1,0 +1,53 @@
+"""What `--set` reaches. This module does not import torch."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from uq_core.options import Listed, Options
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+
+
+class TorchOptions(Options):
+    cell: Literal["gru", "lstm"] = Field("gru", description="the branch for histories: gru or lstm")
+    layers: int = Field(2, ge=1, le=16, description="layers of the branch")
+    hidden: Width = Field(64, description="width of the branch")
+    patch: int = Field(1, ge=1, le=1000, description="time steps that the branch reads at once")
+    head: bool = Field(True, description="end the branch with a linear layer and a linear skip")
+    rank: Width = Field(32, description="basis functions")
+    basis: Literal["trunk", "pod"] = Field("trunk", description="a trunk network, or POD modes")
+    trunk: Listed[Width] = Field((64, 64), min_length=1, max_length=16, description="trunk widths")
+    activation: Literal["gelu", "relu", "tanh"] = Field("gelu", description="gelu, relu or tanh")
+    fourier: int = Field(0, ge=0, le=16, description="octaves of Fourier features in the trunk")
+    scaling: Literal["point", "channel"] = Field(
+        "point", description="standardise the fields by point, or by channel"
+    )
+    dropout: float = Field(0.05, gt=0, le=0.9, description="share of hidden units dropped")
+    passes: int = Field(30, ge=2, le=1000, description="frozen dropout masks")
+
+    steps: int = Field(4000, ge=1, le=10**8, description="optimiser steps, if epochs is unset")
+    epochs: int | None = Field(None, ge=1, le=10**6, description="passes over the training data")
+    batch: int = Field(64, ge=1, le=65_536, description="samples a step")
+    points: int = Field(256, ge=0, description="points sampled a step; 0 for all")
+    loss: Literal["mse", "l2"] = Field("mse", description="mse, or l2: each field's error norm")
+    learning_rate: float = Field(5e-3, gt=0, le=1, description="the peak of the schedule")
+    schedule: Literal["cosine", "plateau"] = Field("cosine", description="cosine or plateau")
+    weight_decay: float = Field(0.01, ge=0, le=10, description="of AdamW")
+    offset_noise: float = Field(
+        0.0, ge=0, le=10, description="random sensor offsets in training, in spreads, against drift"
+    )
+    validation: float = Field(0.12, gt=0, le=0.5, description="share held out of training")
+    patience: int | None = Field(
+        None, ge=1, description="epochs without progress before stopping; half of all if unset"
+    )
+    cache_mb: int = Field(1024, ge=0, description="memory for trunk bases at prediction")
+
+    @model_validator(mode="after")
+    def _branch_meets_basis(self) -> Self:
+        if not self.head and (self.hidden != self.rank or self.basis == "pod"):
+            raise ValueError(
+                f"With head=false the branch's state is its output, so hidden ({self.hidden}) "
+                f"must equal rank ({self.rank}), and basis must be trunk"
+            )
+        return self

@@ -1,0 +1,56 @@
+"""Trunks give the basis functions at chosen points, as (..., points * channels, rank)."""
+
+import torch
+from torch import Tensor, nn
+
+from uq_core.data.geometry import unit_coordinates
+from uq_core.data.layout import Layout
+from uq_torch.branches import ACTIVATIONS, Masks
+from uq_torch.options import TorchOptions
+
+Points = Tensor | slice
+
+
+class CoordinateTrunk(nn.Module):
+    coordinates: Tensor
+    frequencies: Tensor
+
+    def __init__(self, layout: Layout, options: TorchOptions) -> None:
+        super().__init__()
+        coordinates = torch.tensor(unit_coordinates(layout.geometry), dtype=torch.float32)
+        self.register_buffer("coordinates", coordinates, persistent=False)
+        frequencies = torch.pi / 2 * 2.0 ** torch.arange(options.fourier)
+        self.register_buffer("frequencies", frequencies, persistent=False)
+        sizes = [coordinates.shape[1] * (1 + 2 * options.fourier), *options.trunk]
+        self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
+        self.activation = ACTIVATIONS[options.activation]
+        self.output = nn.Linear(sizes[-1], len(layout.channels) * options.rank)
+        self.rank = options.rank
+        self.mask_shapes: list[tuple[int, ...]] = [(width,) for width in options.trunk]
+
+    def forward(self, points: Points, masks: Masks = None) -> Tensor:
+        hidden = self.coordinates[points]
+        if len(self.frequencies):
+            angles = (hidden[..., None] * self.frequencies).flatten(1)
+            hidden = torch.cat([hidden, angles.sin(), angles.cos()], dim=1)
+        for depth, layer in enumerate(self.layers):
+            hidden = self.activation(layer(hidden))
+            if masks:
+                hidden = hidden * masks[depth]
+        basis = self.output(hidden)
+        return basis.reshape(*basis.shape[:-2], -1, self.rank)
+
+
+class PodTrunk(nn.Module):
+    """Fixed modes of the training fields (Lu et al. 2022). They resolve any sharp feature."""
+
+    modes: Tensor
+
+    def __init__(self, layout: Layout, options: TorchOptions) -> None:
+        super().__init__()
+        shape = (layout.geometry.points, len(layout.channels), options.rank)
+        self.register_buffer("modes", torch.zeros(shape))
+        self.mask_shapes: list[tuple[int, ...]] = []
+
+    def forward(self, points: Points, masks: Masks = None) -> Tensor:
+        return self.modes[points].flatten(0, 1)
