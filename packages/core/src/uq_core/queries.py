@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import Histories, InputFields, Step
 from uq_core.data.ranges import InputRanges
 from uq_core.errors import InputError
 from uq_core.tables.dates import index_by_time
@@ -71,38 +71,39 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
 def table_query(table: pd.DataFrame, kind: Histories, ranges: InputRanges, units: str) -> Query:
     readings = sensor_columns(index_by_time(table, "the table"), kind, units)
     dated = isinstance(readings.index, pd.DatetimeIndex)
-    if kind.step_seconds is None:
+    if dated:
+        readings = in_time_order(readings)
+    if kind.step is None:
         if len(readings) != kind.steps:
             raise InputError(
                 f"The table has {len(readings)} rows, but one history has {kind.steps}. For "
                 "several histories, pass an array of (samples, steps, sensors)."
             )
-        return Query((in_time_order(readings) if dated else readings).to_numpy()[None])
-    if not dated:
+        return Query(readings.to_numpy()[None])
+    if kind.step.dated and not dated:
         raise InputError(
             "The table has no column of dates, so the order and spacing of its rows are unknown. "
             "Add one, with dates such as 2024-01-31."
         )
-    record = _with_spikes(
-        at_steps(readings, kind.step_seconds), readings, kind.step_seconds, ranges
-    )
+    record = readings
+    if kind.step.dated:
+        record = _with_spikes(at_steps(readings, kind.step), readings, kind.step, ranges)
     if len(record) < kind.steps:
-        unit = "days" if kind.step_seconds == 86400 else f"steps of {kind.step_seconds} s"
         raise InputError(
-            f"The readings span {len(record)} {unit}, but one window needs {kind.steps}. "
+            f"The readings span {len(record)} {kind.step}, but one window needs {kind.steps}. "
             "Give a longer period."
         )
-    return Query(windows(record.to_numpy(), kind.steps), record.index[kind.steps - 1 :].to_numpy())
+    times = record.index[kind.steps - 1 :].to_numpy() if dated else None
+    return Query(windows(record.to_numpy(), kind.steps), times)
 
 
 def _with_spikes(
-    record: pd.DataFrame, readings: pd.DataFrame, step_seconds: int, ranges: InputRanges
+    record: pd.DataFrame, readings: pd.DataFrame, step: Step, ranges: InputRanges
 ) -> pd.DataFrame:
     """Let a wild reading stand for its step, where averaging would have hidden it."""
-    readings = in_time_order(readings)
     # Single readings are noisier than a step's mean, so they may stray further.
     wild = readings.where(ranges.outside(ranges.median + (readings - ranges.median) / 1.5))
-    spikes = wild.groupby(step_labels(readings.index, step_seconds)).first()
+    spikes = wild.groupby(step_labels(readings.index, step)).first()
     return spikes.reindex(record.index).combine_first(record)[record.columns]
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from uq_core.arrays import Array, row_blocks
 from uq_core.band import Band
 from uq_core.conformal.calibration import limits
+from uq_core.data.dataset import time_label
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.resampling import resample, resampled_grid
@@ -151,9 +152,9 @@ def describe_refusals(reasons: list[str], times: Array | None, most: int = 5) ->
     lines = [f"No band for {sum(map(bool, reasons))} of {len(reasons)} windows:"]
     for reason in sorted(samples_by_reason, key=lambda text: text.startswith("gap in"))[:most]:
         first, *others = samples_by_reason[reason]
-        where = f"sample {first}" if times is None else str(pd.Timestamp(times[first]))
+        where = f"sample {first}" if times is None else time_label(times[first])
         more = f" and {len(others)} more" if others else ""
-        lines.append(f"  {where.removesuffix(' 00:00:00')}{more}: {reason}")
+        lines.append(f"  {where}{more}: {reason}")
     if len(samples_by_reason) > most:
         lines.append(f"  and {len(samples_by_reason) - most} other reasons")
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from uq_core.data.dataset import Dataset, Source
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories, Layout
+from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.data.series import windowed
 from uq_core.data.splits import Shares
 from uq_core.errors import InputError
@@ -21,7 +21,7 @@ from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid
 from uq_dose.simulation import simulate
 from uq_dose.stations import STATIONS, UNITS, implied_activity
 
-DAY = 86_400
+DAILY = Step(seconds=DAY)
 BUILT_IN = "the built-in dose model, not the real dose"
 
 
@@ -39,7 +39,7 @@ class DoseOptions(Options):
 def load(options: DoseOptions, context: CaseContext) -> Dataset:
     table, maps, source = _open(context.data, options)
     sensors, notes = _choose_stations(table, options)
-    counts = at_steps(sensor_columns(table, sensors, options.units), DAY)
+    counts = at_steps(sensor_columns(table, sensors, options.units), DAILY)
     if len(counts) < options.window:
         raise InputError(
             f"The counts span {len(counts)} days, but one window needs {options.window}, and "
@@ -113,7 +113,7 @@ def _choose_stations(table: pd.DataFrame, options: DoseOptions) -> tuple[Histori
         if len(codes) < len(STATIONS):
             notes.append(f"Using the {len(codes)} of the paper's stations that have readings.")
     sensors = tuple(Quantity(code, UNITS) for code in codes)
-    return Histories(sensors, options.window, DAY, zero_is_gap=True), notes
+    return Histories(sensors, options.window, DAILY, zero_is_gap=True), notes
 
 
 def _label(counts: pd.DataFrame, stride: int) -> Maps:

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from uq_core.errors import InputError, SolverError
+from uq_core.plugins.registry import COMMAND_EXTRAS, discover, implementation, install_command
 
 app = typer.Typer(
     help="Whole physical fields from a few sensor histories, with calibrated error bands.",
@@ -151,7 +152,6 @@ def plugins(
 ) -> None:
     """List the installed backends, cases and calibrators."""
     from uq_core.cli.summaries import print_options, print_plugins
-    from uq_core.plugins.registry import discover
 
     if name is None:
         print_plugins(discover())
@@ -166,8 +166,25 @@ def _key_and_value(option: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
+def _add_plugin_commands() -> None:
+    registry = discover()
+    own = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    for name in sorted(registry.commands.keys() - own):
+        spec = registry.commands[name]
+        try:
+            app.command(name, short_help=spec.summary)(implementation(spec.implementation))
+        except Exception as error:  # one broken plugin must not take the other commands down
+            print(f"The command `{name}` failed to load: {error}", file=sys.stderr)
+    asked = sys.argv[1] if len(sys.argv) > 1 else ""
+    if asked in COMMAND_EXTRAS and asked not in registry.commands:
+        raise InputError(
+            f"`uq {asked}` is not installed. Run {install_command(COMMAND_EXTRAS[asked])}."
+        )
+
+
 def main() -> None:
     try:
+        _add_plugin_commands()
         app(prog_name="uq")
     except (InputError, SolverError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)

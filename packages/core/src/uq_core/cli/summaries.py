@@ -50,6 +50,7 @@ def print_plugins(registry: Registry) -> None:
         "backend": registry.backends,
         "case": registry.cases,
         "calibrator": registry.calibrators,
+        "command": registry.commands,
     }
     rows = [
         (kind, spec.name, spec.summary)

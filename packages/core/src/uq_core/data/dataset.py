@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.layout import Histories, Layout
@@ -26,18 +28,24 @@ class Samples:
     layout: Layout
     inputs: Array  # (samples, *layout.inputs.shape)
     targets: Fields
-    # Ascending datetime64 for samples that are ordered in time; None for exchangeable ones.
+    # Ascending datetime64 or numbers, for samples that are ordered in time.
     times: Array | None = None
+    # Integers, where several samples come from one simulation. A group lies in one split.
+    groups: Array | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, samples: Array) -> "Samples":
-        times = None if self.times is None else self.times[samples]
-        return Samples(self.layout, self.inputs[samples], self.targets.take(samples), times)
+        times, groups = (None if at is None else at[samples] for at in (self.times, self.groups))
+        return Samples(self.layout, self.inputs[samples], self.targets.take(samples), times, groups)
 
     def hold_out(self, share: float) -> tuple[Array, Array]:
         """Return the sample numbers to fit on and those to validate on, which do not overlap."""
+        if self.groups is not None:
+            names, group = np.unique(self.groups, return_inverse=True)
+            held = np.isin(group, hold_out(len(names), share, None)[1])
+            return np.flatnonzero(~held), np.flatnonzero(held)
         inputs = self.layout.inputs
         overlap = inputs.steps - 1 if isinstance(inputs, Histories) else 0
         return hold_out(len(self), share, self.times, overlap)
@@ -48,3 +56,10 @@ class Dataset:
     samples: Samples
     split: Split
     source: Source
+
+
+def time_label(time: np.generic) -> str:
+    """A date, with its time of day unless that is midnight, or a plain number."""
+    if isinstance(time, np.datetime64):
+        return str(time.astype("datetime64[s]")).removesuffix("T00:00:00")
+    return f"{time:g}"

@@ -49,14 +49,19 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Scattered points. With `vertices` and `cells`, point i is the centre of polygon i."""
+    """Scattered points, with the cells that join them if those are known.
+
+    With `vertices`, point i is the centre of cell i, counting through the blocks in order.
+    Without, the points are themselves the corners of the cells.
+    """
 
     kind: ClassVar[str] = "mesh"
-    axes: tuple[Quantity, ...]  # (x, y)
+    axes: tuple[Quantity, ...]  # (x, y) or (x, y, z)
     coordinates: Array  # (points, axes)
     weights: Array | None = None  # (points,) areas, where they differ
     vertices: Array | None = None  # (vertices, axes)
-    cells: Array | None = None  # (points, corners), indices into `vertices`
+    # Blocks of a meshio cell type, such as "quad", and its (cells, corners) indices.
+    cells: tuple[tuple[str, Array], ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:

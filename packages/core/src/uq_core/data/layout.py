@@ -5,6 +5,29 @@ from typing import ClassVar
 
 from uq_core.data.geometry import Geometry, Quantity
 
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Step:
+    """The spacing of a long record: so many seconds, or calendar months.
+
+    With neither, the record has no dates, and its rows are its steps.
+    """
+
+    seconds: float = 0
+    months: int = 0
+    offset_seconds: float = 0  # from the Unix epoch to the start of some step
+
+    @property
+    def dated(self) -> bool:
+        return bool(self.seconds or self.months)
+
+    def __str__(self) -> str:
+        if self.seconds and self.seconds != DAY:
+            return f"steps of {self.seconds:g} s"
+        return "days" if self.seconds else {0: "rows", 1: "months"}.get(self.months, "steps")
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -14,8 +37,9 @@ class Histories:
     channels: tuple[Quantity, ...]  # the sensors
     steps: int
     # Set where samples are windows of one long record; finer readings are averaged to this step.
-    step_seconds: int | None = None
+    step: Step | None = None
     zero_is_gap: bool = False
+    positions: tuple[tuple[float, ...], ...] = ()  # of each sensor on the geometry's axes, if known
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -63,9 +63,20 @@ def screen(dataset: Dataset) -> Parts:
     parts, repeats = _without_repeats(samples, parts)
     if repeats:
         notes.append(f"{repeats} samples repeat one of an earlier split and were left out.")
+    if samples.groups is not None:
+        parts[1:] = [_one_of_each_group(rows, samples.groups) for rows in parts[1:]]
+        notes.append(
+            "Samples of one group are not independent, so calibration and test use one random "
+            "sample of each group."
+        )
     train, calibration, test = (samples.take(rows) for rows in parts)
     dropped = {"gaps": int(gapped.sum()), "out_of_range": int(far.sum()), "duplicates": repeats}
     return Parts(train, calibration, test, ranges, dropped, tuple(notes))
+
+
+def _one_of_each_group(rows: Array, groups: Array) -> Array:
+    shuffled = np.random.default_rng(0).permutation(rows)
+    return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
 
 
 def _without_repeats(samples: Samples, parts: list[Array]) -> tuple[list[Array], int]:

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from uq_core.conformal.calibration import require_samples
-from uq_core.data.dataset import Samples
+from uq_core.data.dataset import Samples, time_label
 from uq_core.data.scaling import FieldScaling
 from uq_core.errors import InputError
 from uq_core.pipeline.judging import Request
@@ -145,7 +145,7 @@ def execute(plan: Plan, progress: Progress) -> VirtualSensor:
 def _split_facts(parts: Parts) -> dict[str, Any]:
     splits = {"train": parts.train, "calibration": parts.calibration, "test": parts.test}
     periods = {
-        name: [str(time).removesuffix("T00:00:00") for time in part.times[[0, -1]].astype("M8[s]")]
+        name: [time_label(time) for time in part.times[[0, -1]]]
         for name, part in splits.items()
         if part.times is not None
     }

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pluggy
 
 from uq_core.errors import InputError, suggestion
-from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec, Hooks, Spec
+from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec, CommandSpec, Hooks, Spec
 
 if TYPE_CHECKING:
     from uq_core.conformal.level import Level
@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 # Plugins of this repository, each installed by the root package's extra of the same name.
 EXTRAS = {
     "backend": ("torch", "jax"),
-    "case": ("dose", "darcy", "cavity", "plasticity"),
+    "case": ("dose", "darcy", "cavity", "plasticity", "files"),
     "calibrator": (),
 }
+
+COMMAND_EXTRAS = {"inspect": "files", "serve": "serve"}
 
 AnySpec = TypeVar("AnySpec", bound=Spec)
 
@@ -46,6 +48,7 @@ class Registry:
     backends: dict[str, BackendSpec] = field(default_factory=dict)
     cases: dict[str, CaseSpec] = field(default_factory=dict)
     calibrators: dict[str, CalibratorSpec] = field(default_factory=dict)
+    commands: dict[str, CommandSpec] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)  # entry point -> what went wrong
 
     def backend(self, name: str) -> BackendSpec:
@@ -69,7 +72,9 @@ class Registry:
                 )
         return implementation(spec.implementation)()
 
-    def check_fit(self, backend: BackendSpec, case: str, inputs: str, geometry: str) -> None:
+    def check_fit(
+        self, backend: BackendSpec, case: str, inputs: str | None, geometry: str | None
+    ) -> None:
         """Refuse a pair that cannot work, naming the backends that can."""
         reason = mismatch(backend, inputs, geometry)
         if reason:
@@ -94,11 +99,11 @@ class Registry:
         )
 
 
-def mismatch(backend: BackendSpec, inputs: str, geometry: str) -> str | None:
+def mismatch(backend: BackendSpec, inputs: str | None, geometry: str | None) -> str | None:
     """Why the backend cannot take such data, or None if it can."""
-    if inputs not in backend.inputs:
+    if inputs and inputs not in backend.inputs:
         return f"it takes {' or '.join(backend.inputs)} inputs, not {inputs} inputs"
-    if geometry not in backend.geometries:
+    if geometry and geometry not in backend.geometries:
         return f"it needs fields on a {' or '.join(backend.geometries)}, not on a {geometry}"
     return None
 
@@ -125,6 +130,7 @@ def _register(registry: Registry, point: EntryPoint) -> None:
         (registry.backends, manager.hook.uq_backends),
         (registry.cases, manager.hook.uq_cases),
         (registry.calibrators, manager.hook.uq_calibrators),
+        (registry.commands, manager.hook.uq_commands),
     ]
     found = [(table, spec) for table, hook in tables for specs in hook() for spec in specs]
     for table, spec in found:

@@ -35,8 +35,8 @@ class CaseSpec:
     summary: str
     implementation: str  # a `Case` function
     options: str  # an `Options` class
-    inputs: str  # "history" or "field"
-    geometry: str  # "grid" or "mesh"
+    inputs: str | None  # "history" or "field"; None where the user's data decides
+    geometry: str | None  # "grid" or "mesh"; None likewise
     alpha: float = 0.05  # used unless the user gives another
     takes_data: bool = False  # whether `--data` means anything
     reader: str | None = None  # a function from a path to `Readings`, for the case's own format
@@ -53,7 +53,14 @@ class CalibratorSpec:
     takes_confidence: bool = False
 
 
-Spec: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec
+@dataclass(frozen=True, kw_only=True)
+class CommandSpec:
+    name: str
+    summary: str
+    implementation: str  # a function that Typer can call, whose module imports nothing heavy
+
+
+Spec: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec | CommandSpec
 
 
 class Hooks:
@@ -69,4 +76,8 @@ class Hooks:
 
     @hookspec
     def uq_calibrators(self) -> list[CalibratorSpec]:
+        return []
+
+    @hookspec
+    def uq_commands(self) -> list[CommandSpec]:
         return []

@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Grid
+from uq_core.data.geometry import Geometry, Grid, Mesh
+
+_CORNERS = {"triangle": 3, "quad": 4}
 
 
 def aspect(geometry: Geometry) -> float:
@@ -42,19 +44,31 @@ def draw_field(axes: Axes, geometry: Geometry, values: Array, title: str, **styl
         shown = axes.pcolormesh(geometry.ticks[-1], geometry.ticks[-2], image, **style)
     else:
         across, up = geometry.axes[:2]
-        if geometry.cells is not None and geometry.vertices is not None:
-            polygons = geometry.vertices[geometry.cells][..., :2]
-            shown = PolyCollection(list(polygons), array=values, edgecolors="face", linewidths=0.2)
-            shown.set(cmap=style.get("cmap"), clim=(style.get("vmin"), style.get("vmax")))
-            axes.add_collection(shown)
-            axes.autoscale_view()
-        else:
-            x, y = geometry.coordinates.T[:2]
-            size = max(1, 12_000 / geometry.points)
-            shown = axes.scatter(x, y, s=size, c=values, linewidths=0, **style)
+        shown = _draw_mesh(axes, geometry, values, style)
     axes.set_box_aspect(aspect(geometry))
     axes.set_xlabel(across.label, fontsize=8)
     axes.set_ylabel(up.label, fontsize=8)
     bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
     bar.ax.tick_params(labelsize=7)
     bar.ax.yaxis.get_offset_text().set_fontsize(7)
+
+
+def _draw_mesh(axes: Axes, mesh: Mesh, values: Array, style: dict[str, Any]) -> Any:
+    """Fill the cells of a plane mesh. Anything else is shown as points, seen from above."""
+    corners = [_CORNERS.get(kind.rstrip("0123456789")) for kind, _ in mesh.cells]
+    if not corners or None in corners:
+        order = np.argsort(mesh.coordinates[:, -1])
+        x, y = mesh.coordinates[order].T[:2]
+        size = min(60, max(1, 12_000 / mesh.points))
+        return axes.scatter(x, y, s=size, c=values[order], linewidths=0, **style)
+    blocks = [cells[:, :count] for (_, cells), count in zip(mesh.cells, corners, strict=True)]
+    vertices = mesh.vertices
+    if vertices is None:
+        vertices = mesh.coordinates
+        values = np.concatenate([values[cells].mean(axis=1) for cells in blocks])
+    polygons = [polygon for cells in blocks for polygon in vertices[cells][..., :2]]
+    shown = PolyCollection(polygons, array=values, edgecolors="face", linewidths=0.2)
+    shown.set(cmap=style.get("cmap"), clim=(style.get("vmin"), style.get("vmax")))
+    axes.add_collection(shown)
+    axes.autoscale_view()
+    return shown

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from uq_core.arrays import Array
-from uq_core.data.dataset import Samples
+from uq_core.data.dataset import Samples, time_label
 from uq_core.data.geometry import Geometry, Quantity
 from uq_core.evaluation.assessment import Assessment
 from uq_core.evaluation.verdict import (
@@ -144,7 +144,7 @@ def _example_maps(subject: Subject, title: str, sample: int) -> Iterator[Picture
     half = assessment.calibration.half_width(predicted.scale)[0]
     name = f"Test sample {sample}"
     if subject.times is not None:
-        name = str(subject.times[sample].astype("M8[s]")).removesuffix("T00:00:00")
+        name = f"At {time_label(subject.times[sample])}"
     squares, energy = (assessment.series(key)[sample] for key in ("mse", "energy"))
     caption = (
         f"{name}: {share(assessment.series('coverage')[sample])} of points covered by the fixed "

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
 
-_MESH_ARRAYS = ("coordinates", "weights", "vertices", "cells")
+_MESH_ARRAYS = ("coordinates", "weights", "vertices")
 
 
 def geometry_arrays(geometry: Geometry) -> dict[str, Array]:
@@ -15,6 +15,9 @@ def geometry_arrays(geometry: Geometry) -> dict[str, Array]:
         arrays["weights"] = geometry.weights
     else:
         arrays = {name: getattr(geometry, name) for name in _MESH_ARRAYS}
+        arrays |= {
+            f"cells.{at:06d}.{kind}": cells for at, (kind, cells) in enumerate(geometry.cells)
+        }
     return {f"geometry.{name}": array for name, array in arrays.items() if array is not None}
 
 
@@ -22,5 +25,7 @@ def geometry_from(kind: str, axes: tuple[Quantity, ...], arrays: Mapping[str, Ar
     if kind == Grid.kind:
         ticks = tuple(arrays[f"geometry.ticks{axis}"] for axis in range(len(axes)))
         return Grid(axes, ticks, arrays.get("geometry.weights"))
-    optional = [arrays.get(f"geometry.{name}") for name in _MESH_ARRAYS[1:]]
-    return Mesh(axes, arrays["geometry.coordinates"], *optional)
+    blocks = sorted(name for name in arrays if name.startswith("geometry.cells."))
+    cells = tuple((name.rpartition(".")[2], arrays[name]) for name in blocks)
+    weights, vertices = arrays.get("geometry.weights"), arrays.get("geometry.vertices")
+    return Mesh(axes, arrays["geometry.coordinates"], weights, vertices, cells)

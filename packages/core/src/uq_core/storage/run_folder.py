@@ -142,10 +142,10 @@ def read_evidence(folder: Path, layout: Layout) -> Evidence:
     arrays, _ = _load(verified(folder, manifest, INPUTS))
 
     def samples(part: str) -> Samples:
-        times = arrays.get(f"{part}.times")
+        dates = arrays.get(f"{part}.microseconds")
         truths = Fields.from_npy(verified(folder, manifest, TRUTHS[part]).resolve())
-        stamps = None if times is None else times.view("datetime64[us]")
-        return Samples(layout, arrays[f"{part}.inputs"], truths, stamps)
+        times = arrays.get(f"{part}.times") if dates is None else dates.view("datetime64[us]")
+        return Samples(layout, arrays[f"{part}.inputs"], truths, times)
 
     baseline = PodBackend().restore(
         _load_state(verified(folder, manifest, BASELINE)), layout, "cpu"
@@ -159,8 +159,10 @@ def _write_evidence(folder: Path, evidence: Evidence, label: dict[str, Any]) -> 
     for part, samples in (("calibration", evidence.calibration), ("test", evidence.test)):
         samples.targets.write_npy(folder / TRUTHS[part])
         arrays[f"{part}.inputs"] = samples.inputs
-        if samples.times is not None:
-            arrays[f"{part}.times"] = samples.times.astype("datetime64[us]").view(np.int64)
+        if samples.times is not None and samples.times.dtype.kind == "M":
+            arrays[f"{part}.microseconds"] = samples.times.astype("datetime64[us]").view(np.int64)
+        elif samples.times is not None:
+            arrays[f"{part}.times"] = samples.times
     save_arrays(folder / INPUTS, arrays, label)
 
 

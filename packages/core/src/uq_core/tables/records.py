@@ -5,7 +5,7 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories
+from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError
 from uq_core.tables.units import conversion, split_units
 
@@ -72,41 +72,48 @@ def in_time_order(readings: pd.DataFrame) -> pd.DataFrame:
     return readings.sort_index()
 
 
-def step_labels(times: pd.DatetimeIndex, step_seconds: int) -> pd.DatetimeIndex:
-    """Return the start of the step that holds most of each row.
+def step_labels(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
+    """Return the start of the step that holds most of each row. The times must ascend.
 
     A row stands for the interval that starts at its time.
     """
-    step = pd.Timedelta(seconds=step_seconds)
-    spacing = pd.Series(times[1:] - times[:-1]).median() if len(times) > 1 else step
-    if len(times) > 1 and (times[1:] - times[:-1]).min() > 1.5 * step:
+    length, gaps = _length(step), times[1:] - times[:-1]
+    spacing = gaps.median() if len(gaps) else length
+    if len(gaps) and gaps.min() > 1.5 * length:
         raise InputError(
-            f"The rows are {spacing} apart, but a reading is needed every {step}. Export them at "
+            f"The rows are {spacing} apart, but a reading is needed every {length}. Export them at "
             "that resolution or a finer one."
         )
-    spacing = min(spacing, step)
-    labels = (times + spacing * 0.499).floor(step).as_unit("s")
-    if (labels[-1] - labels[0]) / step > MOST_STEPS:
+    if (times[-1] - times[0]) / length > MOST_STEPS:
         raise InputError(
             f"The readings run from {times[0]} to {times[-1]}, which is over the limit of "
             f"{MOST_STEPS:,} steps. Is a date mistyped?"
         )
-    return labels
+    if step.months:  # a monthly row may be stamped on any day of its month
+        months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
+        return pd.DatetimeIndex((months - months % step.months).astype("M8[M]").astype("M8[us]"))
+    offset = pd.Timedelta(seconds=step.offset_seconds)
+    return ((times - offset + min(spacing, length) * 0.499).floor(length) + offset).as_unit("us")
 
 
-def at_steps(readings: pd.DataFrame, step_seconds: int) -> pd.DataFrame:
+def _length(step: Step) -> pd.Timedelta:
+    return pd.Timedelta(seconds=step.seconds or step.months * 30.4375 * DAY)
+
+
+def at_steps(readings: pd.DataFrame, step: Step) -> pd.DataFrame:
     """Average to one row a step. A step with under half of its readings is a gap."""
     if readings.empty:
         raise InputError("The table has no rows of readings.")
-    readings = in_time_order(readings)
-    labels = step_labels(readings.index, step_seconds)
+    readings, length = in_time_order(readings), _length(step)
+    labels = step_labels(readings.index, step)
     groups = readings.groupby(labels)
     # Each step is judged by its own spacing, since a record's resolution can change.
-    seconds = pd.Series((readings.index - readings.index[0]).total_seconds())
-    nearest = pd.concat([seconds.diff(), -seconds.diff(-1)], axis=1).min(axis=1)
-    spacing = nearest.fillna(step_seconds).groupby(labels.to_numpy()).median()
-    enough = groups.count().mul(spacing.to_numpy(), axis=0) >= step_seconds / 2
-    steps = pd.date_range(labels[0], labels[-1], freq=pd.Timedelta(seconds=step_seconds), unit="s")
+    elapsed = pd.Series((readings.index - readings.index[0]) / length)
+    nearest = pd.concat([elapsed.diff(), -elapsed.diff(-1)], axis=1).min(axis=1)
+    spacing = nearest.fillna(1).groupby(labels.to_numpy()).median()
+    enough = groups.count().mul(spacing.to_numpy(), axis=0) >= 0.499
+    frequency = f"{step.months}MS" if step.months else length
+    steps = pd.date_range(labels[0], labels[-1], freq=frequency, unit="us")
     return groups.mean().where(enough).reindex(steps)
 
 
