@@ -59,7 +59,7 @@ def milliseconds(layer: Layer, weights: jax.Array, field: jax.Array) -> float:
         return jax.tree.map(lambda value, slope: value - 1e-9 * slope, pair, gradient(pair))
 
     run = jit(lambda pair: jax.lax.fori_loop(0, PASSES, descend, pair))
-    clock = time.process_time if field.device.platform == "cpu" else time.perf_counter
+    clock = time.process_time if field.devices().pop().platform == "cpu" else time.perf_counter
     seconds = []
     for _ in range(4):
         start = clock()

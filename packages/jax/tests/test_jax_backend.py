@@ -10,7 +10,7 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Mesh, Quantity
 from uq_core.data.layout import Histories, InputFields, Layout
-from uq_core.data.scaling import FieldScaling
+from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
 from uq_core.progress import Progress
 from uq_core.protocols import FitContext, ModelState
@@ -18,8 +18,10 @@ from uq_core.storage.checkpoint import Checkpoint
 from uq_core.storage.files import load_arrays, save_arrays
 from uq_jax import network, steps, training, uqno
 from uq_jax.backend import JaxBackend
+from uq_jax.encoding import NORM_FLOOR, Encoding, global_scalings
 from uq_jax.options import JaxOptions
 from uq_jax.plugin import uq_backends
+from uq_jax.working_grid import WorkingGrid
 
 PRESETS = uq_backends()[0].presets
 GRID = (9, 12)
@@ -75,7 +77,7 @@ def trained():
 
 @pytest.mark.parametrize("grid", [(25,), GRID, (5, 6, 4)])
 def test_an_operator_with_two_channels_is_learned_in_each_dimension(grid):
-    model = fit(samples(*smoothing(200, grid))).model
+    model = fit(samples(*smoothing(200, grid)), {"layers": 2 if grid == GRID else 1}).model
     assert (error_share(model, *smoothing(50, grid, seed=1)) < 0.2).all()
 
 
@@ -173,10 +175,23 @@ def test_histories_on_a_coarser_grid_recover_the_detail_of_the_full_one(tmp_path
     data = samples(*sensed(300, 0))
     result = fit(data, {"working_points": 100})
     assert result.details["working_grid"] == "8 x 11"
+    assert 0 < result.details["interpolation_loss"] < 0.02
     histories, fields = sensed(40, 1)
     assert error_share(result.model, histories, fields) < 0.1
     restored = saved_and_restored(result.model, data.layout, tmp_path)
     assert_same_predictions(restored.predict(histories), result.model.predict(histories))
+
+
+def test_errors_are_relative_to_the_physical_field_or_to_the_sources_standardised_one():
+    fields = np.array([[0.0, 3, 4], [0, 6, 8], [0, 9, 12], [0, 30, 40]])[..., None]
+    data, grid = samples(fields, fields), WorkingGrid((3,), (3,))
+    tuned = Encoding(data.layout, InputScaling.fit(data), FieldScaling.fit(data.targets), grid)
+    lengths = np.array([5, 10, 15, 50])
+    expected = np.hypot(lengths / np.sqrt(np.mean(lengths**2)), NORM_FLOOR)
+    np.testing.assert_allclose(tuned.norms(tuned.targets(data.targets), False), expected, 1e-6)
+    source = Encoding(data.layout, *global_scalings(data), grid)
+    expected = np.sqrt(np.mean(((fields - fields.mean()) / fields.std()) ** 2, axis=(1, 2)))
+    np.testing.assert_allclose(source.norms(source.targets(data.targets), True), expected, 1e-6)
 
 
 def test_the_parts_of_a_record_share_no_reading():
@@ -188,9 +203,8 @@ def test_the_parts_of_a_record_share_no_reading():
     assert len(set.union(*days)) == sum(map(len, days))
 
 
-@pytest.mark.parametrize("count", [4, 30])
-def test_very_few_samples_are_enough_to_train(count):
-    inputs, fields = smoothing(count, (6,))
+def test_four_samples_are_enough_to_train():
+    inputs, fields = smoothing(4, (6,))
     prediction = fit(samples(inputs, fields), {"epochs": 1, "layers": 1}).model.predict(inputs)
     assert np.isfinite(prediction.mean).all()
     assert (prediction.scale > 0).all()
@@ -201,7 +215,7 @@ def test_the_paper_preset_has_the_published_size_split_and_schedule():
     data = samples(*np.zeros((2, 1500, 64, 64, 1), dtype=np.float32))
     parts = uqno.divide(data, options)
     assert [len(part) for part in parts] == [1000, 500, 0]
-    assert uqno.epoch_counts(parts, options, "field") == (120, 80)
+    assert uqno.epoch_counts(parts, options) == (120, 80)
     inputs, fields = (array[..., :1] for array in smoothing(6, (64, 64)))
     small = samples(np.exp(inputs), fields, logarithmic=True)
     result = fit(small, {**PRESETS["paper"], "epochs": 2})

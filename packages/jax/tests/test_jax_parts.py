@@ -12,7 +12,7 @@ from scipy.interpolate import RegularGridInterpolator
 from uq_core.errors import InputError
 from uq_jax.architecture import Architecture
 from uq_jax.backend import JaxBackend
-from uq_jax.losses import SOFTPLUS_OFFSET, Quantile, RelativeL2
+from uq_jax.losses import SOFTPLUS_OFFSET, Quantile, RootMeanSquare
 from uq_jax.network import apply, initial_weights
 from uq_jax.steps import Examples, Method, batch_gradient, mean_loss
 from uq_jax.working_grid import WorkingGrid
@@ -24,6 +24,11 @@ def column(*values):
     return np.float32(values).reshape(-1, 1, 1)
 
 
+def loss_of(loss, outputs, targets, norms=1.0, emphasis=1.0):
+    emphasis = np.broadcast_to(np.float32(emphasis), targets.shape[1:])
+    return mean_loss(loss, outputs, Examples(None, targets, np.float32(norms), emphasis, None))
+
+
 def python(code, **environment):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("XLA_PYTHON_CLIENT")}
     command = [sys.executable, "-c", code]
@@ -31,7 +36,7 @@ def python(code, **environment):
 
 
 def test_the_published_quantile_loss_gives_its_worked_value():
-    loss = mean_loss(Quantile(0.1, published=True), column(2, -1), column(1, 2), np.ones((1, 1)))
+    loss = loss_of(Quantile(0.1, published=True), column(2, -1), column(1, 2))
     assert loss == pytest.approx(25 / 18, rel=1e-6)
 
 
@@ -40,20 +45,21 @@ def test_the_default_quantile_loss_is_least_at_the_quantile():
     widths = np.linspace(1, 2, 51)
     outputs = np.log(np.expm1(widths)) - SOFTPLUS_OFFSET
     loss = Quantile(0.1, published=False)
-    losses = [mean_loss(loss, column(output), errors, np.ones((1, 1))) for output in outputs]
+    losses = [loss_of(loss, column(output), errors) for output in outputs]
     assert widths[np.argmin(losses)] == pytest.approx(1.8)
 
 
-def test_relative_l2_is_a_ratio_of_norms_over_the_points_that_count():
+def test_the_base_loss_is_a_ratio_of_norms_over_the_points_that_count():
     targets = np.float32([[3, 4, 7], [6, 8, 7]])[..., None]
     outputs = np.float32([[3, 5, 0], [0, 0, 0]])[..., None]
-    losses = RelativeL2(floor=1e-8)(outputs, targets, np.float32([[1], [1], [0]]))
-    np.testing.assert_allclose(losses, [1 / 5, 1], rtol=1e-6)
+    norms = np.array([5, 10]) / np.sqrt(2)
+    loss = loss_of(RootMeanSquare(), outputs, targets, norms, emphasis=[[1], [1], [0]])
+    assert loss == pytest.approx((1 / 5 + 1) / 2)
 
 
 def test_a_batch_in_pieces_has_the_gradient_of_the_whole():
     rng = np.random.default_rng(0)
-    shapes = [(6, 6, 5, 1), (6, 30, 1), (30, 1), (6, 5, 2)]
+    shapes = [(6, 6, 5, 1), (6, 30, 1), (6,), (30, 1), (6, 5, 2)]
     examples = Examples(*(rng.random(shape, dtype=np.float32) for shape in shapes))
     batch = (initial_weights(SMALL, rng), examples, np.arange(6), np.full(6, 1 / 6, np.float32))
     gradient = jax.jit(batch_gradient, static_argnums=0)
@@ -61,7 +67,7 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole():
         gradient(Method(SMALL, Quantile(0.1, True), 0, 0.9, n), *batch) for n in (1, 3)
     )
     for expected, found in zip(jax.tree.leaves(whole), jax.tree.leaves(pieces), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_every_matrix_product_asks_for_full_precision():

@@ -9,6 +9,8 @@ from uq_jax.spectral import most_modes
 
 # By the number of axes. The weights grow as the modes to that power.
 USUAL_MODES = {"field": (16, 12, 6), "history": (16, 6, 4)}
+# A history arrives on the grid as whole patterns, which leaves the layers less to do.
+USUAL_LAYERS = {"field": 4, "history": 2}
 
 
 @dataclass(frozen=True)

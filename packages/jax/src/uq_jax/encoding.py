@@ -15,6 +15,8 @@ from uq_jax.working_grid import WorkingGrid
 
 # Scaled readings grow only logarithmically beyond this, so that one spike cannot swamp the rest.
 LINEAR_RANGE = 4.0
+# As a share of the typical norm. A field near zero must not outweigh all the others.
+NORM_FLOOR = 0.2
 PATTERNS = 16
 PATTERN_SAMPLES = 2000
 
@@ -53,11 +55,41 @@ class Encoding:
         return targets
 
     @property
+    def _channel_unit(self) -> Array:
+        spread = self.field_scaling.channel_spread
+        return np.where(spread > 0, spread, 1)
+
+    @property
+    def _relative_spread(self) -> Array:
+        return self.field_scaling.spread / self._channel_unit
+
+    @cached_property
     def emphasis(self) -> Array:
         """(nodes, channels): what turns a scaled error into a share of its channel's spread."""
-        typical = self.field_scaling.channel_spread
-        relative = self.field_scaling.spread / np.where(typical > 0, typical, 1)
-        return self.at_nodes(relative).astype(np.float32)
+        return self.at_nodes(self._relative_spread).astype(np.float32)
+
+    def norms(self, targets: Array, published: bool) -> Array:
+        """Return (samples,): the sizes that errors in these scaled targets are relative to.
+
+        The source takes the standardised field's. Otherwise it is the physical field's, counted
+        from the lowest value of the mean field so that the zero of the units does not matter.
+        """
+        emphasis, scaling = self.emphasis, self.field_scaling
+        count = max(1, np.count_nonzero(emphasis))
+        rise = np.nan_to_num(scaling.centre - np.fmin.reduce(scaling.centre, axis=0))
+        rise = self.at_nodes(rise / self._channel_unit)
+        squares = np.array([np.square(emphasis * target + rise).sum() for target in targets])
+        if published:
+            return (np.sqrt(squares / count) + 1e-8).astype(np.float32)
+        typical = np.square(emphasis).sum() + np.square(rise).sum()
+        return np.sqrt(squares / (typical or 1) + NORM_FLOOR**2).astype(np.float32)
+
+    def interpolation_loss(self, fields: Fields) -> float:
+        """The share of these fields' departure from the mean that the working grid cannot carry."""
+        scaled = self.field_scaling.apply(fields)
+        lost = scaled - self.grid.interpolate(self.at_nodes(scaled))
+        size, error = (np.linalg.norm(x * self._relative_spread) for x in (scaled, lost))
+        return float(error / (size or 1))
 
     def features(self, targets: Array, rng: np.random.Generator) -> Array:
         """Return the network's fixed inputs as (*working grid, features).

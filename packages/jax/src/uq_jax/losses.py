@@ -15,10 +15,8 @@ SOFTPLUS_OFFSET = 1.4
 
 
 @dataclass(frozen=True)
-class RelativeL2:
-    """The error's norm over the target's, the latter kept above a root mean square of `floor`."""
-
-    floor: float
+class RootMeanSquare:
+    """The error's size. Divided by the sample's norm in `Examples`, it is the relative L2 loss."""
 
     def batch_emphasis(self, targets: jax.Array, emphasis: jax.Array) -> jax.Array:
         return emphasis
@@ -26,9 +24,8 @@ class RelativeL2:
     def __call__(self, outputs: jax.Array, targets: jax.Array, emphasis: jax.Array) -> jax.Array:
         count = jnp.maximum(jnp.count_nonzero(emphasis), 1)
         error = jnp.square(emphasis * (outputs - targets)).sum(axis=(1, 2)) / count
-        size = jnp.square(emphasis * targets).sum(axis=(1, 2)) / count
         # The root has no slope at zero, where an exact fit would put it.
-        return jnp.sqrt(error / (size + self.floor**2) + 1e-20)
+        return jnp.sqrt(error + 1e-20)
 
 
 @dataclass(frozen=True)
@@ -55,4 +52,4 @@ class Quantile:
         return (emphasis * pinball).sum(axis=(1, 2)) / count / (2 * self.alpha * (1 - self.alpha))
 
 
-Loss: TypeAlias = RelativeL2 | Quantile
+Loss: TypeAlias = RootMeanSquare | Quantile

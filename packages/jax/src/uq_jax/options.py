@@ -15,20 +15,20 @@ class JaxOptions(Options):
     )
 
     width: int = Field(16, ge=1, le=512, description="channels of each Fourier layer")
-    layers: int = Field(4, ge=1, le=16, description="Fourier layers")
+    layers: int | None = Field(
+        None, ge=1, le=16, description="Fourier layers; unset, they suit the inputs"
+    )
     head: int = Field(32, ge=1, le=2048, description="hidden units of the output network")
     modes: Modes | None = Field(
         None, description="Fourier modes, for all axes or for each; unset, they suit the grid"
     )
     padding: float = Field(0.125, ge=0, le=1, description="zeros after each axis, as a share of it")
-    encoder_width: int = Field(64, ge=1, le=2048, description="hidden units that read a history")
+    encoder_width: int = Field(128, ge=1, le=2048, description="hidden units that read a history")
     working_points: int = Field(
-        1200, ge=8, description="for histories, the most grid points that the network works on"
+        4500, ge=8, description="for histories, the most grid points that the network works on"
     )
 
-    steps: int | None = Field(
-        None, ge=1, le=10**8, description="updates of the base network; unset, they suit the inputs"
-    )
+    steps: int = Field(12_000, ge=1, le=10**8, description="updates of the base network")
     residual_steps: int = Field(600, ge=1, le=10**8, description="updates of the residual network")
     epochs: int | None = Field(
         None, ge=1, le=100_000, description="passes of the base network, in place of `steps`"
@@ -37,7 +37,7 @@ class JaxOptions(Options):
         None, ge=1, le=100_000, description="in place of `residual_steps`; at most `epochs`"
     )
     batch_size: int = Field(8, ge=1, le=4096, description="samples in each update")
-    learning_rate: float = Field(1e-2, gt=0, le=10, description="at its peak")
+    learning_rate: float = Field(6e-3, gt=0, le=10, description="at its peak")
     weight_decay: float = Field(1e-2, ge=0, le=1, description="AdamW's")
 
     residual_share: float = Field(

@@ -2,7 +2,15 @@
 
 from uq_core.plugins.specs import BackendSpec, hookimpl
 
-QUICK = {"width": 8, "layers": 2, "head": 16, "steps": 300, "residual_steps": 60}
+QUICK = {
+    "width": 8,
+    "layers": 2,
+    "head": 16,
+    "encoder_width": 32,
+    "steps": 300,
+    "residual_steps": 60,
+    "learning_rate": 1e-2,
+}
 
 PAPER = {
     "recipe": "published",

@@ -33,6 +33,7 @@ class Method:
 class Examples(NamedTuple):
     inputs: Any  # (samples, ...)
     targets: Any  # (samples, nodes, channels)
+    norms: Any  # (samples,): what each sample's loss is divided by
     emphasis: Any  # (nodes, channels)
     features: Any  # (*grid, features)
 
@@ -58,7 +59,8 @@ def batch_gradient(
     @jax.value_and_grad
     def gradient(weights: Weights, samples: jax.Array, shares: jax.Array) -> jax.Array:
         outputs = apply(method.sizes, weights, examples.inputs[samples], examples.features)
-        return (shares * method.loss(outputs, examples.targets[samples], emphasis)).sum()
+        losses = method.loss(outputs, examples.targets[samples], emphasis)
+        return (shares * losses / examples.norms[samples]).sum()
 
     if method.pieces == 1:
         return gradient(weights, samples, shares)
@@ -88,5 +90,6 @@ def advance(
 
 
 @partial(jit, static_argnums=0)
-def mean_loss(loss: Loss, outputs: jax.Array, targets: jax.Array, emphasis: jax.Array) -> jax.Array:
-    return loss(outputs, targets, loss.batch_emphasis(targets, emphasis)).mean()
+def mean_loss(loss: Loss, outputs: jax.Array, examples: Examples) -> jax.Array:
+    emphasis = loss.batch_emphasis(examples.targets, examples.emphasis)
+    return (loss(outputs, examples.targets, emphasis) / examples.norms).mean()

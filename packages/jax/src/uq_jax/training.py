@@ -133,7 +133,7 @@ class Trainer:
         leaves, tree = jax.tree.flatten(State(stage.start, moments, np.zeros(steps, np.float32)))
         if saved := under_prefix(f"{stage.name}.state", self.arrays):
             leaves = [saved[str(index)] for index in range(len(leaves))]
-        return jax.device_put(tree.unflatten([leaf.copy() for leaf in leaves]), self.device)
+        return jax.device_put(jax.tree.unflatten(tree, map(np.copy, leaves)), self.device)
 
     def _check(self, stage: Stage, record: Record, losses: Array) -> None:
         if record.first_loss is None:
@@ -149,11 +149,10 @@ class Trainer:
 
     def _is_best(self, stage: Stage, record: Record, state: State, features: jax.Array) -> bool:
         """Record the validation loss. With nothing to validate on, the latest epoch is the best."""
-        inputs, targets, emphasis, _ = stage.validation
-        if len(inputs) == 0:
+        if len(stage.validation.inputs) == 0:
             return True
-        outputs = evaluate(stage.sizes, state.weights, inputs, features)
-        loss = mean_loss(stage.loss, *jax.device_put((outputs, targets, emphasis), self.device))
+        outputs = evaluate(stage.sizes, state.weights, stage.validation.inputs, features)
+        loss = mean_loss(stage.loss, jax.device_put(outputs, self.device), stage.validation)
         self._check(stage, record, np.array([loss]))
         record.validation.append(float(loss))
         return record.validation[-1] == min(record.validation)

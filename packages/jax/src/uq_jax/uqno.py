@@ -1,6 +1,6 @@
 """The first two stages of UQNO. The third, calibration, is the core's."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from uq_core.data.scaling import InputScaling
 from uq_core.data.splits import hold_out
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext
-from uq_jax.architecture import Architecture, settle_modes
+from uq_jax.architecture import USUAL_LAYERS, Architecture, settle_modes
 from uq_jax.encoding import Encoding, global_scalings
-from uq_jax.losses import Quantile, RelativeL2
+from uq_jax.losses import Quantile, RootMeanSquare
 from uq_jax.model import UqnoModel
 from uq_jax.network import evaluate, initial_weights
 from uq_jax.options import JaxOptions
@@ -24,7 +24,6 @@ from uq_jax.steps import Examples
 from uq_jax.training import Stage, Trainer
 from uq_jax.working_grid import WorkingGrid
 
-USUAL_STEPS = {"field": 16_000, "history": 16_000}
 MOST_EPOCHS = 200  # unless the user sets `epochs`: more would only memorise a small data set
 RESIDUAL_RATE = 0.3  # as a share of the base's, for a network that starts from its weights
 
@@ -50,13 +49,13 @@ def divide(training: Samples, options: JaxOptions) -> Parts:
     return Parts(base, unseen[residual], unseen[validation])
 
 
-def epoch_counts(parts: Parts, options: JaxOptions, input_kind: str) -> tuple[int, int]:
+def epoch_counts(parts: Parts, options: JaxOptions) -> tuple[int, int]:
     """Return the epochs of the base network and of the residual one."""
 
     def epochs(steps: int, samples: Array) -> int:
         return min(MOST_EPOCHS, ceil(steps / ceil(len(samples) / options.batch_size)))
 
-    base = options.epochs or epochs(options.steps or USUAL_STEPS[input_kind], parts.base)
+    base = options.epochs or epochs(options.steps, parts.base)
     residual = options.residual_epochs or epochs(options.residual_steps, parts.residual)
     return base, min(residual, options.epochs or residual)
 
@@ -88,21 +87,89 @@ def _require_usable_inputs(training: Samples, options: JaxOptions) -> None:
         )
 
 
-def _base_errors(
-    model: UqnoModel, samples: Samples, weights: dict[str, Array]
-) -> tuple[Array, Array]:
-    """Return scaled absolute errors at the nodes, and their sum of squares at every point."""
-    encoding = model.encoding
-    at_nodes = np.empty((len(samples), prod(model.sizes.grid), model.sizes.outputs), np.float32)
-    squares = np.zeros(encoding.field_scaling.spread.shape)
-    weights, features = jax.device_put((weights, model.features), model.device)
-    for batch in samples.targets.batches():
-        outputs = evaluate(model.sizes, weights, encoding.inputs(samples.inputs[batch]), features)
-        truth = encoding.field_scaling.apply(samples.targets.take(batch))
-        errors = np.abs(truth - encoding.grid.interpolate(outputs)) * encoding.field_scaling.varying
-        at_nodes[batch] = encoding.at_nodes(errors)
-        squares += np.square(errors).sum(axis=0, dtype=np.float64)
-    return at_nodes, squares
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """What the two stages share."""
+
+    training: Samples
+    parts: Parts
+    options: JaxOptions
+    encoding: Encoding
+    features: Array
+    sizes: Architecture
+
+    @property
+    def published(self) -> bool:
+        return self.options.recipe == "published"
+
+    def base_stage(self, targets: Array, rng: np.random.Generator) -> Stage:
+        def examples(samples: Array, targets: Array) -> Examples:
+            inputs = self.encoding.inputs(self.training.inputs[samples])
+            norms = self.encoding.norms(targets, self.published)
+            return Examples(inputs, targets, norms, self.encoding.emphasis, self.features)
+
+        validation = self.encoding.targets(self.training.targets.take(self.parts.validation))
+        return Stage(
+            name="base",
+            sizes=self.sizes,
+            loss=RootMeanSquare(),
+            start=initial_weights(self.sizes, rng),
+            examples=examples(self.parts.base, targets),
+            validation=examples(self.parts.validation, validation),
+            epochs=epoch_counts(self.parts, self.options)[0],
+            learning_rate=self.options.learning_rate,
+        )
+
+    def residual_stage(
+        self, base: dict[str, Array], alpha: float, rng: np.random.Generator, device: jax.Device
+    ) -> tuple[Stage, Array]:
+        """Also return (points, channels): the scaled error that the stage's targets call 1."""
+        errors, squares = self._base_errors(base, self.parts.residual, device)
+        validation, _ = self._base_errors(base, self.parts.validation, device)
+        if self.published:
+            typical, start = np.ones_like(squares), initial_weights(self.sizes, rng)
+        else:
+            typical = _typical_errors(squares, len(errors), self.encoding.field_scaling.varying)
+            # The base's hidden layers already describe the field; only the output starts afresh.
+            start = {name: w * (not name.startswith("output.")) for name, w in base.items()}
+        used = (self.encoding.emphasis > 0).astype(np.float32)
+        unit = np.where(used, self.encoding.at_nodes(typical), 1).astype(np.float32)
+
+        def examples(samples: Array, errors: Array) -> Examples:
+            inputs = self.encoding.inputs(self.training.inputs[samples])
+            norms = np.ones(len(samples), dtype=np.float32)
+            return Examples(inputs, errors / unit, norms, used, self.features)
+
+        stage = Stage(
+            name="residual",
+            sizes=self.sizes,
+            loss=Quantile(alpha, self.published),
+            start=start,
+            examples=examples(self.parts.residual, errors),
+            validation=examples(self.parts.validation, validation),
+            epochs=epoch_counts(self.parts, self.options)[1],
+            learning_rate=self.options.learning_rate * (1 if self.published else RESIDUAL_RATE),
+        )
+        return stage, typical
+
+    def _base_errors(
+        self, base: dict[str, Array], chosen: Array, device: jax.Device
+    ) -> tuple[Array, Array]:
+        """Return scaled absolute errors at the nodes, and their sum of squares at every point."""
+        samples, encoding = self.training.take(chosen), self.encoding
+        scaling = encoding.field_scaling
+        at_nodes = np.empty((len(samples), *encoding.emphasis.shape), dtype=np.float32)
+        squares = np.zeros(scaling.spread.shape)
+        weights, features = jax.device_put((base, self.features), device)
+        for batch in samples.targets.batches():
+            outputs = evaluate(
+                self.sizes, weights, encoding.inputs(samples.inputs[batch]), features
+            )
+            truth = scaling.apply(samples.targets.take(batch))
+            errors = np.abs(truth - encoding.grid.interpolate(outputs)) * scaling.varying
+            at_nodes[batch] = encoding.at_nodes(errors)
+            squares += np.square(errors).sum(axis=0, dtype=np.float64)
+        return at_nodes, squares
 
 
 def _typical_errors(squares: Array, samples: int, varying: Array) -> Array:
@@ -113,81 +180,43 @@ def _typical_errors(squares: Array, samples: int, varying: Array) -> Array:
 
 def fit(training: Samples, options: JaxOptions, context: FitContext, device: jax.Device) -> Fit:
     _require_usable_inputs(training, options)
-    kind, published = training.layout.inputs, options.recipe == "published"
-    rng = np.random.default_rng(context.seed)
+    kind, rng = training.layout.inputs, np.random.default_rng(context.seed)
     parts = divide(training, options)
-    base_epochs, residual_epochs = epoch_counts(parts, options, kind.kind)
     encoding = _choose_encoding(training, parts, options, context)
-    modes = settle_modes(options.modes, encoding.grid.shape, kind.kind)
+    grid = encoding.grid.shape
+    modes = settle_modes(options.modes, grid, kind.kind)
+    details: dict[str, float | int | str] = {
+        **{f"{name}_samples": len(part) for name, part in parts._asdict().items()},
+        "working_grid": " x ".join(map(str, grid)),
+        "modes": " x ".join(map(str, modes)),
+    }
+    if grid != encoding.grid.full:
+        spread_out = training.targets.take(slice(None, None, ceil(len(training) / 32)))
+        details["interpolation_loss"] = lost = encoding.interpolation_loss(spread_out)
+        context.progress.say(
+            f"Working on a {details['working_grid']} grid, which loses {lost:.2%} of the fields' "
+            "variation. Raise working_points for a finer one."
+        )
     targets = encoding.targets(training.targets.take(parts.base))
     features = encoding.features(targets, rng)
     histories = isinstance(kind, Histories)
     sizes = Architecture(
-        grid=encoding.grid.shape,
+        grid=grid,
         modes=modes,
         padding=options.padding,
         width=options.width,
-        layers=options.layers,
+        layers=options.layers or USUAL_LAYERS[kind.kind],
         head=options.head,
         inputs=prod(kind.shape) if histories else len(kind.channels),
         features=features.shape[-1],
         outputs=len(training.layout.channels),
         encoder_width=options.encoder_width if histories else None,
     )
-
-    def examples(samples: Array, targets: Array, emphasis: Array) -> Examples:
-        return Examples(encoding.inputs(training.inputs[samples]), targets, emphasis, features)
-
+    problem = _Problem(training, parts, options, encoding, features, sizes)
     trainer = Trainer(options, context, device)
-    validation = encoding.targets(training.targets.take(parts.validation))
-    base, base_curve, base_epoch = trainer.train(
-        Stage(
-            name="base",
-            sizes=sizes,
-            # An anomaly can be near zero, and must not then outweigh all the other samples.
-            loss=RelativeL2(floor=1e-8 if published else 1.0),
-            start=initial_weights(sizes, rng),
-            examples=examples(parts.base, targets, encoding.emphasis),
-            validation=examples(parts.validation, validation, encoding.emphasis),
-            epochs=base_epochs,
-            learning_rate=options.learning_rate,
-        )
-    )
-
-    scaling = encoding.field_scaling
-    model = UqnoModel(sizes, encoding, features, base, base, scaling.spread, published, device)
-    errors, squares = _base_errors(model, training.take(parts.residual), base)
-    validation, _ = _base_errors(model, training.take(parts.validation), base)
-    if published:
-        typical, start = np.ones_like(squares), initial_weights(sizes, rng)
-    else:
-        typical = _typical_errors(squares, len(errors), scaling.varying)
-        # The base's hidden layers already describe the field; only the output starts afresh.
-        start = {name: w * (not name.startswith("output.")) for name, w in base.items()}
-    used = (encoding.emphasis > 0).astype(np.float32)
-    unit = np.where(used, encoding.at_nodes(typical), 1).astype(np.float32)
-    residual, residual_curve, residual_epoch = trainer.train(
-        Stage(
-            name="residual",
-            sizes=sizes,
-            loss=Quantile(context.alpha, published),
-            start=start,
-            examples=examples(parts.residual, errors / unit, used),
-            validation=examples(parts.validation, validation / unit, used),
-            epochs=residual_epochs,
-            learning_rate=options.learning_rate * (1 if published else RESIDUAL_RATE),
-        )
-    )
-    return Fit(
-        replace(model, residual=residual, error_unit=typical * scaling.spread),
-        (base_curve, residual_curve),
-        {
-            "base_samples": len(parts.base),
-            "residual_samples": len(parts.residual),
-            "validation_samples": len(parts.validation),
-            "base_epoch": base_epoch,
-            "residual_epoch": residual_epoch,
-            "working_grid": " x ".join(map(str, sizes.grid)),
-            "modes": " x ".join(map(str, modes)),
-        },
-    )
+    base, base_curve, details["base_epoch"] = trainer.train(problem.base_stage(targets, rng))
+    stage, typical = problem.residual_stage(base, context.alpha, rng, device)
+    residual, residual_curve, details["residual_epoch"] = trainer.train(stage)
+    unit = typical * encoding.field_scaling.spread
+    model = UqnoModel(sizes, encoding, features, base, residual, unit, problem.published, device)
+    return Fit(model, (base_curve, residual_curve), details)
