@@ -8,10 +8,10 @@ from uq_core.arrays import Array
 from uq_core.conformal.calibration import Scoring
 from uq_core.data.dataset import Samples, Source
 from uq_core.data.layout import Layout
-from uq_core.data.ranges import InputRanges
 from uq_core.data.scaling import FieldScaling
 from uq_core.errors import InputError
 from uq_core.protocols import Model
+from uq_core.sensors.review import Reviewer
 
 # The least scale, as a share of a channel's spread in training.
 FLOOR = 1e-4
@@ -25,7 +25,7 @@ class Trained:
     source: Source
     ordered: bool
     dtype: np.dtype  # of the true fields, and so of the bands
-    ranges: InputRanges
+    reviewer: Reviewer
     scoring: Scoring
     training_mean: Array
 

@@ -11,7 +11,7 @@ from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.queries import read_npy
+from uq_core.operation.queries import read_npy
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import STATIONS
 

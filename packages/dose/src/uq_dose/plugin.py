@@ -2,6 +2,9 @@
 
 from uq_core.plugins.specs import CaseSpec, hookimpl
 
+# Chosen on the last 30% of each real set's training period, with the rest to fit on.
+DRIFT_PROOF = {"offset_noise": 0.15, "dropout": 0.02}
+
 
 @hookimpl
 def uq_cases() -> list[CaseSpec]:
@@ -21,8 +24,11 @@ def uq_cases() -> list[CaseSpec]:
                 "paper": {"split": (6428, 1607, 365)},
             },
             tuning={
-                # The torch backend's `paper` preset holds what the published networks share.
-                "torch": {"paper": {"cell": "gru", "trunk": (256, 256, 256), "activation": "relu"}},
+                "torch": {
+                    "quick": DRIFT_PROOF,
+                    "default": DRIFT_PROOF,
+                    "paper": {"cell": "gru", "trunk": (256, 256, 256), "activation": "relu"},
+                },
             },
         )
     ]

@@ -35,6 +35,12 @@ Delay = Annotated[
 ]
 Device = Annotated[str | None, Option(metavar="auto|cpu|cuda", help="Where the network runs.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run folder at --out.")]
+Require = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help="Exit with 1 unless it holds, such as 'coverage>=0.9'."),
+]
+Readings = Annotated[Path, Argument(metavar="INPUT", help="A table or a .npy array of readings.")]
+Units = Annotated[str, Option(help="Of readings that declare none, such as counts/min.")]
 Slim = Annotated[bool, Option("--slim", help="Leave out the samples that recalibration needs.")]
 
 
@@ -51,6 +57,13 @@ def run(
     delta: Delta = None,
     confidence: Confidence = None,
     delay: Delay = None,
+    alarm_rate: Annotated[
+        float | None, Option(help="The most false alarms on sound inputs; 0.01 if unset.")
+    ] = None,
+    outages: Annotated[
+        float | None, Option(help="The share of training windows that lose sensors; 0.2 if unset.")
+    ] = None,
+    require: Require = None,
     seed: Annotated[int | None, Option(help="Seed of the training.")] = None,
     device: Device = None,
     options: Annotated[
@@ -77,6 +90,9 @@ def run(
         delta=delta,
         confidence=confidence,
         delay=delay,
+        alarm_rate=alarm_rate,
+        outages=outages,
+        require=require or None,
         seed=seed,
         device=device,
         options=dict(map(_key_and_value, options or [])),
@@ -86,22 +102,60 @@ def run(
         config=config,
         progress=ConsoleProgress(),
     )
-    print_run(sensor.path, sensor.metrics)
+    raise typer.Exit(print_run(sensor.path, sensor.metrics))
 
 
 @app.command()
 def predict(
     run: RunFolder,
-    readings: Annotated[Path, Argument(metavar="INPUT", help="A table or a .npy array.")],
-    out: Annotated[Path, Option(help="A .nc, .npz or .csv file.")],
-    units: Annotated[str, Option(help="Of readings that declare none, such as counts/min.")] = "",
+    readings: Readings,
+    out: Annotated[Path, Option(help="A .nc, .npz, .csv or .vtu file.")],
+    units: Units = "",
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="POINT", help="Only this point, as lat=60,lon=25, or those of a CSV file."),
+    ] = None,
+    quantity: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Instead of the field: peak, minimum, or mean:lat=30..60."),
+    ] = None,
+    limit: Annotated[
+        float | None, Option(help="Add a map of under, over and undecided against this value.")
+    ] = None,
+    last: Annotated[bool, Option("--last", help="Only the latest window.")] = False,
     device: Device = None,
 ) -> None:
-    """Write the mean and the limits for each window of new readings."""
+    """Write the mean, the limits and a status for each window of new readings."""
     from uq_core.cli.console import ConsoleProgress
+    from uq_core.operation.virtual_sensor import load
     from uq_core.pipeline.prediction import predict_file
 
-    predict_file(run, readings, out, units, device or "auto", ConsoleProgress())
+    predict_file(
+        load(run, device or "auto"),
+        readings,
+        out,
+        ConsoleProgress(),
+        units=units,
+        at=at or (),
+        quantities=quantity or (),
+        limit=limit,
+        last=last,
+    )
+
+
+@app.command()
+def update(
+    run: RunFolder,
+    readings: Readings,
+    truth: Annotated[Path, Argument(help="Fields as .nc or .npy, or probes as a CSV table.")],
+    units: Units = "",
+    device: Device = None,
+) -> None:
+    """Feed in truth that has arrived, so that later bands follow the drift."""
+    from uq_core.cli.summaries import print_update
+    from uq_core.operation.virtual_sensor import load
+
+    print_update(load(run, device or "auto").update(readings, truth, units))
 
 
 @app.command()
@@ -113,6 +167,7 @@ def calibrate(
     delta: Delta = None,
     confidence: Confidence = None,
     delay: Delay = None,
+    require: Require = None,
     device: Device = None,
     overwrite: Overwrite = False,
     slim: Slim = False,
@@ -130,12 +185,13 @@ def calibrate(
         delta=delta,
         confidence=confidence,
         delay=delay,
+        require=require or (),
         device=device or "auto",
         overwrite=overwrite,
         slim=slim,
         progress=ConsoleProgress(),
     )
-    print_run(sensor.path, sensor.metrics)
+    raise typer.Exit(print_run(sensor.path, sensor.metrics))
 
 
 @app.command()

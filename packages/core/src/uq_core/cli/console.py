@@ -22,7 +22,7 @@ class ConsoleProgress(Progress):
         from rich import progress
 
         with progress.Progress(
-            progress.TextColumn("{task.description:<22}", markup=False),
+            progress.TextColumn("{task.description:<25}", markup=False),
             progress.BarColumn(),
             progress.TaskProgressColumn(),
             progress.TimeRemainingColumn(elapsed_when_finished=True),

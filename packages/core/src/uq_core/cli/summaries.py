@@ -1,20 +1,39 @@
 """What the commands print when they finish."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from uq_core.cli.console import console, print_table
 from uq_core.errors import InputError
 from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side, verdicts
 from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
 
+if TYPE_CHECKING:
+    from uq_core.operation.updating import Update
 
-def print_run(folder: Path, metrics: dict[str, Any]) -> None:
+
+def print_run(folder: Path, metrics: dict[str, Any]) -> int:
+    """Return the exit status: 1 if a requirement was not met."""
     columns = side_by_side(metrics)
     print_table(["Test split", *columns], metric_rows(list(columns.values()), brief=True))
     for sentence in (*verdicts(metrics), f"Guarantee: {metrics['guarantee']}"):
         console.print(sentence, end="\n\n", soft_wrap=True)
     console.print(f"Saved to {folder}. Open {folder / 'report.html'}", soft_wrap=True)
+    return int(not all(required["met"] for required in metrics["requirements"]))
+
+
+def print_update(update: "Update") -> None:
+    covered = "" if update.coverage is None else f", whose bands held at {share(update.coverage)}"
+    console.print(f"Applied {update.applied} truths{covered}.")
+    if update.repeated:
+        console.print(f"{update.repeated} had been counted before and were ignored.")
+    if update.skipped:
+        console.print(
+            f"{update.skipped} were skipped: they have no window, band or value, or date from "
+            "the training or calibration period.",
+            soft_wrap=True,
+        )
+    console.print(f"Bands are now {update.multiplier:.4g} times their calibrated width.")
 
 
 def print_comparison(folders: list[Path]) -> None:

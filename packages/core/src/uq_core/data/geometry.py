@@ -44,6 +44,8 @@ class Grid:
     @property
     def coordinates(self) -> Array:
         """(points, axes)"""
+        if not self.ticks:  # one point, for numbers that have no place
+            return np.empty((1, 0))
         return np.stack(np.meshgrid(*self.ticks, indexing="ij"), axis=-1).reshape(self.points, -1)
 
 

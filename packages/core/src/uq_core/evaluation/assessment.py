@@ -47,21 +47,24 @@ class Assessment:
     def add(self, truths: Array, distribution: PredictiveDistribution) -> None:
         """Take a batch of (samples, points, channels) fields."""
         for truth, mean, scale in zip(truths, distribution.mean, distribution.scale, strict=True):
-            truth = self._filled(truth.astype(np.float64))
-            error = self._filled(np.abs(truth - mean))
-            half = self._filled(self.calibration.half_width(scale))
-            if not np.isfinite(error.max() + half.max()):
-                raise InputError(
-                    f"Test sample {len(self._series['loss'])} has a truth or a prediction that is "
-                    "NaN or infinite inside the domain. Remove or correct that sample."
-                )
-            self._add_errors(np.abs(truth), error)
-            self._add_fixed_band(error, half, self._filled(scale))
-            if self.replay is not None:
-                multiplier = self.replay.multiplier
-                self._record(multiplier=multiplier)
-                self._add_band("tracked_", error, half * multiplier)
-                self.replay.record(self._series["tracked_loss"][-1])
+            self.add_field(truth, mean, scale, self.calibration.half_width(scale))
+
+    def add_field(self, truth: Array, mean: Array, scale: Array, half: Array) -> None:
+        """Take one (points, channels) field, with the half-width that was issued for it."""
+        truth = self._filled(truth.astype(np.float64))
+        error, half = self._filled(np.abs(truth - mean)), self._filled(half)
+        if not np.isfinite(error.max() + half.max()):
+            raise InputError(
+                f"Test sample {len(self._series['loss'])} has a truth or a prediction that is "
+                "NaN or infinite inside the domain. Remove or correct that sample."
+            )
+        self._add_errors(np.abs(truth), error)
+        self._add_fixed_band(error, half, self._filled(scale))
+        if self.replay is not None:
+            multiplier = self.replay.multiplier
+            self._record(multiplier=multiplier)
+            self._add_band("tracked_", error, half * multiplier)
+            self.replay.record(self._series["tracked_loss"][-1])
 
     def series(self, name: str) -> Array:
         """One value for each test field, as a plain mean over points."""

@@ -84,6 +84,20 @@ def verdicts(metrics: Metrics) -> list[str]:
             "By the source's own formulas, for comparison only: relative L2 error "
             f"{error_share(published['relative_l2'])} with no dropout; {band}"
         )
+    statuses = metrics.get("statuses", {})
+    if statuses.get("degraded") or statuses.get("suspect"):
+        sentences.append(
+            f"Of the test inputs, {statuses['ok']} were ok, {statuses['degraded']} degraded and "
+            f"{statuses['suspect']} suspect. All of them count in the figures."
+        )
+    for required in metrics.get("requirements", ()):
+        value = (
+            "this run has no such metric"
+            if required["value"] is None
+            else f"{required['value']:.6g}"
+        )
+        outcome = "met" if required["met"] else "NOT MET"
+        sentences.append(f"Requirement {required['condition']}: {outcome} ({value}).")
     return sentences
 
 

@@ -1,120 +1,149 @@
 """Calibrating a trained model and its baseline, and measuring both on the test split."""
 
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from uq_core.arrays import Array
-from uq_core.conformal.calibration import Calibration, Scoring, fit_calibration
-from uq_core.conformal.level import Level
+from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.published import PublishedRule
-from uq_core.data.dataset import Samples
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment, RelativeError
+from uq_core.evaluation.requirements import Requirement
+from uq_core.operation.issuing import Issuer, Recipe, Reference
 from uq_core.progress import Progress
-from uq_core.protocols import ConformalCalibrator, PointPredictor, Predictor
+from uq_core.protocols import PointPredictor, Predictor
+from uq_core.sensors.outages import INTACT
 from uq_core.trained import Evidence, Trained
+
+_COST_WINDOWS = 100
+_MOST_SENSORS_COSTED = 32
 
 
 @dataclass(frozen=True)
 class Request:
-    """How to calibrate."""
-
-    method: str
-    level: Level
-    rule: ConformalCalibrator
+    recipe: Recipe
     delay: int
+    alarm_rate: float
+    requirements: tuple[Requirement, ...] = ()
     published_rule: PublishedRule | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Judgement:
-    assessment: Assessment
-    metrics: dict[str, Any]
-    seconds: dict[str, float]
+class Judge:
+    """Calibrates on construction; `test` then fills `assessment` and returns the metrics."""
 
+    def __init__(
+        self, trained: Trained, evidence: Evidence, request: Request, progress: Progress
+    ) -> None:
+        self.trained, self.evidence, self.request = trained, evidence, request
+        self.progress = progress
+        self._published: dict[str, Any] = {}
+        self._published_band: Assessment | None = None
+        started = perf_counter()
+        self.issuer = self._calibrated("the model", trained.model, request.published_rule)
+        self.reference = self.issuer.reference(INTACT)
+        self.assessment = self._assessment(self.reference.calibration)
+        self._judged = [(self.issuer, self.assessment)]
+        if evidence.baseline is not trained.model:
+            baseline = self._calibrated("the baseline", evidence.baseline, None)
+            self._judged.append(
+                (baseline, self._assessment(baseline.reference(INTACT).calibration))
+            )
+        self.seconds = {"calibrate": perf_counter() - started}
 
-def calibration_scores(
-    predictor: Predictor, samples: Samples, scoring: Scoring, advance: Callable[[int], None]
-) -> Array:
-    scores = np.empty(samples.targets.shape)
-    largest_scale = 0.0
-    for batch in samples.targets.batches():
-        predicted = predictor.predict(samples.inputs[batch])
-        scores[batch] = scoring.scores(samples.targets.read(batch), predicted.mean, predicted.scale)
-        largest_scale = largest_scale or np.nanmax(predicted.scale)
-        advance(len(predicted.mean))
-    if largest_scale == 0:
-        raise InputError("The model's scale is zero everywhere. Is its dropout turned off?")
-    return scores
+    def test(self) -> dict[str, Any]:
+        started = perf_counter()
+        test, trained = self.evidence.test, self.trained
+        mean_field, dropout_off = (RelativeError(trained.scoring.present) for _ in range(2))
+        statuses = Counter(ok=0, degraded=0, suspect=0)
+        with self.progress.task("Testing", len(test)) as advance:
+            for batch in test.targets.batches():
+                inputs, truths = test.inputs[batch], test.targets.read(batch)
+                for issuer, assessment in self._judged:
+                    for truth, issued in zip(truths, issuer.issue(inputs), strict=True):
+                        band = issued.prediction
+                        if band is None:
+                            raise InputError(f"A test sample cannot be judged: {issued.reason}.")
+                        assessment.add_field(truth, band.mean, band.scale, band.half)
+                        if issuer is self.issuer:
+                            statuses[issued.status(self.request.alarm_rate)] += 1
+                            if self._published_band is not None:
+                                half = self._published_band.calibration.half_width(band.scale)
+                                self._published_band.add_field(truth, band.mean, band.scale, half)
+                mean_field.add(truths, trained.training_mean)
+                if self.request.published_rule is not None and isinstance(
+                    trained.model, PointPredictor
+                ):
+                    completed = trained.reviewer.review(inputs)[0]
+                    dropout_off.add(truths, trained.model.predict_point(completed))
+                advance(len(inputs))
 
+        metrics = self.assessment.metrics()
+        metrics["baseline"] = self._judged[-1][1].metrics()
+        metrics["mean_field"] = {"relative_l2": mean_field.value()}
+        metrics["statuses"] = dict(statuses)
+        metrics["sensor_loss_width"] = self._sensor_loss_widths()
+        if self.request.published_rule is not None:
+            theirs = self._published_band.metrics() if self._published_band else {}
+            names = ("coverage", "min_coverage", "field_pass_rate", "mean_width")
+            separate = isinstance(trained.model, PointPredictor)
+            metrics["published"] = {
+                **self._published,
+                **{name: theirs.get(name) for name in names},
+                "relative_l2": dropout_off.value() if separate else metrics["relative_l2"],
+            }
+        self.seconds["evaluate"] = perf_counter() - started
+        return metrics
 
-def judge(trained: Trained, evidence: Evidence, request: Request, progress: Progress) -> Judgement:
-    started = perf_counter()
-    predictors: dict[str, Predictor] = {"model": trained.model}
-    if evidence.baseline is not trained.model:
-        predictors["baseline"] = evidence.baseline
-    calibrations, published = _calibrate(predictors, evidence, trained.scoring, request, progress)
-    calibrated = perf_counter()
+    def _assessment(self, calibration: Calibration) -> Assessment:
+        channels = [channel.name for channel in self.trained.layout.channels]
+        delay = self.request.delay if self.trained.ordered else None
+        return Assessment(calibration, self.request.recipe.rule, channels, delay)
 
-    channels = [channel.name for channel in trained.layout.channels]
-    delay = request.delay if trained.ordered else None
-    assessments = {
-        name: Assessment(calibration, request.rule, channels, delay)
-        for name, calibration in calibrations.items()
-    }
-    mean_field, dropout_off = (RelativeError(trained.scoring.present) for _ in range(2))
-    test, model = evidence.test, trained.model
-    with progress.task("Testing", len(test)) as advance:
-        for batch in test.targets.batches():
-            inputs, truths = test.inputs[batch], test.targets.read(batch)
-            predicted = {name: predictor.predict(inputs) for name, predictor in predictors.items()}
-            for name, assessment in assessments.items():
-                assessment.add(truths, predicted.get(name, predicted["model"]))
-            mean_field.add(truths, trained.training_mean)
-            if request.published_rule is not None:
-                point = predicted["model"].mean
-                if isinstance(model, PointPredictor):
-                    point = model.predict_point(inputs)
-                dropout_off.add(truths, point)
-            advance(len(inputs))
+    def _calibrated(
+        self, name: str, predictor: Predictor, published: PublishedRule | None
+    ) -> Issuer:
+        trained, recipe = self.trained, self.request.recipe
+        issuer = Issuer(
+            predictor,
+            trained.reviewer,
+            trained.scoring,
+            lambda: recipe,
+            lambda: self.evidence.calibration,
+        )
+        samples, input_scores = issuer.rehearse(INTACT, None)
+        with self.progress.task(f"Calibrating {name}", len(samples)) as advance:
+            scores, mean_scale = issuer.scores(samples, advance)
+            if predictor is not self.evidence.baseline and not np.nanmax(mean_scale) > 0:
+                raise InputError("The model's scale is zero everywhere. Is its dropout turned off?")
+            issuer.intact = Reference(issuer.calibrate(scores), input_scores)
+        if published is not None:
+            try:
+                band = published(scores, recipe.level)
+                theirs = replace(issuer.intact.calibration, thresholds=band.thresholds)
+                self._published, self._published_band = dict(band.details), self._assessment(theirs)
+            except InputError as error:
+                self._published = {"refused": str(error)}
+        return issuer
 
-    metrics = assessments["model"].metrics()
-    metrics["baseline"] = assessments.get("baseline", assessments["model"]).metrics()
-    metrics["mean_field"] = {"relative_l2": mean_field.value()}
-    if request.published_rule is not None:
-        band = assessments["published"].metrics() if "published" in assessments else {}
-        names = ("coverage", "min_coverage", "field_pass_rate", "mean_width")
-        metrics["published"] = published | {name: band.get(name) for name in names}
-        metrics["published"]["relative_l2"] = dropout_off.value()
-    seconds = {"calibrate": calibrated - started, "evaluate": perf_counter() - calibrated}
-    return Judgement(assessments["model"], metrics, seconds)
-
-
-def _calibrate(
-    predictors: dict[str, Predictor],
-    evidence: Evidence,
-    scoring: Scoring,
-    request: Request,
-    progress: Progress,
-) -> tuple[dict[str, Calibration], dict[str, Any]]:
-    """Return each predictor's calibration, the source's own if asked for, and its details."""
-    calibrations: dict[str, Calibration] = {}
-    details: dict[str, Any] = {}
-    with progress.task("Calibrating", len(predictors) * len(evidence.calibration)) as advance:
-        for name, predictor in predictors.items():
-            scores = calibration_scores(predictor, evidence.calibration, scoring, advance)
-            ours = fit_calibration(request.method, request.rule, request.level, scoring, scores)
-            calibrations[name] = ours
-            if name == "model" and request.published_rule is not None:
-                try:
-                    band = request.published_rule(scores, request.level)
-                    calibrations["published"] = replace(ours, thresholds=band.thresholds)
-                    details = dict(band.details)
-                except InputError as error:
-                    details = {"refused": str(error)}
-            del scores  # two sets of scores would double the peak memory
-    return calibrations, details
+    def _sensor_loss_widths(self) -> dict[str, float]:
+        """The mean width without each sensor, over that with all, on the same complete windows."""
+        issuer, kind = self.issuer, self.trained.layout.inputs
+        if not isinstance(kind, Histories) or not 1 < len(kind.channels) <= _MOST_SENSORS_COSTED:
+            return {}
+        outages = [INTACT, *(INTACT.without((at,)) for at in range(len(kind.channels)))]
+        widths = []
+        with self.progress.task("Losing each sensor", len(outages)) as advance:
+            for outage in outages:
+                samples, _ = issuer.rehearse(
+                    outage, issuer.windows_for(_COST_WINDOWS), within=INTACT
+                )
+                scores, mean_scale = issuer.scores(samples)
+                half = issuer.calibrate(scores).half_width(mean_scale)
+                widths.append(float(half[issuer.scoring.counted].mean()))
+                advance(1)
+        pairs = zip(kind.channels, widths[1:], strict=True)
+        return {sensor.name: width / widths[0] for sensor, width in pairs if widths[0] > 0}

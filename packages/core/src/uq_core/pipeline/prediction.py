@@ -1,53 +1,93 @@
 """`uq predict`: from a file of readings to a file of bands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from uq_core.band import Band
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.band import Band, Problems
+from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError
+from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_core.progress import Progress
 from uq_core.storage.files import staged
-from uq_core.storage.manifest import RUN_FILES
-from uq_core.storage.outputs import Output, writer_for
-from uq_core.virtual_sensor import describe_refusals, load
+from uq_core.storage.outputs import DECISIONS, Output, writer_for
+from uq_core.tables.records import sensor_columns
+from uq_core.tables.text import read_table
 
 
 def predict_file(
-    run: Path, readings: Path, out: Path, units: str, device: str, progress: Progress
+    sensor: VirtualSensor,
+    readings: Path,
+    out: Path,
+    progress: Progress,
+    *,
+    units: str = "",
+    at: Sequence[str] = (),
+    quantities: Sequence[str] = (),
+    limit: float | None = None,
+    last: bool = False,
 ) -> None:
     write = writer_for(out)
-    if out.resolve() in [
-        path.resolve() for path in (readings, *(run / name for name in RUN_FILES))
-    ]:
-        raise InputError(f"--out {out} would overwrite an input. Name another file.")
-    if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Name a file.")
-    sensor = load(run, device)
+    inputs = [readings, *map(Path, at), *sensor.path.glob("*.npy")]
+    if out.is_dir() or out.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"--out {out} is a folder or one of the inputs. Name another file.")
     query = sensor.query(readings, units)
-    reasons: list[str] = []
-    guarantees = set()
+    query = query.take(slice(-1, None)) if last else query
+    view = sensor.view(query, _points(at, sensor.layout.geometry) if at else None, quantities)
+    problems, decisions = Problems(), np.zeros(3, dtype=int)
+    closing = [sensor.run.trained.source.description]
 
     def bands() -> Iterator[Band]:
         with progress.task("Predicting", len(query)) as advance:
-            for band in sensor.bands(query):
-                reasons.extend(band.reasons)
-                guarantees.add(band.guarantee)
+            for band in sensor.bands(query, view):
+                problems.add(band)
+                if limit is not None:
+                    decided = band.decide(limit)[~np.isnan(band.lower)]
+                    decisions[:] += np.bincount(decided + 1, minlength=3)
                 yield band
                 advance(len(band.mean))
+        closing.append(band.guarantee)
+        if band.multiplier > 1:
+            closing.append(f"Drift tracking makes these bands {band.multiplier:.3g} times as wide.")
 
-    layout, source = sensor.output_layout(query), sensor.run.trained.source
+    source = sensor.run.trained.source
     with staged(out) as draft:
-        write(draft, Output(layout, source, sensor.multiplier, len(query), query.times, bands()))
-        if all(reasons):
+        write(draft, Output(view.layout, source, len(query), query.times, bands(), limit))
+        if not problems.banded:
             raise InputError(
-                f"{describe_refusals(reasons, query.times)}\nNothing was written. If the readings "
-                "are in other units, declare them with --units."
+                f"{problems}\nNothing was written. If the readings are in other units, declare "
+                "them with --units."
             )
-    if any(reasons):
-        progress.say(describe_refusals(reasons, query.times))
-    progress.say(source.description)
-    for guarantee in guarantees:
-        progress.say(guarantee)
-    if sensor.multiplier != 1:
-        progress.say(f"Drift tracking makes these bands {sensor.multiplier:.3g} times as wide.")
-    progress.say(f"Wrote {reasons.count('')} bands to {out}")
+    if limit is not None:
+        counts = ", ".join(f"{n:,} {name}" for name, n in zip(DECISIONS, decisions, strict=True))
+        closing.append(f"Against the limit {limit:g}: {counts}.")
+    for line in ([str(problems)] if problems else []) + closing:
+        progress.say(line)
+    progress.say(f"Wrote {problems.banded} of {len(query)} bands to {out}")
+
+
+def _points(entries: Sequence[str], geometry: Geometry) -> Array:
+    """Each entry is one point, as `lat=60,lon=25` or `60,25`, or a table of points."""
+    names = [axis.name for axis in geometry.axes]
+    points = []
+    for entry in entries:
+        if Path(entry).suffix.lower() in (".csv", ".txt"):
+            columns = Histories(tuple(map(Quantity, names)), steps=1)
+            points.append(sensor_columns(read_table(Path(entry)), columns).to_numpy())
+            continue
+        parts = [part.rpartition("=") for part in entry.split(",")]
+        try:
+            given = {
+                key.strip() or name: float(v)
+                for name, (key, _, v) in zip(names, parts, strict=True)
+            }
+            points.append(np.array([[given[name] for name in names]]))
+        except (ValueError, KeyError):
+            example = ",".join(f"{name}=0.5" for name in names)
+            raise InputError(
+                f"--at is '{entry}', but must be like {example}, or a CSV file."
+            ) from None
+    return np.concatenate(points)

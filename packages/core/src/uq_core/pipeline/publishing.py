@@ -3,14 +3,14 @@
 from dataclasses import replace
 from math import exp
 
-from uq_core.pipeline.judging import Request, judge
+from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_core.pipeline.judging import Judge, Request
 from uq_core.progress import Progress
 from uq_core.report.page import run_report
 from uq_core.storage.destination import Destination
 from uq_core.storage.manifest import History
 from uq_core.storage.run_folder import Run, write_run
 from uq_core.trained import Evidence, Trained
-from uq_core.virtual_sensor import VirtualSensor
 
 
 def publish(
@@ -24,9 +24,10 @@ def publish(
     slim: bool,
     keep_tracker: bool,
 ) -> VirtualSensor:
-    judgement = judge(trained, evidence, request, progress)
-    assessment = judgement.assessment
-    run = Run(trained, assessment.calibration, history, theta=0.0, delay=request.delay)
+    judge, recipe = Judge(trained, evidence, request, progress), request.recipe
+    measured, assessment = judge.test(), judge.assessment
+    risk = recipe.rule.risk(recipe.level)
+    run = Run(trained, judge.reference, history, 0.0, request.delay, risk, request.alarm_rate)
     if keep_tracker and assessment.replay is not None:
         # Without fresh truth a narrowed band has nothing behind it, so it never starts narrower.
         run = replace(run, theta=max(0.0, assessment.replay.final_theta()))
@@ -37,15 +38,17 @@ def publish(
         "simulated": trained.source.simulated,
         "backend": trained.backend,
         "case": history.settings["case"],
-        "calibrator": request.method,
-        **vars(request.level),
-        **judgement.metrics,
+        "calibrator": recipe.method,
+        **vars(recipe.level),
+        **measured,
         **history.facts,
-        "seconds": history.facts["seconds"] | judgement.seconds,
+        "seconds": history.facts["seconds"] | judge.seconds,
         "saved_multiplier": exp(run.theta),
+        "alarm_rate": max(request.alarm_rate, judge.reference.p_floor),
     }
+    metrics["requirements"] = [required.check(metrics) for required in request.requirements]
     with progress.task("Saving", 2) as advance:
-        report = run_report(run, evidence.test, assessment, metrics)
+        report = run_report(run, evidence.test, judge.issuer, assessment, metrics)
         advance(1)
         with destination.writing() as folder:
             write_run(folder, run, None if slim else evidence, metrics, report)

@@ -1,17 +1,20 @@
 """`uq calibrate`: a new promise for a trained model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from uq_core.conformal.calibration import require_samples
 from uq_core.conformal.level import Level
 from uq_core.errors import InputError
+from uq_core.evaluation.requirements import Requirement
+from uq_core.operation.issuing import Recipe
+from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_core.pipeline.judging import Request
 from uq_core.pipeline.publishing import publish
 from uq_core.plugins.registry import discover
 from uq_core.progress import Progress
 from uq_core.storage.destination import Destination
 from uq_core.storage.run_folder import read_evidence, read_run
-from uq_core.virtual_sensor import VirtualSensor
 
 
 def recalibrate(
@@ -23,6 +26,7 @@ def recalibrate(
     delta: float | None = None,
     confidence: float | None = None,
     delay: int | None = None,
+    require: Sequence[str] = (),
     device: str = "auto",
     overwrite: bool = False,
     slim: bool = False,
@@ -34,11 +38,13 @@ def recalibrate(
     """
     if delay is not None and delay < 0:
         raise InputError(f"delay is {delay}, but cannot be negative.")
+    requirements = tuple(map(Requirement.parse, require))
     destination = Destination(Path(out), overwrite)
     destination.check()
     registry = discover()
     old = read_run(Path(run), registry, device)
-    method, before = calibrator or old.calibration.method, old.calibration.level
+    calibration = old.reference.calibration
+    method, before = calibrator or calibration.method, calibration.level
     spec = registry.calibrator_spec(method)
     level = Level(
         before.alpha if alpha is None else alpha,
@@ -47,12 +53,13 @@ def recalibrate(
     )
     rule = registry.calibrator(method, level)
     layout = old.trained.layout
-    require_samples(method, rule, level, old.calibration.samples, len(layout.channels))
+    require_samples(method, rule, level, calibration.samples, len(layout.channels))
+    delay = old.delay if delay is None else delay
     return publish(
         old.trained,
         read_evidence(Path(run), layout),
         old.history,
-        Request(method, level, rule, old.delay if delay is None else delay),
+        Request(Recipe(method, level, rule), delay, old.alarm_rate, requirements),
         destination,
         progress or Progress(),
         slim=slim,

@@ -1,66 +1,40 @@
-"""Setting aside the samples that a model must not be trained or judged on."""
+"""Choosing the samples that a model is trained, calibrated and judged on."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Dataset, Samples
-from uq_core.data.ranges import InputRanges
 from uq_core.errors import InputError
+from uq_core.sensors.review import Finding, Reviewer
 
 LEAST_TRAINING = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    train: Samples
-    calibration: Samples
+    train: Samples  # with gaps and faulty readings filled in
+    calibration: Samples  # as they came, since each outage reviews them anew
     test: Samples
-    ranges: InputRanges
-    dropped: dict[str, int]
+    reviewer: Reviewer
+    intact_calibration: int  # how many have no gap
+    counts: dict[str, int]
     notes: tuple[str, ...]
 
 
 def screen(dataset: Dataset) -> Parts:
-    """Drop samples with gaps, with readings far out of range, or that repeat an earlier part's.
-
-    Prediction refuses the same inputs, so the samples that remain stay exchangeable with it.
-    """
+    """Drop samples that prediction would refuse, and those that repeat an earlier part's."""
     samples, split = dataset.samples, dataset.split
-    sensors = samples.layout.inputs.channels
-    readings = samples.inputs.reshape(len(samples), -1, len(sensors))
-    gaps: Array = ~np.isfinite(readings).all(axis=1)
-    gapped: Array = gaps.any(axis=1)
-    notes = []
-    if gapped.any():
-        counts = gaps.sum(axis=0)
-        worst = [
-            f"{sensors[at].name} ({counts[at]})" for at in np.argsort(-counts)[:3] if counts[at]
-        ]
-        notes.append(
-            f"{gapped.sum()} of {len(samples)} windows have gaps and were left out, most often "
-            f"at {', '.join(worst)}."
-        )
-    complete = split.train[~gapped[split.train]]
-    if len(complete) < LEAST_TRAINING:
-        raise InputError(
-            " ".join([f"There are {len(complete)} complete training samples.", *notes])
-            + f" At least {LEAST_TRAINING} are needed: give more data, or drop sensors with gaps."
-        )
-
-    ranges = InputRanges.fit(samples.inputs[complete])
-    outside = ranges.outside(readings)
-    far = outside.any(axis=(1, 2)) & ~gapped
-    if far.any():
-        first = int(np.argmax(far))
-        step, channel = np.argwhere(outside[first])[0]
-        reason = ranges.describe(channel, sensors[channel], readings[first, step, channel])
-        notes.append(f"{far.sum()} samples hold a wild reading and were left out. First: {reason}.")
-
-    parts = [rows[~(gapped | far)[rows]] for rows in (split.train, split.calibration, split.test)]
+    _require_training(len(split.train))
+    reviewer = Reviewer.fit(samples.layout.inputs, samples.inputs[split.train])
+    completed, findings = reviewer.review(samples.inputs)
+    usable = np.array([finding.usable for finding in findings])
+    gapped = np.array([bool(finding.missing) for finding in findings])
+    parts = [rows[usable[rows]] for rows in (split.train, split.calibration, split.test)]
     parts, repeats = _without_repeats(samples, parts)
+    notes = _notes(samples, findings)
     if repeats:
         notes.append(f"{repeats} samples repeat one of an earlier split and were left out.")
     if samples.groups is not None:
@@ -69,9 +43,50 @@ def screen(dataset: Dataset) -> Parts:
             "Samples of one group are not independent, so calibration and test use one random "
             "sample of each group."
         )
-    train, calibration, test = (samples.take(rows) for rows in parts)
-    dropped = {"gaps": int(gapped.sum()), "out_of_range": int(far.sum()), "duplicates": repeats}
-    return Parts(train, calibration, test, ranges, dropped, tuple(notes))
+    _require_training(len(parts[0]), *notes)
+    counts = {
+        "with_gaps": int(gapped.sum()),
+        "with_sensor_set_aside": sum(bool(finding.faulty) for finding in findings),
+        "refused": int((~usable).sum()),
+        "duplicates": repeats,
+    }
+    train = replace(samples, inputs=completed).take(parts[0])
+    calibration, test = map(samples.take, parts[1:])
+    intact = int((~gapped[parts[1]]).sum())
+    return Parts(train, calibration, test, reviewer, intact, counts, tuple(notes))
+
+
+def _require_training(count: int, *notes: str) -> None:
+    if count < LEAST_TRAINING:
+        raise InputError(
+            " ".join([*notes, f"There are {count} usable training samples, but at least"])
+            + f" {LEAST_TRAINING} are needed. Give more data, or leave out sensors with many gaps."
+        )
+
+
+def _notes(samples: Samples, findings: list[Finding]) -> list[str]:
+    sensors = samples.layout.inputs.channels
+    notes = []
+    for words, lists in (
+        ("have gaps", [finding.missing for finding in findings]),
+        ("had a sensor set aside as faulty", [finding.faulty for finding in findings]),
+    ):
+        counts = np.bincount([at for listed in lists for at in listed], minlength=len(sensors))
+        worst = [
+            f"{sensors[at].name} ({counts[at]})" for at in np.argsort(-counts)[:3] if counts[at]
+        ]
+        if worst:
+            notes.append(
+                f"{sum(map(bool, lists))} of {len(samples)} windows {words}, most often at "
+                f"{', '.join(worst)}."
+            )
+    refused = [finding for finding in findings if not finding.usable]
+    if refused:
+        notes.append(
+            f"{len(refused)} of {len(samples)} samples can get no band and were left out. In the "
+            f"first, {'; '.join(refused[0].remarks[:2])}."
+        )
+    return notes
 
 
 def _one_of_each_group(rows: Array, groups: Array) -> Array:

@@ -10,11 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from uq_core.conformal.level import Level
 from uq_core.errors import InputError, suggestion
+from uq_core.evaluation.requirements import Requirement
 from uq_core.options import Options
 from uq_core.plugins.registry import Registry, implementation
 from uq_core.plugins.specs import BackendSpec, CaseSpec
 from uq_core.protocols import ConformalCalibrator
 from uq_core.tables.text import read_text
+
+OUTAGE_SHARE = 0.2
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -33,6 +36,9 @@ class Settings(BaseModel):
     delta: float | None = None
     confidence: float | None = None
     delay: int = Field(0, ge=0, le=100_000)
+    alarm_rate: float = Field(0.01, gt=0, lt=1)
+    outages: float | None = Field(None, ge=0, le=1)
+    require: list[str] = []
     seed: int = Field(0, ge=0, lt=2**31)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     options: dict[str, Any] = {}
@@ -53,6 +59,13 @@ class Plan:
     method: str
     level: Level
     rule: ConformalCalibrator
+    requirements: tuple[Requirement, ...]
+
+    @property
+    def outages(self) -> float:
+        """The share of training windows that lose sensors at random."""
+        default = 0.0 if self.settings.preset == "paper" else OUTAGE_SHARE
+        return default if self.settings.outages is None else self.settings.outages
 
     def record(self) -> dict[str, Any]:
         """For the run folder, which may be shared, so paths lose their folders."""
@@ -63,6 +76,7 @@ class Plan:
             "data": settings.data.resolve().name if settings.data else None,
             "preset": settings.preset,
             "seed": settings.seed,
+            "outages": self.outages,
             "backend_options": self.backend_options.model_dump(mode="json"),
             "case_options": self.case_options.model_dump(mode="json"),
         }
@@ -125,7 +139,10 @@ def resolve(settings: Settings, registry: Registry) -> Plan:
         owner, name = _owner(key, models)
         values[owner][name] = value
     backend_options, case_options = (validated(models[at], values[at]) for at in models)
-    return Plan(settings, backend, case, backend_options, case_options, method, level, rule)
+    requirements = tuple(map(Requirement.parse, settings.require))
+    return Plan(
+        settings, backend, case, backend_options, case_options, method, level, rule, requirements
+    )
 
 
 def _owner(key: str, models: Mapping[str, type[Options]]) -> tuple[str, str]:

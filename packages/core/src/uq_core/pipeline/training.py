@@ -1,7 +1,7 @@
 """`uq run`: from a case to a run folder."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -11,8 +11,11 @@ from typing import Any
 
 from uq_core.conformal.calibration import require_samples
 from uq_core.data.dataset import Samples, time_label
+from uq_core.data.layout import Histories
 from uq_core.data.scaling import FieldScaling
 from uq_core.errors import InputError
+from uq_core.operation.issuing import Recipe
+from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_core.pipeline.judging import Request
 from uq_core.pipeline.publishing import publish
 from uq_core.pipeline.screening import Parts, screen
@@ -21,12 +24,12 @@ from uq_core.plugins.registry import discover, implementation
 from uq_core.pod import PodBackend, PodOptions
 from uq_core.progress import Progress
 from uq_core.protocols import Backend, CaseContext, FitContext
+from uq_core.sensors.rehearsal import with_random_outages
 from uq_core.storage.checkpoint import Checkpoint
 from uq_core.storage.destination import Destination, first_free
 from uq_core.storage.files import cache_folder, settings_key
 from uq_core.storage.manifest import History
 from uq_core.trained import Evidence, Trained, training_scoring
-from uq_core.virtual_sensor import VirtualSensor
 
 
 def run(
@@ -40,6 +43,9 @@ def run(
     delta: float | None = None,
     confidence: float | None = None,
     delay: int | None = None,
+    alarm_rate: float | None = None,
+    outages: float | None = None,
+    require: Sequence[str] | None = None,
     seed: int | None = None,
     device: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -79,7 +85,7 @@ def execute(plan: Plan, progress: Progress) -> VirtualSensor:
     source = replace(dataset.source, notes=dataset.source.notes + parts.notes)
     for line in (source.description, *source.notes):
         progress.say(line)
-    enough(len(parts.calibration), len(layout.channels))
+    enough(parts.intact_calibration, len(layout.channels))
     if len(parts.test) == 0:
         raise InputError("No usable test sample is left. Give more data or a larger test share.")
     scaling = FieldScaling.fit(parts.train.targets)
@@ -90,10 +96,16 @@ def execute(plan: Plan, progress: Progress) -> VirtualSensor:
 
     checkpoint = _checkpoint(plan, device, parts.train, scaling)
     context = FitContext(scaling, settings.seed, device, plan.level.alpha, progress, checkpoint)
-    fit = backend.fit(parts.train, plan.backend_options, context)
+    # A linear model is already at its best on filled-in readings; only a network needs practice.
+    linear, training = isinstance(backend, PodBackend), parts.train
+    if not linear and isinstance(layout.inputs, Histories):
+        relations = parts.reviewer.relations
+        inputs = with_random_outages(training.inputs, relations, plan.outages, settings.seed)
+        training = replace(training, inputs=inputs)
+    fit = backend.fit(training, plan.backend_options, context)
     fitted = perf_counter()
     baseline = fit
-    if not isinstance(backend, PodBackend):
+    if not linear:
         with progress.task("Fitting the baseline", 1) as advance:
             baseline = PodBackend().fit(parts.train, PodOptions(), context)
             advance(1)
@@ -120,13 +132,16 @@ def execute(plan: Plan, progress: Progress) -> VirtualSensor:
         source,
         ordered,
         dtype,
-        parts.ranges,
+        parts.reviewer,
         scoring,
         scaling.centre,
     )
     published = plan.backend.published_rule if settings.preset == "paper" else None
     published_rule = implementation(published) if published else None
-    request = Request(plan.method, plan.level, plan.rule, settings.delay, published_rule)
+    recipe = Recipe(plan.method, plan.level, plan.rule)
+    request = Request(
+        recipe, settings.delay, settings.alarm_rate, plan.requirements, published_rule
+    )
     evidence = Evidence(parts.calibration, parts.test, baseline.model)
     sensor = publish(
         trained,
@@ -150,7 +165,7 @@ def _split_facts(parts: Parts) -> dict[str, Any]:
         if part.times is not None
     }
     counts = {name: len(part) for name, part in splits.items()}
-    return {"splits": counts, "periods": periods, "dropped": parts.dropped}
+    return {"splits": counts, "periods": periods, "samples": parts.counts}
 
 
 def _versions(plan: Plan) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """The report's pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.geometry import Geometry, Grid, Quantity
+from uq_core.data.layout import Histories
 from uq_core.evaluation.assessment import Assessment
 from uq_core.protocols import Curve
 from uq_core.report.maps import aspect, draw_field
@@ -108,6 +109,32 @@ def width_against_error(assessment: Assessment) -> Figure:
     axes.set(xlabel="half-width, in ten groups of equal size", ylabel="absolute error")
     axes.ticklabel_format(scilimits=(-2, 4))
     axes.legend(fontsize=8)
+    return figure
+
+
+def sensor_map(geometry: Geometry, channel: Quantity, field: Array, sensors: Histories) -> Figure:
+    figure = _figure(6 * aspect(geometry) + 1, width=8)
+    axes = figure.subplots()
+    draw_field(axes, geometry, field, channel.label, cmap="viridis")
+    for sensor, position in zip(sensors.channels, sensors.positions, strict=True):
+        across, *rest = position[::-1] if isinstance(geometry, Grid) else position
+        spot = (across, rest[0] if rest else float(np.nanmean(field)))
+        axes.plot(*spot, "o", color=RED, markeredgecolor="white")
+        backing = {"facecolor": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
+        axes.annotate(
+            sensor.name, spot, (5, 5), textcoords="offset points", fontsize=7, bbox=backing
+        )
+    return figure
+
+
+def sensor_losses(ratios: Mapping[str, float]) -> Figure:
+    figure = _figure(0.8 + 0.22 * len(ratios), width=6)
+    axes = figure.subplots()
+    bars = axes.barh(range(len(ratios)), list(ratios.values()), color=BLUE, tick_label=list(ratios))
+    axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
+    axes.axvline(1, color="black", linestyle="--", linewidth=1)
+    axes.set(xlabel="width without the sensor / width with all", xmargin=0.1)
+    axes.invert_yaxis()
     return figure
 
 

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples, time_label
 from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.layout import Histories
 from uq_core.evaluation.assessment import Assessment
 from uq_core.evaluation.verdict import (
     error_share,
@@ -23,6 +24,7 @@ from uq_core.evaluation.verdict import (
     side_by_side,
     verdicts,
 )
+from uq_core.operation.issuing import Issuer
 from uq_core.protocols import Curve, PredictiveDistribution
 from uq_core.report import figures
 
@@ -57,18 +59,32 @@ class Subject:
     example: Callable[[slice], tuple[Array, PredictiveDistribution]]
     times: Array | None = None
     curves: tuple[Curve, ...] = ()
+    sensors: Histories | None = None
 
 
 def run_report(
-    run: "Run", test: Samples, assessment: Assessment, metrics: Mapping[str, Any]
+    run: "Run", test: Samples, issuer: Issuer, assessment: Assessment, metrics: Mapping[str, Any]
 ) -> str:
     trained, layout = run.trained, run.trained.layout
 
     def example(sample: slice) -> tuple[Array, PredictiveDistribution]:
-        return test.targets.read(sample), trained.model.predict(test.inputs[sample])
+        (issued,) = issuer.issue(test.inputs[sample])
+        assert issued.prediction is not None  # it had one when it was tested
+        # The maps draw thresholds times this scale, which must give the width for its outage.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scale = np.nan_to_num(issued.prediction.half / assessment.calibration.thresholds)
+        return test.targets.read(sample), PredictiveDistribution(
+            issued.prediction.mean[None], scale[None]
+        )
 
     subject = Subject(
-        assessment, layout.geometry, layout.channels, example, test.times, run.history.curves
+        assessment,
+        layout.geometry,
+        layout.channels,
+        example,
+        test.times,
+        run.history.curves,
+        layout.inputs if isinstance(layout.inputs, Histories) else None,
     )
     title = f"{metrics['case']} with the {trained.backend} backend"
     return render(
@@ -129,6 +145,22 @@ def _pictures(subject: Subject, metrics: Mapping[str, Any]) -> Iterator[Picture]
         f"half-width and absolute error: {number(metrics['scale_error_correlation'])}.",
         figures.width_against_error(assessment),
     )
+    if subject.sensors is not None and subject.sensors.positions:
+        background = np.where(
+            assessment.scoring.present[:, 0], subject.example(slice(0, 1))[0][0, :, 0], np.nan
+        )
+        yield Picture(
+            "Where the sensors are",
+            "On the first test field.",
+            figures.sensor_map(subject.geometry, subject.channels[0], background, subject.sensors),
+        )
+    if metrics.get("sensor_loss_width"):
+        yield Picture(
+            "What losing a sensor costs",
+            "The mean width once that sensor is missing and the band is calibrated again, as a "
+            "multiple of the width with all sensors. Measured on calibration windows.",
+            figures.sensor_losses(metrics["sensor_loss_width"]),
+        )
     if subject.curves:
         yield Picture(
             "Training",

@@ -21,12 +21,13 @@ SETUP = "setup.safetensors"
 CALIBRATION = "calibration.safetensors"
 METRICS = "metrics.json"
 REPORT = "report.html"
+DRIFT = "drift.sqlite"  # made in service
 # What recalibration needs, and a slim run leaves out.
 BASELINE = "baseline.safetensors"
 INPUTS = "inputs.safetensors"
 TRUTHS = {"calibration": "calibration_truth.npy", "test": "test_truth.npy"}
 RUN_FILES = (
-    *(MANIFEST, WEIGHTS, SETUP, CALIBRATION, METRICS, REPORT),
+    *(MANIFEST, WEIGHTS, SETUP, CALIBRATION, METRICS, REPORT, DRIFT, f"{DRIFT}-journal"),
     *(BASELINE, INPUTS, *TRUTHS.values()),
 )
 _MOST_BYTES = 2**26

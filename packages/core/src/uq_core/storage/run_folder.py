@@ -1,6 +1,6 @@
 """The run folder: a virtual sensor that can be moved, and holds no pickle."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,15 @@ from uq_core.conformal.level import Level
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
-from uq_core.data.ranges import InputRanges
 from uq_core.errors import InputError
+from uq_core.operation.issuing import Reference
 from uq_core.plugins.registry import Registry, implementation
 from uq_core.pod import PodBackend
 from uq_core.protocols import Backend, ModelState
+from uq_core.sensors.ranges import InputRanges
+from uq_core.sensors.relations import Relations
+from uq_core.sensors.review import Reviewer
+from uq_core.sensors.tolerances import Tolerances
 from uq_core.storage.files import file_hash, load_arrays, save_arrays, settings_key
 from uq_core.storage.geometry import geometry_arrays, geometry_from
 from uq_core.storage.manifest import (
@@ -44,21 +48,25 @@ from uq_core.trained import Evidence, Trained
 @dataclass(frozen=True, eq=False)
 class Run:
     trained: Trained
-    calibration: Calibration
+    reference: Reference  # for windows with every sensor
     history: History
     theta: float  # the drift tracker's starting state
     delay: int
+    risk: float  # the expected loss that the calibrator promises
+    alarm_rate: float
 
     @property
     def guarantee(self) -> str:
         trained = self.trained
-        return self.calibration.guarantee(ordered=trained.ordered, covers=trained.source.covers)
+        return self.reference.calibration.guarantee(
+            ordered=trained.ordered, covers=trained.source.covers
+        )
 
 
 def write_run(
     folder: Path, run: Run, evidence: Evidence | None, metrics: dict[str, Any], report: str
 ) -> None:
-    trained, calibration, layout = run.trained, run.calibration, run.trained.layout
+    trained, calibration, layout = run.trained, run.reference.calibration, run.trained.layout
     label = {"source": trained.source.description, "covers": trained.source.covers}
     record = ModelRecord.model_validate(
         {
@@ -74,7 +82,9 @@ def write_run(
     )
     _save_state(folder / WEIGHTS, trained.model.state(), label)
     setup = geometry_arrays(layout.geometry) | {"training_mean": trained.training_mean}
-    setup |= _prefixed("ranges", vars(trained.ranges)) | _prefixed("scoring", vars(trained.scoring))
+    setup |= _prefixed("scoring", trained.scoring)
+    for part in ("ranges", "relations", "tolerances"):
+        setup |= _prefixed(part, getattr(trained.reviewer, part))
     save_arrays(folder / SETUP, setup, label)
     header = {
         "method": calibration.method,
@@ -84,10 +94,13 @@ def write_run(
         "guarantee": run.guarantee,
         "theta": run.theta,
         "delay": run.delay,
+        "risk": run.risk,
+        "alarm_rate": run.alarm_rate,
         "weights": file_hash(folder / WEIGHTS),
         "setup": _setup_key(folder, record),
     }
-    save_arrays(folder / CALIBRATION, {"thresholds": calibration.thresholds}, header)
+    arrays = {"thresholds": calibration.thresholds, "input_scores": run.reference.input_scores}
+    save_arrays(folder / CALIBRATION, arrays, header)
     if evidence is not None:
         _write_evidence(folder, evidence, label)
     write_json(folder / METRICS, metrics)
@@ -121,7 +134,12 @@ def read_run(folder: Path, registry: Registry, device: str) -> Run:
         record.source,
         record.ordered,
         np.dtype(record.dtype),
-        InputRanges(**_unprefixed("ranges", setup)),
+        Reviewer(
+            record.inputs,
+            InputRanges(**_unprefixed("ranges", setup)),
+            Relations(**_unprefixed("relations", setup)),
+            Tolerances(**_unprefixed("tolerances", setup)),
+        ),
         scoring,
         setup["training_mean"],
     )
@@ -129,28 +147,29 @@ def read_run(folder: Path, registry: Registry, device: str) -> Run:
     calibration = Calibration(
         header["method"], level, header["samples"], header["promise"], scoring, arrays["thresholds"]
     )
-    return Run(trained, calibration, manifest.history, header["theta"], header["delay"])
+    service = [header[name] for name in ("theta", "delay", "risk", "alarm_rate")]
+    return Run(trained, Reference(calibration, arrays["input_scores"]), manifest.history, *service)
 
 
-def read_evidence(folder: Path, layout: Layout) -> Evidence:
+def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
+    """Open the stored calibration or test samples."""
     manifest = read_manifest(folder)
     if INPUTS not in manifest.files:
         raise InputError(
-            f"{folder} was saved with --slim, so it lacks the calibration samples. "
+            "The run was saved with --slim, so it lacks the calibration samples. "
             "Run again without --slim to be able to recalibrate."
         )
     arrays, _ = _load(verified(folder, manifest, INPUTS))
+    dates = arrays.get(f"{part}.microseconds")
+    times = arrays.get(f"{part}.times") if dates is None else dates.view("datetime64[us]")
+    truths = Fields.from_npy(verified(folder, manifest, TRUTHS[part]).resolve())
+    return Samples(layout, arrays[f"{part}.inputs"], truths, times)
 
-    def samples(part: str) -> Samples:
-        dates = arrays.get(f"{part}.microseconds")
-        truths = Fields.from_npy(verified(folder, manifest, TRUTHS[part]).resolve())
-        times = arrays.get(f"{part}.times") if dates is None else dates.view("datetime64[us]")
-        return Samples(layout, arrays[f"{part}.inputs"], truths, times)
 
-    baseline = PodBackend().restore(
-        _load_state(verified(folder, manifest, BASELINE)), layout, "cpu"
-    )
-    return Evidence(samples("calibration"), samples("test"), baseline)
+def read_evidence(folder: Path, layout: Layout) -> Evidence:
+    calibration, test = (read_samples(folder, layout, part) for part in TRUTHS)
+    state = _load_state(verified(folder, read_manifest(folder), BASELINE))
+    return Evidence(calibration, test, PodBackend().restore(state, layout, "cpu"))
 
 
 def _write_evidence(folder: Path, evidence: Evidence, label: dict[str, Any]) -> None:
@@ -188,8 +207,8 @@ def _load_state(path: Path) -> ModelState:
     return ModelState(header["config"], arrays)
 
 
-def _prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+def _prefixed(prefix: str, record: Any) -> dict[str, Array]:
+    return {f"{prefix}.{field.name}": getattr(record, field.name) for field in fields(record)}
 
 
 def _unprefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From what a user passes to the windows that a model takes."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,20 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories, InputFields, Step
-from uq_core.data.ranges import InputRanges
 from uq_core.errors import InputError
+from uq_core.plugins.registry import discover, implementation, install_command
+from uq_core.sensors.outages import sensors_needed
+from uq_core.sensors.ranges import InputRanges
 from uq_core.tables.dates import index_by_time
-from uq_core.tables.records import at_steps, in_time_order, sensor_columns, step_labels, windows
-from uq_core.tables.text import check_file
+from uq_core.tables.records import (
+    at_steps,
+    column_names,
+    in_time_order,
+    sensor_columns,
+    step_labels,
+    windows,
+)
+from uq_core.tables.text import check_file, read_table
 from uq_core.tables.units import conversion
 
 MOST_ARRAY_BYTES = 2**33
@@ -30,6 +40,13 @@ class Query:
     def take(self, samples: slice | Array) -> "Query":
         return Query(self.inputs[samples], None if self.times is None else self.times[samples])
 
+    def keys(self) -> list[str]:
+        """Name each window by its time, or else by its readings."""
+        if self.times is not None:
+            return [str(time) for time in self.times.astype("datetime64[us]")]
+        plain = (np.nan_to_num(window).astype(np.float32) for window in self.inputs)
+        return [hashlib.sha256(window.tobytes()).hexdigest()[:32] for window in plain]
+
 
 def read_npy(path: Path) -> Array:
     check_file(path, MOST_ARRAY_BYTES)
@@ -39,13 +56,31 @@ def read_npy(path: Path) -> Array:
         raise InputError(f"{path} is not a complete .npy array of numbers: {error}") from None
 
 
-def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Query:
+def read_file(path: Path, case_name: str) -> pd.DataFrame | Array:
+    """Read an array or a table, in the case's own format if its plugin is installed."""
+    if path.suffix.lower() == ".npy":
+        return read_npy(path)
+    case = discover().cases.get(case_name)
+    if case is not None:
+        return implementation(case.reader)(path) if case.reader else read_table(path)
     try:
-        inputs = np.ma.filled(np.ma.asarray(readings, dtype=np.float64), np.nan)
-    except (TypeError, ValueError) as error:
+        return read_table(path)
+    except InputError as error:
         raise InputError(
-            f"The readings are neither a table nor an array of numbers: {error}"
+            f"{error} If the file is in the own format of the case `{case_name}`, install that "
+            f"case: {install_command(case_name)}."
         ) from None
+
+
+def numbers(values: Any, name: str) -> Array:
+    try:
+        return np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} must be a table or an array of numbers: {error}") from None
+
+
+def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Query:
+    inputs = numbers(readings, "readings")
     shape = kind.shape
     if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
         inputs = inputs[..., None]
@@ -69,11 +104,13 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
 
 
 def table_query(table: pd.DataFrame, kind: Histories, ranges: InputRanges, units: str) -> Query:
-    readings = sensor_columns(index_by_time(table, "the table"), kind, units)
+    readings = _present_columns(index_by_time(table, "the table"), kind, units)
     dated = isinstance(readings.index, pd.DatetimeIndex)
-    if dated:
+    if dated and (kind.step or kind.steps > 1):
         readings = in_time_order(readings)
     if kind.step is None:
+        if kind.steps == 1 and len(readings):  # each row is a set of parameters
+            return Query(readings.to_numpy()[:, None])
         if len(readings) != kind.steps:
             raise InputError(
                 f"The table has {len(readings)} rows, but one history has {kind.steps}. For "
@@ -97,6 +134,21 @@ def table_query(table: pd.DataFrame, kind: Histories, ranges: InputRanges, units
     return Query(windows(record.to_numpy(), kind.steps), times)
 
 
+def _present_columns(table: pd.DataFrame, kind: Histories, units: str) -> pd.DataFrame:
+    """An absent column is a sensor that is missing throughout."""
+    columns = column_names(table)
+    known = {name.casefold() for name in columns}
+    present = tuple(sensor for sensor in kind.channels if sensor.name.casefold() in known)
+    names, needed = [sensor.name for sensor in kind.channels], sensors_needed(len(kind.channels))
+    if len(present) < needed:
+        absent = [name for name in names if name.casefold() not in known]
+        raise InputError(
+            f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "
+            f"{len(names)} sensors must be there. Their columns: {', '.join(columns[:50])}."
+        )
+    return sensor_columns(table, replace(kind, channels=present), units).reindex(columns=names)
+
+
 def _with_spikes(
     record: pd.DataFrame, readings: pd.DataFrame, step: Step, ranges: InputRanges
 ) -> pd.DataFrame:
@@ -105,23 +157,3 @@ def _with_spikes(
     wild = readings.where(ranges.outside(ranges.median + (readings - ranges.median) / 1.5))
     spikes = wild.groupby(step_labels(readings.index, step)).first()
     return spikes.reindex(record.index).combine_first(record)[record.columns]
-
-
-def refusals(query: Query, kind: Histories | InputFields, ranges: InputRanges) -> list[str]:
-    """For each sample, why it gets no band, or ""."""
-    readings = query.inputs.reshape(len(query), -1, len(kind.channels))
-    outside = ranges.outside(readings)
-    gaps: Array = np.isnan(readings).any(axis=1)
-    if isinstance(kind, InputFields) and kind.logarithmic:
-        outside |= readings <= 0
-    reasons = [""] * len(query)
-    for sample in np.flatnonzero(outside.any(axis=(1, 2)) | gaps.any(axis=1)):
-        found = [
-            ranges.describe(at, kind.channels[at], readings[sample, outside[sample, :, at], at][0])
-            for at in np.flatnonzero(outside[sample].any(axis=0)).tolist()
-        ]
-        if gaps[sample].any():
-            names = [kind.channels[at].name for at in np.flatnonzero(gaps[sample])]
-            found.append(f"gap in {', '.join(names)}")
-        reasons[sample] = "; ".join(found)
-    return reasons

@@ -1,0 +1,91 @@
+"""Reading a field at chosen coordinates."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Geometry, Grid, Mesh
+from uq_core.errors import InputError
+
+MOST_POINTS = 1_000_000
+_ON_POINT = 1e-6  # as a share of the spacing
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Each chosen point as a weighted mean of some of the geometry's points."""
+
+    coordinates: Array  # (probes, axes)
+    neighbours: Array  # (probes, k)
+    weights: Array  # (probes, k)
+
+    @classmethod
+    def at(cls, geometry: Geometry, coordinates: object) -> "Probes":
+        names = ", ".join(axis.name for axis in geometry.axes)
+        try:
+            points = np.array(coordinates, dtype=np.float64, ndmin=2)
+        except (TypeError, ValueError):
+            raise InputError(f"Each point must be numbers for ({names}).") from None
+        if points.shape[1:] != (len(geometry.axes),) or not np.isfinite(points).all():
+            raise InputError(
+                f"The points have shape {points.shape}, but must be rows of finite ({names})."
+            )
+        if not 0 < len(points) <= MOST_POINTS:
+            raise InputError(f"There are {len(points):,} points; give 1 to {MOST_POINTS:,}.")
+        if isinstance(geometry, Grid):
+            neighbours, weights = _multilinear(geometry, points)
+        else:
+            neighbours, weights = _inverse_distance(geometry, points)
+        weights = np.where(weights < _ON_POINT, 0, weights)
+        # An unused neighbour may be NaN, so it is replaced by one that is used.
+        heaviest = np.take_along_axis(neighbours, weights.argmax(axis=1)[:, None], axis=1)
+        neighbours = np.where(weights > 0, neighbours, heaviest)
+        return cls(points, neighbours, weights / weights.sum(axis=1, keepdims=True))
+
+    @property
+    def exact(self) -> bool:
+        """Whether every probe is one of the geometry's own points."""
+        return bool((self.weights.max(axis=1) == 1).all())
+
+    def read(self, field: Array) -> Array:
+        """(points, channels) -> (probes, channels)"""
+        return np.einsum("pk,pkc->pc", self.weights, field[self.neighbours])
+
+
+def _multilinear(grid: Grid, points: Array) -> tuple[Array, Array]:
+    sides = []
+    for axis, ticks, values in zip(grid.axes, grid.ticks, points.T, strict=True):
+        low, high = ticks.min(), ticks.max()
+        if axis.units == "degrees_east":
+            values = np.where((values < low) | (values > high), (values - low) % 360 + low, values)
+        slack = _ON_POINT * (high - low)
+        outside = (values < low - slack) | (values > high + slack)
+        if outside.any():
+            raise InputError(
+                f"{axis.name} = {values[outside][0]:g} is outside the field's span of {low:g} to "
+                f"{high:g}. Points are given as {', '.join(axis.name for axis in grid.axes)}."
+            )
+        order = np.argsort(ticks)
+        position = np.interp(values, ticks[order], np.arange(len(ticks)))
+        below = position.astype(int)
+        above = np.minimum(below + 1, len(ticks) - 1)
+        sides.append([(order[below], 1 - position + below), (order[above], position - below)])
+    corners = [list(zip(*corner, strict=True)) for corner in itertools.product(*sides)]
+    neighbours = [np.ravel_multi_index(indices, grid.shape) for indices, _ in corners]
+    return np.column_stack(neighbours), np.column_stack([np.prod(w, axis=0) for _, w in corners])
+
+
+def _inverse_distance(mesh: Mesh, points: Array) -> tuple[Array, Array]:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(mesh.coordinates)
+    nearest = range(1, min(mesh.points, 2 ** len(mesh.axes)) + 1)
+    distances, neighbours = tree.query(points, k=list(nearest))
+    spacing = tree.query(mesh.coordinates[neighbours[:, 0]], k=list(nearest))[0][:, -1]
+    outside = distances[:, 0] > spacing
+    if outside.any():
+        raise InputError(f"The point {points[outside][0].tolist()} is outside the mesh.")
+    weights = 1 / (distances + 1e-12 * spacing[:, None] + 1e-100) ** 2
+    return neighbours, weights / weights.sum(axis=1, keepdims=True)

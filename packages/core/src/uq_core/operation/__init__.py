@@ -1,0 +1,1 @@
+"""A saved run in use: predictions, derived quantities and late truth."""

@@ -1,0 +1,71 @@
+"""Numbers derived from a field: its peak, its minimum, or its mean over a region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Layout
+from uq_core.errors import InputError, suggestion
+
+KINDS = ("peak", "minimum", "mean")
+_FORM = "Write peak, minimum or mean, with an optional region, as in mean:lat=30..60,lon=-10..40."
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    quantity: Quantity
+    kind: str
+    channel: int
+    points: Array
+    shares: Array  # of the region's area, at each of its points
+
+    @classmethod
+    def parse(cls, text: str, layout: Layout, present: Array) -> "Derived":
+        kind, _, conditions = (part.strip() for part in text.partition(":"))
+        if kind not in KINDS:
+            raise InputError(f"There is no quantity '{kind}'.{suggestion(kind, KINDS)} {_FORM}")
+        pairs = (item.partition("=") for item in conditions.split(",") if item.strip())
+        region = {name.strip(): value.strip() for name, _, value in pairs}
+        channels = [channel.name for channel in layout.channels]
+        name = region.pop("channel", channels[0] if len(channels) == 1 else "")
+        if name not in channels:
+            raise InputError(
+                f"'{text}' must name one of {', '.join(channels)}, as in {kind}:channel=NAME."
+            )
+        channel, geometry = channels.index(name), layout.geometry
+        inside = present[:, channel].copy()
+        for axis, span in region.items():
+            inside &= _within(layout, axis, span)
+        if not inside.any():
+            raise InputError(f"The region of '{text}' holds no point of the field.")
+        areas = np.ones(geometry.points) if geometry.weights is None else geometry.weights
+        quantity = Quantity(text, layout.channels[channel].units)
+        return cls(
+            quantity, kind, channel, np.flatnonzero(inside), areas[inside] / areas[inside].sum()
+        )
+
+    def of(self, fields: Array) -> Array:
+        """(..., points, channels) -> (...)"""
+        if self.kind == "mean":
+            return self.average(fields)
+        values = fields[..., self.points, self.channel].astype(np.float64)
+        return values.max(axis=-1) if self.kind == "peak" else values.min(axis=-1)
+
+    def average(self, fields: Array) -> Array:
+        return fields[..., self.points, self.channel] @ self.shares
+
+
+def _within(layout: Layout, name: str, span: str) -> Array:
+    axes = [axis.name for axis in layout.geometry.axes]
+    if name not in axes:
+        raise InputError(f"The field has no axis '{name}'. Its axes are {', '.join(axes)}.")
+    try:
+        low, high = map(float, span.split(".."))
+    except ValueError:
+        raise InputError(f"'{span}' is not a range. {_FORM}") from None
+    values = layout.geometry.coordinates[:, axes.index(name)]
+    if layout.geometry.axes[axes.index(name)].units == "degrees_east" and high - low < 360:
+        return (values - low) % 360 <= (high - low) % 360
+    return (low <= values) & (values <= high)

@@ -1,0 +1,127 @@
+"""The drift tracker's state in service. SQLite makes it survive kills and concurrent writers."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from math import exp
+from pathlib import Path
+
+from uq_core.conformal.drift import learning_rate, updated
+from uq_core.errors import InputError
+from uq_core.storage.manifest import DRIFT, damaged
+
+RECENT_UPDATES = 100
+_REMEMBERED_BANDS = 100_000
+_WAIT_SECONDS = 120
+_TABLES = (
+    "issued (id INTEGER PRIMARY KEY AUTOINCREMENT, window TEXT UNIQUE, theta REAL)",
+    "updates (id INTEGER PRIMARY KEY, truth TEXT UNIQUE, loss REAL, theta REAL, probes INTEGER)",
+)
+
+
+@dataclass(frozen=True)
+class DriftState:
+    theta: float
+    updates: int = 0
+    recent_coverage: float | None = None  # of the promised kind, over the last updates
+
+    @property
+    def multiplier(self) -> float:
+        return exp(self.theta)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """One truth."""
+
+    window: str  # the key under which its band was issued
+    truth: str  # the key under which it counts once
+    loss: Callable[[float], float]  # of the band at a given multiplier
+    probes: bool
+
+
+class Tracker:
+    def __init__(self, folder: Path, theta: float, delay: int) -> None:
+        self.path = folder.resolve() / DRIFT
+        self.first_theta, self.delay = theta, delay
+
+    def state(self) -> DriftState:
+        if not self.path.exists():
+            return DriftState(self.first_theta)
+        with self._transaction("DEFERRED") as database:
+            return self._state(database)
+
+    def note_issued(self, windows: Sequence[str], theta: float) -> None:
+        """Remember these bands, so that a late truth is held against the band that it had."""
+        # A read-only run still predicts. It cannot be updated, so nothing is lost.
+        with suppress(PermissionError), self._transaction("IMMEDIATE") as database:
+            database.executemany(
+                "INSERT OR REPLACE INTO issued (window, theta) VALUES (?, ?)",
+                [(window, theta) for window in windows],
+            )
+            database.execute(
+                "DELETE FROM issued WHERE id <= (SELECT MAX(id) FROM issued) - ?",
+                (_REMEMBERED_BANDS,),
+            )
+
+    def pending(self, arrivals: Sequence[Arrival]) -> int:
+        """The most bands that were issued after one whose truth is new: the delay of truth."""
+        known = "SELECT id FROM issued WHERE window = ? AND ? NOT IN (SELECT truth FROM updates)"
+        with self._transaction("IMMEDIATE") as database:
+            found = [database.execute(known, (at.window, at.truth)).fetchone() for at in arrivals]
+            oldest = min(filter(None, found), default=(None,))
+            (later,) = database.execute(
+                "SELECT COUNT(*) FROM issued WHERE id > ?", oldest
+            ).fetchone()
+        return max(self.delay, later)
+
+    def apply(self, arrivals: Sequence[Arrival], risk: float, delay: int) -> list[float]:
+        """Count each new truth once, and return their losses after they are safely on disk."""
+        losses = []
+        with self._transaction("IMMEDIATE") as database:
+            theta = self._state(database).theta
+            for arrival in arrivals:
+                if database.execute(
+                    "SELECT 1 FROM updates WHERE truth = ?", (arrival.truth,)
+                ).fetchone():
+                    continue
+                query = "SELECT theta FROM issued WHERE window = ?"
+                (issued,) = database.execute(query, (arrival.window,)).fetchone() or (theta,)
+                loss = arrival.loss(exp(issued))
+                moved = updated(theta, loss, risk, learning_rate(delay))
+                # A few probes cannot vouch for the whole field, so they never narrow a fixed band.
+                theta = max(moved, min(theta, 0.0)) if arrival.probes else moved
+                database.execute(
+                    "INSERT INTO updates (truth, loss, theta, probes) VALUES (?, ?, ?, ?)",
+                    (arrival.truth, loss, theta, arrival.probes),
+                )
+                losses.append(loss)
+        return losses
+
+    def _state(self, database: sqlite3.Connection) -> DriftState:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'updates'").fetchone():
+            return DriftState(self.first_theta)
+        query = "SELECT id, theta, loss FROM updates ORDER BY id DESC LIMIT ?"
+        rows = database.execute(query, (RECENT_UPDATES,)).fetchall()
+        if not rows:
+            return DriftState(self.first_theta)
+        return DriftState(rows[0][1], rows[0][0], 1 - sum(row[2] for row in rows) / len(rows))
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
+            with closing(connection) as database:
+                database.execute(f"BEGIN {mode}")
+                for table in _TABLES if mode == "IMMEDIATE" else ():
+                    database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+                yield database
+                database.execute("COMMIT")
+        except sqlite3.DatabaseError as error:
+            cause = error.sqlite_errorcode & 0xFF
+            if cause in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+                raise PermissionError(f"{self.path} cannot be written: {error}.") from None
+            if cause in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise InputError(f"{self.path} cannot be used now: {error}. Try again.") from None
+            raise damaged(self.path.parent, f"{DRIFT} cannot be read ({error})") from None

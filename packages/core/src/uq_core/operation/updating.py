@@ -1,0 +1,73 @@
+"""`uq update`: holding late truth against the bands that were issued."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_core.arrays import Array, row_blocks
+from uq_core.errors import InputError
+from uq_core.operation.issuing import Issuer, Prediction
+from uq_core.operation.queries import Query
+from uq_core.operation.tracker import Arrival, Tracker
+from uq_core.operation.truths import Truth
+
+
+@dataclass(frozen=True)
+class Update:
+    applied: int
+    repeated: int  # already counted, so ignored
+    skipped: int  # with no window, no band or no value, or from before the test period
+    coverage: float | None  # of the promised kind, over the applied truths
+    multiplier: float
+
+
+def apply_truths(
+    truths: dict[int, Truth], unmatched: int, query: Query, issuer: Issuer, tracker: Tracker
+) -> Update:
+    windows, keys = np.array(sorted(truths), dtype=int), query.keys()
+    recipe = issuer.recipe()
+    risk, delay = recipe.rule.risk(recipe.level), 0
+    losses: list[float] = []
+    offered = 0
+    for batch in row_blocks(len(windows), issuer.scoring.weights.size):
+        arrivals = []
+        for window, issued in zip(
+            windows[batch], issuer.issue(query.inputs[windows[batch]]), strict=True
+        ):
+            if issued.prediction is not None:
+                arrival = _arrival(keys[window], query, truths[window], issued.prediction, issuer)
+                arrivals += [arrival] if arrival else []
+        # Bands that were issued together and answered together were all pending at once.
+        delay = max(delay, tracker.pending(arrivals))
+        losses += tracker.apply(arrivals, risk, delay)
+        offered += len(arrivals)
+    coverage = 1 - float(np.mean(losses)) if losses else None
+    skipped = unmatched + len(windows) - offered
+    return Update(len(losses), offered - len(losses), skipped, coverage, tracker.state().multiplier)
+
+
+def _arrival(
+    window: str, query: Query, truth: Truth, prediction: Prediction, issuer: Issuer
+) -> Arrival | None:
+    values, scoring, recipe = truth.read(), issuer.scoring, issuer.recipe()
+    if np.isinf(values).any():
+        raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
+    mean, half, weights = prediction.mean, prediction.half, scoring.weights
+    if truth.probes is not None:
+        mean, half = truth.probes.read(mean), truth.probes.read(half)
+        weights = np.sign(truth.probes.read(weights))
+    errors: Array = np.abs(values - mean)
+    seen = np.where(np.isnan(errors), 0, weights)
+    if not seen.any():
+        return None
+
+    def loss(multiplier: float) -> float:
+        return recipe.rule.loss(errors > half * multiplier * (1 + 1e-15), seen, recipe.level)
+
+    # A dated window has one truth. Without dates, equal inputs may be different occasions.
+    key = window
+    if query.times is None:
+        key += hashlib.sha256(np.nan_to_num(values).astype(np.float32).tobytes()).hexdigest()[:32]
+    partial = truth.probes is not None or 2 * np.count_nonzero(seen) < np.count_nonzero(weights)
+    return Arrival(window, key, loss, probes=partial)

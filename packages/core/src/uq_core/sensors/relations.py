@@ -1,0 +1,77 @@
+"""What the other sensors say about each sensor: a Gaussian model of one time step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from uq_core.arrays import Array
+
+_MOST_ROWS = 100_000
+_FAR = 1e6  # in standard deviations; keeps infinite readings out of the arithmetic
+
+
+@dataclass(frozen=True, eq=False)
+class Relations:
+    centre: Array  # (sensors,)
+    spread: Array  # (sensors,)
+    covariance: Array  # of the standardised readings; positive definite
+
+    @classmethod
+    def fit(cls, windows: Array) -> "Relations":
+        """Take (samples, steps, sensors) readings with NaN at gaps, and some in every sensor."""
+        rows = windows.reshape(-1, windows.shape[-1])
+        centre, spread = np.nanmean(rows, axis=0), np.nanstd(rows, axis=0)
+        spread = np.where(spread > 0, spread, 1.0)
+        scaled = (rows[:: 1 + len(rows) // _MOST_ROWS] - centre) / spread
+        complete = scaled[~np.isnan(scaled).any(axis=1)]
+        scaled = complete if 10 * len(complete) >= len(scaled) else np.nan_to_num(scaled)
+        sensors = len(centre)
+        ridge = 1e-3 + sensors / len(scaled)
+        return cls(centre, spread, scaled.T @ scaled / len(scaled) + ridge * np.eye(sensors))
+
+    def standardised(self, readings: Array) -> Array:
+        return np.clip((readings - self.centre) / self.spread, -_FAR, _FAR)
+
+    def expected(self, scaled: Array, present: Array) -> tuple[Array, Array]:
+        """Predict each sensor from the other present ones. Also return each prediction's error."""
+        weights, errors = self._regression(present.tobytes())
+        return np.nan_to_num(scaled) @ weights, errors
+
+    def fill(self, windows: Array) -> Array:
+        """Replace each NaN by its expected value. A step with no readings is interpolated."""
+        gaps = np.isnan(windows)
+        if not gaps.any():
+            return windows
+        scaled = self.standardised(windows)
+        rows, row_gaps = scaled.reshape(-1, gaps.shape[-1]), gaps.reshape(-1, gaps.shape[-1])
+        patterns, pattern_of_row = np.unique(row_gaps, axis=0, return_inverse=True)
+        for number, missing in enumerate(patterns):
+            if missing.any() and not missing.all():
+                chosen = pattern_of_row.ravel() == number
+                rows[chosen] = np.where(
+                    missing, self.expected(rows[chosen], ~missing)[0], rows[chosen]
+                )
+        scaled, steps = rows.reshape(gaps.shape), np.arange(gaps.shape[1])
+        empty: Array = gaps.all(axis=2)
+        for sample in np.flatnonzero(empty.any(axis=1)):
+            known = ~empty[sample]
+            for series in scaled[sample].T:
+                series[:] = np.interp(steps, steps[known], series[known])
+        return np.where(gaps, scaled * self.spread + self.centre, windows)
+
+    @cached_property
+    def _regression(self) -> Callable[[bytes], tuple[Array, Array]]:
+        return lru_cache(maxsize=64)(self._solve)
+
+    def _solve(self, pattern: bytes) -> tuple[Array, Array]:
+        present = np.frombuffer(pattern, dtype=bool)
+        precision = np.linalg.inv(self.covariance[np.ix_(present, present)])
+        weights = np.zeros_like(self.covariance)
+        weights[present] = precision @ self.covariance[present]
+        weights[np.ix_(present, present)] = (
+            np.eye(len(precision)) - precision / precision.diagonal()
+        )
+        explained = (weights * self.covariance).sum(axis=0)
+        return weights, np.sqrt(np.maximum(self.covariance.diagonal() - explained, 1e-12))
