@@ -1,63 +1,15 @@
 """The `torch` backend."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 
-from uq_core.arrays import Array, row_blocks
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
-from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
-from uq_core.protocols import Fit, FitContext, ModelState, PredictiveDistribution
-from uq_torch.network import DeepONet
+from uq_core.protocols import Fit, FitContext, Model, ModelState
+from uq_torch.learned_scale import LearnedScale
+from uq_torch.model import DropoutModel
 from uq_torch.options import TorchOptions
-from uq_torch.sampling import FrozenDropout, exact_inference
-from uq_torch.training import Trainer, TrainingData
-
-
-@dataclass(frozen=True, eq=False)
-class DropoutModel:
-    """Takes and gives physical units. Draws are reduced on the device, before they are unscaled."""
-
-    options: TorchOptions
-    sampler: FrozenDropout
-    inputs: InputScaling
-    fields: FieldScaling
-
-    @property
-    def parameters(self) -> int:
-        return sum(value.numel() for value in self.sampler.network.parameters())
-
-    def predict(self, inputs: Array) -> PredictiveDistribution:
-        with exact_inference():
-            mean, scale = (
-                part.cpu().numpy() for part in self.sampler.moments(self._scaled(inputs))
-            )
-        return PredictiveDistribution(self.fields.restore(mean), scale * self.fields.spread)
-
-    def predict_point(self, inputs: Array) -> Array:
-        with exact_inference():
-            scaled = self.sampler.fields(self._scaled(inputs), None)
-        return self.fields.restore(scaled.cpu().numpy())
-
-    def draws(self, inputs: Array) -> Iterator[Array]:
-        for group in row_blocks(self.sampler.passes, len(inputs) * self.fields.spread.size):
-            with exact_inference():
-                scaled = self.sampler.fields(self._scaled(inputs), group)
-            yield self.fields.restore(scaled.cpu().numpy())
-
-    def state(self) -> ModelState:
-        tensors = {f"network.{name}": v for name, v in self.sampler.network.state_dict().items()}
-        tensors |= {f"mask.{site}": mask for site, mask in enumerate(self.sampler.masks)}
-        arrays = {name: value.cpu().numpy() for name, value in tensors.items()}
-        arrays |= self.inputs.arrays() | self.fields.arrays()
-        return ModelState(self.options.model_dump(mode="json"), arrays)
-
-    def _scaled(self, inputs: Array) -> torch.Tensor:
-        return torch.from_numpy(self.inputs.apply(inputs)).to(self.sampler.device)
 
 
 class TorchBackend:
@@ -74,30 +26,13 @@ class TorchBackend:
         return "cpu"
 
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
-        inputs = InputScaling.fit(training)
-        fields = context.scaling if options.scaling == "point" else context.scaling.per_channel()
-        scaled = inputs.apply(training.inputs)
-        fitted, held = training.hold_out(options.validation)
-        network = DeepONet(training.layout, options, context.seed)
-        if not network.branch.mask_shapes + network.trunk.mask_shapes:
-            raise InputError("This network has no dropout. Set layers to 2 or more.")
-        network.set_fixed_parts(scaled[fitted], training.targets.take(fitted), fields, context.seed)
-        network.to(context.device)
-
-        arrays = (scaled, fields.apply(training.targets), fields.varying, fitted, held)
-        data = TrainingData(*(torch.from_numpy(array).to(context.device) for array in arrays))
-        curve = Trainer(network, data, options, context).train()
-        sampler = FrozenDropout.drawn(network, options.passes, context.seed, options.cache_mb << 20)
+        model, curve = DropoutModel.fit(training, options, context)
         details = {"epochs": len(curve.train), "best_epoch": 1 + int(np.argmin(curve.validation))}
-        return Fit(DropoutModel(options, sampler, inputs, fields), (curve,), details)
+        if options.scale == "dropout":
+            return Fit(model, (curve,), details)
+        scaled, scale_curve = LearnedScale.fit(model, training, context)
+        return Fit(scaled, (curve, scale_curve), details)
 
-    def restore(self, state: ModelState, layout: Layout, device: str) -> DropoutModel:
-        options, arrays = TorchOptions.model_validate(state.config), state.arrays
-        network = DeepONet(layout, options)
-        names = network.state_dict()
-        network.load_state_dict({name: torch.tensor(arrays[f"network.{name}"]) for name in names})
-        sites = range(len(network.branch.mask_shapes + network.trunk.mask_shapes))
-        masks = [torch.tensor(arrays[f"mask.{site}"], device=device) for site in sites]
-        sampler = FrozenDropout(network.to(device), masks, options.cache_mb << 20)
-        scalings = InputScaling.from_arrays(arrays), FieldScaling.from_arrays(arrays)
-        return DropoutModel(options, sampler, *scalings)
+    def restore(self, state: ModelState, layout: Layout, device: str) -> Model:
+        kind = DropoutModel if state.config["scale"] == "dropout" else LearnedScale
+        return kind.restore(state, layout, device)

@@ -25,6 +25,10 @@ class TorchOptions(Options):
     )
     dropout: float = Field(0.05, gt=0, le=0.9, description="share of hidden units dropped")
     passes: int = Field(30, ge=2, le=1000, description="frozen dropout masks")
+    scale: Literal["dropout", "learned", "both"] = Field(
+        "dropout",
+        description="the spread of the draws, a second network's, or their geometric mean",
+    )
 
     steps: int = Field(4000, ge=1, le=10**8, description="optimiser steps, if epochs is unset")
     epochs: int | None = Field(None, ge=1, le=10**6, description="passes over the training data")

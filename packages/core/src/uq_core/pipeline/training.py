@@ -23,7 +23,7 @@ from uq_core.pipeline.settings import Plan, gather, resolve
 from uq_core.plugins.registry import discover, implementation
 from uq_core.pod import PodBackend, PodOptions
 from uq_core.progress import Progress
-from uq_core.protocols import Backend, CaseContext, FitContext
+from uq_core.protocols import Backend, Case, CaseContext, FitContext
 from uq_core.sensors.rehearsal import with_random_outages
 from uq_core.storage.checkpoint import Checkpoint
 from uq_core.storage.destination import Destination, first_free
@@ -63,10 +63,11 @@ def run(
     given = dict(locals())
     del given["config"], given["progress"]
     settings = gather(given, None if config is None else Path(config))
-    return execute(resolve(settings, discover()), progress or Progress())
+    plan = resolve(settings, discover())
+    return train(plan, implementation(plan.case.implementation), progress or Progress())
 
 
-def execute(plan: Plan, progress: Progress) -> VirtualSensor:
+def train(plan: Plan, load_case: Case, progress: Progress) -> VirtualSensor:
     settings = plan.settings
     out = settings.out or first_free(Path("runs", f"{plan.case.name}-{plan.backend.name}"))
     destination = Destination(out, settings.overwrite)
@@ -77,7 +78,6 @@ def execute(plan: Plan, progress: Progress) -> VirtualSensor:
 
     started = perf_counter()
     enough = partial(require_samples, plan.method, plan.rule, plan.level)
-    load_case = implementation(plan.case.implementation)
     dataset = load_case(plan.case_options, CaseContext(settings.data, progress, enough))
     layout = dataset.samples.layout
     discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)

@@ -30,6 +30,11 @@ class Checkpoint:
         except (FileNotFoundError, SafetensorError):
             return None
 
+    def stage(self, name: str) -> "Checkpoint":
+        """A second slot, for a later stage of the same training."""
+        return Checkpoint(self.path and self.path.with_suffix(f".{name}{self.path.suffix}"))
+
     def clear(self) -> None:
-        if self.path is not None:
-            self.path.unlink(missing_ok=True)
+        """Empty this slot and those of its stages."""
+        for path in self.path.parent.glob(f"{self.path.stem}.*") if self.path else ():
+            path.unlink(missing_ok=True)

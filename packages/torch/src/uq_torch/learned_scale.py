@@ -1,0 +1,90 @@
+"""A second, smaller network that learns where the first one errs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.layout import Layout
+from uq_core.data.scaling import FieldScaling
+from uq_core.protocols import Curve, FitContext, ModelState, PredictiveDistribution
+from uq_torch.model import DropoutModel
+
+_PREFIX = "scale."
+_OPTIONS = {
+    "basis": "pod",
+    "rank": 24,
+    "head": True,
+    "scaling": "channel",
+    "loss": "mse",
+    "passes": 2,
+}
+_SHARE_OF_TRAINING = 0.15
+# An error that happens to be near zero would otherwise dominate the logarithms.
+_SOFTENING = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedScale:
+    base: DropoutModel
+    log_error: DropoutModel
+
+    @classmethod
+    def fit(
+        cls, base: DropoutModel, training: Samples, context: FitContext
+    ) -> tuple["LearnedScale", Curve]:
+        errors = np.empty(training.targets.shape, dtype=np.float32)
+        inverse = 1 / np.where(base.fields.varying, base.fields.spread, np.inf)
+        for batch in training.targets.batches():
+            misfit = training.targets.read(batch) - base.predict_point(training.inputs[batch])
+            sizes = np.nan_to_num(np.abs(misfit) * inverse)
+            typical = sizes.mean(axis=1, keepdims=True)
+            errors[batch] = np.log(sizes + _SOFTENING * typical + 1e-12) * base.fields.varying
+
+        own, targets = base.options, Fields.from_array(errors)
+        length = {
+            "steps": max(1, round(own.steps * _SHARE_OF_TRAINING)),
+            "epochs": own.epochs and max(1, round(own.epochs * _SHARE_OF_TRAINING)),
+        }
+        stage = replace(
+            context, scaling=FieldScaling.fit(targets), checkpoint=context.checkpoint.stage("scale")
+        )
+        options = own.model_copy(update=_OPTIONS | length)
+        log_error, curve = DropoutModel.fit(replace(training, targets=targets), options, stage)
+        return cls(base, log_error), replace(curve, name="Scale")
+
+    @classmethod
+    def restore(cls, state: ModelState, layout: Layout, device: str) -> "LearnedScale":
+        config = dict(state.config)
+        arrays = {
+            name.removeprefix(_PREFIX): array
+            for name, array in state.arrays.items()
+            if name.startswith(_PREFIX)
+        }
+        log_error = DropoutModel.restore(
+            ModelState(config.pop("log_error"), arrays), layout, device
+        )
+        return cls(
+            DropoutModel.restore(ModelState(config, state.arrays), layout, device), log_error
+        )
+
+    @property
+    def parameters(self) -> int:
+        return self.base.parameters + self.log_error.parameters
+
+    def predict(self, inputs: Array) -> PredictiveDistribution:
+        dropout = self.base.predict(inputs)
+        scale = np.exp(self.log_error.predict_point(inputs)) * self.base.fields.spread
+        if self.base.options.scale == "both":
+            scale = np.sqrt(scale * dropout.scale)
+        return PredictiveDistribution(dropout.mean, scale)
+
+    def predict_point(self, inputs: Array) -> Array:
+        return self.base.predict_point(inputs)
+
+    def state(self) -> ModelState:
+        base, second = self.base.state(), self.log_error.state()
+        arrays = {_PREFIX + name: array for name, array in second.arrays.items()}
+        return ModelState({**base.config, "log_error": second.config}, {**base.arrays, **arrays})
