@@ -1,0 +1,1 @@
+"""A run folder as an HTTP service."""

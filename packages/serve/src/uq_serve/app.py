@@ -1,0 +1,140 @@
+"""The endpoints."""
+
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_serve import replies
+from uq_serve.bodies import bodies_for, examples_for
+from uq_serve.gate import Gate, error_reply
+from uq_serve.limits import Limits
+from uq_serve.metrics import TEXT
+from uq_serve.reading import JSON, NPZ, Model, check_headers, parse, receive
+from uq_serve.schema import BINARY, errors, request_body, schema_of
+from uq_serve.service import Service
+from uq_serve.work_queue import WorkQueue
+
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+
+
+def create_app(
+    sensor: VirtualSensor, token: str | None = None, limits: Limits | None = None
+) -> FastAPI:
+    """Return the ASGI application. With no token, serve it on loopback only."""
+    limits = limits or Limits()
+    service, queue, bodies = Service(sensor, limits), WorkQueue(limits), bodies_for(sensor)
+    app = FastAPI(
+        docs_url=None,  # FastAPI's own pages load scripts from other sites
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=errors(401, 403),
+        exception_handlers={HTTPException: _http_error, RequestValidationError: _bad_parameter},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(Gate, token=token, public=_PAGE.keys(), metrics=service.metrics)
+
+    async def answer(
+        request: Request, model: type[Model], kinds: tuple[str, ...], job: Callable[[Model], bytes]
+    ) -> bytes:
+        kind = check_headers(request, kinds, limits)
+        with queue.place():
+            body = parse(await receive(request, limits), kind, model, limits)
+            return await queue.run(lambda: job(body))
+
+    @app.post(
+        "/predict",
+        response_model=replies.Prediction,
+        responses=errors() | {200: {"content": {NPZ: BINARY}}},
+        openapi_extra=request_body("Predict", (JSON, NPZ)),
+    )
+    async def predict(request: Request) -> Response:
+        """Bands for the whole field, chosen points or derived quantities.
+
+        With `Accept: application/x-npz`, the reply is a .npz file of `mean`, `lower`, `upper` and
+        `about`, which holds the other keys as JSON text.
+        """
+        binary = NPZ in request.headers.get("accept", "").lower()
+        reply = await answer(
+            request, bodies.predict, (JSON, NPZ), lambda body: service.predict(body, binary)
+        )
+        return Response(reply, media_type=NPZ if binary else JSON)
+
+    @app.post(
+        "/readings",
+        response_model=replies.Pushed,
+        responses=errors(),
+        openapi_extra=request_body("Push", (JSON,)),
+    )
+    async def push(request: Request) -> Response:
+        """Add readings to the rolling window, and issue the newest window's band."""
+        return Response(await answer(request, bodies.push, (JSON,), service.push), media_type=JSON)
+
+    @app.post(
+        "/truth",
+        response_model=replies.Counted,
+        responses=errors(),
+        openapi_extra=request_body("Truth", (JSON, NPZ)),
+    )
+    async def truth(request: Request) -> Response:
+        """Feed in one window's truth. The reply comes once it is on disk."""
+        reply = await answer(request, bodies.truth, (JSON, NPZ), service.truth)
+        return Response(reply, media_type=JSON)
+
+    @app.get("/state", response_model=replies.State, responses=errors(422, 429, 503))
+    async def state(
+        channel: Annotated[int, Query(ge=0, lt=len(sensor.layout.channels))] = 0,
+    ) -> Response:
+        """What the page shows."""
+        with queue.place():
+            return Response(await queue.run(lambda: service.state(channel)), media_type=JSON)
+
+    @app.get("/run", response_model=replies.Description, responses=errors(503))
+    def run() -> Response:
+        """The run's sensors, geometry and guarantee."""
+        return Response(service.description(), media_type=JSON)
+
+    @app.get("/health")
+    async def health() -> replies.Health:
+        """Answers even while the model is busy."""
+        return replies.Health(status="serving", queue=queue.length, queue_limit=limits.queue)
+
+    text: dict[str, Any] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+
+    @app.get("/metrics", response_class=Response, responses=errors(503) | {200: text})
+    def metrics() -> Response:
+        """In Prometheus's text format."""
+        return Response(service.metrics.text(service.drift(), queue.length), media_type=TEXT)
+
+    for path, (name, kind) in _PAGE.items():
+        app.add_api_route(path, _page_file(name, kind), include_in_schema=False)
+    schema = schema_of(app, bodies, examples_for(sensor), limits, token is not None)
+    app.openapi = lambda: schema  # type: ignore[method-assign]
+    return app
+
+
+def _page_file(name: str, kind: str) -> Callable[[], Awaitable[Response]]:
+    content = (files("uq_serve") / "page" / name).read_bytes()
+
+    async def page_file() -> Response:
+        return Response(content, media_type=kind)
+
+    return page_file
+
+
+async def _http_error(request: Request, error: HTTPException) -> Response:
+    message = f"{error.detail}. /openapi.json lists the endpoints."
+    return error_reply(error.status_code, message, error.headers)
+
+
+async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    return error_reply(422, f"{first['loc'][-1]}: {first['msg']}.")

@@ -1,0 +1,141 @@
+"""What requests may hold. The shapes and names are the run's own, so its schema states them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+
+from uq_core.data.layout import Layout
+from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
+
+_STAMP = r"^(1[7-9]|2[01])\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:[0-5]\d)$"
+_MOST_EXAMPLE_VALUES = 2000
+
+
+def _utc(text: str) -> np.datetime64:
+    return np.datetime64(datetime.fromisoformat(text).astimezone(UTC).replace(tzinfo=None), "us")
+
+
+Time = Annotated[
+    str, Field(pattern=_STAMP, json_schema_extra={"format": "date-time"}), AfterValidator(_utc)
+]
+Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)]
+Text = Annotated[str, Field(max_length=200)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Row(Body):
+    """The readings at one time."""
+
+    time: Time
+    values: dict[Text, Number | None] = Field(description="By sensor name; null is a gap.")
+
+
+def _list(item: Any, most: int, least: int = 1) -> Any:
+    # Failing fast keeps a million bad numbers from making a million errors.
+    return Annotated[list[item], Field(min_length=least, max_length=most, fail_fast=True)]
+
+
+def _array(shape: tuple[int, ...], item: Any = Number | None) -> Any:
+    for size in reversed(shape):
+        item = _list(item, size, size)
+    return item
+
+
+Rows: Any = _list(Row, MOST_ROWS)
+Quantities: Any = _list(Text, MOST_QUANTITIES)
+
+
+class Push(Body):
+    rows: Rows
+    units: Text = Field("", description="Of the readings, such as counts/min; else the run's own.")
+    restart: bool = Field(False, description="Forget all held readings, and take any times.")
+
+
+class Windows(Body):
+    readings: Any = None
+    rows: Rows | None = Field(None, description="Dated readings, which are cut into windows.")
+    time: Time | None = Field(None, description="The pushed window that ends at this time.")
+    units: Text = Field("", description="Of the readings, such as counts/min; else the run's own.")
+
+
+class Predict(Windows):
+    points: Any = None
+    quantities: Quantities | None = Field(None, description="Such as peak or mean:lat=30..60.")
+
+
+class Truth(Windows):
+    field: Any = None
+    points: Any = None
+    values: Any = None
+
+
+@dataclass(frozen=True)
+class Bodies:
+    predict: type[Predict]
+    push: type[Push]
+    truth: type[Truth]
+
+
+def bodies_for(sensor: VirtualSensor) -> Bodies:
+    layout, order = sensor.layout, ", ".join(sensor.sensors)
+    axes = [axis.name for axis in layout.geometry.axes]
+
+    def optional(kind: Any, description: str) -> Any:
+        return kind | None, Field(None, description=description)
+
+    def readings(most: int) -> Any:
+        windows = _list(_array(layout.inputs.shape), most)
+        return optional(windows, f"Windows, oldest step first. The last axis is {order}.")
+
+    points = optional(_list(_array((len(axes),), Number), MOST_POINTS), f"Each {', '.join(axes)}.")
+    predict = create_model(
+        "Predict",
+        __base__=Predict,
+        __doc__="At most one of readings, rows and time; with none, the newest pushed window. "
+        "At most one of points and quantities; with neither, the whole field.",
+        readings=readings(MOST_WINDOWS),
+        points=points,
+    )
+    truth = create_model(
+        "Truth",
+        __base__=Truth,
+        __doc__="One of readings, rows (their last window) and time. "
+        "Then either field, or points with values.",
+        readings=readings(1),
+        field=optional(_array(layout.field_shape), "The true field; null where not observed."),
+        points=points,
+        values=optional(_list(_array(_channel_axis(layout)), MOST_POINTS), "One for each point."),
+    )
+    return Bodies(predict, Push, truth)
+
+
+def examples_for(sensor: VirtualSensor) -> dict[str, dict[str, Any]]:
+    """A request of each kind that this run accepts, unless it would be too long to read."""
+    layout, trained = sensor.layout, sensor.run.trained
+    usual = trained.reviewer.ranges.median
+    row = {
+        "time": "2024-01-31T00:00:00Z",
+        "values": dict(zip(sensor.sensors, usual.tolist(), strict=True)),
+    }
+    examples: dict[str, dict[str, Any]] = {"Push": {"rows": [row]}}
+    if np.prod(layout.inputs.shape) <= _MOST_EXAMPLE_VALUES:
+        point = int(np.argmax(trained.scoring.present.all(axis=1)))
+        examples["Predict"] = {
+            "readings": [np.broadcast_to(usual, layout.inputs.shape).tolist()],
+            "points": [layout.geometry.coordinates[point].tolist()],
+        }
+        # With no value, trying the example leaves the drift tracker alone.
+        unobserved = np.full((1, *_channel_axis(layout)), None).tolist()
+        examples["Truth"] = examples["Predict"] | {"values": unobserved}
+    return examples
+
+
+def _channel_axis(layout: Layout) -> tuple[int, ...]:
+    return layout.field_shape[len(layout.geometry.shape) :]

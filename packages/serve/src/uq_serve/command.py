@@ -1,0 +1,48 @@
+"""`uq serve`. Every command imports this module, so the server is imported only when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from uq_serve.limits import Limits
+
+
+def serve(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    token_file: Annotated[
+        Path | None, Option(help="A file that holds the token; else UQ_SERVE_TOKEN is read.")
+    ] = None,
+    body_mib: Annotated[
+        int, Option(min=1, max=256, help="The largest request, in MiB.")
+    ] = Limits.body_mib,
+    queue: Annotated[
+        int, Option(min=1, max=128, help="The most requests in hand at once.")
+    ] = Limits.queue,
+    keep: Annotated[
+        int, Option(min=2, max=100_000, help="For how many steps a pushed window awaits its truth.")
+    ] = Limits.keep,
+    device: Annotated[
+        str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")
+    ] = "auto",
+) -> None:
+    """Serve predictions over HTTP, take in readings and truth, and show the latest field."""
+    from uq_serve.access import token_for
+
+    token = token_for(host, token_file)
+
+    from uq_core.operation.virtual_sensor import load
+    from uq_serve.app import create_app
+    from uq_serve.server import listen, run_server
+
+    sensor = load(run, device)
+    app = create_app(sensor, token, Limits(body_mib, queue, keep))
+    listener, url = listen(host, port)
+    notes = " Its data is simulated." * sensor.run.trained.source.simulated
+    notes += " Requests need the token." * bool(token)
+    print(f"Serving {run} at {url} until Ctrl+C.{notes}", flush=True)
+    run_server(app, listener)

@@ -1,0 +1,71 @@
+"""What Prometheus reads."""
+
+from math import nan
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from uq_serve.replies import About, Drift
+
+TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Metrics:
+    def __init__(self, sensors: tuple[str, ...], simulated: bool) -> None:
+        self._sensors = sensors
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "uq", registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, "uq", registry=registry)
+
+        self._requests = counter("requests", "Requests answered", "route", "code")
+        self._seconds = Histogram(
+            "uq_request_seconds", "Time to the start of a reply", ["route"], registry=registry
+        )
+        self._windows = counter("windows", "Windows predicted", "status", "has_band")
+        self.truths = counter("truths", "Truths received", "outcome")
+        self._status = gauge("latest_status", "1 for the latest window's status", "status")
+        self._has_band = gauge("latest_has_band", "1 if the latest window has a band")
+        self._issued = gauge("latest_issued_timestamp_seconds", "When it was issued")
+        self._faulty = gauge("sensor_faulty", "1 if missing or set aside in it", "sensor")
+        self._queue = gauge("queue_length", "Requests in hand")
+        self._updates = gauge("drift_updates", "Truths counted in the run folder")
+        self._coverage = gauge("recent_coverage", "Over the last 100 truths")
+        self._target = gauge("target_coverage", "What the calibration promises")
+        self._multiplier = gauge("drift_multiplier", "Of the calibrated width")
+        gauge("simulated", "1 if the run was trained on simulated data").set(simulated)
+
+    def count_request(self, route: str, code: int, seconds: float) -> None:
+        self._requests.labels(route, code).inc()
+        self._seconds.labels(route).observe(seconds)
+
+    def count_windows(self, about: About) -> None:
+        for window in about.windows:
+            self._windows.labels(window.status, str(window.has_band).lower()).inc()
+
+    def show_latest(self, about: About) -> None:
+        (window,) = about.windows
+        for status in ("ok", "degraded", "suspect"):
+            self._status.labels(status).set(status == window.status)
+        for sensor in self._sensors:
+            self._faulty.labels(sensor).set(sensor in window.faulty_sensors)
+        self._has_band.set(window.has_band)
+        self._issued.set_to_current_time()
+
+    def text(self, drift: Drift, queue: int) -> bytes:
+        self._queue.set(queue)
+        self._updates.set(drift.updates)
+        self._coverage.set(nan if drift.recent_coverage is None else drift.recent_coverage)
+        self._target.set(drift.target)
+        self._multiplier.set(drift.multiplier)
+        return generate_latest(self._registry)

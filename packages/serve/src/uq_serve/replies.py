@@ -1,0 +1,159 @@
+"""What the service answers."""
+
+import io
+from math import isfinite
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from uq_core.arrays import Array
+from uq_core.band import PARTS, Band
+from uq_core.data.dataset import Source
+from uq_core.data.geometry import Quantity
+
+Numbers = Annotated[
+    Any, WithJsonSchema({"type": "array", "items": {"type": ["array", "number", "null"]}})
+]
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Error(Reply):
+    error: str
+
+
+class Named(Reply):
+    name: str
+    units: str
+
+
+class Window(Reply):
+    time: str | None = Field(description="The start of its last step, where readings have dates.")
+    status: Literal["ok", "degraded", "suspect"]
+    has_band: bool
+    faulty_sensors: list[str] = Field(description="Missing or set aside.")
+    missing_sensors: list[str]
+    p_value: float | None = Field(description="Of the input, against the calibration inputs.")
+    reason: str
+
+
+class About(Reply):
+    """All of a prediction but its numbers."""
+
+    guarantee: str
+    calibrated: bool = Field(description="False for points between those of the field.")
+    simulated: bool
+    source: str
+    multiplier: float = Field(description="Of the calibrated width, by the drift tracker.")
+    channels: list[Named] = Field(description="Of the field, or the quantities asked for.")
+    windows: list[Window]
+
+
+class Prediction(About):
+    """Windows are on the first axis. Null stands where there is no band, or no field."""
+
+    mean: Numbers
+    lower: Numbers
+    upper: Numbers
+
+
+class Pushed(About):
+    held_rows: int
+
+
+class Drift(Reply):
+    updates: int = Field(description="Truths counted so far.")
+    recent_coverage: float | None = Field(description="Of the promised kind, over the last 100.")
+    target: float
+    multiplier: float
+
+
+class Counted(Reply):
+    outcome: Literal["applied", "repeated", "skipped"]
+    reason: str
+    coverage: float | None = Field(description="Of this truth, if it was applied.")
+    drift: Drift
+
+
+class Health(Reply):
+    status: Literal["serving"]
+    queue: int
+    queue_limit: int
+
+
+class Description(Reply):
+    guarantee: str
+    simulated: bool
+    source: str
+    sensors: list[Named]
+    window_shape: list[int]
+    takes_pushes: bool
+    channels: list[Named]
+    field_shape: list[int]
+    axes: list[Named]
+    ticks: Numbers | None = Field(description="Of a grid: the values along each axis.")
+    coordinates: Numbers | None = Field(description="Of a mesh: (points, axes).")
+
+
+class State(Reply):
+    name: str
+    simulated: bool
+    source: str
+    sensors: list[str]
+    channels: list[Named]
+    drift: Drift
+    latest: About | None
+    pushed: bool = Field(description="Whether the latest band is of pushed readings.")
+    age_seconds: float | None = Field(description="Since the latest band was issued.")
+    picture: str | None = Field(description="Its field and width, as the data URL of a PNG.")
+
+
+def named(quantities: tuple[Quantity, ...]) -> list[Named]:
+    return [Named(name=quantity.name, units=quantity.units) for quantity in quantities]
+
+
+def stamp(time: Any) -> str:
+    return f"{np.datetime64(time, 'us')}".removesuffix(".000000") + "Z"
+
+
+def about(band: Band, channels: tuple[Quantity, ...], source: Source) -> About:
+    windows = [
+        {
+            "time": None if band.times is None else stamp(band.times[at]),
+            "status": band.status[at],
+            "has_band": has_band,
+            "faulty_sensors": band.faulty_sensors[at],
+            "missing_sensors": band.missing_sensors[at],
+            "p_value": band.p_value[at] if isfinite(band.p_value[at]) else None,
+            "reason": band.reasons[at],
+        }
+        for at, has_band in enumerate(band.has_band.tolist())
+    ]
+    return About(
+        guarantee=band.guarantee,
+        calibrated=band.calibrated,
+        simulated=source.simulated,
+        source=source.description,
+        multiplier=band.multiplier,
+        channels=named(channels),
+        windows=[Window.model_validate(window) for window in windows],
+    )
+
+
+def as_json(reply: Reply, **arrays: Array) -> bytes:
+    """orjson writes arrays without making lists of them, and NaN as null."""
+    packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return orjson.dumps(reply.model_dump() | packed, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def band_bytes(band: Band, described: About, binary: bool) -> bytes:
+    arrays: dict[str, Any] = {part: getattr(band, part) for part in PARTS}
+    if not binary:
+        return as_json(described, **arrays)
+    file = io.BytesIO()
+    np.savez(file, about=described.model_dump_json(), **arrays)
+    return file.getvalue()
