@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from uq_core.band import Band as Band
-    from uq_core.conformal.arrays import calibrate as calibrate
     from uq_core.errors import InputError as InputError
     from uq_core.errors import NoBandWarning as NoBandWarning
     from uq_core.montecarlo import MonteCarlo as MonteCarlo
+    from uq_core.operation.virtual_sensor import VirtualSensor as VirtualSensor
+    from uq_core.operation.virtual_sensor import load as load
+    from uq_core.own_model.calibration import calibrate as calibrate
+    from uq_core.own_model.saving import load_calibration as load_calibration
     from uq_core.pipeline.recalibration import recalibrate as recalibrate
     from uq_core.pipeline.training import run as run
     from uq_core.protocols import ConformalCalibrator as ConformalCalibrator
     from uq_core.protocols import PredictiveDistribution as PredictiveDistribution
     from uq_core.protocols import Predictor as Predictor
     from uq_core.protocols import StochasticPredictor as StochasticPredictor
-    from uq_core.virtual_sensor import VirtualSensor as VirtualSensor
-    from uq_core.virtual_sensor import load as load
 
 # Imported on first use, because NumPy alone would take a third of the command's start-up time.
 _MODULES = {
@@ -28,9 +29,10 @@ _MODULES = {
     "PredictiveDistribution": "protocols",
     "Predictor": "protocols",
     "StochasticPredictor": "protocols",
-    "VirtualSensor": "virtual_sensor",
-    "calibrate": "conformal.arrays",
-    "load": "virtual_sensor",
+    "VirtualSensor": "operation.virtual_sensor",
+    "calibrate": "own_model.calibration",
+    "load": "operation.virtual_sensor",
+    "load_calibration": "own_model.saving",
     "recalibrate": "pipeline.recalibration",
     "run": "pipeline.training",
 }
