@@ -1,6 +1,6 @@
 """Core's own plugins. They use the same hooks as any other."""
 
-from uq_core.plugins.specs import BackendSpec, CalibratorSpec, hookimpl
+from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CommandSpec, hookimpl
 
 
 @hookimpl
@@ -41,4 +41,15 @@ def uq_calibrators() -> list[CalibratorSpec]:
             summary="With probability 1 - alpha, all of a field is covered",
             implementation="uq_core.conformal.simultaneous:Simultaneous",
         ),
+    ]
+
+
+@hookimpl
+def uq_commands() -> list[CommandSpec]:
+    return [
+        CommandSpec(
+            name="check",
+            summary="Check that a plugin keeps its contract",
+            implementation="uq_core.cli.check:check",
+        )
     ]

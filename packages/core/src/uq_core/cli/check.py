@@ -1,0 +1,40 @@
+"""`uq check`. Every command imports this module, so the kit is imported only when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from uq_core.errors import InputError
+
+
+def check(
+    name: Annotated[
+        str, Argument(help="A backend, a case, a calibrator, or an entry point for all of its own.")
+    ],
+    data: Annotated[Path | None, Option(help="Data, for a case that takes it.")] = None,
+    options: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="An option, on top of the quick preset."),
+    ] = None,
+) -> None:
+    """Check that a plugin keeps its contract. The exit status is 1 if it does not."""
+    from uq_core.testing import checks
+
+    given = {}
+    for option in options or []:
+        key, equals, value = option.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as epochs=10, but got '{option}'.")
+        given[key.strip()] = value.strip()
+
+    found, failed = checks(name, data=data, options=given), 0
+    for one in found:
+        problem = one.problem()
+        failed += problem is not None
+        print(
+            f"ok      {one}" if problem is None else f"FAILED  {one}\n        {problem}", flush=True
+        )
+    print(f"{len(found) - failed} of {len(found)} checks passed.")
+    if failed:
+        raise Exit(1)

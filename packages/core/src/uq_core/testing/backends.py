@@ -1,0 +1,247 @@
+"""Checks of a backend, on the CPU."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.scaling import FieldScaling
+from uq_core.options import Options
+from uq_core.plugins.registry import implementation
+from uq_core.plugins.specs import BackendSpec
+from uq_core.protocols import (
+    Backend,
+    FitContext,
+    Model,
+    ModelState,
+    PredictiveDistribution,
+    StochasticPredictor,
+)
+from uq_core.storage.files import load_arrays, save_arrays
+from uq_core.testing.check import require
+from uq_core.testing.problems import CONSTANT, CONSTANT_POINTS, Problem
+from uq_core.trained import FLOOR
+
+# Differences, as shares of the field's spread, that single precision can explain.
+ROUNDING = 1e-4
+RETRAINING = 1e-2
+# The error to stay under, as a share of the training mean's.
+SKILL = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A fitted model and its prediction for the test inputs."""
+
+    training: Samples
+    scaling: FieldScaling
+    model: Model
+    inputs: Array
+    truths: Array
+    predicted: PredictiveDistribution
+
+    def require_usable(self, context: str) -> None:
+        present = ~np.isnan(self.scaling.centre)
+        for name in ("mean", "scale"):
+            values = getattr(self.predicted, name)
+            require(
+                isinstance(values, np.ndarray) and values.shape == self.truths.shape,
+                f"{context}, the {name} is a {type(values).__name__} of shape {np.shape(values)}. "
+                f"It must be a NumPy array of (samples, points, channels) = {self.truths.shape}.",
+            )
+            require(np.isfinite(values[:, present]).all(), f"{context}, the {name} is not finite.")
+        scale = self.predicted.scale
+        require((scale[:, present] >= 0).all(), f"{context}, the scale is negative.")
+        require(scale[:, self.scaling.varying].any(), f"{context}, the scale is zero everywhere.")
+
+    def require_skill(self, context: str) -> None:
+        self.require_usable(context)
+        for channel in np.flatnonzero(self.scaling.varying.any(axis=0)):
+            ours, plain = (
+                np.linalg.norm((self.truths - guess)[:, self.scaling.varying[:, channel], channel])
+                for guess in (self.predicted.mean, self.scaling.centre)
+            )
+            require(
+                ours < SKILL * plain,
+                f"{context}, the error in channel {channel} is {ours / plain:.3g} times that of "
+                f"the training mean. On this easy problem it must be under {SKILL}.",
+            )
+
+    def require_same(
+        self,
+        other: PredictiveDistribution,
+        cause: str,
+        samples: Any = slice(None),
+        tolerance: float = ROUNDING,
+    ) -> None:
+        for name in ("mean", "scale"):
+            self.require_close(
+                getattr(self.predicted, name)[samples], getattr(other, name), cause, name, tolerance
+            )
+
+    def require_close(
+        self, ours: Array, theirs: Array, cause: str, name: str, tolerance: float = ROUNDING
+    ) -> None:
+        require(ours.shape == theirs.shape, f"{cause} gives a {name} of shape {theirs.shape}.")
+        change = np.abs(ours - theirs).max() / self.scaling.channel_spread[0]
+        require(
+            change <= tolerance,
+            f"{cause} changes the {name} by {change:.3g} of the field's spread, and at most "
+            f"{tolerance:g} is allowed.",
+        )
+
+
+class Bench:
+    """Fits each problem once, however many checks look at it."""
+
+    def __init__(self, spec: BackendSpec, options: Callable[[], Options]) -> None:
+        self.spec = spec
+        self._options = options
+        self._trials: dict[Problem, Trial] = {}
+
+    def backend(self) -> Backend:
+        return implementation(self.spec.implementation)()
+
+    def problem(self, **changes: Any) -> Problem:
+        return replace(Problem(self.spec.inputs[0], self.spec.geometries[0]), **changes)
+
+    def trial(self, **changes: Any) -> Trial:
+        problem = self.problem(**changes)
+        if problem not in self._trials:
+            self._trials[problem] = self.fit(problem)
+        return self._trials[problem]
+
+    def fit(self, problem: Problem) -> Trial:
+        training, inputs, truths = problem.draw()
+        backend, scaling = self.backend(), FieldScaling.fit(training.targets)
+        context = FitContext(scaling, seed=1, device=backend.choose_device("cpu"))
+        model = backend.fit(training, self._options(), context).model
+        return Trial(training, scaling, model, inputs, truths, model.predict(inputs))
+
+
+def predicts_a_finite_mean_and_scale(bench: Bench) -> None:
+    trial = bench.trial()
+    trial.require_usable("On plain data")
+    count = trial.model.parameters
+    require(isinstance(count, Integral), f"`parameters` is {count!r}, but must be an integer.")
+
+
+def beats_the_training_mean(bench: Bench) -> None:
+    bench.trial().require_skill("On plain data")
+
+
+def leaves_its_data_unchanged(bench: Bench) -> None:
+    trial = bench.trial()
+    training, inputs, _ = bench.problem().draw()
+    for name, used, fresh in (
+        ("fit() changed the training inputs", trial.training.inputs, training.inputs),
+        (
+            "fit() changed the training fields",
+            trial.training.targets.read(),
+            training.targets.read(),
+        ),
+        ("predict() changed its inputs", trial.inputs, inputs),
+    ):
+        require(np.array_equal(used, fresh), f"{name}. Work on a copy.")
+
+
+def batch_and_order_do_not_matter(bench: Bench) -> None:
+    trial = bench.trial()
+    model, everything = trial.model, np.arange(len(trial.inputs))
+    for cause, samples in (
+        ("Predicting again", everything),
+        ("Reversing the samples", everything[::-1]),
+        ("Predicting five samples by themselves", everything[3:8]),
+        ("Predicting one sample by itself", everything[-1:]),
+    ):
+        inputs = trial.inputs[samples]
+        trial.require_same(model.predict(inputs), cause, samples)
+        if isinstance(model, StochasticPredictor):
+            whole, part = (np.concatenate(list(model.draws(x))) for x in (trial.inputs, inputs))
+            trial.require_close(whole[:, samples], part, cause, "draws")
+
+
+def same_seed_gives_the_same_model(bench: Bench) -> None:
+    again = bench.fit(bench.problem())
+    bench.trial().require_same(again.predicted, "Fitting again with the same seed")
+
+
+def state_survives_saving(bench: Bench) -> None:
+    trial = bench.trial()
+    state = trial.model.state()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "weights.safetensors")
+        save_arrays(path, state.arrays, dict(state.config))
+        arrays, config = load_arrays(path)
+    restored = bench.backend().restore(ModelState(config, arrays), trial.training.layout, "cpu")
+    trial.require_same(restored.predict(trial.inputs), "Saving and restoring")
+
+
+def learns_every_declared_layout(bench: Bench) -> None:
+    for inputs, geometry in product(bench.spec.inputs, bench.spec.geometries):
+        require(
+            inputs in ("history", "field") and geometry in ("grid", "mesh"),
+            f"The spec declares `{inputs}` on `{geometry}`. Inputs are history or field, and "
+            "geometries are grid or mesh.",
+        )
+        trial = bench.trial(inputs=inputs, geometry=geometry)
+        trial.require_skill(f"With {inputs} inputs on a {geometry}")
+
+
+def learns_several_channels(bench: Bench) -> None:
+    bench.trial(several_channels=True).require_skill("With channels of size 1, 10,000 and constant")
+
+
+def handles_constant_and_nan_points(bench: Bench) -> None:
+    trial = bench.trial(holes=True)
+    trial.require_skill("With constant points, NaN points and a constant input")
+    # Calibrators may give such points no weight, so only the floor of the scale covers them.
+    error = np.abs(trial.predicted.mean[:, CONSTANT_POINTS] - CONSTANT).max()
+    require(
+        error <= FLOOR * trial.scaling.channel_spread[0],
+        f"The mean is off by {error:.3g} where the field is constant. `context.scaling.restore` "
+        "returns such points exactly.",
+    )
+
+
+def takes_float64(bench: Bench) -> None:
+    bench.trial(dtype="float64").require_skill("With float64 data")
+    single = bench.trial()
+    doubled = single.model.predict(single.inputs.astype(np.float64))
+    single.require_same(doubled, "Passing the same inputs as float64")
+
+
+def resolves_small_changes_of_large_values(bench: Bench) -> None:
+    trial = bench.trial(dtype="float64", offset=101_325.0, input_unit=0.1, field_unit=0.1)
+    trial.require_skill("With inputs and fields of 101325 +/- 0.1")
+
+
+def change_of_units_only_rescales(bench: Bench) -> None:
+    # Powers of two change no digit, so training cannot drift apart through rounding.
+    unit = 2.0**-30
+    small = bench.trial(input_unit=2.0**10, field_unit=unit).predicted
+    rescaled = PredictiveDistribution(small.mean / unit, small.scale / unit)
+    bench.trial().require_same(rescaled, "A change of units", tolerance=RETRAINING)
+
+
+CHECKS = (
+    predicts_a_finite_mean_and_scale,
+    beats_the_training_mean,
+    leaves_its_data_unchanged,
+    batch_and_order_do_not_matter,
+    same_seed_gives_the_same_model,
+    state_survives_saving,
+    learns_every_declared_layout,
+    learns_several_channels,
+    handles_constant_and_nan_points,
+    takes_float64,
+    resolves_small_changes_of_large_values,
+    change_of_units_only_rescales,
+)

@@ -1,0 +1,175 @@
+"""Checks of a calibrator, by seeded simulation."""
+
+from collections.abc import Callable
+from math import sqrt
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.level import Level
+from uq_core.plugins.registry import implementation
+from uq_core.plugins.specs import CalibratorSpec
+from uq_core.protocols import ConformalCalibrator
+from uq_core.testing.check import require
+
+POINTS, CHANNELS = 12, 2
+LAWS = ("independent", "fully correlated", "heavy-tailed")
+# A valid rule exceeds so many standard errors once in about 4,000 simulations.
+MARGIN = 3.5
+
+
+def _rule(spec: CalibratorSpec) -> ConformalCalibrator:
+    return implementation(spec.implementation)()
+
+
+def _level(spec: CalibratorSpec, risk: float, confidence: float | None = None) -> Level:
+    return Level(0.3, risk, confidence) if spec.takes_delta else Level(risk, None, confidence)
+
+
+def _weights() -> Array:
+    """Unequal areas, and a point that does not count."""
+    return np.tile(np.linspace(0, 2, POINTS)[:, None], CHANNELS)
+
+
+def _scores(rng: np.random.Generator, law: str, fields: int) -> Array:
+    shape = (fields, 1, 1) if law == "fully correlated" else (fields, POINTS, CHANNELS)
+    errors = rng.standard_t(1.5, shape) if law == "heavy-tailed" else rng.standard_normal(shape)
+    return np.abs(errors) * np.outer(np.linspace(0, 1, POINTS) ** 0.5, [1, 100])
+
+
+def _losses(
+    rule: ConformalCalibrator, level: Level, law: str, fields: int, trials: int, tests: int = 12
+) -> Array:
+    """The mean loss on new fields, for each of so many calibration sets."""
+    rng, weights = np.random.default_rng(0), _weights()
+    losses = np.empty(trials)
+    for trial in range(trials):
+        thresholds = rule.thresholds(_scores(rng, law, fields), weights, level)
+        require(
+            np.isfinite(thresholds).all(),
+            f"With {fields} fields, which samples_needed allows, thresholds are not finite.",
+        )
+        missed = _scores(rng, law, tests) > thresholds
+        losses[trial] = np.mean([rule.loss(field, weights, level) for field in missed])
+    return losses
+
+
+def _standard_error(losses: Array) -> float:
+    return float(losses.std(ddof=1) / sqrt(len(losses)))
+
+
+def _require_promise(
+    rule: ConformalCalibrator, level: Level, law: str, fields: int, trials: int
+) -> None:
+    losses = _losses(rule, level, law, fields, trials)
+    require(
+        losses.mean() <= rule.risk(level) + MARGIN * _standard_error(losses) + 1e-12,
+        f"With {fields} calibration fields and {law} errors, the mean loss is "
+        f"{losses.mean():.3f} +/- {_standard_error(losses):.3f}, but {rule.risk(level):g} is "
+        "promised.",
+    )
+
+
+def _example(spec: CalibratorSpec) -> tuple[ConformalCalibrator, Level, Array]:
+    rule, level = _rule(spec), _level(spec, 0.2)
+    fields = max(30, rule.samples_needed(level, CHANNELS))
+    return rule, level, _scores(np.random.default_rng(0), "independent", fields)
+
+
+def thresholds_are_finite_and_in_shape(spec: CalibratorSpec) -> None:
+    rule, level, scores = _example(spec)
+    for kind, given in (("plain", scores), ("tied", scores.round()), ("zero", 0 * scores)):
+        thresholds = rule.thresholds(given.copy(), _weights(), level)
+        require(
+            np.shape(thresholds) == (POINTS, CHANNELS),
+            f"Thresholds have shape {np.shape(thresholds)}, but must be (points, channels).",
+        )
+        require(
+            np.isfinite(thresholds).all() and (thresholds >= 0).all(),
+            f"With {kind} scores, a threshold is negative or not finite.",
+        )
+
+
+def states_its_loss_and_promise(spec: CalibratorSpec) -> None:
+    rule, level, _ = _example(spec)
+    risk = rule.risk(level)
+    require(0 < risk < 1, f"The risk is {risk}, but must be between 0 and 1.")
+    none, every = (
+        rule.loss(np.full((POINTS, CHANNELS), v), _weights(), level) for v in (False, True)
+    )
+    require(
+        none == 0 and risk < every <= 1 + 1e-12,
+        f"The loss is {none} with no point missed and {every} with all missed. It must go from 0 "
+        "to above the risk, and at most to 1.",
+    )
+    for by_area in (False, True):
+        promise = rule.promise(level, by_area)
+        require(isinstance(promise, str) and promise, "promise() must return a clause of text.")
+
+
+def leaves_its_arguments_unchanged(spec: CalibratorSpec) -> None:
+    rule, level, scores = _example(spec)
+    given, weights = scores.copy(), _weights()
+    rule.thresholds(given, weights, level)
+    require(np.array_equal(given, scores), "thresholds() changed the scores. Work on a copy.")
+    rule.loss(scores[0] > 1, weights, level)
+    require(np.array_equal(weights, _weights()), "The rule changed the weights. Work on a copy.")
+
+
+def order_of_fields_does_not_matter(spec: CalibratorSpec) -> None:
+    rule, level, scores = _example(spec)
+    expected = rule.thresholds(scores.copy(), _weights(), level)
+    for seed in range(3):
+        shuffled = np.random.default_rng(seed).permutation(scores)
+        require(
+            np.allclose(rule.thresholds(shuffled, _weights(), level), expected, rtol=1e-9, atol=0),
+            "Shuffling the calibration fields changes the thresholds.",
+        )
+
+
+def keeps_its_promise(spec: CalibratorSpec) -> None:
+    # At 14 fields an exact rule has no slack, and a rank that is one too low misses 0.27.
+    rule, level = _rule(spec), _level(spec, 0.2)
+    for law in LAWS:
+        _require_promise(rule, level, law, max(14, rule.samples_needed(level, CHANNELS)), 150)
+
+
+def samples_needed_is_right(spec: CalibratorSpec) -> None:
+    # A large risk needs few fields, so that one field fewer makes a difference that shows.
+    rule, level, law = _rule(spec), _level(spec, 0.35), "fully correlated"
+    needed = rule.samples_needed(level, CHANNELS)
+    require(needed >= 1, f"samples_needed gives {needed}, but must be at least 1.")
+    _require_promise(rule, level, law, needed, 200)
+    try:
+        fewer = _losses(rule, level, law, needed - 1, 200)
+    except Exception:  # any refusal shows that one field fewer is too few
+        return
+    require(
+        fewer.mean() > rule.risk(level) + _standard_error(fewer),
+        f"samples_needed gives {needed}, but the rule keeps its promise with {needed - 1}. Lower "
+        "it, or make thresholds() raise where the promise cannot be proved.",
+    )
+
+
+def keeps_its_promise_with_confidence(spec: CalibratorSpec) -> None:
+    doubt, trials, tests = 0.1, 100, 100
+    rule, level = _rule(spec), _level(spec, 0.2, 1 - doubt)
+    fields, risk = max(14, rule.samples_needed(level, CHANNELS)), rule.risk(level)
+    losses = _losses(rule, level, "fully correlated", fields, trials, tests)
+    broken = np.mean(losses > risk + sqrt(risk * (1 - risk) / tests) / 2)
+    require(
+        broken <= doubt + MARGIN * sqrt(doubt * (1 - doubt) / trials),
+        f"At confidence {1 - doubt:g}, the promise fails for {broken:.0%} of calibration sets.",
+    )
+
+
+def checks_for(spec: CalibratorSpec) -> list[Callable[[CalibratorSpec], None]]:
+    return [
+        thresholds_are_finite_and_in_shape,
+        states_its_loss_and_promise,
+        leaves_its_arguments_unchanged,
+        order_of_fields_does_not_matter,
+        keeps_its_promise,
+        samples_needed_is_right,
+        *[keeps_its_promise_with_confidence] * spec.takes_confidence,
+    ]

@@ -1,0 +1,221 @@
+"""Checks of a case."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cached_property
+from itertools import combinations, pairwise
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Dataset, Samples
+from uq_core.data.layout import Histories, InputFields
+from uq_core.errors import InputError
+from uq_core.options import Options
+from uq_core.plugins.registry import implementation
+from uq_core.plugins.specs import CaseSpec
+from uq_core.protocols import CaseContext
+from uq_core.testing.check import CannotCheck, require
+
+
+class Loader:
+    """Loads the data once, however many checks look at it."""
+
+    def __init__(self, spec: CaseSpec, options: Callable[[], Options], data: Path | None) -> None:
+        self.spec = spec
+        self.data = data if spec.takes_data else None
+        self._options = options
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self.load()
+
+    @property
+    def parts(self) -> dict[str, Array]:
+        split = self.dataset.split
+        return {"train": split.train, "calibration": split.calibration, "test": split.test}
+
+    def load(self) -> Dataset:
+        load, options = implementation(self.spec.implementation), self._options()
+        try:
+            return load(options, CaseContext(self.data))
+        except InputError as error:
+            if self.spec.takes_data:
+                raise CannotCheck(str(error)) from error
+            raise
+
+
+def spec_agrees_with_the_data(loader: Loader) -> None:
+    spec, layout = loader.spec, loader.dataset.samples.layout
+    for name, declared, found in (
+        ("inputs", spec.inputs, layout.inputs.kind),
+        ("geometry", spec.geometry, layout.geometry.kind),
+    ):
+        require(declared in (None, found), f"The spec has {name}='{declared}', the data '{found}'.")
+    require(0 < spec.alpha < 1, f"The spec has alpha={spec.alpha}, which is not between 0 and 1.")
+    require(loader.dataset.source.description, "The source has no description for the report.")
+
+
+def arrays_agree_with_the_layout(loader: Loader) -> None:
+    samples = loader.dataset.samples
+    layout, count = samples.layout, len(samples)
+    geometry = layout.geometry
+    for name, array, shape in (
+        ("inputs", samples.inputs, (count, *layout.inputs.shape)),
+        ("targets", samples.targets, (count, geometry.points, len(layout.channels))),
+        ("times", samples.times, (count,)),
+        ("groups", samples.groups, (count,)),
+        ("coordinates", geometry.coordinates, (geometry.points, len(geometry.axes))),
+        ("weights", geometry.weights, (geometry.points,)),
+    ):
+        found = shape if array is None else array.shape
+        require(found == shape, f"The {name} have shape {found}, but the layout implies {shape}.")
+    if isinstance(layout.inputs, InputFields):
+        require(
+            layout.inputs.grid_shape == geometry.shape,
+            f"Input fields have shape {layout.inputs.grid_shape}, the geometry {geometry.shape}.",
+        )
+    for quantities in (layout.inputs.channels, layout.channels, geometry.axes):
+        names = [quantity.name for quantity in quantities]
+        require(len(set(names)) == len(names), f"The names {names} are not all different.")
+
+
+def values_are_usable(loader: Loader) -> None:
+    samples = loader.dataset.samples
+    kind, geometry = samples.layout.inputs, samples.layout.geometry
+    require(not np.isinf(samples.inputs).any(), "The inputs hold infinity.")
+    if isinstance(kind, InputFields):
+        require(not np.isnan(samples.inputs).any(), "Input fields hold NaN; only histories may.")
+        require(
+            not kind.logarithmic or (samples.inputs > 0).all(),
+            "The inputs are declared logarithmic, but are not all positive.",
+        )
+    require(np.isfinite(geometry.coordinates).all(), "The coordinates are not finite.")
+    areas = np.ones(1) if geometry.weights is None else geometry.weights
+    require(np.isfinite(areas).all() and areas.min() >= 0, "Weights are negative or not finite.")
+    absent = np.isnan(samples.targets.read(slice(1)))
+    require(not absent.all(), "The first field is NaN everywhere.")
+    for batch in samples.targets.batches():
+        fields = samples.targets.read(batch)
+        require(
+            np.where(absent, np.isnan(fields), np.isfinite(fields)).all(),
+            "A point must be finite in every field, or NaN in all of them.",
+        )
+
+
+def splits_are_disjoint(loader: Loader) -> None:
+    count = len(loader.dataset.samples)
+    for name, rows in loader.parts.items():
+        require(len(rows) > 0, f"The {name} split is empty.")
+        require(
+            rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() < count,
+            f"The {name} split must hold sample numbers from 0 to {count - 1}.",
+        )
+    rows = np.concatenate(list(loader.parts.values()))
+    repeats = len(rows) - len(np.unique(rows))
+    require(not repeats, f"{repeats} sample numbers are in the splits more than once.")
+
+
+def splits_do_not_leak(loader: Loader) -> None:
+    samples, parts = loader.dataset.samples, loader.parts
+    # Repeats in a user's own files are no fault of the case, and a run leaves them out.
+    keys = {"samples": _digests(samples)} if loader.data is None else {}
+    if samples.groups is not None:
+        keys["groups"] = samples.groups
+    for (first, second), what in ((pair, key) for pair in combinations(parts, 2) for key in keys):
+        shared = np.intersect1d(keys[what][parts[first]], keys[what][parts[second]])
+        require(not len(shared), f"{len(shared)} {what} are in both {first} and {second}.")
+    if samples.times is None:
+        return
+    for (first, early), (second, late) in pairwise(parts.items()):
+        times = samples.times[np.concatenate([early, late])]
+        require(
+            (times[1:] >= times[:-1]).all(),
+            f"The samples have times, so {first} and then {second} must be in time order.",
+        )
+        require(
+            not _windows_overlap(samples, early[-1], late[0]),
+            f"The last {first} window and the first {second} window share readings. Split the "
+            "record before cutting windows, as uq_core.data.series.windowed does.",
+        )
+
+
+def lazy_reads_agree(loader: Loader) -> None:
+    targets = loader.dataset.samples.targets
+    count = min(len(targets), 8)
+    whole = targets.read(slice(count)).copy()
+    shape = (count, *targets.shape[1:])
+    require(whole.shape == shape, f"Reading {count} fields gives {whole.shape}, not {shape}.")
+    rows = np.array([count - 1, 0, count // 2])
+    points = slice(targets.points // 3, targets.points // 2 + 1)
+    size = np.nanmax(np.abs(whole), axis=(0, 1))
+    for how, read, expected in (
+        ("again", targets.read(slice(count)), whole),
+        ("one sample", targets.read(rows[:1]), whole[rows[:1]]),
+        ("samples out of order", targets.take(rows).read(), whole[rows]),
+        ("a slice of points", targets.read(slice(count), points), whole[:, points]),
+    ):
+        require(
+            read.shape == expected.shape
+            and np.allclose(read, expected, rtol=0, atol=1e-6 * size, equal_nan=True),
+            f"Reading {how} gives other values than the first read of whole fields.",
+        )
+
+
+def loads_the_same_data_twice(loader: Loader) -> None:
+    first = loader.dataset
+    expected = _digests(first.samples)
+    # With an empty cache, or a simulation would only be compared with its own saved result.
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, UQ_CACHE_DIR=folder):
+        second = loader.load()
+        same = np.array_equal(_digests(second.samples), expected)
+    require(
+        same,
+        "A second load gives other samples. Seed everything from an option, and rename the cache "
+        "when the solver changes.",
+    )
+    for name, rows in loader.parts.items():
+        same = np.array_equal(rows, getattr(second.split, name))
+        require(same, f"A second load gives another {name} split.")
+
+
+def _digests(samples: Samples) -> Array:
+    return np.array(
+        [
+            hashlib.sha256(inputs.tobytes() + field.tobytes()).hexdigest()
+            for batch in samples.targets.batches()
+            for inputs, field in zip(
+                samples.inputs[batch], samples.targets.read(batch), strict=True
+            )
+        ]
+    )
+
+
+def _windows_overlap(samples: Samples, earlier: int, later: int) -> bool:
+    """Both tests are needed: steps can be skipped, and a steady sensor repeats its readings."""
+    kind, times = samples.layout.inputs, samples.times
+    if times is None or not isinstance(kind, Histories) or kind.step is None:
+        return False
+    spacings = np.diff(np.unique(times))
+    if len(spacings) and times[later] - times[earlier] >= kind.steps * spacings.min():
+        return False
+    first, second = samples.inputs[earlier], samples.inputs[later]
+    return any(
+        np.array_equal(first[shift:], second[:-shift], equal_nan=True)
+        for shift in range(1, kind.steps)
+    )
+
+
+CHECKS = (
+    spec_agrees_with_the_data,
+    arrays_agree_with_the_layout,
+    values_are_usable,
+    splits_are_disjoint,
+    splits_do_not_leak,
+    lazy_reads_agree,
+    loads_the_same_data_twice,
+)
