@@ -11,6 +11,7 @@ import pandas as pd
 
 from uq_core.errors import InputError
 from uq_core.tables.dates import DATE, index_by_time
+from uq_core.tables.units import split_units
 
 MOST_BYTES = 2**30
 MOST_COLUMNS = 10_000
@@ -21,7 +22,15 @@ _GAPS = ("", "-", "null", "NULL", "Null", "nan", "NaN", "NAN", "na", "NA", "n/a"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMA = r"[-+]?\d*,?\d+([eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})?"
-_UNITS = re.compile(r"[\[(].*[\])]|\S+/\S+|%")
+_UNITS = re.compile(
+    r"[\[(].*[\])]|\S+/\S+|[%-]|(°|deg ?)[CF]?|[kMGmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
+    r"|K|h|min|sec|psi|rpm|rad|UTC"
+)
+# Numbers in groups of thousands, for a decimal point and for a decimal comma.
+_GROUPED = {
+    ".": "[-+]?[1-9][0-9]{0,2}([,' \u00a0\u202f][0-9]{3})+",
+    ",": "[-+]?[1-9][0-9]{0,2}([.' \u00a0\u202f][0-9]{3})+",
+}
 
 
 def check_file(path: Path, most_bytes: int = MOST_BYTES) -> None:
@@ -69,7 +78,6 @@ def parse_table(text: str, origin: str) -> pd.DataFrame:
             keep_default_na=False,
             skipinitialspace=True,
             low_memory=False,
-            float_precision="round_trip",
         )
     except (pd.errors.ParserError, csv.Error) as error:
         raise InputError(f"{origin} is not a regular table: {str(error).strip()}") from None
@@ -129,8 +137,11 @@ def _locate(rows: list[list[str]], origin: str) -> tuple[int, list[str]]:
         if DATE.match(rows[n][0]) or (len(rows[n]) >= length and words(rows[n]) <= wordiness)
     )
     above = [row for row in rows[:first] if any(row)]
+    if _is_numbered_header(rows[first:], above):
+        above.append(rows[first])
+        first = next(n for n in data if n > first)
     units = []
-    if len(above) > 1 and _is_units_row(above[-1]):
+    if len(above) > 1 and _is_units_row(above[-1], above[-2]):
         units = above.pop()
     if not above:
         raise InputError(f"{origin} has no column names. Add a line that names each column.")
@@ -138,16 +149,47 @@ def _locate(rows: list[list[str]], origin: str) -> tuple[int, list[str]]:
     if len(names) > MOST_COLUMNS:
         raise InputError(f"{origin} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}.")
     for position, unit in enumerate(units[: len(names)]):
-        if unit not in _GAPS:
+        if unit not in _GAPS and not split_units(names[position])[1]:
             names[position] += f" [{unit.strip('[]()')}]"
     return first, names
 
 
-def _is_units_row(row: list[str]) -> bool:
+def _is_numbered_header(rows: list[list[str]], above: list[list[str]]) -> bool:
+    """Whether the first row is like `run,0.0,0.1,0.2`, over rows like `run7,4.1,4.5,3.9`."""
+    (corner, *names), below = rows[0], [row for row in rows[1:] if any(row)]
+    return (
+        not (above and len(list(filter(None, above[-1]))) >= len(names))
+        and len(names) > 1
+        and all(map(_NUMBER.fullmatch, names))
+        and not re.search(r"\d", corner)
+        and len(below) > 0
+        and all(re.search(r"\d", row[0]) and any(map(_is_value, row)) for row in below[:5])
+    )
+
+
+def _is_units_row(row: list[str], names: list[str]) -> bool:
     filled = [cell for cell in row if cell]
+    if 2 * len(list(filter(None, names))) <= len(filled) or any(map(DATE.match, names)):
+        return False  # that is a title, so `row` holds the names
     if len(filled) > 2 and len(set(filled[1:])) == 1:  # names would differ
         return True
     return 2 * sum(bool(_UNITS.fullmatch(cell)) for cell in filled) >= len(filled)
+
+
+def _ungrouped(text: pd.Series, where: str) -> pd.Series:
+    """Drop the marks between thousands, if some number shows which mark is the decimal one."""
+    for decimal, grouped in _GROUPED.items():
+        if text.str.fullmatch(f"{grouped}[{decimal}][0-9]+").any():
+            numbers = text.str.fullmatch(f"{grouped}([{decimal}][0-9]+)?").fillna(False)
+            text = text.mask(numbers, text.str.replace(f"[^-0-9{decimal}]", "", regex=True))
+            return text.mask(numbers, text.str.replace(",", "."))
+    dotted = text[text.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").fillna(False)]
+    if len(dotted) and text.str.fullmatch(r"[-+]?\d*,\d+").any():
+        raise InputError(
+            f"In {where}, '{dotted.iloc[0]}' stands among numbers with commas, so a point or a "
+            "comma may group thousands. Save the numbers without such marks."
+        )
+    return text
 
 
 def _as_numbers(column: pd.Series, separator: str, where: str) -> pd.Series:
@@ -155,6 +197,7 @@ def _as_numbers(column: pd.Series, separator: str, where: str) -> pd.Series:
         return column
     text = column.astype("string").str.strip()
     text = text.mask(text.isin(_GAPS))
+    text = _ungrouped(text, where)
     filled = text.dropna()
     numeric = filled.str.fullmatch(_DECIMAL_COMMA)
     if filled.head(100).str.contains(",").any() or (numeric.all() and len(filled)):
