@@ -1,0 +1,111 @@
+"""From the user's files to a data set."""
+
+from pathlib import PurePath
+
+from uq_core.data.dataset import Dataset, Source
+from uq_core.data.layout import Histories, InputFields
+from uq_core.errors import InputError
+from uq_core.protocols import CaseContext
+from uq_files.axes import find_axes
+from uq_files.catalogue import Catalogue, listing, open_data
+from uq_files.columns import input_tables, position_of
+from uq_files.job import Job
+from uq_files.options import FilesOptions
+from uq_files.paired import load_paired
+from uq_files.series import load_series
+from uq_files.trajectories import load_trajectories
+
+
+def load(options: FilesOptions, context: CaseContext) -> Dataset:
+    if context.data is None:
+        raise InputError("The case `files` needs --data PATH. `uq inspect PATH` prints a command.")
+    return assemble(open_data(context.data), options, context)
+
+
+def assemble(
+    catalogue: Catalogue, options: FilesOptions, context: CaseContext, survey: bool = False
+) -> Dataset:
+    """A `survey` settles the samples and their split, but leaves virtual sensors unplaced."""
+    options = _completed(catalogue, options)
+    arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
+    axes = find_axes(catalogue, options, [catalogue.array(name) for name in arrays])
+    tables = input_tables(catalogue, options)
+    in_table = any(position_of(table, options.time) is not None for table in tables.values())
+    if (
+        options.time
+        and not in_table
+        and (axes.time or "").lower() != PurePath(options.time).name.lower()
+    ):
+        raise InputError(
+            f"time is {options.time}, which is neither a column nor an axis of {axes.describe()}, "
+            "nor a vector as long as one."
+        )
+    job = Job(catalogue, options, context, axes, arrays, tables, survey)
+    if axes.time and (options.virtual if axes.sample else options.group):
+        result = load_trajectories(job)
+    else:
+        result = load_paired(job) if axes.sample else load_series(job)
+
+    inputs = result.samples.layout.inputs
+    what = "virtual sensors" if options.virtual else listing((c.name for c in inputs.channels), 12)
+    origins = [
+        catalogue.path.name,
+        *(PurePath(n).name for n in tables if n not in catalogue.tables),
+    ]
+    description = (
+        f"Data from {' and '.join(origins)}: {axes.describe()}, predicted from {what}, "
+        f"{_form(inputs)}."
+    )
+    notes = result.notes
+    for name in tables:  # the run folder may be shared, so paths lose their folders
+        notes = [note.replace(name, PurePath(name).name) for note in notes]
+    # Whether the data is simulated is not in the files, so nothing is claimed either way.
+    source = Source(description, simulated=False, notes=tuple(notes))
+    return Dataset(result.samples, result.split, source)
+
+
+def _form(inputs: Histories | InputFields) -> str:
+    if isinstance(inputs, InputFields):
+        return "as input fields on the same points"
+    return "one value of each" if inputs.steps == 1 else f"{inputs.steps} steps of each"
+
+
+def field_candidates(catalogue: Catalogue) -> list[str]:
+    return [
+        name
+        for name, array in catalogue.arrays.items()
+        if array.dtype.kind in "biuf"
+        and sum(size > 1 for size in array.shape) > 1
+        and not array.encoding.get("coordinate")
+        and not name.endswith(("bnds", "bounds"))
+    ]
+
+
+def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
+    """Fill in the field and the inputs, where the data leaves only one choice."""
+    hint = f"`uq inspect {catalogue.path}` lists what it holds."
+    if not options.field:
+        found = [name for name in field_candidates(catalogue) if name not in options.inputs]
+        if not found:
+            raise InputError(
+                f"{catalogue.path.name} holds no field: an array with an axis of samples or time "
+                "and at least one of space. Tables hold inputs, so give --data the field's file or "
+                "the folder with both."
+            )
+        if len(found) > 1:
+            raise InputError(f"Name the field with --set field=NAME, among {listing(found)}.")
+        options = options.model_copy(update={"field": tuple(found)})
+    for name in options.field:
+        if 0 in catalogue.array(name).shape:
+            raise InputError(f"{name} is empty: its shape is {catalogue.array(name).shape}.")
+    if set(options.field) & set(options.inputs):
+        raise InputError("One array is both the field and an input. Use --set sensors=N instead.")
+    if not options.inputs and not options.virtual:
+        tables = options.table or tuple(catalogue.tables)
+        if not options.table and len(tables) != 1:
+            raise InputError(
+                "Name the inputs with --set inputs=NAME, or read the field at a few points with "
+                f"--set sensors=N. {hint}"
+            )
+        options = options.model_copy(update={"inputs": tables})
+    return options

@@ -1,0 +1,75 @@
+"""HDF5 files, and MATLAB's v7.3, which is one."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+import xarray as xr
+
+from uq_core.errors import InputError
+from uq_files.formats.contents import Contents, on_demand
+from uq_files.formats.guards import MOST_ARRAYS, MOST_LOADED_BYTES, check_count, check_size
+from uq_files.formats.plain import MATLAB_NUMBERS, read_old_matlab
+
+
+def own_datasets(file: h5py.File, most: int = MOST_ARRAYS) -> dict[str, h5py.Dataset]:
+    """Return every dataset, having made sure that none takes its values from another file."""
+    origin = Path(file.filename).name
+    links: list[tuple[bytes, int]] = []
+    file.id.links.visit(lambda name, about: links.append((name, about.type)), info=True)
+    check_count(f"entries in {origin}", len(links), most)
+    datasets = {}
+    for key, kind in links:
+        name = key.decode(errors="replace")
+        item = file[key] if kind == h5py.h5l.TYPE_HARD else None
+        borrowed = isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)
+        if borrowed or kind not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
+            raise InputError(
+                f"{name} in {origin} refers to another file, and such references are not "
+                "followed. Save the data itself in one file."
+            )
+        if isinstance(item, h5py.Dataset) and item.shape is not None:
+            chunk = item.chunks or ()
+            check_size(f"A chunk of {name}", chunk, item.dtype.itemsize, MOST_LOADED_BYTES)
+            datasets[name] = item
+    return datasets
+
+
+def read_hdf5(path: Path) -> Contents:
+    contents = Contents()
+    for name, dataset in own_datasets(h5py.File(path, "r")).items():
+        labels = [
+            axis.label or (axis[0].name.rpartition("/")[2] if len(axis) else f"dim_{at}")
+            for at, axis in enumerate(dataset.dims)
+        ]
+        dims = labels if len(set(labels)) == len(labels) else None
+        text = h5py.check_string_dtype(dataset.dtype) is not None
+        read = (dataset.asstr() if text else dataset).__getitem__
+        array = on_demand(path, dataset.shape, object if text else dataset.dtype, read, dims)
+        units = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
+        contents.arrays[name] = array.assign_attrs(units=units)
+    return contents
+
+
+def read_matlab(path: Path) -> Contents:
+    if not h5py.is_hdf5(path):
+        return read_old_matlab(path)
+    contents = Contents()
+    for name, dataset in own_datasets(h5py.File(path, "r")).items():
+        kind = _text(dataset.attrs.get("MATLAB_class", "double"))
+        if name.startswith("#"):  # MATLAB's own bookkeeping
+            continue
+        if kind in MATLAB_NUMBERS and "MATLAB_empty" not in dataset.attrs:
+            contents.arrays[name] = _as_matlab_shows(path, dataset)
+        else:
+            contents.skipped[name] = f"a MATLAB {kind}; save its numbers as plain arrays"
+    return contents
+
+
+def _as_matlab_shows(path: Path, dataset: h5py.Dataset) -> xr.DataArray:
+    """MATLAB stores its axes in reverse."""
+    return on_demand(path, dataset.shape[::-1], dataset.dtype, lambda at: dataset[at[::-1]].T)
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

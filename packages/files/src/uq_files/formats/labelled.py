@@ -1,0 +1,143 @@
+"""NetCDF and Zarr, through xarray."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import xarray as xr
+
+from uq_core.errors import InputError
+from uq_files.formats.contents import Contents, on_demand
+from uq_files.formats.guards import (
+    MOST_LOADED_BYTES,
+    MOST_POINTS,
+    check_count,
+    check_inside,
+    check_size,
+    optional,
+)
+from uq_files.formats.hdf5 import own_datasets
+
+# Times are decoded later and one by one, so that an odd calendar does not spoil the file.
+_DECODING: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+
+# A store names its own codecs, and one of those on offer is pickle.
+_CODECS = {
+    *("blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd"),
+    *("adler32", "crc32", "crc32c", "fletcher32"),
+    *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "shuffle"),
+    *("bytes", "sharding_indexed", "transpose", "vlen-utf8"),
+}
+_MOST_METADATA_BYTES = 2**24
+
+
+def read_netcdf(path: Path) -> Contents:
+    if not h5py.is_hdf5(path):
+        with path.open("rb") as file:
+            if file.read(4) not in (b"CDF\x01", b"CDF\x02"):
+                raise InputError(
+                    f"{path} is neither NetCDF 4 nor classic NetCDF 3. If it is whole, convert it "
+                    "with `nccopy -k nc4`."
+                )
+        return _from_groups(path, {"/": xr.open_dataset(path, engine="scipy", **_DECODING)})
+    with h5py.File(path, "r") as file:
+        for name, dataset in own_datasets(file).items():
+            _check_axes(name, dataset.shape)
+    return _from_groups(
+        path, xr.open_groups(path, engine="h5netcdf", phony_dims="sort", **_DECODING)
+    )
+
+
+def read_zarr(path: Path) -> Contents:
+    zarr = optional("zarr", "zarr", path)
+    labelled = _check_store(path)
+    store = zarr.storage.LocalStore(path, read_only=True)
+    if (path / ".zarray").exists() or "shape" in _metadata(path / "zarr.json"):
+        arrays = {path.stem: zarr.open_array(store, mode="r")}
+    elif labelled:
+        groups = xr.open_groups(store, engine="zarr", consolidated=False, **_DECODING)
+        return _from_groups(path, groups)
+    else:
+        members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
+        arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
+    return Contents(
+        {
+            name: on_demand(path, array.shape, array.dtype, array.__getitem__).assign_attrs(
+                units=array.attrs.get("units", "")
+            )
+            for name, array in sorted(arrays.items())
+        }
+    )
+
+
+def _from_groups(path: Path, groups: Mapping[str, xr.Dataset]) -> Contents:
+    contents = Contents()
+    for group, dataset in groups.items():
+        for name, variable in dataset.variables.items():
+            dims = list(map(str, variable.dims))
+            array = on_demand(path, variable.shape, variable.dtype, _reader(variable), dims)
+            array = array.assign_coords(dataset[name].coords).assign_attrs(variable.attrs)
+            array.encoding["coordinate"] = name in dataset.coords
+            contents.arrays[f"{group}/{name}".lstrip("/")] = array
+    return contents
+
+
+def _reader(variable: xr.Variable) -> Any:
+    return lambda at: variable[at].values
+
+
+def _check_axes(name: str, shape: list[int]) -> None:
+    """xarray reads the ticks of every axis when it opens a file."""
+    check_count(f"values along one axis of {name}", max(shape, default=0), MOST_POINTS)
+
+
+def _check_store(path: Path) -> bool:
+    """Refuse what is unsafe to open, and return whether every array names its axes."""
+    labelled = True
+    for file in path.rglob("*"):
+        if file.is_symlink():
+            check_inside(file, path, path)
+            if file.is_dir():
+                raise InputError(f"{file} is a link to a folder. Replace it by a copy.")
+        if file.name.lower() not in (".zarray", "zarr.json"):
+            continue
+        about, name = _metadata(file), file.parent.name
+        # Consolidated copies count too, in case the library prefers them.
+        for codec in set(_codecs(about)) - _CODECS:
+            raise InputError(
+                f"{name} in {path.name} uses the codec '{codec}', which is not known to be safe. "
+                "Save it as plain numbers, compressed with zstd or blosc."
+            )
+        if "shape" in about:
+            _check_axes(name, about["shape"])
+            grid = about.get("chunk_grid", {}).get("configuration", {})
+            chunk = about.get("chunks") or grid.get("chunk_shape", ())
+            check_size(f"A chunk of {name}", chunk, 4, MOST_LOADED_BYTES)
+            old = _metadata(file.with_name(".zattrs")).get("_ARRAY_DIMENSIONS")
+            labelled &= bool(about.get("dimension_names") or old or not about["shape"])
+    return labelled
+
+
+def _metadata(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        return {}
+    check_size(str(file), [file.stat().st_size], 1, _MOST_METADATA_BYTES)
+    return json.loads(file.read_bytes())
+
+
+def _codecs(entry: Any, listed: bool = False) -> Iterator[str]:
+    """The names of all codecs in an array's metadata, however they are nested."""
+    if isinstance(entry, list):
+        for item in entry:
+            yield from _codecs(item, listed)
+    elif isinstance(entry, dict):
+        for key, value in entry.items():
+            if listed and key in ("id", "name"):
+                yield str(value).removeprefix("numcodecs.")
+            elif key != "attributes":
+                holds_codecs = key in ("codecs", "index_codecs", "filters", "compressor")
+                yield from _codecs(value, holds_codecs)
+    elif listed and isinstance(entry, str):
+        yield entry.removeprefix("numcodecs.")

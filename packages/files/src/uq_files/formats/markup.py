@@ -1,0 +1,100 @@
+"""Checks on a VTU or XDMF file before meshio, which trusts what it reads, opens it."""
+
+from pathlib import Path
+from xml.parsers import expat
+
+import h5py
+
+from uq_core.errors import InputError
+from uq_files.formats.guards import (
+    MOST_LOADED_BYTES,
+    MOST_POINTS,
+    check_count,
+    check_inside,
+    check_size,
+)
+from uq_files.formats.hdf5 import own_datasets
+
+_MOST_HEAVY_ARRAYS = 1_000_000
+
+
+class Markup:
+    """One pass over the XML. `temporal` says whether it holds a time series."""
+
+    def __init__(self, path: Path) -> None:
+        check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)
+        self.path = path
+        self.temporal = False
+        self._appended = False
+        self._rows = 0
+        self._values = 0
+        self._text: list[str] | None = None
+        self._heavy_files: set[Path] = set()
+        parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartDoctypeDeclHandler = self._doctype
+        parser.EntityDeclHandler = self._entity
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._characters
+        try:
+            with path.open("rb") as file:
+                parser.ParseFile(file)
+        except expat.ExpatError:
+            if not self._appended or path.suffix.lower() != ".vtu":  # raw bytes are not XML
+                raise
+        for heavy in self._heavy_files:
+            with h5py.File(heavy, "r") as store:
+                for name, dataset in own_datasets(store, _MOST_HEAVY_ARRAYS).items():
+                    check_size(name, dataset.shape, dataset.dtype.itemsize, MOST_LOADED_BYTES)
+
+    def _refuse(self, what: str, fix: str) -> None:
+        raise InputError(f"{self.path.name} holds {what}, which is not read. {fix}.")
+
+    def _doctype(self, name: str, system: str | None, public: str | None, own: int) -> None:
+        # XDMF writers often add `<!DOCTYPE Xdmf SYSTEM "Xdmf.dtd" []>`, which nothing fetches.
+        if self.path.suffix.lower() == ".vtu":
+            self._entity()
+
+    def _entity(self, *declaration: object) -> None:
+        self._refuse("an XML entity or DOCTYPE", "Write the values out in the file")
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._appended |= tag == "AppendedData"
+        self.temporal |= attributes.get("CollectionType") == "Temporal"
+        if tag.rpartition(":")[2] == "include" and attributes.get("href"):
+            self._refuse(f"an include of {attributes['href']}", "Write the mesh as one file")
+        if tag == "Piece":
+            if self._rows:
+                self._refuse("a second piece", "Merge the pieces, as with ParaView's Merge Blocks")
+            self._rows = max(int(attributes[f"NumberOf{kind}"]) for kind in ("Points", "Cells"))
+            check_count(f"points or cells in {self.path.name}", self._rows, MOST_POINTS)
+        if tag == "DataArray":
+            self._values += self._rows * abs(int(attributes.get("NumberOfComponents") or 1))
+            check_size(self.path.name, [self._values], 8, MOST_LOADED_BYTES)
+        if tag == "DataItem":
+            shape = [int(size) for size in attributes.get("Dimensions", "").split()]
+            check_size(f"An array of {self.path.name}", shape, 8, MOST_LOADED_BYTES)
+        if attributes.get("Format") == "Binary":
+            self._refuse("a reference to raw binary data", "Write it with HDF5 or XML data")
+        if self._text is not None:
+            self._refuse("markup inside a reference", "Write it as file.h5:/name")
+        if attributes.get("Format") == "HDF":
+            self._text = []
+
+    def _characters(self, text: str) -> None:
+        if self._text is not None:
+            self._text.append(text)
+        elif "<!ENTITY" in text and not self._appended:  # meshio parses some text as XML again
+            self._entity()
+
+    def _end(self, tag: str) -> None:
+        if self._text is not None:
+            folder = self.path.resolve().parent
+            heavy = folder / "".join(self._text).strip().split(":")[0]
+            if heavy not in self._heavy_files:
+                check_inside(heavy, folder, self.path)
+                if not heavy.is_file():
+                    raise InputError(f"{self.path.name} needs {heavy}, which is missing.")
+                self._heavy_files.add(heavy)
+            self._text = None

@@ -1,0 +1,129 @@
+"""Arrays whose axes have no names: NumPy, MATLAB v5 and PyTorch files."""
+
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+import xarray as xr
+
+from uq_core.arrays import Array
+from uq_core.errors import InputError
+from uq_files.formats.contents import Contents, on_demand
+from uq_files.formats.guards import (
+    MOST_ARRAYS,
+    MOST_LOADED_BYTES,
+    check_archive,
+    check_count,
+    check_size,
+    optional,
+)
+
+MATLAB_NUMBERS = {"double": "f8", "single": "f4", "logical": "u1"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+_DEEPEST = 4
+
+
+def _whole(
+    path: Path, name: str, shape: Any, dtype: Any, load: Callable[[], Array]
+) -> xr.DataArray:
+    """For formats that cannot read part of an array."""
+
+    @cache
+    def values() -> Array:
+        check_size(f"{name} in {path.name}", shape, np.dtype(dtype).itemsize, MOST_LOADED_BYTES)
+        return load()
+
+    return on_demand(path, shape, dtype, lambda at: values()[at])
+
+
+def read_npy(path: Path) -> Contents:
+    def mapped() -> Array:  # anew for each read, to release pages
+        return np.lib.format.open_memmap(path, mode="r")
+
+    array = on_demand(path, mapped().shape, mapped().dtype, lambda at: mapped()[at])
+    return Contents({path.stem: array})
+
+
+def read_npz(path: Path) -> Contents:
+    def load(member: str) -> Array:
+        with zipfile.ZipFile(path) as archive, archive.open(member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    contents = Contents()
+    with zipfile.ZipFile(path) as archive:
+        check_count(f"arrays in {path.name}", len(archive.namelist()), MOST_ARRAYS)
+        for member in archive.namelist():
+            with archive.open(member) as file:
+                old = np.lib.format.read_magic(file) == (1, 0)
+                header = (
+                    np.lib.format.read_array_header_1_0
+                    if old
+                    else np.lib.format.read_array_header_2_0
+                )
+                shape, _, dtype = header(file)
+            name = member.removesuffix(".npy")
+            if dtype.hasobject:
+                contents.skipped[name] = "Python objects, which could run code; save plain arrays"
+            else:
+                contents.arrays[name] = _whole(path, name, shape, dtype, partial(load, member))
+    return contents
+
+
+def read_old_matlab(path: Path) -> Contents:
+    def load(name: str) -> Array:
+        return scipy.io.loadmat(path, variable_names=[name], appendmat=False)[name]
+
+    contents = Contents()
+    with path.open("rb") as file:
+        listed = scipy.io.whosmat(file)
+    for name, shape, kind in listed:
+        if kind in MATLAB_NUMBERS:
+            dtype = MATLAB_NUMBERS[kind]
+            contents.arrays[name] = _whole(path, name, shape, dtype, partial(load, name))
+        else:
+            contents.skipped[name] = f"a MATLAB {kind}; save its numbers as plain arrays"
+    return contents
+
+
+def read_pt(path: Path) -> Contents:
+    torch = optional("torch", "pt", path)
+    zipped = zipfile.is_zipfile(path)
+    check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)
+    if zipped:
+        check_archive(path, MOST_LOADED_BYTES)
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} is damaged or holds more than tensors, and other objects could run code. "
+            "Save a dict of tensors, as in torch.save({'x': x, 'y': y}, path)."
+        ) from None
+
+    contents = Contents()
+    for count, (name, value) in enumerate(_leaves(saved, ())):
+        check_count(f"entries in {path.name}", count, MOST_ARRAYS)
+        name = name or path.stem
+        if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+            contents.skipped[name] = "not a dense tensor"
+            continue
+        # A broadcast tensor is far larger than its file.
+        check_size(f"{name} in {path.name}", value.shape, value.element_size(), MOST_LOADED_BYTES)
+        values = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        contents.arrays[name] = xr.DataArray(values)
+    return contents
+
+
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list | tuple) and len(value) <= 16:
+        value = dict(enumerate(value))
+    if isinstance(value, dict) and value and len(keys) < _DEEPEST:
+        for key, item in value.items():
+            yield from _leaves(item, (*keys, str(key)))
+    else:
+        yield "/".join(keys), value

@@ -1,0 +1,90 @@
+"""CSV, Excel and Parquet tables. Each is indexed by its timestamps in UTC, if it has any."""
+
+import csv
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uq_core.errors import InputError
+from uq_core.tables.dates import index_by_time
+from uq_core.tables.text import MOST_BYTES, check_file, parse_table, read_table
+from uq_files.formats.guards import check_archive, check_count, check_size, optional, reading
+
+MOST_WORKBOOK_BYTES = 2**28
+MOST_WORKBOOK_CELLS = 10_000_000
+
+
+def read_any_table(path: Path, sheet: str = "") -> pd.DataFrame:
+    check_file(path)
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods"):
+        raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
+    with reading(path):
+        if suffix in (".xlsx", ".xlsm"):
+            return _read_workbook(path, sheet)
+        return _read_parquet(path) if suffix == ".parquet" else read_table(path)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    with optional("pyarrow.parquet", "parquet", path).ParquetFile(path) as file:
+        about = file.metadata
+        check_size(path.name, (about.num_rows, about.num_columns), 8, MOST_BYTES)
+        groups = (about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+        check_size(path.name, [sum(groups)], 1, MOST_BYTES)
+        table = file.read().to_pandas(date_as_object=False)
+    if not isinstance(table.index, pd.DatetimeIndex):
+        table = table.reset_index(drop=not any(table.index.names))
+    return index_by_time(table.dropna(how="all"), str(path))
+
+
+def _read_workbook(path: Path, sheet: str) -> pd.DataFrame:
+    """Sheets pass through the CSV reader, which knows about titles, units and spellings."""
+    optional("defusedxml", "excel", path)  # with it, openpyxl refuses XML entities
+    openpyxl = optional("openpyxl", "excel", path)
+    check_archive(path, MOST_WORKBOOK_BYTES)
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        texts = {
+            page.title: _as_text(page, path)
+            for page in book.worksheets
+            if page.title.casefold() == sheet.casefold()
+            or (not sheet and page.sheet_state == "visible")
+        }
+    if not texts:
+        raise InputError(f"{path} has no sheet '{sheet}'. It has: {', '.join(book.sheetnames)}.")
+    tables, problems = {}, {}
+    for title, text in texts.items():
+        try:
+            tables[title] = parse_table(text, f"sheet {title} of {path}")
+        except InputError as error:
+            problems[title] = error
+    # A sheet of notes is passed over, but not one that may be the data with a fault in it.
+    longest = max(texts, key=lambda title: texts[title].count("\n"))
+    if longest in problems:
+        raise problems[longest]
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has tables on the sheets {', '.join(tables)}. Choose with --set sheet=NAME, "
+            "or for `uq predict`, save that sheet alone."
+        )
+    return tables[longest]
+
+
+def _as_text(page: Any, path: Path) -> str:
+    page.reset_dimensions()  # the declared ones are often wrong
+    rows, cells = [], 0
+    for row in page.iter_rows(values_only=True):
+        cells += max(1, len(row))
+        check_count(f"or more cells in {path.name}", cells, MOST_WORKBOOK_CELLS)
+        if any(cell is not None for cell in row):
+            rows.append(["" if cell is None else " ".join(str(cell).split()) for cell in row])
+    width = max(2, *map(len, rows)) if rows else 0
+    check_count(f"cells in {path.name}", width * len(rows), MOST_WORKBOOK_CELLS)
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerows(row + [""] * (width - len(row)) for row in rows)
+    return text.getvalue()

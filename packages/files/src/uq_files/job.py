@@ -1,0 +1,69 @@
+"""What the loaders of each kind of data start from, and what they give back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.splits import Split
+from uq_core.errors import InputError
+from uq_core.protocols import CaseContext
+from uq_files.axes import Axes, as_vector
+from uq_files.catalogue import Catalogue
+from uq_files.columns import position_of
+from uq_files.options import FilesOptions
+from uq_files.placement import Placement, place
+from uq_files.targets import Targets
+
+
+class _Unplaced(Placement):
+    """Lets `uq inspect` count samples without reading the fields."""
+
+    def readings(self) -> Array:
+        fields = self.targets.fields
+        stand_ins = np.sin(np.arange(len(fields)))  # neither wild nor repeated
+        return stand_ins[:, None].repeat(fields.channels, axis=1)
+
+    def note(self) -> str:
+        return "The run places the sensors, from the training part alone."
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    catalogue: Catalogue
+    options: FilesOptions
+    context: CaseContext
+    axes: Axes
+    arrays: list[str]  # the inputs that are arrays
+    tables: dict[str, pd.DataFrame]
+    survey: bool = False
+
+    def place(self, targets: Targets, training: Array) -> Placement:
+        if self.survey:
+            return _Unplaced(targets, np.zeros(1, dtype=int), ["1"], "")
+        with self.context.progress.task("Placing sensors", 1):
+            return place(targets, training, self.catalogue, self.options)
+
+    def group_labels(self, count: int) -> Array | None:
+        name = self.options.group
+        if not name:
+            return None
+        vector = as_vector(self.catalogue.find(name))
+        columns = [
+            table.iloc[:, at]
+            for table in self.tables.values()
+            if (at := position_of(table, name)) is not None
+        ]
+        labels = columns[0] if columns else vector
+        if labels is None or len(labels) != count:
+            raise InputError(f"The group {name} must hold {count} values, one for each field.")
+        return labels.to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    samples: Samples
+    split: Split
+    notes: list[str]

@@ -1,0 +1,73 @@
+"""What `--set` reaches."""
+
+from pathlib import PurePath
+from typing import Self
+
+from pydantic import Field, field_serializer, model_validator
+
+from uq_core.data.splits import Shares
+from uq_core.options import Listed, Options
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
+
+
+def is_table(name: str) -> bool:
+    return name.lower().endswith(TABLE_SUFFIXES)
+
+
+class FilesOptions(Options):
+    field: Listed[str] = Field((), description="the arrays to predict, such as u,v")
+    inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
+    table: Listed[str] = Field((), description="the tables that hold the named columns")
+    sheet: str = Field("", description="of a workbook that has several")
+    sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors to place")
+    positions: str = Field("", description="of virtual sensors: a table, or 'x=0,y=1; x=2,y=3'")
+
+    axes: Listed[str] = Field((), description="names of the field's axes, such as time,y,x")
+    input_axes: Listed[str] = Field((), description="likewise, such as sample,time,channel")
+    time: str = Field("", description="the axis, vector or column that is time")
+    samples: str = Field("", description="the axis that counts independent samples")
+    coordinates: Listed[str] = Field((), description="arrays that place scattered points")
+    missing: float | None = Field(None, description="a value that stands for none, such as -9999")
+
+    window: int | None = Field(None, ge=1, le=10_000, description="steps of readings; 1 if unset")
+    step: str = Field("", description="of a dated log, such as 10min; the field's if unset")
+    key: str = Field("", description="the column that names each row's sample, or `row`")
+    group: str = Field("", description="the column or vector whose equal values stay in one split")
+    ordered: bool | None = Field(None, description="whether paired samples follow in time")
+    split: Shares | None = Field(
+        None, description="training, calibration and test shares; unset, they suit the level"
+    )
+    data_seed: int = Field(0, ge=0, description="seed of the shuffle and the sensor placement")
+
+    @property
+    def virtual(self) -> bool:
+        return bool(self.sensors or self.positions)
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.table, *filter(is_table, self.inputs)]))
+
+    @property
+    def named_inputs(self) -> tuple[str, ...]:
+        return tuple(name for name in self.inputs if not is_table(name))
+
+    @model_validator(mode="after")
+    def _one_source_of_inputs(self) -> Self:
+        given = [name for name in ("inputs", "sensors", "positions") if getattr(self, name)]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} each say what the inputs are. Keep one")
+        for name in ("field", "inputs", "axes", "input_axes", "coordinates"):
+            items = getattr(self, name)
+            if len(set(items)) < len(items):
+                raise ValueError(f"{name}={','.join(items)} repeats a name. Give each once")
+        return self
+
+    # A run folder records the options and may be shared, so paths lose their folders.
+    @field_serializer("inputs", "table", when_used="json")
+    def _names_only(self, names: tuple[str, ...]) -> list[str]:
+        return [self._name_only(name) for name in names]
+
+    @field_serializer("positions", when_used="json")
+    def _name_only(self, name: str) -> str:
+        return PurePath(name).name if is_table(name) else name

@@ -1,0 +1,93 @@
+"""Independent samples, each an input and its field."""
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.layout import Histories, InputFields, Step
+from uq_core.errors import InputError
+from uq_files.array_inputs import Inputs, joined, named_input, pair_array
+from uq_files.catalogue import listing
+from uq_files.columns import check_distinct
+from uq_files.job import Job, Result
+from uq_files.splitting import arrange
+from uq_files.table_inputs import pair_table
+from uq_files.targets import open_targets
+
+
+def load_paired(job: Job) -> Result:
+    axes, catalogue, options = job.axes, job.catalogue, job.options
+    assert axes.sample is not None
+    if (options.window or 1) > 1 or options.step:
+        raise InputError(
+            f"window and step cut up one long record, but {axes.describe()} holds separate "
+            f"samples. Leave them out, or if {axes.sample} is time, --set time={axes.sample}."
+        )
+    count = axes.first.sizes[axes.sample]
+    parts = [
+        pair_array(named_input(name, catalogue, options), axes, options) for name in job.arrays
+    ]
+    tables = [pair_table(*item, axes, catalogue, options) for item in job.tables.items()]
+    parts += [Inputs(table.channels, table.values) for table in tables if table.channels]
+    notes = [note for table in tables for note in table.notes]
+
+    present = np.logical_and.reduce([np.ones(count, bool), *(table.present for table in tables)])
+    if not present.all():
+        absent = listing(axes.first[axes.sample].values[~present], 5)
+        notes.append(f"These fields have no inputs and were left out: {absent}.")
+    rows = np.flatnonzero(present)
+    dates = next((table.dates for table in tables if table.dates is not None), None)
+    ordered = dates is not None if options.ordered is None else options.ordered
+    if ordered and dates is not None:
+        rows = rows[np.argsort(dates[rows], kind="stable")]
+    labels = next((table.groups for table in tables if table.groups is not None), None)
+    labels = job.group_labels(count) if labels is None else labels
+    cut = arrange(
+        len(rows), None if labels is None else labels[rows], ordered, options, job.context
+    )
+    rows = rows[cut.order]
+
+    kind: Histories | InputFields
+    if options.virtual:
+        targets = open_targets(axes, (axes.sample,), catalogue, options)
+        placement = job.place(targets, rows[cut.split.train])
+        kind, values = placement.histories(1, Step()), placement.readings()[:, None]
+        notes.append(placement.note())
+    else:
+        inputs = joined(parts)
+        check_distinct(inputs.channels)
+        targets = open_targets(axes, (axes.sample,), catalogue, options, inputs.grid or None)
+        kind, values = _kind(inputs, targets.geometry.shape, notes)
+
+    times = None
+    if ordered:
+        times = np.arange(len(rows)) if dates is None or labels is not None else dates[rows]
+    notes.append(
+        "The samples are taken to follow in time, and split in that order."
+        if ordered
+        else "The samples are taken to be independent, and shuffled before the split. If they "
+        "follow in time, --set ordered=true."
+    )
+    samples = Samples(
+        targets.layout(kind), values[rows], targets.fields.take(rows), times, cut.groups
+    )
+    return Result(samples, cut.split, notes + cut.notes)
+
+
+def _kind(
+    inputs: Inputs, shape: tuple[int, ...], notes: list[str]
+) -> tuple[Histories | InputFields, Array]:
+    values = inputs.values
+    if not inputs.grid:
+        steps = values.shape[1]
+        # With a step of one row, each row of a table is predicted by itself.
+        return Histories(inputs.channels, steps, Step() if steps == 1 else None), values
+    values = values.reshape(len(values), *shape, -1)
+    masked = np.isnan(values).all(axis=0)
+    if masked.any():
+        values[:, masked] = 0
+        notes.append(
+            f"{masked.sum()} input values are NaN in every sample and were set to 0. New inputs "
+            "need 0 there too."
+        )
+    return InputFields(inputs.channels, shape), values

@@ -1,0 +1,34 @@
+"""The entry point."""
+
+from uq_core.plugins.specs import CaseSpec, CommandSpec, hookimpl
+
+# On sets of a few hundred samples, POD modes validated better than a trunk network.
+POD_BASIS: dict[str, object] = {"basis": "pod", "scaling": "channel"}
+
+
+@hookimpl
+def uq_cases() -> list[CaseSpec]:
+    return [
+        CaseSpec(
+            name="files",
+            summary="Your own data: paired samples, a sensor log with fields, or fields alone",
+            implementation="uq_files.case:load",
+            options="uq_files.options:FilesOptions",
+            inputs=None,
+            geometry=None,
+            takes_data=True,
+            reader="uq_files.readings:read_readings",
+            tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | {"steps": 1500}}},
+        )
+    ]
+
+
+@hookimpl
+def uq_commands() -> list[CommandSpec]:
+    return [
+        CommandSpec(
+            name="inspect",
+            summary="List what a data file holds, and print the command that runs it.",
+            implementation="uq_files.command:inspect",
+        )
+    ]

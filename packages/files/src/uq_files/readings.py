@@ -1,0 +1,48 @@
+"""New inputs for `uq predict`, in any format that training takes."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.errors import InputError
+from uq_files.axes import dims, is_time
+from uq_files.catalogue import READERS, listing, open_data
+from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.formats.tables import read_any_table
+from uq_files.targets import channel_names
+from uq_files.timeline import axis_times
+
+
+def read_readings(path: Path) -> pd.DataFrame | Array:
+    """A table; or a file of logs along a time axis, which becomes one; or a file of one array."""
+    if path.suffix.lower() not in READERS:
+        return read_any_table(path)
+    arrays = {
+        name: array.rename(name)
+        for name, array in open_data(path).arrays.items()
+        if not array.encoding.get("coordinate") and array.dtype.kind in "biuf"
+    }
+    logs = []
+    for name, array in arrays.items():
+        along = [dim for dim in dims(array) if is_time(array, dim)]
+        times = axis_times(array, along[0]) if along and array.ndim <= 2 else None
+        if times is not None and "sample" not in array.dims:
+            check_size(name, array.shape, 8, MOST_LOADED_BYTES)
+            across = tuple(dim for dim in dims(array) if dim != along[0])
+            values = array.compute().transpose(along[0], *across).values.reshape(len(times), -1)
+            labels = [f"{c.name} [{c.units}]" for c in channel_names(array, across)]
+            logs.append(pd.DataFrame(values, pd.Index(times, name="time"), labels))
+    if logs:
+        if not all(log.index.equals(logs[0].index) for log in logs):
+            raise InputError(f"The logs in {path} have different times. Save them on one axis.")
+        table = pd.concat(logs, axis=1)
+        return table if isinstance(table.index, pd.DatetimeIndex) else table.reset_index()
+    if len(arrays) != 1:
+        raise InputError(
+            f"{path} holds the arrays {listing(arrays)}, but new inputs are one array, or logs "
+            "along a time axis. Save the inputs alone."
+        )
+    ((name, array),) = arrays.items()
+    check_size(name, array.shape, 8, MOST_LOADED_BYTES)
+    return array.values

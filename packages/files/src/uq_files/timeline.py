@@ -1,0 +1,109 @@
+"""The times of a field series, and their place among even steps."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import time_label
+from uq_core.data.fields import Fields
+from uq_core.data.layout import DAY, Step
+from uq_core.errors import InputError
+from uq_core.tables.dates import index_by_time
+
+_MONTH = 30.4375 * DAY
+_SECOND = np.timedelta64(1, "s")
+_EPOCH = np.datetime64(0, "us")
+
+
+def axis_times(array: xr.DataArray, dim: str) -> Array | None:
+    """Dates in UTC, plain numbers, or None where the axis has no times."""
+    if dim not in array.coords:
+        return None
+    ticks = array[dim].variable.to_base_variable()
+    if ticks.dtype.kind in "OSU":
+        texts = pd.DataFrame({"time": ticks.values.astype(str)})
+        if not texts["time"].str.match(r"\d").all():  # such as the names of files
+            return None
+        index = index_by_time(texts, f"the axis {dim}").index
+        return index.to_numpy("M8[us]") if isinstance(index, pd.DatetimeIndex) else None
+    if ticks.dtype.kind == "m":
+        return ticks.values / _SECOND
+    times = ticks.values
+    if pd.isna(times).any() or (times.dtype.kind == "f" and np.isinf(times).any()):
+        raise InputError(f"The axis {dim} has a step with no time. Give it one, or remove it.")
+    # A model's calendar, such as one of 360 days, stays in plain numbers.
+    with suppress(ValueError, OverflowError):
+        times = xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us").decode(ticks).values
+    return times.astype("M8[us]" if times.dtype.kind == "M" else np.float64)
+
+
+def distinct_rows(times: Array, fields: Fields) -> Array:
+    """The rows in time order. Those that repeat a time must agree, and then count once."""
+    order = np.argsort(times, kind="stable")
+    repeats = np.flatnonzero(times[order][1:] == times[order][:-1])
+    for at in repeats:
+        first, second = fields.read(order[at : at + 2])
+        if not np.array_equal(first, second, equal_nan=True):
+            raise InputError(
+                f"The time {time_label(times[order[at]])} appears more than once, with different "
+                "fields. Keep one, or if they are of different simulations, --set group=NAME."
+            )
+    if len(order) - len(repeats) < 2:
+        raise InputError("The fields all have the same time. Give a series.")
+    return np.delete(order, repeats + 1)
+
+
+def usual_step(times: Array) -> Step:
+    """The spacing of ascending dates, which may jitter and have gaps."""
+    gaps = np.sort(np.diff(times) / _SECOND)
+    seconds = float(gaps[(len(gaps) - 1) // 2])
+    months = round(seconds / _MONTH)
+    by_calendar = gaps[0] >= 27 * DAY and (gaps[0] != gaps[-1] or seconds >= 365 * DAY)
+    if by_calendar and abs(seconds - months * _MONTH) <= 3 * DAY:
+        return Step(months=months)
+    if np.mean(gaps == seconds) < 0.5:  # a jittering clock most likely aims at a round step
+        rounded = (unit * round(seconds / unit) for unit in (DAY, 3600, 60, 1, 1e-3))
+        seconds = next((step for step in rounded if abs(step - seconds) < 0.03 * seconds), seconds)
+    return stepping(seconds, times)
+
+
+def stepping(seconds: float, times: Array) -> Step:
+    """Steps of this length that start when most of the times do."""
+    length = np.timedelta64(round(seconds * 1e6), "us")
+    remainders = (times - _EPOCH) % length / _SECOND
+    values, counts = np.unique(remainders, return_counts=True)
+    offset = values[np.argmax(counts)]
+    if counts.max() < len(times) / 2:
+        angle = np.angle(np.exp(2j * np.pi * remainders / seconds).sum())
+        offset = round(angle / (2 * np.pi) * seconds, 6) % seconds
+    # A daily mean that is stamped at noon belongs to its calendar day.
+    return Step(
+        seconds, offset_seconds=0.0 if (seconds, offset) == (DAY, DAY / 2) else float(offset)
+    )
+
+
+def length_of(step: Step) -> float:
+    return step.seconds or step.months * _MONTH
+
+
+def on_calendar(times: Array, step: Step) -> Array:
+    """Move the stamps of means over a day or over months to the start of their period."""
+    if step.months:
+        months = times.astype("M8[M]").astype(np.int64)
+        starts = (months - months % step.months).astype("M8[M]").astype("M8[us]")
+        return starts if len(np.unique(starts)) == len(starts) else times
+    days = times.astype("M8[D]").astype("M8[us]")
+    at_noon = ((times - days) / _SECOND == DAY / 2).all()
+    return days if at_noon and (step.seconds, step.offset_seconds) == (DAY, 0) else times
+
+
+def nearest(steps: Array, times: Array) -> tuple[Array, Array]:
+    """For each step, the number of the nearest time or -1, and how many steps away that lies."""
+    spacing = np.median(np.diff(steps))
+    after = np.clip(np.searchsorted(times, steps), 1, len(times) - 1)
+    chosen = after - (steps - times[after - 1] < times[after] - steps)
+    distance = (times[chosen] - steps) / spacing
+    return np.where((distance >= -0.5) & (distance < 0.5), chosen, -1), np.abs(distance)

@@ -1,0 +1,82 @@
+"""Several simulations in time. Each step's window is a sample, and each simulation a group."""
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.layout import Histories, Step
+from uq_core.errors import InputError
+from uq_core.tables.histories import step_numbers
+from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.job import Job, Result
+from uq_files.logs import read_logs
+from uq_files.splitting import arrange
+from uq_files.targets import open_targets
+from uq_files.timeline import axis_times
+
+
+def load_trajectories(job: Job) -> Result:
+    """The simulations lie along a sample axis, or end to end in time with a group for each."""
+    axes, options = job.axes, job.options
+    assert axes.time is not None
+    if options.step:
+        raise InputError("step applies to one dated log. Simulations are read at their own steps.")
+    lead = (axes.sample, axes.time) if axes.sample else (axes.time,)
+    targets = open_targets(axes, lead, job.catalogue, options)
+    count, length = len(targets.fields), axes.first.sizes[axes.time]
+    own_times = axis_times(axes.first, axes.time)
+    times = np.resize(np.arange(length) if own_times is None else own_times, count)
+    labels = job.group_labels(count // length if axes.sample else count)
+    if axes.sample:
+        runs = np.arange(count) // length
+        labels = runs if labels is None else labels[runs]
+    else:
+        assert labels is not None
+        runs = pd.factorize(labels, use_na_sentinel=False)[0]
+
+    window = options.window or 1
+    check_size("The set of windows", (count, window), 8, MOST_LOADED_BYTES)
+    rows = _windows(runs, times, window, own_times is not None)
+    cut = arrange(len(rows), labels[rows[:, -1]], bool(options.ordered), options, job.context)
+    rows = rows[cut.order]
+    notes = [f"The {runs.max() + 1} simulations are split whole, and no window spans two."]
+    if options.virtual:
+        placement = job.place(targets, np.unique(rows[cut.split.train]))
+        sensors, record = placement.histories(window, Step()), placement.readings()
+        notes.append(placement.note())
+    else:
+        logs = read_logs(job, own_times, notes)
+        for log in logs:
+            aligned = (
+                not log.timed or own_times is None or log.readings.index.equals(pd.Index(times))
+            )
+            if len(log.readings) != count or not aligned:
+                raise InputError(
+                    f"With a group, {log.origin} needs one row for each of the {count} fields, in "
+                    "their order and at their times."
+                )
+        sensors = Histories(tuple(c for log in logs for c in log.channels), window, Step())
+        record = np.column_stack([log.readings.to_numpy() for log in logs])
+    check_size("The set of windows", (len(rows), *sensors.shape), 8, MOST_LOADED_BYTES)
+    order = np.arange(len(rows)) if options.ordered else None
+    fields = targets.fields.take(rows[:, -1])
+    samples = Samples(targets.layout(sensors), record[rows], fields, order, cut.groups)
+    return Result(samples, cut.split, notes + cut.notes)
+
+
+def _windows(runs: Array, times: Array, window: int, timed: bool) -> Array:
+    """(windows, window): the rows of every stretch of consecutive steps within one run."""
+    order = np.lexsort((times, runs))
+    found = [np.empty((0, window), dtype=int)]
+    for rows in np.split(order, np.flatnonzero(np.diff(runs[order])) + 1):
+        if len(np.unique(times[rows])) < len(rows):
+            raise InputError("A simulation holds one time more than once. Keep one field a time.")
+        if len(rows) >= window:
+            spaced = timed and window > 1
+            steps = step_numbers(times[rows], "The fields") if spaced else np.arange(len(rows))
+            whole = steps[window - 1 :] - steps[: len(steps) - window + 1] == window - 1
+            found.append(np.lib.stride_tricks.sliding_window_view(rows, window)[whole])
+    if not sum(map(len, found)):
+        raise InputError(f"window is {window}, but no simulation has that many steps in a row.")
+    return np.concatenate(found)
