@@ -203,6 +203,14 @@ def test_the_parts_of_a_record_share_no_reading():
     assert len(set.union(*days)) == sum(map(len, days))
 
 
+@pytest.mark.parametrize("count", [10, 100])
+def test_each_simulation_stays_in_one_part(count):
+    groups = np.tile(np.arange(count), 5)
+    parts = uqno.divide(replace(samples(*smoothing(5 * count)), groups=groups), JaxOptions())
+    assert sum(len(set(groups[part])) for part in parts) == count
+    assert len(parts.residual) > 0
+
+
 def test_four_samples_are_enough_to_train():
     inputs, fields = smoothing(4, (6,))
     prediction = fit(samples(inputs, fields), {"epochs": 1, "layers": 1}).model.predict(inputs)

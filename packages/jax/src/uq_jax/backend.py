@@ -15,10 +15,11 @@ class JaxBackend:
         return devices.choose_device(request)
 
     def fit(self, training: Samples, options: JaxOptions, context: FitContext) -> Fit:
-        if not isinstance(training.layout.geometry, Grid):
+        geometry = training.layout.geometry
+        if not isinstance(geometry, Grid) or not 1 <= len(geometry.shape) <= 3:
             raise InputError(
-                "The fields lie on a mesh, but the Fourier operator needs a grid. "
-                "Use a backend that takes meshes, such as torch or pod."
+                f"The fields lie on a {geometry.kind} of shape {geometry.shape}, but the Fourier "
+                "operator needs a grid of one to three axes. Use the torch or pod backend."
             )
         return uqno.fit(training, options, context, devices.find_device(context.device))
 

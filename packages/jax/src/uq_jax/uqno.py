@@ -11,7 +11,6 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories
 from uq_core.data.scaling import InputScaling
-from uq_core.data.splits import hold_out
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext
 from uq_jax.architecture import USUAL_LAYERS, Architecture, settle_modes
@@ -38,14 +37,13 @@ class Parts(NamedTuple):
 
 def divide(training: Samples, options: JaxOptions) -> Parts:
     """Keep samples from the base network, whose errors on its own samples are too small."""
-    inputs, times = training.layout.inputs, training.times
-    gap = inputs.steps - 1 if isinstance(inputs, Histories) else 0
     share = options.residual_share + options.validation_share
-    base, unseen = hold_out(len(training), share, times, gap)
-    if options.validation_share == 0 or len(unseen) < 4:
+    base, unseen = training.hold_out(share)
+    held = training.take(unseen)
+    independent = len(held) if held.groups is None else len(np.unique(held.groups))
+    if options.validation_share == 0 or independent < 4:
         return Parts(base, unseen, unseen[:0])
-    times = None if times is None else times[unseen]
-    residual, validation = hold_out(len(unseen), options.validation_share / share, times, gap)
+    residual, validation = held.hold_out(options.validation_share / share)
     return Parts(base, unseen[residual], unseen[validation])
 
 
