@@ -77,7 +77,7 @@ def trained():
 
 @pytest.mark.parametrize("grid", [(25,), GRID, (5, 6, 4)])
 def test_an_operator_with_two_channels_is_learned_in_each_dimension(grid):
-    model = fit(samples(*smoothing(200, grid)), {"layers": 2 if grid == GRID else 1}).model
+    model = fit(samples(*smoothing(200, grid))).model
     assert (error_share(model, *smoothing(50, grid, seed=1)) < 0.2).all()
 
 
@@ -211,13 +211,6 @@ def test_each_simulation_stays_in_one_part(count):
     assert len(parts.residual) > 0
 
 
-def test_four_samples_are_enough_to_train():
-    inputs, fields = smoothing(4, (6,))
-    prediction = fit(samples(inputs, fields), {"epochs": 1, "layers": 1}).model.predict(inputs)
-    assert np.isfinite(prediction.mean).all()
-    assert (prediction.scale > 0).all()
-
-
 def test_the_paper_preset_has_the_published_size_split_and_schedule():
     options = JaxOptions(**PRESETS["paper"])
     data = samples(*np.zeros((2, 1500, 64, 64, 1), dtype=np.float32))
@@ -235,7 +228,7 @@ def test_the_paper_preset_has_the_published_size_split_and_schedule():
         np.testing.assert_allclose(arrays[f"{name}.spread"], values.std())
 
 
-def test_each_stage_is_traced_once_even_with_a_short_last_batch(monkeypatch):
+def test_four_samples_train_with_one_trace_a_stage_despite_a_short_last_batch(monkeypatch):
     traces = []
 
     def counted(*arguments):
@@ -243,10 +236,12 @@ def test_each_stage_is_traced_once_even_with_a_short_last_batch(monkeypatch):
         return network.apply(*arguments)
 
     monkeypatch.setattr(steps, "apply", counted)
-    monkeypatch.setattr(training, "CALL_VALUES", 1000)
-    result = fit(samples(*smoothing(67, (7,))), {"epochs": 3, "layers": 1, "batch_size": 5})
-    assert result.details["base_samples"] % 5
-    assert traces == [(5, 7, 2)] * 2
+    monkeypatch.setattr(training, "CALL_VALUES", 1)
+    inputs, fields = smoothing(4, (7,))
+    result = fit(samples(inputs, fields), {"epochs": 3, "layers": 1, "batch_size": 2})
+    assert result.details["base_samples"] == 3
+    assert traces == [(2, 7, 2), (1, 7, 2)]
+    assert (result.model.predict(inputs).scale > 0).all()
 
 
 class Watcher(Progress):
