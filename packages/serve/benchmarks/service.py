@@ -23,7 +23,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import psutil
+import psutil  # type: ignore[import-untyped]
 
 import uq_core as uq
 from uq_core.arrays import Array

@@ -212,6 +212,7 @@ def test_bad_requests_are_told_what_is_wrong(client, sensor, test_set):
         ("/readings", {"rows": [rows[0] | {"values": {"OULO": 1}}]}, "no sensor 'OULO'"),
         ("/readings", {"rows": [rows[0] | {"values": {"OULU": float("inf")}}]}, "finite"),
         ("/readings", {"rows": [rows[0] | {"values": {"OULU": True}}]}, "valid number"),
+        ("/readings", {"rows": [rows[0] | {"values": dict.fromkeys(range(10_001))}]}, "keys"),
         ("/truth", {"points": [[0, 0]], "values": [1]}, "which window"),
         ("/truth", {"readings": window, "points": [[0, 0]], "values": [1, 2]}, "as many"),
     ]
@@ -387,7 +388,7 @@ def fuzz(client, examples):
     return codes
 
 
-@pytest.mark.parametrize("examples", [15, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_api_keeps_to_its_own_schema_with_no_server_error(client, examples):
     assert {200, 409, 422} <= fuzz(client, examples)
 

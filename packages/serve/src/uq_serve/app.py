@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_serve import replies
-from uq_serve.bodies import bodies_for, examples_for
+from uq_serve.bodies import bodies_for
 from uq_serve.gate import Gate, error_reply
 from uq_serve.limits import Limits
 from uq_serve.metrics import TEXT
@@ -116,7 +116,7 @@ def create_app(
 
     for path, (name, kind) in _PAGE.items():
         app.add_api_route(path, _page_file(name, kind), include_in_schema=False)
-    schema = schema_of(app, bodies, examples_for(sensor), limits, token is not None)
+    schema = schema_of(app, sensor, bodies, limits, token is not None)
     app.openapi = lambda: schema  # type: ignore[method-assign]
     return app
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from uq_core.data.layout import Layout
 from uq_core.operation.virtual_sensor import VirtualSensor
@@ -13,6 +13,7 @@ from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_R
 
 _STAMP = r"^(1[7-9]|2[01])\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:[0-5]\d)$"
 _MOST_EXAMPLE_VALUES = 2000
+_MOST_KEYS = 10_000
 
 
 def _utc(text: str) -> np.datetime64:
@@ -28,6 +29,16 @@ Text = Annotated[str, Field(max_length=200)]
 
 class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_keys(cls, given: Any) -> Any:
+        """Each bad key makes an error of its own, and half a million of them take seconds."""
+        if isinstance(given, dict):
+            for part in (given, given.get("values")):
+                if isinstance(part, dict) and len(part) > _MOST_KEYS:
+                    raise ValueError(f"an object has over {_MOST_KEYS:,} keys")
+        return given
 
 
 class Row(Body):

@@ -27,4 +27,5 @@ def picture(band: Band, layout: Layout, channel: int, simulated: bool) -> str:
             values = np.reshape(field, (geometry.points, -1))[:, channel]
             draw_field(axes, geometry, values, title, cmap=colours)
         figure.savefig(file, format="png", dpi=110)
+    figure.clear()  # its cycles would hold the arrays until a full collection
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

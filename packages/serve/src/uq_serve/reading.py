@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
 
 from uq_core.errors import InputError
@@ -41,16 +42,17 @@ async def receive(request: Request, limits: Limits) -> bytes:
 
 
 def parse(body: bytes, kind: str, model: type[Model], limits: Limits) -> Model:
+    given = _decode(body) if kind == JSON else _unpack(body, limits)
     try:
-        if kind == JSON:
-            return model.model_validate_json(body)
-        return model.model_validate(_unpack(body, limits))
+        return model.model_validate(given)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
         place = ".".join(str(part)[:60] for part in first["loc"]) or "The body"
         rule = first["msg"]
         if first["type"] == "string_pattern_mismatch":
             rule = "Write a time of 1700-2199 with its zone, such as 2024-01-31T23:00:00Z"
+        elif first["type"] == "finite_number":
+            rule += "; write null for a gap"
         raise InputError(f"{place}: {rule}. /openapi.json gives the form of a request.") from None
 
 
@@ -61,6 +63,13 @@ def _check_size(size: int, limits: Limits) -> None:
             f"The request holds over {limits.body_mib} MiB. Send less at a time, or start the "
             "service with a larger --body-mib.",
         )
+
+
+def _decode(body: bytes) -> Any:
+    try:
+        return from_json(body)  # stops at 200 levels of nesting
+    except ValueError as error:
+        raise InputError(f"The body is not valid JSON: {error}.") from None
 
 
 def _unpack(body: bytes, limits: Limits) -> dict[str, Any]:

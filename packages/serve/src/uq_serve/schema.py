@@ -7,7 +7,8 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
-from uq_serve.bodies import Bodies
+from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_serve.bodies import Bodies, examples_for
 from uq_serve.limits import MOST_REPLY_VALUES, Limits
 from uq_serve.reading import JSON, NPZ
 from uq_serve.replies import Error
@@ -38,7 +39,7 @@ def request_body(model: str, kinds: tuple[str, ...]) -> dict[str, Any]:
 
 
 def schema_of(
-    app: FastAPI, bodies: Bodies, examples: dict[str, Any], limits: Limits, has_token: bool
+    app: FastAPI, sensor: VirtualSensor, bodies: Bodies, limits: Limits, has_token: bool
 ) -> dict[str, Any]:
     schema = get_openapi(
         title="uq serve",
@@ -53,8 +54,9 @@ def schema_of(
     )
     models = (bodies.predict, bodies.push, bodies.truth)
     _, found = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
-    for name, example in examples.items():
+    for name, example in examples_for(sensor).items():
         found["$defs"][name]["examples"] = [example]
+    found["$defs"]["Row"]["properties"]["values"]["propertyNames"] = {"enum": list(sensor.sensors)}
     schema["components"]["schemas"] |= found["$defs"]
     if has_token:
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
