@@ -11,7 +11,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
 from uq_core.errors import InputError
 
-UNDER, UNDECIDED, OVER = -1, 0, 1
+NO_BAND = "no band"
 PARTS = ("mean", "lower", "upper")
 _PER_SAMPLE = ("status", "faulty_sensors", "missing_sensors", "p_value", "reasons")
 
@@ -42,10 +42,12 @@ class Band:
 
     @property
     def has_band(self) -> Array:
-        """(samples,)"""
-        return ~np.isnan(np.asarray(self.lower)).reshape(len(self.lower), -1).all(axis=1)
+        """For each of a virtual sensor's windows, whether it got a band."""
+        return np.array([not reason.startswith(NO_BAND) for reason in self.reasons], dtype=bool)
 
-    def covers(self, truth: Array) -> Array:
+    def covers(self, truth: Any) -> Array:
+        if hasattr(truth, "detach"):  # a torch tensor
+            truth = truth.detach().cpu().numpy()
         return (self.lower <= truth) & (truth <= self.upper)
 
     def decide(self, limit: float) -> Array:
@@ -109,7 +111,7 @@ class Problems:
         # The gravest first: no band, then wild readings, then other alarms.
         ranked = sorted(
             self._places,
-            key=lambda k: ("no band" not in k[1], " reads " not in k[1], k[0] != "suspect"),
+            key=lambda k: (NO_BAND not in k[1], " reads " not in k[1], k[0] != "suspect"),
         )
         for status, reason in ranked[: self.MOST_LINES]:
             first, *others = self._places[status, reason]

@@ -102,7 +102,9 @@ class Trainer:
         inputs = data.inputs[batch]
         if options.offset_noise:
             shape = (len(batch), *[1] * (inputs.ndim - 2), inputs.shape[-1])
-            inputs += options.offset_noise * torch.randn(shape, generator=self.rng, device=device)
+            offsets = options.offset_noise * torch.randn(shape, generator=self.rng, device=device)
+            # What all sensors share is signal, and noise there would teach the network to damp it.
+            inputs += offsets - offsets.mean(dim=-1, keepdim=True)
         if 0 < options.points < self.network.points:
             count = (len(self.useful_points), (options.points,))
             points = self.useful_points[torch.randint(*count, generator=self.rng, device=device)]

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.band import NO_BAND
 from uq_core.conformal.calibration import Calibration, Scoring, fit_calibration
 from uq_core.conformal.level import Level
 from uq_core.data.dataset import Samples
@@ -99,7 +100,7 @@ class Issuer:
     def issue(self, inputs: Array) -> list[Issued]:
         completed, findings = self.reviewer.review(inputs)
         usable = [sample for sample, finding in enumerate(findings) if finding.usable]
-        issued = [Issued(finding, self.intact, refusal="no band") for finding in findings]
+        issued = [Issued(finding, self.intact, refusal=NO_BAND) for finding in findings]
         if usable:
             predicted = self.predictor.predict(completed[usable])
             for sample, mean, scale in zip(usable, predicted.mean, predicted.scale, strict=True):
@@ -167,7 +168,7 @@ class Issuer:
         try:
             own, *others = map(self.reference, outages)
         except InputError as error:
-            why = f"no band for this outage ({str(error).rstrip('.')})"
+            why = f"{NO_BAND} for this outage ({str(error).rstrip('.')})"
             return Issued(finding, self.intact, refusal=why)
         half = own.calibration.half_width(scale)
         for other in others:

@@ -17,7 +17,7 @@ from uq_core.plugins.specs import BackendSpec, CaseSpec
 from uq_core.protocols import ConformalCalibrator
 from uq_core.tables.text import read_text
 
-OUTAGE_SHARE = 0.2
+OUTAGE_SHARE = 0.4
 
 Model = TypeVar("Model", bound=BaseModel)
 

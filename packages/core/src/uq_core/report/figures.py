@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Quantity
@@ -21,6 +23,13 @@ def _figure(height: float, width: float = WIDTH) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def _plain_log_labels(axes: Axes) -> None:
+    """The usual labels are mathematical text, which the report turns off."""
+    axes.yaxis.set_major_formatter("{x:g}")
+    if axes.get_yscale() == "log":
+        axes.yaxis.set_minor_formatter(LogFormatter())
+
+
 def coverage_and_failures(assessment: Assessment) -> Figure:
     figure = _figure(3.6)
     left, right = figure.subplots(1, 2)
@@ -32,6 +41,7 @@ def coverage_and_failures(assessment: Assessment) -> Figure:
     left.axvline(target, color="black", linestyle="--", linewidth=1, label="1 - alpha")
     left.set(xlabel="points covered in a field (%)", ylabel="test fields")
     left.legend(fontsize=8)
+    _plain_log_labels(left)
 
     error, critical = 100 * assessment.series("relative_error"), assessment.critical_outliers()
     for chosen, colour, label in (
@@ -151,5 +161,6 @@ def training_curves(curves: Sequence[Curve]) -> Figure:
         axes.set(
             xlabel="epoch", ylabel="loss", title=curve.name, yscale="log" if positive else "linear"
         )
+        _plain_log_labels(axes)
         axes.legend(fontsize=8)
     return figure

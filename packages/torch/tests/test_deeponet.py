@@ -1,0 +1,190 @@
+import runpy
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import uq_core as uq
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.geometry import Grid, Quantity
+from uq_core.data.layout import Histories, InputFields, Layout
+from uq_core.data.scaling import FieldScaling
+from uq_core.progress import Progress
+from uq_core.protocols import FitContext, ModelState
+from uq_core.storage.checkpoint import Checkpoint
+from uq_torch import sampling, steps, training
+from uq_torch.backend import TorchBackend
+from uq_torch.network import DeepONet
+from uq_torch.options import TorchOptions
+from uq_torch.plugin import PAPER
+
+PLAIN = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plain_deeponet.py"))
+SMALL = {"hidden": 16, "rank": 8, "trunk": (16, 16), "passes": 5, "epochs": 3, "points": 20}
+GRID = Grid((Quantity("y"), Quantity("x")), (np.linspace(0, 1, 6), np.linspace(0, 2, 7)))
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+def layout(steps=5, sensors=2):
+    histories = Histories(tuple(Quantity(f"s{at}") for at in range(sensors)), steps)
+    return Layout(histories, GRID, (Quantity("u"),))
+
+
+def toy(count=300, seed=0):
+    """A field that depends on the order of the steps, and not linearly."""
+    inputs = np.random.default_rng(seed).uniform(-1, 1, (count, 5, 2))
+    y, x = GRID.coordinates.T
+    fields = inputs[:, -1, :1] ** 2 * (1 + x) + inputs[:, 0, 1:] * y
+    return Samples(layout(), inputs, Fields.from_array(fields[..., None]))
+
+
+def fit(samples=None, context=None, **options):
+    samples = samples or toy()
+    context = FitContext(FieldScaling.fit(samples.targets), **context or {})
+    return TorchBackend().fit(samples, TorchOptions(**SMALL | options), context)
+
+
+def relative_error(model, samples):
+    truth = samples.targets.read()
+    return np.linalg.norm(model.predict(samples.inputs).mean - truth) / np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "count"),
+    [
+        ((7, 12), {}, 1_590_273),
+        ((90, 1), {"cell": "lstm", "trunk": (512, 512, 512)}, 2_502_913),
+        ((101, 1), {"trunk": (128, 128, 128), "activation": "tanh"}, 1_450_113),
+    ],
+)
+def test_the_published_networks_have_the_published_sizes(shape, options, count):
+    network = DeepONet(layout(*shape), TorchOptions(**PAPER | options))
+    assert sum(value.numel() for value in network.parameters()) == count
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 3000, 2**20])
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_the_tuned_path_equals_the_plain_one_within_any_cache(cell, cache_bytes, monkeypatch):
+    monkeypatch.setitem(sampling._ACTIVATIONS, "cpu", 800)
+    monkeypatch.setitem(sampling._DRAWS, "cpu", 100)
+    options = TorchOptions(**PAPER | SMALL | {"hidden": 8, "cell": cell})
+    network, inputs = DeepONet(layout(), options), torch.randn(5, 5, 2)
+    sampler = sampling.FrozenDropout.drawn(network, 5, 0, cache_bytes)
+    with torch.no_grad():
+        sampler.moments(inputs[:1])
+        for history, *ours in zip(inputs, *sampler.moments(inputs), strict=True):
+            plain = PLAIN["plain_moments"](network, history, sampler.masks)
+            torch.testing.assert_close(torch.stack(ours)[..., 0], torch.stack(plain))
+    assert 0 <= sampler.free_bytes <= cache_bytes
+
+
+def test_a_step_in_blocks_of_points_has_the_plain_gradient(monkeypatch):
+    monkeypatch.setitem(steps._POINT_BLOCK, "cpu", 10)
+    network = DeepONet(layout(), TorchOptions(**PAPER | SMALL | {"hidden": 8, "dropout": 1e-12}))
+    inputs, targets = torch.randn(3, 5, 2), torch.randn(3, 42, 1)
+    steps.backpropagate(network, inputs, targets, torch.ones(42, 1), None, "mse", torch.Generator())
+    fields = torch.stack([PLAIN["plain_field"](network, at, [1] * 3, [1] * 2) for at in inputs])
+    expected = torch.autograd.grad((fields - targets[..., 0]).square().mean(), network.parameters())
+    torch.testing.assert_close([value.grad for value in network.parameters()], list(expected))
+
+
+@pytest.mark.parametrize(
+    "options", [{"fourier": 2}, {"cell": "lstm", "basis": "pod", "patch": 2, "loss": "l2"}]
+)
+def test_it_learns_a_nonlinear_operator_that_ridge_regression_cannot(options):
+    model = fit(epochs=70, learning_rate=0.02, dropout=0.01, **options).model
+    assert relative_error(model, toy(seed=1)) < 0.15  # the best linear model leaves 0.6
+
+
+def test_a_field_branch_learns_from_input_fields():
+    inputs = np.random.default_rng(0).standard_normal((400, 1, 1, 1)) * np.ones((6, 7, 1))
+    fields = Fields.from_array(np.sin(inputs).reshape(400, 42, 1))
+    samples = Samples(
+        replace(layout(), inputs=InputFields((Quantity("a"),), (6, 7))), inputs, fields
+    )
+    assert relative_error(fit(samples, epochs=40, learning_rate=0.02).model, samples) < 0.15
+
+
+def test_a_learned_scale_finds_where_the_noise_is():
+    samples = toy(600)
+    noisy = (samples.inputs[:, -1, 1] > 0)[:, None, None]
+    noise = np.where(noisy, 0.5, 0.02) * np.random.default_rng(1).standard_normal((600, 42, 1))
+    samples = replace(samples, targets=Fields.from_array(samples.targets.read() + noise))
+    model = fit(samples, epochs=40, learning_rate=0.02, scale="learned").model
+    scale = TorchBackend().restore(model.state(), layout(), "cpu").predict(samples.inputs).scale
+    assert scale[noisy.ravel()].mean() > 2.5 * scale[~noisy.ravel()].mean()
+
+
+def test_draws_are_frozen_and_reduce_to_the_prediction():
+    model, inputs = fit().model, toy(9, seed=1).inputs
+    whole, state = model.predict(inputs), torch.get_rng_state()
+    for again in (uq.MonteCarlo(model).predict(inputs[::-1]), model.predict(inputs[::-1])):
+        np.testing.assert_allclose(again.mean[::-1], whole.mean, atol=1e-6)
+        np.testing.assert_allclose(again.scale[::-1], whole.scale, atol=1e-6)
+    np.testing.assert_allclose(model.predict(inputs[4:5]).scale, whole.scale[4:5], atol=1e-6)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    class Interrupting(Progress):
+        @contextmanager
+        def task(self, name, total):
+            epochs = []
+
+            def advance(done):
+                epochs.append(done)
+                if sum(epochs) == 2:
+                    raise KeyboardInterrupt
+
+            yield advance
+
+    class Listening(Progress):
+        def say(self, message):
+            said.append(message)
+
+    monkeypatch.setattr(training, "SAVE_EVERY_SECONDS", 0)
+    slot, said = Checkpoint(tmp_path / "slot"), []
+    with pytest.raises(KeyboardInterrupt):
+        fit(context={"checkpoint": slot, "progress": Interrupting()}, epochs=5)
+    resumed = fit(context={"checkpoint": slot, "progress": Listening()}, epochs=5)
+    unbroken = fit(epochs=5)
+    assert said == ["Resuming after epoch 2."]
+    assert resumed.curves == unbroken.curves
+    np.testing.assert_equal(resumed.model.state().arrays, unbroken.model.state().arrays)
+
+
+def test_training_on_noise_stops_early():
+    noise = Fields.from_array(np.random.default_rng(0).standard_normal((60, 42, 1)))
+    result = fit(replace(toy(60), targets=noise), epochs=300, patience=5, learning_rate=0.05)
+    assert result.details["epochs"] == result.details["best_epoch"] + 5 < 300
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a CUDA device is present")
+def test_cuda_without_a_gpu_is_an_error():
+    assert TorchBackend().choose_device("auto") == "cpu"
+    with pytest.raises(uq.InputError, match="no GPU"):
+        TorchBackend().choose_device("cuda")
+
+
+@pytest.mark.gpu
+@needs_gpu
+@pytest.mark.parametrize("options", [{}, {"cell": "lstm", "basis": "pod", "scale": "both"}])
+@pytest.mark.parametrize(("trained_on", "used_on"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_model_predicts_alike_on_the_other_device(trained_on, used_on, options):
+    model, inputs = fit(context={"device": trained_on}, **options).model, toy(9, seed=1).inputs
+    state = model.state()
+    moved = TorchBackend().restore(ModelState(state.config, state.arrays), layout(), used_on)
+    np.testing.assert_allclose(moved.predict(inputs).mean, model.predict(inputs).mean, atol=1e-5)
+    np.testing.assert_allclose(moved.predict(inputs).scale, model.predict(inputs).scale, atol=1e-5)
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_training_on_cuda_is_as_accurate_as_on_the_cpu():
+    options = {"epochs": 70, "learning_rate": 0.02, "dropout": 0.01}
+    models = [fit(context={"device": device}, **options).model for device in ("cpu", "cuda")]
+    cpu, cuda = (relative_error(model, toy(seed=1)) for model in models)
+    assert cuda < 2 * cpu

@@ -1,0 +1,25 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+# For each example, the module that it needs and what it must print.
+EXPECTED = {
+    "decisions": ("uq_darcy", r"Peak: 0\.\d+ to 0\.\d+"),
+    "dose_from_counts": ("uq_torch", r"ok: 0\.03.*\ndegraded: 0\.03"),
+    "neuraloperator_fno": ("neuralop", r"(8[6-9]|9[0-4])\.\d%"),
+    "own_data": ("uq_files", r"covered +(8[5-9]|9\d)\.\d%"),
+    "own_model": ("uq_torch", r"(8[6-9]|9[0-4])\.\d%"),
+    "simulation_folder": ("uq_files", r"MPa, between \d"),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+def test_the_example_runs(name, tmp_path, monkeypatch, capsys):
+    module, output = EXPECTED[name]
+    pytest.importorskip(module)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert re.search(output, capsys.readouterr().out)
