@@ -51,9 +51,8 @@ options = {"field": "stress", "inputs": "loads.csv"}
 sensor = uq.run("pod", "files", data="simulations", options=options, out="hole_run", overwrite=True)
 band = sensor.predict("new_load.csv")
 
-node = np.argmax(band.mean[0])
+peak = np.argmax(band.mean[0])
+mean, lower, upper = (values[0, peak] for values in (band.mean, band.lower, band.upper))
 print(band.guarantee)
-print(
-    f"At node {node}, the stress is {band.mean[0, node]:.1f} MPa, between {band.lower[0, node]:.1f} "
-    f"and {band.upper[0, node]:.1f}. The simulation gives {truth[node]:.1f}."
-)
+print(f"At node {peak}, the stress is {mean:.1f} MPa, between {lower:.1f} and {upper:.1f}.")
+print(f"The simulation gives {truth[peak]:.1f} MPa.")

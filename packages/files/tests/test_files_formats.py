@@ -3,6 +3,7 @@
 import json
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 
 import h5py
@@ -132,6 +133,31 @@ def test_an_xdmf_series_gives_its_times_and_its_mesh(tmp_path, monkeypatch):
     np.testing.assert_allclose(samples.times, 0.1 * np.arange(30))
     np.testing.assert_array_equal(samples.targets.read()[..., 0], values)
     np.testing.assert_allclose(samples.layout.geometry.weights, [2 / 3, 1 / 3, 2 / 3, 1 / 3])
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_raw_appended_arrays_keep_their_places(tmp_path, compressed):
+    """Uncompressed, these sizes make an offset in base64 equal a later raw one."""
+    arrays = {"xyz": SQUARE[:3], "connectivity": [0, 1, 2], "offsets": [3], "types": [5]}
+    data, tags = b"", []
+    for name, values in (arrays | {"p": [1.0, 2, 3]}).items():
+        block, kind = np.array(values).tobytes(), np.array(values).dtype.name.title()
+        about = f'Name="{name}" type="{kind}" format="appended" offset="{len(data)}"'
+        tags.append(f'<DataArray {about} NumberOfComponents="{3 if name == "xyz" else 1}"/>')
+        packed = zlib.compress(block)
+        header = [1, len(block), len(block), len(packed)] if compressed else [len(block)]
+        data += np.array(header, "<u4").tobytes() + (packed if compressed else block)
+    compressor = 'compressor="vtkZLibDataCompressor"' * compressed
+    head = (
+        f'<VTKFile type="UnstructuredGrid" byte_order="LittleEndian" {compressor}>'
+        f'<UnstructuredGrid><Piece NumberOfPoints="3" NumberOfCells="1"><Points>{tags[0]}</Points>'
+        f"<Cells>{''.join(tags[1:4])}</Cells><PointData>{tags[4]}</PointData></Piece>"
+        '</UnstructuredGrid><AppendedData encoding="raw">\n _'
+    )
+    (tmp_path / "d.vtu").write_bytes(head.encode() + data + b"\n </AppendedData></VTKFile>")
+    catalogue = open_data(tmp_path / "d.vtu")
+    assert catalogue.array("p").values.tolist() == [1, 2, 3]
+    assert catalogue.meshes["cell"].weights == pytest.approx([1])
 
 
 CUBE = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))], float)

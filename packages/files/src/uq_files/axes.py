@@ -15,6 +15,9 @@ from uq_files.formats.meshes import FILE_AXIS
 from uq_files.options import FilesOptions
 
 UNNAMED = re.compile(r"(phony_)?dim_?\d+")
+_TIME_AXIS = re.compile(
+    TIME_NAME.pattern + r"|(?i:t.?coord\w*|(date|datetime|timestamp|year|month|day|hour|frame)s?)"
+)
 CHANNEL_NAME = re.compile(r"(?i)(channel|component|variable|feature|parameter|sensor|station)s?")
 # Rank in a grid's order of axes: the last runs across a map, and the one before it upward.
 _SPACE_RANKS = {
@@ -63,7 +66,7 @@ def space_rank(name: str) -> int | None:
 def is_time(array: xr.DataArray, dim: str) -> bool:
     about = array[dim].attrs
     return bool(
-        TIME_NAME.fullmatch(dim)
+        _TIME_AXIS.fullmatch(dim)
         or " since " in str(about.get("units"))
         or about.get("axis") == "T"
         or array[dim].dtype.kind == "M"
@@ -179,7 +182,7 @@ def _with_vectors(
     """Name axes after the file's vectors, such as `x` or `t`, where the lengths leave no doubt."""
     for name, candidate in catalogue.arrays.items():
         word, vector = leaf(name), as_vector(candidate)
-        timely = TIME_NAME.fullmatch(word) or word == leaf(options.time)
+        timely = _TIME_AXIS.fullmatch(word) or word == leaf(options.time)
         if vector is None or {name, word} & taken or not (timely or space_rank(word) is not None):
             continue
         fitting = [

@@ -4,7 +4,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
-from uq_core.data.layout import Histories, InputFields, Step
+from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_files.array_inputs import Inputs, joined, named_input, pair_array
 from uq_files.catalogue import listing
@@ -51,7 +51,7 @@ def load_paired(job: Job) -> Result:
     if options.virtual:
         targets = open_targets(axes, (axes.sample,), catalogue, options)
         placement = job.place(targets, rows[cut.split.train])
-        kind, values = placement.histories(1, Step()), placement.readings()[:, None]
+        kind, values = placement.histories(1, None), placement.readings()[:, None]
         notes.append(placement.note())
     else:
         inputs = joined(parts)
@@ -79,9 +79,7 @@ def _kind(
 ) -> tuple[Histories | InputFields, Array]:
     values = inputs.values
     if not inputs.grid:
-        steps = values.shape[1]
-        # With a step of one row, each row of a table is predicted by itself.
-        return Histories(inputs.channels, steps, Step() if steps == 1 else None), values
+        return Histories(inputs.channels, values.shape[1]), values
     values = values.reshape(len(values), *shape, -1)
     masked = np.isnan(values).all(axis=0)
     if masked.any():

@@ -31,7 +31,7 @@ class Placement:
     names: list[str]
     how: str
 
-    def histories(self, steps: int, step: Step) -> Histories:
+    def histories(self, steps: int, step: Step | None) -> Histories:
         channels, places = self.targets.channels, self.targets.geometry.coordinates[self.points]
         alone = len(channels) == 1
         sensors = tuple(

@@ -25,7 +25,8 @@ class Markup:
         check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)
         self.path = path
         self.temporal = False
-        self._appended = False
+        self.raw = False
+        self.root: dict[str, str] = {}
         self._rows = 0
         self._values = 0
         self._text: list[str] | None = None
@@ -41,12 +42,16 @@ class Markup:
             with path.open("rb") as file:
                 parser.ParseFile(file)
         except expat.ExpatError:
-            if not self._appended or path.suffix.lower() != ".vtu":  # raw bytes are not XML
+            if not self._in_raw_vtu:  # raw bytes are not XML
                 raise
         for heavy in self._heavy_files:
             with h5py.File(heavy, "r") as store:
                 for name, dataset in own_datasets(store, _MOST_HEAVY_ARRAYS).items():
                     check_size(name, dataset.shape, dataset.dtype.itemsize, MOST_LOADED_BYTES)
+
+    @property
+    def _in_raw_vtu(self) -> bool:
+        return self.raw and self.path.suffix.lower() == ".vtu"
 
     def _refuse(self, what: str, fix: str) -> None:
         raise InputError(f"{self.path.name} holds {what}, which is not read. {fix}.")
@@ -60,7 +65,8 @@ class Markup:
         self._refuse("an XML entity or DOCTYPE", "Write the values out in the file")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._appended |= tag == "AppendedData"
+        self.root = self.root or attributes
+        self.raw |= tag == "AppendedData" and attributes.get("encoding") == "raw"
         self.temporal |= attributes.get("CollectionType") == "Temporal"
         if tag.rpartition(":")[2] == "include" and attributes.get("href"):
             self._refuse(f"an include of {attributes['href']}", "Write the mesh as one file")
@@ -85,7 +91,7 @@ class Markup:
     def _characters(self, text: str) -> None:
         if self._text is not None:
             self._text.append(text)
-        elif "<!ENTITY" in text and not self._appended:  # meshio parses some text as XML again
+        elif "<!ENTITY" in text and not self._in_raw_vtu:  # meshio parses some text as XML again
             self._entity()
 
     def _end(self, tag: str) -> None:

@@ -15,6 +15,7 @@ from uq_files.cells import cell_mesh, point_mesh
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size, reading
 from uq_files.formats.markup import Markup
+from uq_files.formats.raw_vtu import read_raw_vtu
 
 MESH_SUFFIXES = (".vtu", ".xdmf", ".xmf")
 FILE_AXIS = "file"
@@ -38,9 +39,15 @@ def read_meshes(paths: Sequence[Path]) -> Contents:
 
 def _snapshots(path: Path) -> Iterator[tuple[float | None, meshio.Mesh]]:
     with reading(path):
-        if not Markup(path).temporal:
-            reader = meshio.vtu if path.suffix.lower() == ".vtu" else meshio.xdmf
-            yield None, reader.read(str(path))
+        markup = Markup(path)
+        if path.suffix.lower() == ".vtu":
+            yield (
+                None,
+                read_raw_vtu(path, markup.root) if markup.raw else meshio.vtu.read(str(path)),
+            )
+            return
+        if not markup.temporal:
+            yield None, meshio.xdmf.read(str(path))
             return
         with meshio.xdmf.TimeSeriesReader(path) as series:
             points, cells = series.read_points_cells()
