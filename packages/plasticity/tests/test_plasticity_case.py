@@ -25,7 +25,8 @@ def test_the_mesh_has_the_outline_and_the_area_of_the_dog_bone():
     under_fillet = 15 * 25 - (15 * 20 + 25**2 * np.arcsin(15 / 25)) / 2
     assert mesh.weights.min() > 0
     assert mesh.weights.sum() == pytest.approx(80 * 20 + 30 * 30 + 4 * under_fillet, rel=1e-4)
-    np.testing.assert_allclose(mesh.coordinates, mesh.vertices[mesh.cells].mean(axis=1), atol=0.01)
+    corners = mesh.vertices[dict(mesh.cells)["quad"]]
+    np.testing.assert_allclose(mesh.coordinates, corners.mean(axis=1), atol=0.01)
 
 
 @pytest.mark.parametrize("elements", [24, 25, 37, 55, 96, 151, 1000])

@@ -87,7 +87,8 @@ def test_a_distorted_patch_carries_a_uniform_stress(load):
 def test_newton_converges_quadratically_while_the_specimen_flows():
     solver = Solver(dog_bone(1000).quarter, STEEL, Controls(tolerance=1e-13))
     start = solver.follow(increments([1.0]))
-    residuals = np.array(solver.equilibrate(start, 0.1 * solver.body.unit_load).residuals)
+    elastic = solver.equilibrate(solver.unstressed(), 1e-4 * solver.body.unit_load).movement
+    residuals = np.array(solver.equilibrate(start, 1000 * elastic).residuals)  # 0.1 mm further
     print("\nresiduals:", *(f"{residual:.1e}" for residual in residuals))
     first, second, third = residuals[residuals > 1e-13][-3:]  # the last ones above round-off
     assert np.log(third / second) / np.log(second / first) > 1.8

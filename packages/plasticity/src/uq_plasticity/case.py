@@ -47,7 +47,8 @@ def geometry(elements: int) -> Mesh:
     cross = corners[..., 0] * following[..., 1] - corners[..., 1] * following[..., 0]
     areas = cross.sum(axis=1) / 2
     centroids = np.einsum("ec,eca->ea", cross, corners + following) / (6 * areas[:, None])
-    return Mesh((Quantity("x", "mm"), Quantity("y", "mm")), centroids, areas, vertices, cells)
+    axes = (Quantity("x", "mm"), Quantity("y", "mm"))
+    return Mesh(axes, centroids, areas, vertices, (("quad", cells),))
 
 
 def with_enough_tests(options: PlasticityOptions) -> PlasticityOptions:
