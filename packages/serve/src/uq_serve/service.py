@@ -15,7 +15,7 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.band import PARTS, Band, joined
 from uq_core.data.geometry import Grid
-from uq_core.errors import InputError
+from uq_core.errors import InputError, RunFolderError
 from uq_core.operation.queries import Query
 from uq_core.operation.views import View, WholeField
 from uq_core.operation.virtual_sensor import VirtualSensor
@@ -186,8 +186,6 @@ class Service:
         """Trouble with the run folder is not the client's fault, and its path is not theirs."""
         try:
             yield
-        except (InputError, OSError) as error:
+        except (RunFolderError, OSError) as error:
             folder = str(self.sensor.path.resolve())
-            if isinstance(error, InputError) and folder not in str(error):
-                raise
             raise Refusal(503, str(error).replace(folder, "RUN")) from None
