@@ -183,6 +183,16 @@ def test_an_event_that_all_sensors_see_is_blamed_on_none(sensor, depth):
     assert depth < 0.1 or set(band.status) == {"suspect"}
 
 
+def test_an_extreme_parameter_that_nothing_contradicts_is_never_replaced():
+    kind = Histories(tuple(map(Quantity, "abcde")), steps=1)
+    reviewer = Reviewer.fit(kind, np.random.default_rng(0).uniform(1, 2, (500, 1, 5)))
+    inputs = np.array([[[1.5, 1.5, 1.5, 1.5, load]] for load in (3.2, 9)])
+    completed, (large, wild) = reviewer.review(inputs)
+    np.testing.assert_array_equal(completed, inputs)
+    assert (large.score > 1, large.usable, large.faulty) == (True, True, ())
+    assert (wild.usable, wild.faulty) == (False, (4,))
+
+
 def test_readings_per_minute_get_no_band_unless_declared(sensor):
     inputs, _ = simulate(3, seed=7)
     with pytest.warns(
@@ -290,6 +300,12 @@ def test_bands_that_were_all_pending_at_once_move_the_tracker_by_one_step(sensor
     inputs, truth = simulate(200, seed=14)
     sensor.predict(inputs)
     assert sensor.update(inputs, truth + 100).multiplier == pytest.approx(np.exp(0.9))
+
+
+def test_predictions_that_never_get_truth_do_not_slow_the_tracker(sensor):
+    inputs, truth = simulate(200, seed=14)
+    sensor.predict(inputs)
+    assert sensor.update(inputs[:1], truth[:1] + 100).multiplier == pytest.approx(np.exp(0.09))
 
 
 def test_probes_widen_bands_but_only_whole_fields_narrow_them(sensor):

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input or usage. The message gives the value, the rule and the fix."""
 
 
+class RunFolderError(InputError):
+    """A run folder is damaged, or cannot be used at the moment."""
+
+
 class SolverError(RuntimeError):
     """A simulation did not converge, even with smaller steps."""
 

@@ -2,8 +2,8 @@
 
 from uq_core.plugins.specs import CaseSpec, hookimpl
 
-# Chosen on the last 30% of each real set's training period, with the rest to fit on.
-DRIFT_PROOF = {"offset_noise": 0.15, "dropout": 0.02}
+# Chosen on the end of each real set's training period, for error and for the cost of an outage.
+DRIFT_PROOF = {"offset_noise": 0.5, "dropout": 0.02}
 
 
 @hookimpl

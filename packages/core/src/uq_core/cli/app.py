@@ -242,6 +242,6 @@ def main() -> None:
     try:
         _add_plugin_commands()
         app(prog_name="uq")
-    except (InputError, SolverError, OSError) as error:
+    except (InputError, SolverError, OSError, MemoryError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -8,15 +8,17 @@ from math import exp
 from pathlib import Path
 
 from uq_core.conformal.drift import learning_rate, updated
-from uq_core.errors import InputError
+from uq_core.errors import RunFolderError
 from uq_core.storage.manifest import DRIFT, damaged
 
 RECENT_UPDATES = 100
 _REMEMBERED_BANDS = 100_000
 _WAIT_SECONDS = 120
 _TABLES = (
-    "issued (id INTEGER PRIMARY KEY AUTOINCREMENT, window TEXT UNIQUE, theta REAL)",
-    "updates (id INTEGER PRIMARY KEY, truth TEXT UNIQUE, loss REAL, theta REAL, probes INTEGER)",
+    # `updates` is how many had been applied when the band was issued.
+    "issued (id INTEGER PRIMARY KEY AUTOINCREMENT, window TEXT UNIQUE, theta REAL, updates INTEGER)",
+    "updates (id INTEGER PRIMARY KEY, window TEXT, truth TEXT, loss REAL, theta REAL, "
+    "UNIQUE (window, truth))",
 )
 
 
@@ -36,7 +38,7 @@ class Arrival:
     """One truth."""
 
     window: str  # the key under which its band was issued
-    truth: str  # the key under which it counts once
+    truth: str  # tells it from other truths of that window, so that it counts once
     loss: Callable[[float], float]  # of the band at a given multiplier
     probes: bool
 
@@ -52,49 +54,55 @@ class Tracker:
         with self._transaction("DEFERRED") as database:
             return self._state(database)
 
-    def note_issued(self, windows: Sequence[str], theta: float) -> None:
+    def note_issued(self, windows: Sequence[str], state: DriftState) -> None:
         """Remember these bands, so that a late truth is held against the band that it had."""
         # A read-only run still predicts. It cannot be updated, so nothing is lost.
         with suppress(PermissionError), self._transaction("IMMEDIATE") as database:
             database.executemany(
-                "INSERT OR REPLACE INTO issued (window, theta) VALUES (?, ?)",
-                [(window, theta) for window in windows],
+                "INSERT OR REPLACE INTO issued (window, theta, updates) VALUES (?, ?, ?)",
+                [(window, state.theta, state.updates) for window in windows],
             )
             database.execute(
                 "DELETE FROM issued WHERE id <= (SELECT MAX(id) FROM issued) - ?",
                 (_REMEMBERED_BANDS,),
             )
 
-    def pending(self, arrivals: Sequence[Arrival]) -> int:
-        """The most bands that were issued after one whose truth is new: the delay of truth."""
-        known = "SELECT id FROM issued WHERE window = ? AND ? NOT IN (SELECT truth FROM updates)"
+    def awaiting(self, windows: Sequence[str]) -> int:
+        """How many of these windows have had a band but no truth."""
+        query = (
+            "SELECT COUNT(*) FROM issued WHERE window = :key "
+            "AND NOT EXISTS (SELECT 1 FROM updates WHERE window = :key)"
+        )
         with self._transaction("IMMEDIATE") as database:
-            found = [database.execute(known, (at.window, at.truth)).fetchone() for at in arrivals]
-            oldest = min(filter(None, found), default=(None,))
-            (later,) = database.execute(
-                "SELECT COUNT(*) FROM issued WHERE id > ?", oldest
-            ).fetchone()
-        return max(self.delay, later)
+            return sum(database.execute(query, {"key": key}).fetchone()[0] for key in windows)
 
-    def apply(self, arrivals: Sequence[Arrival], risk: float, delay: int) -> list[float]:
-        """Count each new truth once, and return their losses after they are safely on disk."""
-        losses = []
+    def apply(self, arrivals: Sequence[Arrival], risk: float, together: int) -> list[float]:
+        """Count each new truth once, and return their losses after they are safely on disk.
+
+        `together` is the number of issued bands whose truths arrive in one delivery.
+        """
+        losses: list[float] = []
         with self._transaction("IMMEDIATE") as database:
-            theta = self._state(database).theta
+            start = self._state(database)
+            theta = start.theta
             for arrival in arrivals:
+                key = (arrival.window, arrival.truth)
                 if database.execute(
-                    "SELECT 1 FROM updates WHERE truth = ?", (arrival.truth,)
+                    "SELECT 1 FROM updates WHERE window = ? AND truth = ?", key
                 ).fetchone():
                     continue
-                query = "SELECT theta FROM issued WHERE window = ?"
-                (issued,) = database.execute(query, (arrival.window,)).fetchone() or (theta,)
-                loss = arrival.loss(exp(issued))
-                moved = updated(theta, loss, risk, learning_rate(delay))
+                count = start.updates + len(losses)
+                query = "SELECT theta, updates FROM issued WHERE window = ?"
+                then, count_then = database.execute(query, key[:1]).fetchone() or (theta, count)
+                loss = arrival.loss(exp(then))
+                # The delay is the number of truths that this band could not yet reflect.
+                rate = learning_rate(max(self.delay, together - 1, count - count_then))
+                moved = updated(theta, loss, risk, rate)
                 # A few probes cannot vouch for the whole field, so they never narrow a fixed band.
                 theta = max(moved, min(theta, 0.0)) if arrival.probes else moved
                 database.execute(
-                    "INSERT INTO updates (truth, loss, theta, probes) VALUES (?, ?, ?, ?)",
-                    (arrival.truth, loss, theta, arrival.probes),
+                    "INSERT INTO updates (window, truth, loss, theta) VALUES (?, ?, ?, ?)",
+                    (*key, loss, theta),
                 )
                 losses.append(loss)
         return losses
@@ -123,5 +131,7 @@ class Tracker:
             if cause in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
                 raise PermissionError(f"{self.path} cannot be written: {error}.") from None
             if cause in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise InputError(f"{self.path} cannot be used now: {error}. Try again.") from None
+                raise RunFolderError(
+                    f"{self.path} cannot be used now: {error}. Try again."
+                ) from None
             raise damaged(self.path.parent, f"{DRIFT} cannot be read ({error})") from None

@@ -27,7 +27,7 @@ def apply_truths(
 ) -> Update:
     windows, keys = np.array(sorted(truths), dtype=int), query.keys()
     recipe = issuer.recipe()
-    risk, delay = recipe.rule.risk(recipe.level), 0
+    risk, together = recipe.rule.risk(recipe.level), tracker.awaiting([keys[at] for at in windows])
     losses: list[float] = []
     offered = 0
     for batch in row_blocks(len(windows), issuer.scoring.weights.size):
@@ -38,9 +38,7 @@ def apply_truths(
             if issued.prediction is not None:
                 arrival = _arrival(keys[window], query, truths[window], issued.prediction, issuer)
                 arrivals += [arrival] if arrival else []
-        # Bands that were issued together and answered together were all pending at once.
-        delay = max(delay, tracker.pending(arrivals))
-        losses += tracker.apply(arrivals, risk, delay)
+        losses += tracker.apply(arrivals, risk, together)
         offered += len(arrivals)
     coverage = 1 - float(np.mean(losses)) if losses else None
     skipped = unmatched + len(windows) - offered
@@ -65,9 +63,11 @@ def _arrival(
     def loss(multiplier: float) -> float:
         return recipe.rule.loss(errors > half * multiplier * (1 + 1e-15), seen, recipe.level)
 
-    # A dated window has one truth. Without dates, equal inputs may be different occasions.
-    key = window
+    # A dated window has one truth at each place. Without dates, equal inputs may be different
+    # occasions, so the values tell them apart.
+    marks = [seen > 0] if truth.probes is None else [seen > 0, truth.probes.coordinates]
     if query.times is None:
-        key += hashlib.sha256(np.nan_to_num(values).astype(np.float32).tobytes()).hexdigest()[:32]
+        marks.append(np.nan_to_num(values).astype(np.float32))
+    key = hashlib.sha256(b"".join(mark.tobytes() for mark in marks)).hexdigest()[:32]
     partial = truth.probes is not None or 2 * np.count_nonzero(seen) < np.count_nonzero(weights)
     return Arrival(window, key, loss, probes=partial)

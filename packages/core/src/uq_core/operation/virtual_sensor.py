@@ -153,7 +153,7 @@ class VirtualSensor:
             inputs = resample(query.inputs[batch], self.layout.inputs.shape)
             band = self._band(self._issuer.issue(inputs), view, drift.multiplier)
             yield replace(band, times=query.take(batch).times)
-        self._tracker.note_issued(query.keys(), drift.theta)
+        self._tracker.note_issued(query.keys(), drift)
 
     @property
     def _dated(self) -> bool:

@@ -12,11 +12,8 @@ _MOST_AT_ONCE = 3
 
 def with_random_outages(inputs: Array, relations: Relations, share: float, seed: int) -> Array:
     """Drop one to three sensors from `share` of the windows, and fill them in as usual."""
-    sensors = inputs.shape[-1]
-    errors = relations.expected(np.zeros(sensors), np.ones(sensors, dtype=bool))[1]
-    replaceable = np.flatnonzero(
-        errors**2 <= (1 - _LEAST_EXPLAINED) * relations.covariance.diagonal()
-    )
+    explained = relations.explained(np.ones(inputs.shape[-1], dtype=bool))
+    replaceable = np.flatnonzero(explained >= _LEAST_EXPLAINED)
     most = min(_MOST_AT_ONCE, len(replaceable) // 2)
     if most == 0:
         return inputs

@@ -39,6 +39,10 @@ class Relations:
         weights, errors = self._regression(present.tobytes())
         return np.nan_to_num(scaled) @ weights, errors
 
+    def explained(self, present: Array) -> Array:
+        """The share of each sensor's variance that the other present ones predict."""
+        return 1 - self._regression(present.tobytes())[1] ** 2 / self.covariance.diagonal()
+
     def fill(self, windows: Array) -> Array:
         """Replace each NaN by its expected value. A step with no readings is interpolated."""
         gaps = np.isnan(windows)

@@ -18,6 +18,7 @@ from uq_core.sensors.tolerances import Tolerances
 
 OUTSIDE = "the whole input is outside what was calibrated"
 _MOST_BLAMED = 3
+_LEAST_EXPLAINED = 0.5
 
 
 @dataclass(frozen=True)
@@ -122,13 +123,16 @@ class Reviewer:
             for at in np.flatnonzero(far).tolist()
         ]
         believed = present & ~far
-        if (far & present).any() and (
-            2 * believed.sum() < present.sum()
-            or believed.sum() < sensors_needed(len(present))
-            or self._sensor_scores(window[None], scaled, believed)[0, far & present].min() <= 1
-        ):
-            # Most readings are far out, or the others agree with them: no sensor is to blame.
-            return replace(finding, usable=False, remarks=(OUTSIDE, *readings, *finding.remarks))
+        refused = replace(finding, usable=False, remarks=(OUTSIDE, *readings, *finding.remarks))
+        if (far & present).any():
+            if (
+                believed.sum() < max(present.sum() / 2, sensors_needed(len(present)))
+                or self._sensor_scores(window[None], scaled, believed)[0, far & present].min() <= 1
+            ):
+                return refused  # most readings are far out, or the others agree with them
+            if not self._can_contradict(believed)[far & present].all():
+                faulty = tuple(np.flatnonzero(far).tolist())
+                return replace(refused, faulty=faulty, remarks=(*readings, *finding.remarks))
 
         blamed = self._blame(window, scaled, believed)
         remarks = []
@@ -140,6 +144,10 @@ class Reviewer:
         remarks += [self._name_fault(window, expected, at, faulty) for at in faulty]
         return replace(finding, faulty=faulty, remarks=(*remarks, *readings, *finding.remarks))
 
+    def _can_contradict(self, believed: Array) -> Array:
+        """For each sensor. If the others know little of it, an odd reading may well be true."""
+        return self.relations.explained(believed) >= _LEAST_EXPLAINED
+
     def _blame(self, window: Array, scaled: Array, present: Array) -> Array | None:
         """Return a minority without which the rest agree, or None if there is no such."""
         blamed = np.zeros_like(present)
@@ -148,7 +156,13 @@ class Reviewer:
             suspects = np.where(present & ~blamed, scores, 0)
             if suspects.max() <= 1:
                 # Two faults at once can frame a third sensor, which the rest now clear.
-                return blamed & (scores > 1)
+                blamed &= scores > 1
+                stuck = self.tolerances.stuck(window[None])[0] > 1
+                return (
+                    blamed
+                    if (stuck | self._can_contradict(present & ~blamed))[blamed].all()
+                    else None
+                )
             blamed[np.argmax(suspects)] = True
             left = present.sum() - blamed.sum()
             if blamed.sum() > _MOST_BLAMED or left < max(

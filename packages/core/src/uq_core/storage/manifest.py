@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, InputFields
-from uq_core.errors import InputError
+from uq_core.errors import InputError, RunFolderError
 from uq_core.protocols import Curve
 from uq_core.storage.files import file_hash
 from uq_core.tables.text import check_file
@@ -63,8 +63,8 @@ class Manifest(BaseModel):
     files: dict[str, str]  # name -> SHA-256
 
 
-def damaged(folder: Path, what: str) -> InputError:
-    return InputError(
+def damaged(folder: Path, what: str) -> RunFolderError:
+    return RunFolderError(
         f"The run folder {folder} is damaged: {what}. Restore it from a copy, or run again."
     )
 
