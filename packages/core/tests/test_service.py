@@ -214,6 +214,14 @@ def test_a_table_is_matched_by_name_and_an_absent_column_is_an_outage(sensor):
         sensor.predict(table[["a"]])
 
 
+def test_a_table_of_several_histories_may_come_in_any_row_order(sensor):
+    inputs, _ = simulate(2, seed=8)
+    table = pd.DataFrame(inputs.reshape(14, 8), columns=NAMES)
+    table = table.assign(run=np.repeat(["one", "two"], 7), time=np.tile(np.arange(7) / 10, 2))
+    shuffled = table.iloc[[3, *range(13, 3, -1), 0, 2, 1]]
+    np.testing.assert_array_equal(sensor.predict(shuffled).upper, sensor.predict(inputs).upper)
+
+
 def test_intervals_on_peaks_and_regional_means_keep_their_level(sensor):
     inputs, truth = simulate(1500, seed=9)
     band = sensor.predict(inputs, quantities=["peak", "minimum", "mean:x=0..1,y=0.5..1"])

@@ -24,6 +24,7 @@ def uq_cases() -> list[CaseSpec]:
                 "paper": {"split": (6428, 1607, 365)},
             },
             tuning={
+                "jax": {"default": {"working_points": 1200, "steps": 6000}},
                 "torch": {
                     "quick": DRIFT_PROOF,
                     "default": DRIFT_PROOF,

@@ -1,7 +1,7 @@
 """From what a user passes to the windows that a model takes."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from uq_core.plugins.registry import discover, implementation, install_command
 from uq_core.sensors.outages import sensors_needed
 from uq_core.sensors.ranges import InputRanges
 from uq_core.tables.dates import index_by_time
+from uq_core.tables.histories import numbered_record, table_histories
 from uq_core.tables.records import (
     at_steps,
     column_names,
@@ -104,49 +105,45 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
 
 
 def table_query(table: pd.DataFrame, kind: Histories, ranges: InputRanges, units: str) -> Query:
-    readings = _present_columns(index_by_time(table, "the table"), kind, units)
-    dated = isinstance(readings.index, pd.DatetimeIndex)
-    if dated and (kind.step or kind.steps > 1):
-        readings = in_time_order(readings)
-    if kind.step is None:
-        if kind.steps == 1 and len(readings):  # each row is a set of parameters
-            return Query(readings.to_numpy()[:, None])
-        if len(readings) != kind.steps:
+    table = _with_every_sensor(index_by_time(table, "the table"), kind)
+    if kind.step is not None and kind.step.dated:
+        if not isinstance(table.index, pd.DatetimeIndex):
             raise InputError(
-                f"The table has {len(readings)} rows, but one history has {kind.steps}. For "
-                "several histories, pass an array of (samples, steps, sensors)."
+                "The table has no column of dates, so the order and spacing of its rows are "
+                "unknown. Add one, with dates such as 2024-01-31."
             )
-        return Query(readings.to_numpy()[None])
-    if kind.step.dated and not dated:
-        raise InputError(
-            "The table has no column of dates, so the order and spacing of its rows are unknown. "
-            "Add one, with dates such as 2024-01-31."
-        )
-    record = readings
-    if kind.step.dated:
+        readings = in_time_order(sensor_columns(table, kind, units))
         record = _with_spikes(at_steps(readings, kind.step), readings, kind.step, ranges)
+    elif kind.steps == 1:  # each row stands by itself, as a set of parameters does
+        record = sensor_columns(table, kind, units)
+    elif kind.step is None:
+        return Query(table_histories(table, kind, units))
+    else:
+        record = numbered_record(table, kind, units)
     if len(record) < kind.steps:
         raise InputError(
-            f"The readings span {len(record)} {kind.step}, but one window needs {kind.steps}. "
-            "Give a longer period."
+            f"The readings span {len(record)} {kind.step or 'rows'}, but one window needs "
+            f"{kind.steps}. Give a longer period."
         )
-    times = record.index[kind.steps - 1 :].to_numpy() if dated else None
-    return Query(windows(record.to_numpy(), kind.steps), times)
+    ends = record.index[kind.steps - 1 :]
+    dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
+    return Query(windows(record.to_numpy(), kind.steps), ends.to_numpy() if dated else None)
 
 
-def _present_columns(table: pd.DataFrame, kind: Histories, units: str) -> pd.DataFrame:
+def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
     """An absent column is a sensor that is missing throughout."""
     columns = column_names(table)
     known = {name.casefold() for name in columns}
-    present = tuple(sensor for sensor in kind.channels if sensor.name.casefold() in known)
-    names, needed = [sensor.name for sensor in kind.channels], sensors_needed(len(kind.channels))
-    if len(present) < needed:
-        absent = [name for name in names if name.casefold() not in known]
+    absent = [sensor.name for sensor in kind.channels if sensor.name.casefold() not in known]
+    needed = sensors_needed(len(kind.channels))
+    if len(kind.channels) - len(absent) < needed:
         raise InputError(
             f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "
-            f"{len(names)} sensors must be there. Their columns: {', '.join(columns[:50])}."
+            f"{len(kind.channels)} sensors must be there. Their columns: {', '.join(columns[:50])}."
         )
-    return sensor_columns(table, replace(kind, channels=present), units).reindex(columns=names)
+    return (
+        pd.concat([table, pd.DataFrame(np.nan, table.index, absent)], axis=1) if absent else table
+    )
 
 
 def _with_spikes(

@@ -16,7 +16,7 @@ _REMEMBERED_BANDS = 100_000
 _WAIT_SECONDS = 120
 _TABLES = (
     # `updates` is how many had been applied when the band was issued.
-    "issued (id INTEGER PRIMARY KEY AUTOINCREMENT, window TEXT UNIQUE, theta REAL, updates INTEGER)",
+    "issued (id INTEGER PRIMARY KEY AUTOINCREMENT, window TEXT UNIQUE, theta REAL, updates INT)",
     "updates (id INTEGER PRIMARY KEY, window TEXT, truth TEXT, loss REAL, theta REAL, "
     "UNIQUE (window, truth))",
 )

@@ -137,7 +137,12 @@ class VirtualSensor:
         if at is not None and texts:
             raise InputError("Ask for chosen points or for derived quantities, not both at once.")
         grid = self.layout.geometry
-        if query.inputs.shape[1:] != self.layout.inputs.shape and isinstance(grid, Grid):
+        if query.inputs.shape[1:] != self.layout.inputs.shape:
+            if not isinstance(grid, Grid):
+                raise InputError(
+                    f"The input fields have {query.inputs.shape[1]} points, but the run's mesh has "
+                    f"{grid.points}. Give them on that mesh."
+                )
             if at is not None or texts:
                 raise InputError("Points and quantities need inputs at the run's own resolution.")
             return OtherResolution(self.layout, grid, query.inputs.shape[1:-1])

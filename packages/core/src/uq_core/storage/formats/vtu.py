@@ -65,7 +65,9 @@ def write(path: Path, output: Output) -> None:
 
 def _topology(geometry: Geometry) -> tuple[Array, list[tuple[str, Array]], bool]:
     """Return the vertices, the cells, and whether the field lives on the cells."""
-    points = geometry.coordinates[:, ::-1] if isinstance(geometry, Grid) else geometry.coordinates
+    points, names = geometry.coordinates, [axis.name.lower() for axis in geometry.axes]
+    if isinstance(geometry, Grid):  # its axes run (z, y, x), unless their names say otherwise
+        points = points[:, np.argsort(names)] if set(names) <= set("xyz") else points[:, ::-1]
     if isinstance(geometry, Grid) and min(geometry.shape) > 1:
         kind, offsets = _CELLS[len(geometry.shape)]
         numbers = np.arange(geometry.points).reshape(geometry.shape)
