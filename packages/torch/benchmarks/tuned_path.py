@@ -44,7 +44,7 @@ def main():
 
     def tuned_step():
         optimiser.zero_grad()
-        backpropagate(network, inputs, targets, counted, None, "mse", rng)
+        backpropagate(network, inputs, targets, torch.ones(BATCH), counted, None, "mse", rng)
         optimiser.step()
 
     def plain_sample():

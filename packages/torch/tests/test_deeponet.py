@@ -18,6 +18,7 @@ from uq_core.protocols import FitContext, ModelState
 from uq_core.storage.checkpoint import Checkpoint
 from uq_torch import sampling, steps, training
 from uq_torch.backend import TorchBackend
+from uq_torch.features import hysteresis
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.plugin import PAPER
@@ -85,14 +86,16 @@ def test_a_step_in_blocks_of_points_has_the_plain_gradient(monkeypatch):
     monkeypatch.setitem(steps._POINT_BLOCK, "cpu", 10)
     network = DeepONet(layout(), TorchOptions(**PAPER | SMALL | {"hidden": 8, "dropout": 1e-12}))
     inputs, targets = torch.randn(3, 5, 2), torch.randn(3, 42, 1)
-    steps.backpropagate(network, inputs, targets, torch.ones(42, 1), None, "mse", torch.Generator())
+    steps.backpropagate(
+        network, inputs, targets, torch.ones(3), torch.ones(42, 1), None, "mse", torch.Generator()
+    )
     fields = torch.stack([PLAIN["plain_field"](network, at, [1] * 3, [1] * 2) for at in inputs])
     expected = torch.autograd.grad((fields - targets[..., 0]).square().mean(), network.parameters())
     torch.testing.assert_close([value.grad for value in network.parameters()], list(expected))
 
 
 @pytest.mark.parametrize(
-    "options", [{"fourier": 2}, {"cell": "lstm", "basis": "pod", "patch": 2, "loss": "l2"}]
+    "options", [{"fourier": 2}, {"cell": "lstm", "basis": "pod", "patch": 2, "loss": "relative"}]
 )
 def test_it_learns_a_nonlinear_operator_that_ridge_regression_cannot(options):
     model = fit(epochs=70, learning_rate=0.02, dropout=0.01, **options).model
@@ -116,6 +119,24 @@ def test_a_learned_scale_finds_where_the_noise_is():
     model = fit(samples, epochs=40, learning_rate=0.02, scale="learned").model
     scale = TorchBackend().restore(model.state(), layout(), "cpu").predict(samples.inputs).scale
     assert scale[noisy.ravel()].mean() > 2.5 * scale[~noisy.ravel()].mean()
+
+
+def test_a_stop_operator_is_the_stress_in_a_perfectly_plastic_spring():
+    path = np.float32([0, 0.3, 2, 1.75, -3, -2.5]).reshape(1, -1, 1)
+    (wide, narrow), (slip, _) = (part[0].T for part in hysteresis(path, octaves=2))
+    np.testing.assert_allclose(wide, [0, 0.3, 1, 0.75, -1, -0.5])
+    np.testing.assert_allclose(narrow, [0, 0.6, 1, 0.5, -1, 0])
+    np.testing.assert_allclose(np.expm1(slip), [0, 0, 1, 1, 4, 4], rtol=1e-6)
+
+
+def test_stop_operators_carry_the_memory_that_the_last_step_lacks():
+    paths = np.random.default_rng(0).standard_normal((500, 5, 2)).cumsum(axis=1)
+    length = np.abs(np.diff(paths[..., 0])).sum(axis=1)
+    fields = np.log1p(length)[:, None, None] * np.ones((42, 1))
+    samples = Samples(layout(), paths, Fields.from_array(fields))
+    options = {"recent": 1, "epochs": 30, "learning_rate": 0.02, "basis": "pod"}
+    blind, informed = (fit(samples, hysteresis=octaves, **options).model for octaves in (0, 5))
+    assert relative_error(informed, samples) < relative_error(blind, samples) / 4
 
 
 def test_draws_are_frozen_and_reduce_to_the_prediction():

@@ -2,6 +2,17 @@
 
 from uq_core.plugins.specs import CaseSpec, hookimpl
 
+# Chosen on validation samples. POD modes resolve the thin layer at the lid, where a trunk stalls.
+DEEPONET = {
+    "basis": "pod",
+    "scaling": "channel",
+    "loss": "relative",
+    "cell": "lstm",
+    "patch": 10,
+    "dropout": 0.01,
+}
+FULL_SIZE = {"hidden": 128, "rank": 128, "points": 512, "steps": 10_000, "scale": "learned"}
+
 
 @hookimpl
 def uq_cases() -> list[CaseSpec]:
@@ -18,8 +29,9 @@ def uq_cases() -> list[CaseSpec]:
                 "paper": {"samples": 4937, "split": (3949, 493, 495)},
             },
             tuning={
-                # The torch backend's `paper` preset holds what the published networks share.
                 "torch": {
+                    "quick": DEEPONET,
+                    "default": DEEPONET | FULL_SIZE,
                     "paper": {"cell": "lstm", "trunk": (512, 512, 512), "activation": "relu"},
                 },
             },

@@ -2,6 +2,17 @@
 
 from uq_core.plugins.specs import CaseSpec, hookimpl
 
+# Chosen on validation samples. Stop operators hold the history, so the last steps are enough.
+DEEPONET = {
+    "basis": "pod",
+    "scaling": "channel",
+    "loss": "relative",
+    "hysteresis": 7,
+    "recent": 2,
+    "dropout": 0.01,
+}
+FULL_SIZE = {"layers": 3, "hidden": 128, "rank": 64, "steps": 10_000, "scale": "learned"}
+
 
 @hookimpl
 def uq_cases() -> list[CaseSpec]:
@@ -18,8 +29,11 @@ def uq_cases() -> list[CaseSpec]:
                 "paper": {"samples": 14404, "split": (11920, 2384, 100), "min_test": 20},
             },
             tuning={
-                # The torch backend's `paper` preset holds what the published networks share.
-                "torch": {"paper": {"cell": "gru", "trunk": (128, 128, 128), "activation": "tanh"}},
+                "torch": {
+                    "quick": DEEPONET,
+                    "default": DEEPONET | FULL_SIZE,
+                    "paper": {"cell": "gru", "trunk": (128, 128, 128), "activation": "tanh"},
+                },
             },
         )
     ]

@@ -10,6 +10,7 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
+from uq_torch.features import feature_shape
 from uq_torch.options import TorchOptions
 
 Masks = Sequence[Tensor] | None
@@ -29,10 +30,11 @@ class RecurrentBranch(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], rank: int, options: TorchOptions) -> None:
         super().__init__()
-        steps, sensors = shape
+        steps, features = feature_shape(shape, options)
+        self.sensors = shape[1]
         self.patch, self.padding = options.patch, -steps % options.patch
         cell = nn.GRU if options.cell == "gru" else nn.LSTM
-        sizes = [sensors * self.patch] + [options.hidden] * (options.layers - 1)
+        sizes = [features * self.patch] + [options.hidden] * (options.layers - 1)
         self.layers = nn.ModuleList(cell(size, options.hidden, batch_first=True) for size in sizes)
         self.norm = nn.LayerNorm(options.hidden)
         between = ((steps + self.padding) // self.patch, options.hidden)
@@ -40,7 +42,7 @@ class RecurrentBranch(nn.Module):
         self.head = self.skip = None
         if options.head:
             self.head = nn.Linear(options.hidden, rank)
-            self.skip = _skip(steps * sensors, rank)
+            self.skip = _skip(steps * self.sensors, rank)
             self.mask_shapes.append((options.hidden,))
 
     def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
@@ -54,7 +56,8 @@ class RecurrentBranch(nn.Module):
         state = self.norm(hidden[..., -1, :])
         if self.head is None or self.skip is None:
             return state
-        return self.head(state * masks[-1] if masks else state) + self.skip(inputs.flatten(1))
+        readings = inputs[..., : self.sensors].flatten(1)
+        return self.head(state * masks[-1] if masks else state) + self.skip(readings)
 
 
 class FieldBranch(nn.Module):

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
 from uq_core.protocols import Curve, FitContext, ModelState, PredictiveDistribution
+from uq_torch.features import history_features
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.sampling import FrozenDropout, exact_inference
@@ -32,7 +35,9 @@ class DropoutModel:
     ) -> tuple["DropoutModel", Curve]:
         inputs = InputScaling.fit(training)
         fields = context.scaling if options.scaling == "point" else context.scaling.per_channel()
-        scaled = inputs.apply(training.inputs)
+        if (options.hysteresis or options.recent) and training.layout.inputs.kind != "history":
+            raise InputError("hysteresis and recent are for sensor histories. Leave them out.")
+        scaled = history_features(inputs.apply(training.inputs), options)
         fitted, held = training.hold_out(options.validation)
         network = DeepONet(training.layout, options, context.seed)
         if not network.branch.mask_shapes + network.trunk.mask_shapes:
@@ -40,7 +45,10 @@ class DropoutModel:
         network.set_fixed_parts(scaled[fitted], training.targets.take(fitted), fields, context.seed)
         network.to(context.device)
 
-        arrays = (scaled, fields.apply(training.targets), fields.varying, fitted, held)
+        emphasis = np.ones(len(training), dtype=np.float32)
+        if options.loss == "relative":
+            emphasis = _inverse_norms(training.targets)
+        arrays = (scaled, fields.apply(training.targets), emphasis, fields.varying, fitted, held)
         data = TrainingData(*(torch.from_numpy(array).to(context.device) for array in arrays))
         curve = Trainer(network, data, options, context).train()
         sampler = FrozenDropout.drawn(network, options.passes, context.seed, options.cache_mb << 20)
@@ -88,4 +96,12 @@ class DropoutModel:
         return ModelState(self.options.model_dump(mode="json"), arrays)
 
     def _scaled(self, inputs: Array) -> torch.Tensor:
-        return torch.from_numpy(self.inputs.apply(inputs)).to(self.sampler.device)
+        scaled = history_features(self.inputs.apply(inputs), self.options)
+        return torch.from_numpy(scaled).to(self.sampler.device)
+
+
+def _inverse_norms(fields: Fields) -> Array:
+    """1 for a typical field, and at most 100 for a nearly empty one."""
+    squares = (np.square(fields.read(batch), dtype=np.float64) for batch in fields.batches())
+    norms = np.sqrt(np.concatenate([np.nansum(batch, axis=(1, 2)) for batch in squares]))
+    return (1 / np.maximum(norms / norms.mean(), 0.01)).astype(np.float32)

@@ -26,6 +26,7 @@ class DeepONet(nn.Module):
             self.branch = branch(layout.inputs.shape, options.rank, options)
             self.trunk = trunk(layout, options)
         self.bias = nn.Parameter(torch.zeros(len(layout.channels)))
+        self.sensors = len(layout.inputs.channels)
         self.points = layout.geometry.points
         self.dropout = options.dropout
         self.width = max(*options.trunk, options.rank * len(layout.channels))  # at one point

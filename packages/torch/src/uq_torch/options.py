@@ -14,6 +14,10 @@ class TorchOptions(Options):
     layers: int = Field(2, ge=1, le=16, description="layers of the branch")
     hidden: Width = Field(64, description="width of the branch")
     patch: int = Field(1, ge=1, le=1000, description="time steps that the branch reads at once")
+    hysteresis: int = Field(
+        0, ge=0, le=16, description="octaves of stop operators that join a history's features"
+    )
+    recent: int | None = Field(None, ge=1, description="the branch reads only so many last steps")
     head: bool = Field(True, description="end the branch with a linear layer and a linear skip")
     rank: Width = Field(32, description="basis functions")
     basis: Literal["trunk", "pod"] = Field("trunk", description="a trunk network, or POD modes")
@@ -34,7 +38,10 @@ class TorchOptions(Options):
     epochs: int | None = Field(None, ge=1, le=10**6, description="passes over the training data")
     batch: int = Field(64, ge=1, le=65_536, description="samples a step")
     points: int = Field(256, ge=0, description="points sampled a step; 0 for all")
-    loss: Literal["mse", "l2"] = Field("mse", description="mse, or l2: each field's error norm")
+    loss: Literal["mse", "l2", "relative"] = Field(
+        "mse",
+        description="mse; l2, each field's error norm; or relative, that over the field's norm",
+    )
     learning_rate: float = Field(5e-3, gt=0, le=1, description="the peak of the schedule")
     schedule: Literal["cosine", "plateau"] = Field("cosine", description="cosine or plateau")
     weight_decay: float = Field(0.01, ge=0, le=10, description="of AdamW")

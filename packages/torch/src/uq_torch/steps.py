@@ -11,16 +11,17 @@ from uq_torch.trunks import Points
 _POINT_BLOCK = {"cpu": 1024, "cuda": 2**17}
 
 
-def field_loss(errors: Tensor, kind: str) -> Tensor:
+def field_loss(errors: Tensor, emphasis: Tensor, kind: str) -> Tensor:
     """The mean over samples, for (samples, points, channels) errors."""
     squares = errors.square().mean(dim=(1, 2))
-    return squares.mean() if kind == "mse" else (squares + 1e-12).sqrt().mean()
+    return (emphasis * (squares if kind == "mse" else (squares + 1e-12).sqrt())).mean()
 
 
 def backpropagate(
     network: DeepONet,
     inputs: Tensor,
     targets: Tensor,
+    emphasis: Tensor,
     counted: Tensor,
     points: Tensor | None,
     loss_kind: str,
@@ -30,6 +31,7 @@ def backpropagate(
 
     Args:
         targets: (samples, points, channels), at `points`, or at all points if that is None.
+        emphasis: (samples,), the weight of each sample's error.
         counted: (all points, channels), 0 where a target is constant or absent.
     """
     branch_masks = network.draw_masks(network.branch.mask_shapes, (len(inputs),), rng)
@@ -47,7 +49,7 @@ def backpropagate(
         at: Points = block if points is None else points[block]
         basis = network.trunk(at, [mask[:length] for mask in trunk_masks])
         errors = (network.combine(detached, basis) - targets[:, block]) * counted[at]
-        loss = field_loss(errors, loss_kind) * (length / count)
+        loss = field_loss(errors, emphasis, loss_kind) * (length / count)
         loss.backward()
         total += loss.detach()
     coefficients.backward(detached.grad)

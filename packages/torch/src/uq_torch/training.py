@@ -27,6 +27,7 @@ class TrainingData:
 
     inputs: Tensor
     targets: Tensor  # (samples, points, channels)
+    emphasis: Tensor  # (samples,)
     counted: Tensor  # (points, channels)
     fitted: Tensor  # sample numbers
     held: Tensor
@@ -101,10 +102,10 @@ class Trainer:
         data, options, device = self.data, self.options, self.context.device
         inputs = data.inputs[batch]
         if options.offset_noise:
-            shape = (len(batch), *[1] * (inputs.ndim - 2), inputs.shape[-1])
+            shape = (len(batch), *[1] * (inputs.ndim - 2), self.network.sensors)
             offsets = options.offset_noise * torch.randn(shape, generator=self.rng, device=device)
             # What all sensors share is signal, and noise there would teach the network to damp it.
-            inputs += offsets - offsets.mean(dim=-1, keepdim=True)
+            inputs[..., : shape[-1]] += offsets - offsets.mean(dim=-1, keepdim=True)
         if 0 < options.points < self.network.points:
             count = (len(self.useful_points), (options.points,))
             points = self.useful_points[torch.randint(*count, generator=self.rng, device=device)]
@@ -114,7 +115,14 @@ class Trainer:
 
         self.optimiser.zero_grad()
         loss = backpropagate(
-            self.network, inputs, targets, data.counted, points, options.loss, self.rng
+            self.network,
+            inputs,
+            targets,
+            data.emphasis[batch],
+            data.counted,
+            points,
+            options.loss,
+            self.rng,
         )
         if options.schedule == "cosine":
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
@@ -134,7 +142,11 @@ class Trainer:
         batches = self.data.inputs[self.data.held].split(256)
         coefficients = torch.cat([network.branch(batch) for batch in batches])
         errors = network.combine(coefficients, network.trunk(points)) - self.validation_targets
-        return field_loss(errors * self.data.counted[points], self.options.loss).item()
+        return field_loss(
+            errors * self.data.counted[points],
+            self.data.emphasis[self.data.held],
+            self.options.loss,
+        ).item()
 
     def _permutation(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self.rng, device=self.context.device)

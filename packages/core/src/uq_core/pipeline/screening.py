@@ -53,6 +53,11 @@ def screen(dataset: Dataset) -> Parts:
     train = replace(samples, inputs=completed).take(parts[0])
     calibration, test = map(samples.take, parts[1:])
     intact = int((~gapped[parts[1]]).sum())
+    if intact < len(calibration):
+        notes.append(
+            f"The {intact} calibration windows with no gap set the band for complete inputs. The "
+            "others join them for the outages that they share."
+        )
     return Parts(train, calibration, test, reviewer, intact, counts, tuple(notes))
 
 
