@@ -44,7 +44,7 @@ def core(session: nox.Session) -> None:
 @nox.session
 def torch(session: nox.Session) -> None:
     install(session, ["torch", *CASES, "files"], *PYTEST, "neuraloperator==2.0.0")
-    spanning = ["tests/test_matrix.py", "tests/test_examples.py", "packages/files", "packages/core"]
+    spanning = ["tests", "packages/files", "packages/core"]
     wanted = "torch or dose_from_counts or neuraloperator or (example and own_model)"
     pytest(session, "packages/torch", *spanning, "-k", wanted)
     session.run("uq", "check", "torch", env=SERIAL, silent=True)
@@ -53,7 +53,7 @@ def torch(session: nox.Session) -> None:
 @nox.session
 def jax(session: nox.Session) -> None:
     install(session, ["jax", *CASES], *PYTEST)
-    pytest(session, "packages/jax", "packages/core", "tests/test_matrix.py", "-k", "jax")
+    pytest(session, "packages/jax", "packages/core", "tests", "-k", "jax")
     session.run("uq", "check", "jax", silent=True)
 
 

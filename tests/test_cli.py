@@ -111,7 +111,7 @@ def test_one_wild_reading_is_named_even_inside_a_daily_mean(run, counts, tmp_pat
     hourly.to_csv(tmp_path / "counts.csv", index_label="date")
     status, output = cli("predict", run, tmp_path / "counts.csv", "--out", tmp_path / "d.npz")
     assert status == 0
-    assert "suspect: OULU is spiking; OULU reads" in output
+    assert "suspect: OULU is spiking" in output
 
 
 def test_if_no_window_has_a_band_nothing_is_written(run, counts, tmp_path):
@@ -119,6 +119,30 @@ def test_if_no_window_has_a_band_nothing_is_written(run, counts, tmp_path):
     status, output = cli("predict", run, tmp_path / "counts.csv", "--out", tmp_path / "d.nc")
     assert (status, list(tmp_path.glob("*d.nc"))) == (2, [])
     assert "times its training median" in output
+
+
+@pytest.mark.parametrize("suffix", ["nc", "npz", "csv", "vtu"])
+def test_predict_replaces_its_own_output_but_never_other_data(run, counts, tmp_path, suffix):
+    out = tmp_path / f"dose.{suffix}"
+    predict = ["predict", run, tmp_path / "counts.csv", "--last", "--out", out]
+    assert [cli(*predict)[0], cli(*predict)[0]] == [0, 0]
+    xr.Dataset({"dose": ("time", [1.0])}).to_netcdf(out, engine="h5netcdf")
+    labels = out.read_bytes()
+    assert (cli(*predict)[0], out.read_bytes()) == (2, labels)
+
+
+def test_truth_is_matched_by_its_dates_wherever_they_stand(run, counts):
+    sensor = uq.load(run)
+    band, grid = sensor.predict(counts), global_grid(30)
+    axes = {"Latitude": grid.ticks[0], "Longitude": grid.ticks[1]}
+    truth = xr.DataArray(band.mean[::-1], axes, ("sample", *axes), attrs={"units": "\u00b5Sv/h"})
+    dates = np.datetime_as_string(band.times[::-1], "D")
+    with pytest.raises(uq.InputError, match="do not overlap"):
+        sensor.update(
+            counts, truth.assign_coords(time=("sample", band.times - np.timedelta64(999, "D")))
+        )
+    update = sensor.update(counts, truth.assign_coords(date=("sample", dates)))
+    assert (update.applied, update.coverage) == (24, 1)
 
 
 def test_points_and_quantities_come_as_tables(run, counts, tmp_path):

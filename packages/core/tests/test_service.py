@@ -31,8 +31,10 @@ from uq_core.pipeline.training import train
 from uq_core.plugins.registry import discover
 from uq_core.plugins.specs import CaseSpec
 from uq_core.progress import Progress
+from uq_core.sensors.outages import INTACT
 from uq_core.sensors.relations import Relations
 from uq_core.sensors.review import Reviewer
+from uq_core.storage.run_folder import read_samples
 
 NAMES = ("a", "b", "c", "d", "e", "f", "<script>", "=1+1")
 RATES = np.linspace(100, 240, 8)
@@ -323,7 +325,7 @@ def test_probes_widen_bands_but_only_whole_fields_narrow_them(sensor):
     assert sensor.update(inputs[:1], probe).multiplier == 1
     assert sensor.update(inputs[1:2], mean[1:2]).multiplier < 1
     assert "only while truth keeps arriving" in sensor.predict(inputs).guarantee
-    assert sensor.update(inputs[2:], probe | {"value": [0]}).multiplier > 1
+    assert sensor.update(inputs[2:], probe | {"value": 250}).multiplier > 1
 
 
 def test_two_writers_lose_nothing(sensor):
@@ -355,6 +357,38 @@ def test_a_kill_loses_no_acknowledged_update(sensor, tmp_path):
     assert sqlite3.connect(sensor.path / "drift.sqlite").execute(
         "PRAGMA integrity_check"
     ).fetchone() == ("ok",)
+
+
+def test_truth_in_other_units_is_refused_and_changes_nothing(sensor):
+    inputs, truth = simulate(5, seed=18)
+    with pytest.raises(uq.InputError, match="Check its units"):
+        sensor.update(inputs, 1000 * truth)
+    assert sensor.drift.updates == 0
+
+
+def test_a_spike_among_the_calibration_windows_does_not_silence_alarms(sensor):
+    calibration = read_samples(sensor.path, LAYOUT, "calibration")
+    calibration.inputs[:20, 3, 0] = 5
+    issuer = Issuer(None, sensor.run.trained.reviewer, None, None, lambda: calibration)
+    assert Reference(None, issuer.rehearse(INTACT, None)[1]).p_value(np.inf) < 0.01
+
+
+def test_named_sensors_of_an_xarray_count_by_name(sensor):
+    inputs, _ = simulate(2, seed=18)
+    named = xr.DataArray(inputs, {"sensor": list(NAMES)}, ("sample", "step", "sensor"))
+    crossed = named.isel(sensor=slice(None, None, -1))
+    np.testing.assert_array_equal(sensor.predict(crossed).upper, sensor.predict(inputs).upper)
+
+
+def test_a_replaced_folder_or_damaged_samples_are_errors_and_not_missing_bands(sensor):
+    inputs, _ = simulate(1, seed=18)
+    inputs[..., 0] = np.nan
+    (sensor.path / "calibration_truth.npy").write_bytes(b"torn")
+    with pytest.raises(uq.InputError, match="has changed"):
+        sensor.predict(inputs)
+    (sensor.path / "run.json").write_text("{}")
+    with pytest.raises(uq.InputError, match="was replaced"):
+        sensor.predict(inputs)
 
 
 def test_a_damaged_drift_state_is_an_error_and_not_a_reset(sensor):

@@ -6,8 +6,8 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.tables.records import at_steps, sensor_columns
-from uq_dose.case import DAILY
 from uq_dose.counts import read_counts
+from uq_dose.stations import DAILY
 
 ROWS = [f"2020-03-{day} 00:00:00;10{day % 10}.5; 160.25" for day in (11, 12, 13)]
 EXPECTED = [[101.5, 160.25], [102.5, 160.25], [103.5, 160.25]]
@@ -30,6 +30,7 @@ def saved(tmp_path, *lines):
         ["          OULU    JUNG", *ROWS],
         ["Summary", "", "#  STATION: OULU, JUNG", "| terms of use |", "   OULU  JUNG", *ROWS],
         ["#  STATION: OULU, JUNG", "#", *ROWS],
+        ["time;OULU;JUNG", *(row.replace("00:00:00", "23:59:00") for row in ROWS)],
         ["time;OULU;JUNG", *reversed(ROWS), ROWS[0]],
         ["\ufeffMy counts", "", "Date;oulu ;Jung", *(row.replace(".", ",") for row in ROWS), ";;"],
         ["JUNG\tday\tOULU", *(f"160.25\t1{day}.03.2020\t10{day}.5" for day in (1, 2, 3))],

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from uq_core.data.dataset import Dataset, Source
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import DAY, Histories, Layout, Step
+from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import windowed
 from uq_core.data.splits import Shares
 from uq_core.errors import InputError
@@ -19,9 +19,8 @@ from uq_dose.counts import read_counts
 from uq_dose.files import AUTHORS_COUNTS, Maps, read_authors_arrays, read_netcdf
 from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid
 from uq_dose.simulation import simulate
-from uq_dose.stations import STATIONS, UNITS, implied_activity
+from uq_dose.stations import DAILY, STATIONS, UNITS, implied_activity
 
-DAILY = Step(seconds=DAY)
 BUILT_IN = "the built-in dose model, not the real dose"
 
 
@@ -105,6 +104,11 @@ def _choose_stations(table: pd.DataFrame, options: DoseOptions) -> tuple[Histori
     if not codes:
         filled = {name for name, has in zip(columns, table.notna().any(), strict=True) if has}
         codes = [code for code in STATIONS if code in filled]
+        empty = [code for code in STATIONS if code in columns]
+        if empty and not codes:
+            raise InputError(
+                f"Every reading of {', '.join(empty)} is a gap. Export another period."
+            )
         if not codes:
             raise InputError(
                 f"The counts have no readings from the paper's stations ({', '.join(STATIONS)}). "

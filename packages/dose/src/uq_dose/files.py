@@ -12,8 +12,9 @@ from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
 from uq_core.operation.queries import read_npy
+from uq_core.tables.records import step_starts
 from uq_dose.model import UNITS, global_grid
-from uq_dose.stations import STATIONS
+from uq_dose.stations import DAILY, STATIONS
 
 AUTHORS_COUNTS = ("neutron_data_22yrs.npy", "neutron_data_22_yrs.npy")
 AUTHORS_FIRST_DAY = "2001-01-01"
@@ -45,7 +46,7 @@ def read_netcdf(path: Path, stride: int) -> Maps:
         )
     if not np.issubdtype(dose.time.dtype, np.datetime64):
         raise InputError(f"The times in {path} are not dates. Give them units of 'days since ...'.")
-    days = pd.DatetimeIndex(dose.time.values).floor("D")
+    days = step_starts(pd.DatetimeIndex(dose.time.values), DAILY)
     if days.has_duplicates or days.hasnans or days.empty:
         raise InputError(f"{path} must hold one map a day, with no day repeated or undated.")
     dose = dose.isel(lat=slice(None, None, stride), lon=slice(None, None, stride))

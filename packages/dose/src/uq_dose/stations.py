@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from uq_core.data.layout import DAY, Step
+
 UNITS = "counts/s"
+DAILY = Step(seconds=DAY)
 
 
 class Response(NamedTuple):

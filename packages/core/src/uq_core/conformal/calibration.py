@@ -66,7 +66,9 @@ class Calibration:
         half *= self.thresholds
         return half
 
-    def guarantee(self, *, ordered: bool = False, covers: str | None = None) -> str:
+    def guarantee(
+        self, *, ordered: bool = False, covers: str | None = None, gaps: bool = False
+    ) -> str:
         """The promise and its assumptions, in one sentence."""
         alike = "exchangeable with"
         if self.level.confidence is not None:
@@ -75,6 +77,8 @@ class Calibration:
             f"{self.promise[0].upper()}{self.promise[1:]}, provided that new samples are {alike} "
             f"the {self.samples} calibration samples"
         )
+        if gaps:
+            sentence += " (or those used for an outage, which must not depend on the readings)"
         if ordered:
             sentence += ", which a record that drifts in time does not assure"
         return sentence + (f"; the band covers {covers}." if covers else ".")

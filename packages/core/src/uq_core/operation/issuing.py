@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from uq_core.band import NO_BAND
 from uq_core.conformal.calibration import Calibration, Scoring, fit_calibration
 from uq_core.conformal.level import Level
 from uq_core.data.dataset import Samples
-from uq_core.errors import InputError
+from uq_core.errors import InputError, RunFolderError
 from uq_core.protocols import ConformalCalibrator, PredictiveDistribution, Predictor
 from uq_core.sensors.outages import INTACT, Outage
 from uq_core.sensors.review import Finding, Reviewer
@@ -123,7 +123,9 @@ class Issuer:
         completed, findings = self.reviewer.review(samples.inputs[rows], outage)
         usable = np.array([finding.usable for finding in findings], dtype=bool)
         kept = Samples(samples.layout, completed[usable], samples.targets.take(rows[usable]))
-        return kept, np.array([finding.score for finding in findings])
+        # A wild reading is no sound input. Its windows would outrank every later alarm.
+        scores = np.array([finding.score for finding in findings])
+        return kept, scores[np.isfinite(scores)]
 
     def predictions(
         self, samples: Samples
@@ -154,23 +156,28 @@ class Issuer:
             least, 2 * recipe.rule.samples_needed(recipe.level, self.scoring.weights.shape[1])
         )
 
-    def reference(self, outage: Outage) -> Reference:
+    def reference(self, outage: Outage) -> Reference | str:
+        """Return the outage's calibration, or why there can be none."""
         return self.intact if outage == INTACT and self.intact else self._recalibrated(outage)
 
-    def _recalibrate(self, outage: Outage) -> Reference:
-        samples, input_scores = self.rehearse(outage, self.windows_for(OUTAGE_WINDOWS))
-        return Reference(self.calibrate(self.scores(samples)[0]), input_scores)
+    def _recalibrate(self, outage: Outage) -> Reference | str:
+        try:
+            samples, input_scores = self.rehearse(outage, self.windows_for(OUTAGE_WINDOWS))
+            return Reference(self.calibrate(self.scores(samples)[0]), input_scores)
+        except RunFolderError:
+            raise
+        except InputError as error:
+            return str(error).rstrip(".")
 
     def _with_band(self, finding: Finding, mean: Array, scale: Array) -> Issued:
         # The window's own outage keeps the promise while its sensors are sound. The one without
         # the sensors that were set aside keeps it when they really have failed.
         outages = tuple(dict.fromkeys([finding.outage, finding.outage.without(finding.faulty)]))
-        try:
-            own, *others = map(self.reference, outages)
-        except InputError as error:
-            why = f"{NO_BAND} for this outage ({str(error).rstrip('.')})"
-            return Issued(finding, self.intact, refusal=why)
-        half = own.calibration.half_width(scale)
-        for other in others:
-            np.maximum(half, other.calibration.half_width(scale), out=half)
-        return Issued(finding, own, Prediction(mean, scale, half, outages))
+        references = []
+        for reference in map(self.reference, outages):
+            if isinstance(reference, str):
+                why = f"{NO_BAND} for this outage ({reference})"
+                return Issued(finding, self.intact, refusal=why)
+            references.append(reference)
+        half = reduce(np.maximum, (each.calibration.half_width(scale) for each in references))
+        return Issued(finding, references[0], Prediction(mean, scale, half, outages))

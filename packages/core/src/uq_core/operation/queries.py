@@ -9,19 +9,16 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.layout import Histories, InputFields, Step
+from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_core.plugins.registry import discover, implementation, install_command
 from uq_core.sensors.outages import sensors_needed
-from uq_core.sensors.ranges import InputRanges
 from uq_core.tables.dates import index_by_time
 from uq_core.tables.histories import numbered_record, table_histories
 from uq_core.tables.records import (
     at_steps,
     column_names,
-    in_time_order,
     sensor_columns,
-    step_labels,
     windows,
 )
 from uq_core.tables.text import check_file, read_table
@@ -80,8 +77,30 @@ def numbers(values: Any, name: str) -> Array:
         raise InputError(f"The {name} must be a table or an array of numbers: {error}") from None
 
 
+def as_table(values: dict[str, Any]) -> pd.DataFrame:
+    """Columns by name; a lone value is a column of one."""
+    try:
+        return pd.DataFrame({name: np.atleast_1d(column) for name, column in values.items()})
+    except ValueError as error:
+        raise InputError(f"The columns do not make a table: {error}.") from None
+
+
+def _in_sensor_order(readings: Any, kind: Histories | InputFields) -> Any:
+    """An xarray object may name its sensors, and the names then count, not their order."""
+    if not hasattr(readings, "coords") or not hasattr(readings, "dtype"):
+        return readings
+    for axis in readings.dims:
+        if readings[axis].dtype.kind in "OU":
+            labels = [str(label).casefold() for label in readings[axis].values]
+            wanted = [sensor.name.casefold() for sensor in kind.channels]
+            if len(set(labels)) == len(labels) and set(labels) & set(wanted):
+                named = readings.assign_coords({axis: labels})
+                return named.reindex({axis: wanted}).transpose(..., axis)
+    return readings
+
+
 def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Query:
-    inputs = numbers(readings, "readings")
+    inputs = numbers(_in_sensor_order(readings, kind), "readings")
     shape = kind.shape
     if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
         inputs = inputs[..., None]
@@ -104,7 +123,7 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
     return Query(inputs)
 
 
-def table_query(table: pd.DataFrame, kind: Histories, ranges: InputRanges, units: str) -> Query:
+def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
     table = _with_every_sensor(index_by_time(table, "the table"), kind)
     if kind.step is not None and kind.step.dated:
         if not isinstance(table.index, pd.DatetimeIndex):
@@ -112,8 +131,7 @@ def table_query(table: pd.DataFrame, kind: Histories, ranges: InputRanges, units
                 "The table has no column of dates, so the order and spacing of its rows are "
                 "unknown. Add one, with dates such as 2024-01-31."
             )
-        readings = in_time_order(sensor_columns(table, kind, units))
-        record = _with_spikes(at_steps(readings, kind.step), readings, kind.step, ranges)
+        record = at_steps(sensor_columns(table, kind, units), kind.step)
     elif kind.steps == 1:  # each row stands by itself, as a set of parameters does
         record = sensor_columns(table, kind, units)
     elif kind.step is None:
@@ -144,13 +162,3 @@ def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
     return (
         pd.concat([table, pd.DataFrame(np.nan, table.index, absent)], axis=1) if absent else table
     )
-
-
-def _with_spikes(
-    record: pd.DataFrame, readings: pd.DataFrame, step: Step, ranges: InputRanges
-) -> pd.DataFrame:
-    """Let a wild reading stand for its step, where averaging would have hidden it."""
-    # Single readings are noisier than a step's mean, so they may stray further.
-    wild = readings.where(ranges.outside(ranges.median + (readings - ranges.median) / 1.5))
-    spikes = wild.groupby(step_labels(readings.index, step)).first()
-    return spikes.reindex(record.index).combine_first(record)[record.columns]

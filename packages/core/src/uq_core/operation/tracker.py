@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uq_core.conformal.drift import learning_rate, updated
 from uq_core.errors import RunFolderError
-from uq_core.storage.manifest import DRIFT, damaged
+from uq_core.storage.manifest import DRIFT
 
 RECENT_UPDATES = 100
 _REMEMBERED_BANDS = 100_000
@@ -134,4 +134,6 @@ class Tracker:
                 raise RunFolderError(
                     f"{self.path} cannot be used now: {error}. Try again."
                 ) from None
-            raise damaged(self.path.parent, f"{DRIFT} cannot be read ({error})") from None
+            raise RunFolderError(
+                f"{self.path} is damaged: {error}. Restore it, or delete it to restart tracking."
+            ) from None

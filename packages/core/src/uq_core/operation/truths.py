@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Grid, Quantity
+from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
-from uq_core.operation.queries import Query, numbers, read_npy
+from uq_core.operation.labelled import ALONG, on_layout, times_of
+from uq_core.operation.queries import Query, as_table, numbers, read_npy
 from uq_core.tables.dates import index_by_time
-from uq_core.tables.records import column_names, sensor_columns
+from uq_core.tables.records import column_names, sensor_columns, step_starts
 from uq_core.tables.text import check_file, read_table
-from uq_core.tables.units import conversion
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,16 @@ def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Tr
     if isinstance(truth, str | Path):
         truth = _read(Path(truth))
     if isinstance(truth, dict):
-        truth = pd.DataFrame(truth)
+        truth = as_table(truth)
     if isinstance(truth, pd.DataFrame):
         return _probe_table(truth, query, layout)
     if hasattr(truth, "coords"):
         return _labelled(truth, query, layout)
-    fields = truth if isinstance(truth, np.memmap) else numbers(truth, "truth")
+    fields = (
+        truth
+        if isinstance(truth, np.memmap) and truth.dtype.kind == "f"
+        else numbers(truth, "truth")
+    )
     if fields.shape == layout.field_shape:
         fields = fields[None]
     if fields.shape != (len(query), *layout.field_shape):
@@ -59,7 +64,7 @@ def _read(path: Path) -> Any:
     check_file(path, 2**40)
     try:
         return xarray.open_dataset(path, cache=False)
-    except ValueError:
+    except (ValueError, OSError):
         raise InputError(f"{path} is not a complete NetCDF file.") from None
 
 
@@ -67,17 +72,16 @@ def _whole(read: Callable[[], Any], layout: Layout) -> Truth:
     return Truth(lambda: np.asarray(read(), dtype=np.float64).reshape(layout.geometry.points, -1))
 
 
-def _windows_of(times: pd.DatetimeIndex, query: Query, layout: Layout) -> Array:
+def _windows_of(times: pd.DatetimeIndex, query: Query, layout: Layout, instants: bool) -> Array:
     """Each time's window number, or -1."""
     if query.times is None:
         raise InputError("The truth has dates, but the readings have none to match them with.")
     step = layout.inputs.step if isinstance(layout.inputs, Histories) else None
     if step is None or not step.dated:
         return pd.DatetimeIndex(query.times).get_indexer(times)
-    # A truth belongs to the step that holds its time.
-    starts = pd.DatetimeIndex(query.times)
-    end = starts[-1] + pd.DateOffset(months=step.months) + pd.Timedelta(seconds=step.seconds)
-    return np.where(times < end, starts.searchsorted(times, side="right") - 1, -1)
+    # A probe belongs to the step that holds its time. A field is labelled as readings are.
+    starts = step_starts(times, step, pd.Timedelta(0) if instants else None)
+    return pd.DatetimeIndex(query.times).get_indexer(starts)
 
 
 def _columns(table: pd.DataFrame, quantities: tuple[Quantity, ...]) -> Array:
@@ -94,7 +98,7 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     points = _columns(table, axes)
     values = _columns(table, channels)
     if isinstance(table.index, pd.DatetimeIndex):
-        windows = _windows_of(table.index, query, layout)
+        windows = _windows_of(table.index, query, layout, instants=True)
     elif "sample" in names:
         windows = _columns(table, (Quantity("sample"),))[:, 0]
         windows = np.where(np.isin(windows, np.arange(len(query))), windows, -1).astype(int)
@@ -115,47 +119,20 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
 
 def _labelled(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
     """Take an xarray object, matching its axes by name and its times to the windows."""
-    grid = layout.geometry
-    if not isinstance(grid, Grid):
-        raise InputError("This run's field is on a mesh. Give its truth as an array or a table.")
-    dataset = (
-        truth if hasattr(truth, "data_vars") else truth.to_dataset(name=layout.channels[0].name)
-    )
-    axes = [axis.name for axis in grid.axes]
-    wanted = [channel.name for channel in layout.channels]
-    if not set(wanted) <= set(dataset.data_vars) or not set(axes) <= set(dataset.dims):
-        raise InputError(
-            f"The truth must hold {', '.join(wanted)} on the axes {', '.join(axes)}, but holds "
-            f"{', '.join(map(str, dataset.data_vars))} on {', '.join(map(str, dataset.dims))}."
-        )
-    factors = [
-        conversion(str(dataset[channel.name].attrs.get("units", "")), channel.units, channel.name)
-        for channel in layout.channels
-    ]
-    dataset = dataset[wanted]
-    for name, ticks in zip(axes, grid.ticks, strict=True):
-        try:
-            dataset = dataset.sel({name: ticks}, method="nearest", tolerance=1e-5 * np.ptp(ticks))
-        except (KeyError, ValueError):
-            raise InputError(f"The truth's {name} lacks some of the run's coordinates.") from None
-    if set(dataset.dims) == set(axes):
-        dataset = dataset.expand_dims("time")
-    along, *extra = (name for name in dataset.dims if name not in axes)
-    if dataset[along].dtype.kind == "M" and not extra:
-        windows = _windows_of(pd.DatetimeIndex(dataset[along].values), query, layout)
-    elif dataset.sizes[along] == len(query) and not extra:
+    dataset, factors = on_layout(truth, layout)
+    axes = [axis.name for axis in layout.geometry.axes]
+    times = times_of(dataset) if query.times is not None else None
+    if times is not None:
+        windows = _windows_of(times, query, layout, instants=False)
+    elif dataset.sizes[ALONG] == len(query):
         windows = np.arange(len(query))
     else:
-        raise InputError(
-            f"The truth needs a time axis of dates, or {len(query)} fields, one a window."
-        )
+        raise InputError(f"The truth needs dates, or {len(query)} fields, one for each window.")
     if len(set(windows[windows >= 0])) < (windows >= 0).sum():
         raise InputError("The truth has several fields for one window. Give one for each step.")
 
-    def reader(at: int) -> Callable[[], Array]:
-        return lambda: (
-            dataset.isel({along: at}).to_dataarray().transpose(*axes, ...).values * factors
-        )
+    def read(at: int) -> Array:
+        return dataset.isel({ALONG: at}).to_dataarray().transpose(*axes, ...).values * factors
 
-    found = {int(w): _whole(reader(at), layout) for at, w in enumerate(windows) if w >= 0}
+    found = {int(w): _whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0}
     return found, len(windows) - len(found)

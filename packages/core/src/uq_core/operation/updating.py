@@ -60,6 +60,8 @@ def _arrival(
     if not seen.any():
         return None
 
+    _check_size(values[seen > 0], mean[seen > 0], half[seen > 0])
+
     def loss(multiplier: float) -> float:
         return recipe.rule.loss(errors > half * multiplier * (1 + 1e-15), seen, recipe.level)
 
@@ -70,4 +72,14 @@ def _arrival(
         marks.append(np.nan_to_num(values).astype(np.float32))
     key = hashlib.sha256(b"".join(mark.tobytes() for mark in marks)).hexdigest()[:32]
     partial = truth.probes is not None or 2 * np.count_nonzero(seen) < np.count_nonzero(weights)
-    return Arrival(window, key, loss, probes=partial)
+    return Arrival(window, key, loss, probes=bool(partial))
+
+
+def _check_size(truth: Array, mean: Array, half: Array) -> None:
+    """An update cannot be taken back, so a truth in other units must not get in."""
+    ours, theirs, error = (np.median(np.abs(values)) for values in (mean, truth, truth - mean))
+    if error > 100 * np.median(half) and not ours / 5 <= theirs <= 5 * ours:
+        raise InputError(
+            f"A truth is about {theirs:.3g} where the prediction is about {ours:.3g}, over a "
+            "hundred half-widths away. Check its units, and use NaN for points not observed."
+        )

@@ -18,15 +18,16 @@ from uq_core.conformal.level import percent
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Histories
 from uq_core.data.resampling import resample
-from uq_core.errors import InputError, NoBandWarning
+from uq_core.errors import InputError, NoBandWarning, RunFolderError
 from uq_core.operation.issuing import Issued, Issuer, Recipe
-from uq_core.operation.queries import Query, array_query, read_file, table_query
+from uq_core.operation.queries import Query, array_query, as_table, read_file, table_query
 from uq_core.operation.tracker import DriftState, Tracker
 from uq_core.operation.truths import match_truths
 from uq_core.operation.updating import Update, apply_truths
 from uq_core.operation.views import AtPoints, OtherResolution, Quantities, View, WholeField
 from uq_core.plugins.registry import discover
-from uq_core.storage.manifest import METRICS, read_json
+from uq_core.storage.files import file_hash
+from uq_core.storage.manifest import MANIFEST, METRICS, read_json
 from uq_core.storage.run_folder import Run, read_run, read_samples
 
 _UNCALIBRATED = (
@@ -43,6 +44,8 @@ class VirtualSensor:
         self.path, self.run, self.layout = path, run, run.trained.layout
         trained, calibration = run.trained, run.reference.calibration
         method, level = calibration.method, calibration.level
+        self._manifest = path.resolve() / MANIFEST
+        self._identity = file_hash(self._manifest)
         self._tracker = Tracker(path, run.theta, run.delay)
         self._issuer = Issuer(
             trained.model,
@@ -102,6 +105,7 @@ class VirtualSensor:
             truth: an array with one field a window, NaN where not observed; an xarray object with
                 a time axis; a table of probes; or the path of a file that holds one of these.
         """
+        self._require_same_run()
         query = self.query(readings, units)
         if query.inputs.shape[1:] != self.layout.inputs.shape:
             raise InputError("Truth counts only for inputs at the run's own resolution.")
@@ -124,13 +128,13 @@ class VirtualSensor:
         if isinstance(readings, str | Path):
             readings = read_file(Path(readings), self.run.history.settings["case"])
         if isinstance(readings, dict):
-            readings = pd.DataFrame(readings)
+            readings = as_table(readings)
         kind = self.layout.inputs
         if not isinstance(readings, pd.DataFrame):
             return array_query(readings, kind, units)
         if not isinstance(kind, Histories):
             raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
-        return table_query(readings, kind, self.run.trained.reviewer.ranges, units)
+        return table_query(readings, kind, units)
 
     def view(self, query: Query, at: Any = None, quantities: Sequence[str] = ()) -> View:
         texts = (quantities,) if isinstance(quantities, str) else tuple(quantities)
@@ -152,20 +156,30 @@ class VirtualSensor:
 
     def bands(self, query: Query, view: View) -> Iterator[Band]:
         """Yield the bands batch by batch, so that a long record needs little memory."""
-        drift = self.drift
+        self._require_same_run()
+        drift, gaps = self.drift, bool(np.isnan(query.inputs).any())
+        guarantee = self._guarantee(view, drift.multiplier, gaps)
         size = max(prod(view.layout.field_shape), prod(self.layout.field_shape))
         for batch in row_blocks(len(query), size):
             inputs = resample(query.inputs[batch], self.layout.inputs.shape)
-            band = self._band(self._issuer.issue(inputs), view, drift.multiplier)
+            band = self._band(self._issuer.issue(inputs), view, drift.multiplier, guarantee)
             yield replace(band, times=query.take(batch).times)
         self._tracker.note_issued(query.keys(), drift)
+
+    def _require_same_run(self) -> None:
+        """The stored samples and the tracker are read on demand, and must be this model's."""
+        if self._manifest.exists() and file_hash(self._manifest) != self._identity:
+            raise RunFolderError(
+                f"{self._manifest.parent} was replaced after it was loaded. Load it again, "
+                "or restart the service."
+            )
 
     @property
     def _dated(self) -> bool:
         kind = self.layout.inputs
         return isinstance(kind, Histories) and kind.step is not None and kind.step.dated
 
-    def _band(self, issued: list[Issued], view: View, multiplier: float) -> Band:
+    def _band(self, issued: list[Issued], view: View, multiplier: float, guarantee: str) -> Band:
         dtype, shape = self.run.trained.dtype, view.layout.field_shape
         fields: Array = np.full((3, len(issued), *shape), np.nan, dtype)
         for sample, one in enumerate(issued):
@@ -181,7 +195,7 @@ class VirtualSensor:
             fields[0],
             fields[1],
             fields[2],
-            self._guarantee(view, multiplier),
+            guarantee,
             calibrated=view.calibrated,
             multiplier=multiplier,
             status=tuple(one.status(self.run.alarm_rate) for one in issued),
@@ -191,7 +205,7 @@ class VirtualSensor:
             reasons=tuple(one.reason for one in issued),
         )
 
-    def _guarantee(self, view: View, multiplier: float) -> str:
+    def _guarantee(self, view: View, multiplier: float, gaps: bool = False) -> str:
         trained, calibration = self.run.trained, self.run.reference.calibration
         covers = trained.source.covers
         ending = f"; the band covers {covers}." if covers else "."
@@ -209,7 +223,7 @@ class VirtualSensor:
                 f"so it promises only a long-run rate near {target}, and only while truth keeps "
                 f"arriving{ending}"
             )
-        return calibration.guarantee(ordered=trained.ordered, covers=covers)
+        return calibration.guarantee(ordered=trained.ordered, covers=covers, gaps=gaps)
 
 
 def load(run: str | Path, device: str = "auto") -> VirtualSensor:

@@ -43,15 +43,14 @@ class Judge:
         self._published: dict[str, Any] = {}
         self._published_band: Assessment | None = None
         started = perf_counter()
-        self.issuer = self._calibrated("the model", trained.model, request.published_rule)
-        self.reference = self.issuer.reference(INTACT)
+        self.issuer, self.reference = self._calibrated(
+            "the model", trained.model, request.published_rule
+        )
         self.assessment = self._assessment(self.reference.calibration)
         self._judged = [(self.issuer, self.assessment)]
         if evidence.baseline is not trained.model:
-            baseline = self._calibrated("the baseline", evidence.baseline, None)
-            self._judged.append(
-                (baseline, self._assessment(baseline.reference(INTACT).calibration))
-            )
+            baseline, reference = self._calibrated("the baseline", evidence.baseline, None)
+            self._judged.append((baseline, self._assessment(reference.calibration)))
         self.seconds = {"calibrate": perf_counter() - started}
 
     def test(self) -> dict[str, Any]:
@@ -105,7 +104,7 @@ class Judge:
 
     def _calibrated(
         self, name: str, predictor: Predictor, published: PublishedRule | None
-    ) -> Issuer:
+    ) -> tuple[Issuer, Reference]:
         trained, recipe = self.trained, self.request.recipe
         issuer = Issuer(
             predictor,
@@ -127,7 +126,7 @@ class Judge:
                 self._published, self._published_band = dict(band.details), self._assessment(theirs)
             except InputError as error:
                 self._published = {"refused": str(error)}
-        return issuer
+        return issuer, issuer.intact
 
     def _sensor_loss_widths(self) -> dict[str, float]:
         """The mean width without each sensor, over that with all, on the same complete windows."""

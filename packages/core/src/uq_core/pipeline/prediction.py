@@ -31,11 +31,14 @@ def predict_file(
     last: bool = False,
 ) -> None:
     write = writer_for(out)
-    inputs = [readings, *map(Path, at), *sensor.path.glob("*.npy")]
-    if out.is_dir() or out.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"--out {out} is a folder or one of the inputs. Name another file.")
     query = sensor.query(readings, units)
-    query = query.take(slice(-1, None)) if last else query
+    if last:
+        unfinished = (
+            query.times is not None and len(query) > 1 and np.isnan(query.inputs[-1, -1]).all()
+        )
+        if unfinished:
+            progress.say("The last step has under half of its readings, so the one before is used.")
+        query = query.take(np.array([-2 if unfinished else -1]))
     view = sensor.view(query, _points(at, sensor.layout.geometry) if at else None, quantities)
     problems, decisions = Problems(), np.zeros(3, dtype=int)
     closing = [sensor.run.trained.source.description]

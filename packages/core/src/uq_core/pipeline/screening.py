@@ -19,7 +19,6 @@ class Parts:
     calibration: Samples  # as they came, since each outage reviews them anew
     test: Samples
     reviewer: Reviewer
-    intact_calibration: int  # how many have no gap
     counts: dict[str, int]
     notes: tuple[str, ...]
 
@@ -58,7 +57,7 @@ def screen(dataset: Dataset) -> Parts:
             f"The {intact} calibration windows with no gap set the band for complete inputs. The "
             "others join them for the outages that they share."
         )
-    return Parts(train, calibration, test, reviewer, intact, counts, tuple(notes))
+    return Parts(train, calibration, test, reviewer, counts, tuple(notes))
 
 
 def _require_training(count: int, *notes: str) -> None:

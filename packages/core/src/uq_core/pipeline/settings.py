@@ -1,7 +1,7 @@
 """What the user asked for, checked before anything heavy is imported."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -135,7 +135,7 @@ def resolve(settings: Settings, registry: Registry) -> Plan:
         "backend": {**backend.presets.get(preset, {}), **tuning.get(preset, {})},
         "case": dict(case.presets.get(preset, {})),
     }
-    for key, value in settings.options.items():
+    for key, value in _dotted(settings.options, models):
         owner, name = _owner(key, models)
         values[owner][name] = value
     backend_options, case_options = (validated(models[at], values[at]) for at in models)
@@ -143,6 +143,15 @@ def resolve(settings: Settings, registry: Registry) -> Plan:
     return Plan(
         settings, backend, case, backend_options, case_options, method, level, rule, requirements
     )
+
+
+def _dotted(options: Mapping[str, Any], owners: Container[str]) -> Iterator[tuple[str, Any]]:
+    """TOML reads `backend.rank = 3` as a table within the options."""
+    for key, value in options.items():
+        if key in owners and isinstance(value, dict):
+            yield from ((f"{key}.{name}", item) for name, item in value.items())
+        else:
+            yield key, value
 
 
 def _owner(key: str, models: Mapping[str, type[Options]]) -> tuple[str, str]:

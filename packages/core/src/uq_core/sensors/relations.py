@@ -58,7 +58,7 @@ class Relations:
                     missing, self.expected(rows[chosen], ~missing)[0], rows[chosen]
                 )
         scaled, steps = rows.reshape(gaps.shape), np.arange(gaps.shape[1])
-        empty: Array = gaps.all(axis=2)
+        empty = np.all(gaps, axis=2)
         for sample in np.flatnonzero(empty.any(axis=1)):
             known = ~empty[sample]
             for series in scaled[sample].T:

@@ -41,7 +41,9 @@ class Reviewer:
     @classmethod
     def fit(cls, kind: Histories | InputFields, inputs: Array) -> "Reviewer":
         windows = inputs.reshape(len(inputs), -1, len(kind.channels))
-        for sensor, silent in zip(kind.channels, np.isnan(windows).all(axis=(0, 1)), strict=True):
+        for sensor, silent in zip(
+            kind.channels, np.all(np.isnan(windows), axis=(0, 1)), strict=True
+        ):
             if silent:
                 raise InputError(
                     f"{sensor.name} has no reading in the training part. Leave it out."
@@ -69,7 +71,7 @@ class Reviewer:
             for block in row_blocks(len(samples), missing.size, values=2**20):
                 rows = samples[block]
                 completed[rows] = self.relations.fill(np.where(missing, np.nan, windows[rows]))
-                scores = self._scores(windows[rows], completed[rows], ~missing.all(axis=0))
+                scores = self._scores(windows[rows], completed[rows], ~np.all(missing, axis=0))
                 for sample, score in zip(rows, scores.tolist(), strict=True):
                     finding = replace(findings[sample], score=score)
                     if score > 1:
@@ -88,7 +90,7 @@ class Reviewer:
     def _gaps(self, gaps: Array, imposed: Outage | None) -> Finding:
         if imposed is not None or not gaps.any():
             return Finding(imposed or INTACT)
-        gapped: Array = gaps.any(axis=0)
+        gapped = np.any(gaps, axis=0)
         missing, remark = tuple(np.flatnonzero(gapped).tolist()), f"missing: {self._names(gapped)}"
         outage = outage_of(gaps) if isinstance(self.kind, Histories) else None
         if outage is None:
@@ -114,10 +116,10 @@ class Reviewer:
         return np.where(self._wild(windows).any(axis=(1, 2)), np.inf, scores)
 
     def _diagnose(self, window: Array, completed: Array, finding: Finding) -> Finding:
-        present = ~finding.outage.mask(window.shape).all(axis=0)
+        present = ~np.all(finding.outage.mask(window.shape), axis=0)
         scaled = self.relations.standardised(completed[None])
         wild = self._wild(window)
-        far: Array = wild.any(axis=0)
+        far = np.any(wild, axis=0)
         readings = [
             self.ranges.describe(at, self.kind.channels[at], window[wild[:, at], at][0])
             for at in np.flatnonzero(far).tolist()

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from pkgutil import resolve_name
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 
 DECISIONS = ("under", "undecided", "over")  # for -1, 0 and 1
+MARK = "drift_multiplier"  # an entry by which our own outputs are known
 _WRITERS = {".nc": "netcdf", ".npz": "npz", ".csv": "table", ".vtu": "vtu"}
 _OUR_NAMES = (
     *(*PARTS, "decision", "time", "sample", "channel", "channel_units", "units", "point", "note"),
@@ -37,7 +38,7 @@ class Output:
             "guarantee": band.guarantee,
             "calibrated": int(band.calibrated),
             "source": self.source.description,
-            "drift_multiplier": band.multiplier,
+            MARK: band.multiplier,
             **({} if self.limit is None else {"limit": self.limit}),
         }
 
@@ -62,9 +63,13 @@ class Output:
 
 
 def writer_for(path: Path) -> Callable[[Path, Output], None]:
+    """An earlier prediction may be replaced, but never the user's data."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"--out is {path}, but must end in {', '.join(_WRITERS)}.")
-    return resolve_name(f"uq_core.storage.formats.{_WRITERS[path.suffix.lower()]}:write")
+    form = import_module(f"uq_core.storage.formats.{_WRITERS[path.suffix.lower()]}")
+    if path.exists() and not (path.is_file() and form.is_ours(path)):
+        raise InputError(f"{path} exists and is not an earlier prediction. Name another file.")
+    return form.write
 
 
 def identifier(name: str) -> str:

@@ -23,6 +23,10 @@ _FIX = "Write dates as 2024-01-31 or 2024-01-31 23:00."
 
 def index_by_time(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Move a table's timestamps, if it has any, to its index, in UTC without a zone."""
+    if isinstance(table.index, pd.PeriodIndex):
+        table = table.to_timestamp()
+    if len(table) and table.index.dtype.kind == "O" and DATE.match(str(table.index[0])):
+        table = table.reset_index(allow_duplicates=True)
     if isinstance(table.index, pd.DatetimeIndex):
         stamps = table.index.to_series()
     else:

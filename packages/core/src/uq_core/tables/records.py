@@ -89,11 +89,24 @@ def step_labels(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
             f"The readings run from {times[0]} to {times[-1]}, which is over the limit of "
             f"{MOST_STEPS:,} steps. Is a date mistyped?"
         )
+    return step_starts(times, step, min(spacing, length))
+
+
+def step_starts(
+    times: pd.DatetimeIndex, step: Step, span: pd.Timedelta | None = None
+) -> pd.DatetimeIndex:
+    """Label intervals of length `span`, a whole step if None, that start at these times."""
     if step.months:  # a monthly row may be stamped on any day of its month
         months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
         return pd.DatetimeIndex((months - months % step.months).astype("M8[M]").astype("M8[us]"))
-    offset = pd.Timedelta(seconds=step.offset_seconds)
-    return ((times - offset + min(spacing, length) * 0.499).floor(length) + offset).as_unit("us")
+    length, offset = _length(step), pd.Timedelta(seconds=step.offset_seconds)
+    times = times - offset
+    held = (times + (length if span is None else span) * 0.499).floor(length)
+    # A stamp such as 23:59 closes its day; it does not open the next.
+    left = times.ceil(length) - times
+    closing = (left >= pd.Timedelta(seconds=0.9)) & (left <= pd.Timedelta(minutes=1))
+    closing &= length >= pd.Timedelta(days=1)
+    return (held.where(~closing, times.floor(length)) + offset).as_unit("us")
 
 
 def _length(step: Step) -> pd.Timedelta:

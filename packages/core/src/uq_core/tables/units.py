@@ -32,7 +32,8 @@ def _as_rate(units: str) -> tuple[str, int] | None:
 
 def conversion(declared: str, wanted: str, name: str) -> float:
     """The factor from `declared` to `wanted`. Rates convert between periods; nothing else does."""
-    if not declared or not wanted or declared == wanted:
+    micro = str.maketrans("\u00b5\u03bc", "uu")
+    if not declared or not wanted or declared.translate(micro) == wanted.translate(micro):
         return 1.0
     given, needed = _as_rate(declared), _as_rate(wanted)
     if given is None or needed is None or given[0] != needed[0]:

@@ -1,5 +1,6 @@
 """NetCDF 4."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,13 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
-from uq_core.storage.outputs import DECISIONS, Output
+from uq_core.storage.outputs import DECISIONS, MARK, Output
+
+
+def is_ours(path: Path) -> bool:
+    with suppress(OSError), h5py.File(path, "r") as file:
+        return MARK in file.attrs
+    return False
 
 
 def write(path: Path, output: Output) -> None:
@@ -72,5 +79,8 @@ def _attributes(layout: Layout, part: str, labels: list[str]) -> dict[str, Any]:
     }
     attributes = {name: value for name, value in attributes.items() if value}
     if part == "decision":
-        attributes |= {"flag_values": np.int8([-1, 0, 1]), "flag_meanings": " ".join(DECISIONS)}
+        attributes |= {
+            "flag_values": np.arange(-1, 2, dtype=np.int8),
+            "flag_meanings": " ".join(DECISIONS),
+        }
     return attributes

@@ -1,14 +1,22 @@
 """NumPy's archive, with no pickled entry."""
 
 import tempfile
+import zipfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.storage.outputs import Output
+from uq_core.storage.outputs import MARK, Output
+
+
+def is_ours(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return f"{MARK}.npy" in archive.namelist()
+    return False
 
 
 def write(path: Path, output: Output) -> None:

@@ -13,6 +13,12 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        header = file.readline(2**16).rstrip()
+    return b",mean,lower,upper," in header and header.endswith(b",status,note")
+
+
 def write(path: Path, output: Output) -> None:
     layout, source = output.layout, output.source
     repeated = np.repeat(layout.geometry.coordinates, len(layout.channels), axis=0)
@@ -31,6 +37,8 @@ def write(path: Path, output: Output) -> None:
                 if "decision" in fields:
                     rows["decision"] = np.take(DECISIONS, rows["decision"] + 1)
                 notes = [reason, "uncalibrated" * (not band.calibrated), *caveats]
+                if band.multiplier < 1:
+                    notes.append(f"narrowed to {band.multiplier:.2g} by drift tracking")
                 rows["status"] = band.status[at]
                 rows["note"] = spreadsheet_text("; ".join(filter(None, notes)))
                 if band.times is None:

@@ -12,7 +12,7 @@ from uq_core.band import joined
 from uq_core.data.dataset import time_label
 from uq_core.data.geometry import Geometry, Grid
 from uq_core.errors import InputError
-from uq_core.storage.outputs import Output, identifier
+from uq_core.storage.outputs import MARK, Output, identifier
 
 MOST_VALUES = 2**26
 _SQUARE = [(0, 0), (0, 1), (1, 1), (1, 0)]
@@ -22,6 +22,12 @@ _CELLS: dict[int, tuple[str, list[tuple[int, ...]]]] = {
     2: ("quad", [*_SQUARE]),
     3: ("hexahedron", [(z, *corner) for z in (0, 1) for corner in _SQUARE]),
 }
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2**16))
+        return f'"{MARK}"'.encode() in file.read()
 
 
 def write(path: Path, output: Output) -> None:
@@ -51,11 +57,11 @@ def write(path: Path, output: Output) -> None:
     meshio.write(path, mesh, file_format="vtu")
 
     notes = {
-        **output.about(band),
         "channels": [channel.label for channel in layout.channels],
         "times": None if band.times is None else [time_label(time) for time in band.times],
         "status": band.status,
         "reason": band.reasons,
+        **output.about(band),
     }
     # Two hyphens would end an XML comment.
     comment = json.dumps(notes, indent=1).replace("--", "-\\u002d")
