@@ -13,7 +13,7 @@ from uq_core.cli.console import print_table
 from uq_core.conformal.calibration import require_samples
 from uq_core.data.dataset import time_label
 from uq_core.errors import InputError
-from uq_core.pipeline.screening import screen
+from uq_core.pipeline.screening import check_counts, screen
 from uq_core.pipeline.settings import Plan, gather, resolve
 from uq_core.plugins.registry import discover
 from uq_core.protocols import CaseContext
@@ -137,12 +137,12 @@ def _survey(catalogue: Catalogue, plan: Plan) -> Iterator[str]:
         parts = screen(dataset)
         yield from parts.notes
         channels = len(dataset.samples.layout.channels)
-        enough(parts.intact_calibration, channels)
+        check_counts(parts, plan)
     except InputError as error:
         yield f"Not enough samples. {error}"
         return
     yield (
-        f"{'Enough samples' if len(parts.test) else 'Not enough samples for a test'}: "
+        "Enough samples: "
         f"{len(parts.train)} to train, {len(parts.calibration)} to calibrate and {len(parts.test)} "
         f"to test. `{plan.method}` at alpha {plan.level.alpha} needs "
         f"{plan.rule.samples_needed(plan.level, channels)} to calibrate."
@@ -152,9 +152,9 @@ def _survey(catalogue: Catalogue, plan: Plan) -> Iterator[str]:
 def _contents(catalogue: Catalogue, sheet: str) -> Iterator[tuple[str, str, str, str]]:
     for name, array in catalogue.arrays.items():
         sizes = [
-            f"{n}" if UNNAMED.fullmatch(str(d)) else f"{d} {n}" for d, n in array.sizes.items()
+            f"{n}" if UNNAMED.fullmatch(str(d)) else f"{d}: {n}" for d, n in array.sizes.items()
         ]
-        yield name, " x ".join(sizes), str(array.dtype), str(array.attrs.get("units", ""))
+        yield name, ", ".join(sizes), str(array.dtype), str(array.attrs.get("units", ""))
     for name, reason in catalogue.skipped.items():
         yield name, f"not read: {reason}", "", ""
     for name in catalogue.tables:

@@ -82,7 +82,7 @@ def verdicts(metrics: Metrics) -> list[str]:
         )
         sentences.append(
             "By the source's own formulas, for comparison only: relative L2 error "
-            f"{error_share(published['relative_l2'])} with no dropout; {band}"
+            f"{error_share(published['relative_l2'])} in a deterministic pass; {band}"
         )
     statuses = metrics.get("statuses", {})
     if statuses.get("degraded") or statuses.get("suspect"):

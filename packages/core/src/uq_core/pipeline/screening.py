@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.calibration import require_samples
 from uq_core.data.dataset import Dataset, Samples
 from uq_core.errors import InputError
+from uq_core.pipeline.settings import Plan
 from uq_core.sensors.review import Finding, Reviewer
 
 LEAST_TRAINING = 10
@@ -58,6 +60,25 @@ def screen(dataset: Dataset) -> Parts:
             "others join them for the outages that they share."
         )
     return Parts(train, calibration, test, reviewer, counts, tuple(notes))
+
+
+def check_counts(parts: Parts, plan: Plan) -> None:
+    """Refuse parts that are too small to calibrate or to test on."""
+    calibration, channels = parts.calibration, len(parts.calibration.layout.channels)
+    require_samples(plan.method, plan.rule, plan.level, len(calibration), channels)
+    if len(parts.test) == 0:
+        raise InputError("No usable test sample is left. Give more data or a larger test share.")
+    sensors = calibration.layout.inputs.channels
+    gaps = np.isnan(calibration.inputs).reshape(len(calibration), -1, len(sensors)).any(axis=1)
+    complete = len(calibration) - np.count_nonzero(np.any(gaps, axis=1))
+    needed = plan.rule.samples_needed(plan.level, channels)
+    if complete < needed:
+        worst = int(np.argmax(np.sum(gaps, axis=0)))
+        raise InputError(
+            f"Only {complete} of the {len(calibration)} calibration windows have no gap, and "
+            f"{needed} are needed. {sensors[worst].name} has the most gaps: leave that sensor out, "
+            "or change the split."
+        )
 
 
 def _require_training(count: int, *notes: str) -> None:

@@ -9,18 +9,15 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from uq_core.conformal.calibration import require_samples
 from uq_core.data.dataset import Samples, time_label
 from uq_core.data.layout import Histories
 from uq_core.data.scaling import FieldScaling
-from uq_core.errors import InputError
 from uq_core.operation.issuing import Recipe
 from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_core.pipeline.judging import Request
 from uq_core.pipeline.publishing import publish
-from uq_core.pipeline.screening import Parts, screen
+from uq_core.pipeline.screening import Parts, check_counts, screen
 from uq_core.pipeline.settings import Plan, gather, resolve
 from uq_core.plugins.registry import discover, implementation
 from uq_core.pod import PodBackend, PodOptions
@@ -87,10 +84,7 @@ def train(plan: Plan, load_case: Case, progress: Progress) -> VirtualSensor:
     source = replace(dataset.source, notes=dataset.source.notes + parts.notes)
     for line in (source.description, *source.notes):
         progress.say(line)
-    enough(len(parts.calibration), len(layout.channels))
-    _require_complete_windows(parts.calibration, plan)
-    if len(parts.test) == 0:
-        raise InputError("No usable test sample is left. Give more data or a larger test share.")
+    check_counts(parts, plan)
     scaling = FieldScaling.fit(parts.train.targets)
     scoring = training_scoring(scaling, layout)
     for samples in (parts.calibration, parts.test):
@@ -158,20 +152,6 @@ def train(plan: Plan, load_case: Case, progress: Progress) -> VirtualSensor:
     )
     checkpoint.clear()
     return sensor
-
-
-def _require_complete_windows(calibration: Samples, plan: Plan) -> None:
-    sensors = calibration.layout.inputs.channels
-    gaps = np.isnan(calibration.inputs).reshape(len(calibration), -1, len(sensors)).any(axis=1)
-    complete = len(calibration) - np.count_nonzero(np.any(gaps, axis=1))
-    needed = plan.rule.samples_needed(plan.level, len(calibration.layout.channels))
-    if complete < needed:
-        worst = int(np.argmax(np.sum(gaps, axis=0)))
-        raise InputError(
-            f"Only {complete} of the {len(calibration)} calibration windows have no gap, and "
-            f"{needed} are needed. {sensors[worst].name} has the most gaps: leave that sensor out, "
-            "or change the split."
-        )
 
 
 def _split_facts(parts: Parts) -> dict[str, Any]:
