@@ -31,7 +31,7 @@ def pytest(session: nox.Session, *targets: str) -> None:
 @nox.session
 def core(session: nox.Session) -> None:
     """Core, the cases and the service, with neither torch nor JAX."""
-    extras = [*CASES, "files", "excel", "parquet", "zarr", "serve"]
+    extras = [*CASES, "files", "excel", "parquet", "zarr", "serve", "dask"]
     peers = ["crepes==0.9.1", "scikit-learn", *SERVICE_TESTS]
     install(session, extras, *PYTEST, *peers)
     folders = [f"packages/{name}" for name in PACKAGES if name not in ("torch", "jax")]
@@ -85,6 +85,14 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     install(session, [name for name in PACKAGES if name != "core"], "mypy~=2.5.0")
     session.run("mypy", *(f"packages/{name}/src" for name in PACKAGES))
+
+
+@nox.session(default=False)
+def benchmark(session: nox.Session) -> None:
+    """Against the peers. Arguments after -- go to tests/benchmarks/peers.py."""
+    peers = ["neuraloperator==2.0.0", "deepxde==1.15.0", "mapie==1.6.0", "crepes==0.9.1"]
+    install(session, ["torch", "jax", "dose", "darcy"], *peers)
+    session.run("python", "tests/benchmarks/peers.py", *session.posargs)
 
 
 @nox.session(default=False, venv_backend="none")

@@ -259,6 +259,7 @@ CALIBRATORS = [
         "Shuffling",
         rule(thresholds=lambda self, scores, *_: scores[-9:].max(axis=0)),
     ),
+    ("reads_scores_from_disk", "on disk", rule(thresholds=lambda _, scores, *__: scores.max(0))),
     ("keeps_its_promise", "0.2 is promised", rule(thresholds=one_rank_low)),
     (
         "samples_needed_is_right",

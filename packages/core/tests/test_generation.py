@@ -101,3 +101,23 @@ def test_too_few_calibration_samples_are_refused_before_any_solve():
 
     with pytest.raises(InputError, match="17 are too few"):
         generate(None, CaseContext(require_calibration=refuse))
+
+
+def test_a_dask_cluster_of_two_processes_makes_the_same_data():
+    distributed = pytest.importorskip("distributed")
+    import dask
+
+    def solve(rng):
+        time.sleep(0.01)
+        return rng.standard_normal((2, 1)), np.full((2, 1), float(os.getpid()))
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        with dask.config.set({"scheduler-address": cluster.scheduler_address}):
+            samples = generate(solve, dask=True)
+        with distributed.get_client() as client:
+            workers = set(client.run(os.getpid).values())
+    np.testing.assert_array_equal(samples.inputs, expected())
+    assert set(samples.targets.read().ravel()) == workers
+    with pytest.raises(InputError, match="DASK_SCHEDULER_ADDRESS"):
+        generate(solve, dask=True, data_seed=1)

@@ -13,7 +13,7 @@ from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.plugin import PAPER
 from uq_torch.sampling import FrozenDropout, exact_inference
-from uq_torch.steps import backpropagate
+from uq_torch.steps import BatchLoss
 
 BATCH = 64
 
@@ -39,12 +39,14 @@ def main():
     sensors = Histories(tuple(Quantity(str(at)) for at in range(12)), steps=7)
     network = DeepONet(Layout(sensors, grid, (Quantity("dose"),)), TorchOptions(**PAPER))
     inputs, targets = torch.randn(BATCH, 7, 12), torch.randn(BATCH, grid.points, 1)
-    rng, counted = torch.Generator().manual_seed(0), torch.ones(grid.points, 1)
+    rng = torch.Generator().manual_seed(0)
+    loss = BatchLoss(network, torch.ones(grid.points, 1), "mse")
     optimiser = torch.optim.Adam(network.parameters(), 1e-4)
 
     def tuned_step():
         optimiser.zero_grad()
-        backpropagate(network, inputs, targets, torch.ones(BATCH), counted, None, "mse", rng)
+        masks = network.draw_masks(network.branch.mask_shapes, (BATCH,), rng)
+        loss(inputs, masks, targets, torch.ones(BATCH), None, rng).backward()
         optimiser.step()
 
     def plain_sample():

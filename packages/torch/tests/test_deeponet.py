@@ -15,8 +15,9 @@ from uq_core.data.layout import Histories, InputFields, Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.progress import Progress
 from uq_core.protocols import FitContext, ModelState
+from uq_core.storage import scratch
 from uq_core.storage.checkpoint import Checkpoint
-from uq_torch import sampling, steps, training
+from uq_torch import sampling, steps, targets, training
 from uq_torch.backend import TorchBackend
 from uq_torch.features import hysteresis
 from uq_torch.network import DeepONet
@@ -85,12 +86,11 @@ def test_the_tuned_path_equals_the_plain_one_within_any_cache(cell, cache_bytes,
 def test_a_step_in_blocks_of_points_has_the_plain_gradient(monkeypatch):
     monkeypatch.setitem(steps._POINT_BLOCK, "cpu", 10)
     network = DeepONet(layout(), TorchOptions(**PAPER | SMALL | {"hidden": 8, "dropout": 1e-12}))
-    inputs, targets = torch.randn(3, 5, 2), torch.randn(3, 42, 1)
-    steps.backpropagate(
-        network, inputs, targets, torch.ones(3), torch.ones(42, 1), None, "mse", torch.Generator()
-    )
+    inputs, truths = torch.randn(3, 5, 2), torch.randn(3, 42, 1)
+    loss = steps.BatchLoss(network, torch.ones(42, 1), "mse")
+    loss(inputs, [], truths, torch.ones(3), None, torch.Generator()).backward()
     fields = torch.stack([PLAIN["plain_field"](network, at, [1] * 3, [1] * 2) for at in inputs])
-    expected = torch.autograd.grad((fields - targets[..., 0]).square().mean(), network.parameters())
+    expected = torch.autograd.grad((fields - truths[..., 0]).square().mean(), network.parameters())
     torch.testing.assert_close([value.grad for value in network.parameters()], list(expected))
 
 
@@ -175,6 +175,34 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypat
     assert said == ["Resuming after epoch 2."]
     assert resumed.curves == unbroken.curves
     np.testing.assert_equal(resumed.model.state().arrays, unbroken.model.state().arrays)
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])]
+)
+@pytest.mark.parametrize("options", [{"points": 0}, {"basis": "pod", "scale": "learned"}])
+def test_training_from_disk_gives_the_same_model(device, options, monkeypatch):
+    resident = fit(context={"device": device}, **options).model.state().arrays
+    monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(targets, "_SHARE_OF_FREE_GPU_MEMORY", 0)
+    for name, array in fit(context={"device": device}, **options).model.state().arrays.items():
+        np.testing.assert_allclose(array, resident[name], atol=0 if device == "cpu" else 1e-4)
+
+
+def test_windows_of_points_hold_their_targets_and_favour_no_point():
+    samples, cpu = toy(8), torch.device("cpu")
+    scaling = FieldScaling.fit(samples.targets)
+    stored = targets.Targets(samples.targets, scaling, np.array([6, 7]), 20, 0, cpu)
+    requests = [targets.Request(np.array([5, 2]), start) for start in range(stored.starts)]
+    points = [stored.points(start).numpy() for _, start in requests]
+    for at, values in zip(points, stored.read(requests), strict=True):
+        np.testing.assert_array_equal(values, scaling.apply(samples.targets)[[5, 2]][:, at])
+    assert np.bincount(np.ravel(points)).tolist() == [20] * 42
+
+
+def test_a_trunk_in_bf16_learns_as_well():
+    model = fit(epochs=70, learning_rate=0.02, dropout=0.01, fourier=2, precision="bf16").model
+    assert relative_error(model, toy(seed=1)) < 0.15
 
 
 def test_training_on_noise_stops_early():

@@ -1,6 +1,7 @@
 """Simulated data sets: solved in parallel, cached, and resumed after an interruption."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,10 +16,12 @@ from uq_core.data.dataset import Dataset, Samples, Source
 from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.splits import Shares, split_in_order
-from uq_core.errors import SolverError
+from uq_core.errors import InputError, SolverError
 from uq_core.options import Options
+from uq_core.plugins.registry import install_command
 from uq_core.protocols import CaseContext
 from uq_core.storage.files import cache_folder, load_arrays, save_arrays, settings_key, staged
+from uq_core.storage.scratch import Scratch, scratch
 
 Solver: TypeAlias = Callable[[np.random.Generator], tuple[Array, Array]]
 """Draws one input and returns it with its (points, channels) field, or raises `SolverError`.
@@ -38,6 +41,8 @@ class GenerationOptions(Options):
     split: Shares = Field((70, 15, 15), description="training, calibration and test shares")
     data_seed: int = Field(0, ge=0, description="seed of the inputs; `--seed` leaves them alone")
     workers: int | None = Field(None, ge=1, le=1024, description="processes; all cores if unset")
+    # The address is not an option: a scheduler can run code here, and options may come from a file.
+    dask: bool = Field(False, description="solve on the cluster at DASK_SCHEDULER_ADDRESS")
 
 
 def simulated_dataset(
@@ -65,30 +70,64 @@ def simulated_dataset(
 
 def _generate(
     solver: Solver, folder: Path, options: GenerationOptions, context: CaseContext
-) -> tuple[Array, Array]:
+) -> tuple[Array, Scratch]:
     folder.mkdir(parents=True, exist_ok=True)
     chunks = list(blocks(options.samples, CHUNK))
     pending = [chunk for chunk in chunks if _read_chunk(folder, chunk) is None]
     if pending:
         count = sum(chunk.stop - chunk.start for chunk in pending)
         workers = options.workers or (1 if count <= _SERIAL_SAMPLES else -1)
-        solve = joblib.delayed(_solve_chunk)
+        solve = _solve_on_cluster if options.dask else partial(_solve_here, workers)
         with context.progress.task("Simulating", options.samples) as advance:
             advance(options.samples - count)
-            parallel = joblib.Parallel(workers, return_as="generator_unordered")
-            for done in parallel(solve(solver, folder, at, options.data_seed) for at in pending):
-                advance(done)
+            for chunk in solve(solver, folder, pending, options.data_seed):
+                advance(chunk.stop - chunk.start)
 
-    joined: dict[str, Array] = {}
     for chunk in chunks:
         arrays = _read_chunk(folder, chunk)
         if arrays is None:
             raise FileNotFoundError(f"{folder} was emptied while it was in use. Run again.")
-        for name, values in arrays.items():
-            if name not in joined:
-                joined[name] = np.empty((options.samples, *values.shape[1:]), values.dtype)
-            joined[name][chunk] = values
-    return joined["inputs"], joined["targets"]
+        given, fields = arrays["inputs"], arrays["targets"]
+        if chunk.start == 0:
+            inputs = np.empty((options.samples, *given.shape[1:]), given.dtype)
+            targets = scratch((options.samples, *fields.shape[1:]), fields.dtype)
+        inputs[chunk], targets[chunk] = given, fields
+    return inputs, targets
+
+
+def _solve_here(
+    workers: int, solver: Solver, folder: Path, chunks: list[slice], seed: int
+) -> Iterator[slice]:
+    solve = joblib.delayed(_solve_once)
+    parallel = joblib.Parallel(workers, return_as="generator_unordered")
+    return parallel(solve(solver, folder, chunk, seed) for chunk in chunks)
+
+
+def _solve_on_cluster(
+    solver: Solver, folder: Path, chunks: list[slice], seed: int
+) -> Iterator[slice]:
+    """The workers send their results back, so they need not see the cache."""
+    try:
+        import dask
+        from distributed import get_client
+    except ModuleNotFoundError:
+        raise InputError(f"dask=true needs Dask. Run {install_command('dask')}.") from None
+    try:
+        client = get_client(dask.config.get("scheduler-address", None))
+    except ValueError as error:
+        raise InputError(
+            f"dask=true, but there is no cluster ({error}). Set DASK_SCHEDULER_ADDRESS, as in "
+            "tcp://host:8786, or open a Client first."
+        ) from None
+    solve = joblib.delayed(_solve_chunk)
+    with joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=600):
+        # Each chunk is handed over at once, so that workers which join later find work.
+        parallel = joblib.Parallel(
+            -1, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
+        )
+        for chunk, arrays in parallel(solve(solver, chunk, seed) for chunk in chunks):
+            _write_chunk(folder, chunk, arrays)
+            yield chunk
 
 
 def _chunk_path(folder: Path, chunk: slice) -> Path:
@@ -107,16 +146,23 @@ def _read_chunk(folder: Path, chunk: slice) -> dict[str, Array] | None:
     return {name: values[:count] for name, values in arrays.items()}
 
 
-def _solve_chunk(solver: Solver, folder: Path, chunk: slice, seed: int) -> int:
-    path = _chunk_path(folder, chunk)
+def _write_chunk(folder: Path, chunk: slice, arrays: dict[str, Array]) -> None:
+    with staged(_chunk_path(folder, chunk)) as draft:
+        save_arrays(draft, arrays, {"simulated": True})
+
+
+def _solve_once(solver: Solver, folder: Path, chunk: slice, seed: int) -> slice:
     # The lock dies with its process. A second run waits here, then finds the chunk done.
-    with FileLock(path.with_suffix(".lock")):
+    with FileLock(_chunk_path(folder, chunk).with_suffix(".lock")):
         if _read_chunk(folder, chunk) is None:
-            pairs = [_solve(solver, seed, index) for index in range(chunk.start, chunk.stop)]
-            inputs, targets = map(np.stack, zip(*pairs, strict=True))
-            with staged(path) as draft:
-                save_arrays(draft, {"inputs": inputs, "targets": targets}, {"simulated": True})
-    return chunk.stop - chunk.start
+            _write_chunk(folder, *_solve_chunk(solver, chunk, seed))
+    return chunk
+
+
+def _solve_chunk(solver: Solver, chunk: slice, seed: int) -> tuple[slice, dict[str, Array]]:
+    pairs = [_solve(solver, seed, index) for index in range(chunk.start, chunk.stop)]
+    inputs, targets = map(np.stack, zip(*pairs, strict=True))
+    return chunk, {"inputs": inputs, "targets": targets}
 
 
 def _solve(solver: Solver, seed: int, index: int) -> tuple[Array, Array]:

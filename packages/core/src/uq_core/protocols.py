@@ -6,6 +6,7 @@ NumPy arrays in physical units cross every boundary.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -17,6 +18,8 @@ from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.progress import Progress
 from uq_core.storage.checkpoint import Checkpoint
+from uq_core.storage.scratch import Scratch
+from uq_core.team import Team
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,7 @@ class FitContext:
     alpha: float = 0.05  # the miss rate, for backends that learn a quantile
     progress: Progress = field(default_factory=Progress)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    team: Team = field(default_factory=Team)
 
 
 class Backend(Protocol):
@@ -107,6 +111,13 @@ class Backend(Protocol):
         ...
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> Model: ...
+
+
+@runtime_checkable
+class DistributedBackend(Protocol):
+    def joined(self, team: Team, device: str) -> AbstractContextManager[None]:
+        """Connect the processes, around `choose_device` and `fit`. `device` is the request."""
+        ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +144,11 @@ class ConformalCalibrator(Protocol):
         """The fewest calibration fields with which the promise can be kept."""
         ...
 
-    def thresholds(self, scores: Array, weights: Array, level: Level) -> Array:
-        """Turn (fields, points, channels) scores into (points, channels) multiples of the scale."""
+    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
+        """Turn (fields, points, channels) scores into (points, channels) multiples of the scale.
+
+        Large scores are on disk. Read `scores[fields]` or `scores[:, points]` in slices.
+        """
         ...
 
     def loss(self, missed: Array, weights: Array, level: Level) -> float:

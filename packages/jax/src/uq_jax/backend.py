@@ -1,11 +1,14 @@
 """The `jax` backend."""
 
+from contextlib import AbstractContextManager
+
 from uq_core.data.dataset import Samples
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, ModelState
-from uq_jax import devices, uqno
+from uq_core.team import Team
+from uq_jax import devices, distributed, uqno
 from uq_jax.model import UqnoModel
 from uq_jax.options import JaxOptions
 
@@ -13,6 +16,9 @@ from uq_jax.options import JaxOptions
 class JaxBackend:
     def choose_device(self, request: str) -> str:
         return devices.choose_device(request)
+
+    def joined(self, team: Team, device: str) -> AbstractContextManager[None]:
+        return distributed.joined(team)
 
     def fit(self, training: Samples, options: JaxOptions, context: FitContext) -> Fit:
         geometry = training.layout.geometry

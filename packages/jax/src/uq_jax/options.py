@@ -39,6 +39,9 @@ class JaxOptions(Options):
     batch_size: int = Field(8, ge=1, le=4096, description="samples in each update")
     learning_rate: float = Field(6e-3, gt=0, le=10, description="at its peak")
     weight_decay: float = Field(1e-2, ge=0, le=1, description="AdamW's")
+    precision: Literal["float32", "tf32"] = Field(
+        "float32", description="of the products in training on a GPU"
+    )
 
     residual_share: float = Field(
         0.1, gt=0, le=0.5, description="of the training samples, kept for the residual network"

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.sharding import Mesh, PartitionSpec
 
 from uq_jax.architecture import Architecture
-from uq_jax.devices import jit
+from uq_jax.devices import jit, products
+from uq_jax.distributed import AXIS
 from uq_jax.losses import Loss
 from uq_jax.network import Weights, apply
 
@@ -22,7 +24,9 @@ class Method:
     loss: Loss
     weight_decay: float
     second_moment_decay: float
-    pieces: int  # a batch's gradient is summed over so many equal parts
+    pieces: int  # a batch's gradient is summed over so many equal parts in each process
+    precision: str = "float32"
+    mesh: Mesh | None = None  # the processes that share each batch
 
     @property
     def optimiser(self) -> optax.GradientTransformation:
@@ -55,11 +59,27 @@ def batch_gradient(
 ) -> tuple[jax.Array, Weights]:
     """Return the loss of one batch and its gradient."""
     emphasis = method.loss.batch_emphasis(examples.targets[samples], examples.emphasis)
+    arguments = (weights, examples._replace(emphasis=emphasis), samples, shares)
+    if method.mesh is None:
+        return _gradient(method, *arguments)
+    whole, shard = PartitionSpec(), PartitionSpec(AXIS)
+    return jax.shard_map(
+        lambda *own: jax.lax.psum(_gradient(method, *own), AXIS),
+        mesh=method.mesh,
+        in_specs=(whole, whole, shard, shard),
+        out_specs=whole,
+        check_vma=False,  # or the gradient of each piece would be summed over the processes too
+    )(*arguments)
 
+
+def _gradient(
+    method: Method, weights: Weights, examples: Examples, samples: jax.Array, shares: jax.Array
+) -> tuple[jax.Array, Weights]:
     @jax.value_and_grad
     def gradient(weights: Weights, samples: jax.Array, shares: jax.Array) -> jax.Array:
-        outputs = apply(method.sizes, weights, examples.inputs[samples], examples.features)
-        losses = method.loss(outputs, examples.targets[samples], emphasis)
+        with products(method.precision):
+            outputs = apply(method.sizes, weights, examples.inputs[samples], examples.features)
+        losses = method.loss(outputs, examples.targets[samples], examples.emphasis)
         return (shares * losses / examples.norms[samples]).sum()
 
     if method.pieces == 1:

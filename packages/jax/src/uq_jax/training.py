@@ -13,6 +13,7 @@ from uq_core.arrays import Array, blocks
 from uq_core.errors import InputError
 from uq_core.protocols import Curve, FitContext
 from uq_jax.architecture import Architecture
+from uq_jax.distributed import Placement
 from uq_jax.losses import Loss
 from uq_jax.model import under_prefix, with_prefix
 from uq_jax.network import evaluate
@@ -68,13 +69,23 @@ def plan_epoch(stage: Stage, index: int, batch: int, seed: int, constant_rate: b
     )
 
 
+def pieces(sizes: Architecture, batch: int, device: jax.Device) -> int:
+    """The fewest equal parts of a batch that are small enough for the device."""
+    fewest = min(
+        batch, ceil(batch * prod(sizes.grid) * sizes.width / PIECE_VALUES[device.platform])
+    )
+    return next(count for count in range(fewest, batch + 1) if batch % count == 0)
+
+
 class Trainer:
     """Trains the stages of one fit in turn. They share the checkpoint."""
 
     def __init__(self, options: JaxOptions, context: FitContext, device: jax.Device) -> None:
         self.options, self.context, self.device = options, context, device
+        self.placement = Placement.of(device, context.team)
         self.arrays, self.records = context.checkpoint.load() or ({}, {})
         self.saved_at = time.monotonic()
+        self.placement.require_agreement(context.checkpoint.fingerprint(self.records))
 
     def train(self, stage: Stage) -> tuple[dict[str, Array], Curve, int]:
         """Return the kept weights, the losses, and the epoch that the weights are from."""
@@ -94,23 +105,29 @@ class Trainer:
         published = self.options.recipe == "published"
         batch = min(self.options.batch_size, len(stage.examples.inputs))
         steps = ceil(len(stage.examples.inputs) / batch)
-        values = batch * prod(stage.sizes.grid) * stage.sizes.width
-        fewest = min(batch, ceil(values / PIECE_VALUES[self.device.platform]))
+        places, real = self.context.team.padded(batch)
+        own = len(places) // self.context.team.size
+        values = own * prod(stage.sizes.grid) * stage.sizes.width
         method = Method(
             stage.sizes,
             stage.loss,
             self.options.weight_decay,
             second_moment_decay=0.999 if published else 0.99,
-            pieces=next(count for count in range(fewest, batch + 1) if batch % count == 0),
+            pieces=pieces(stage.sizes, own, self.device),
+            precision=self.options.precision,
+            mesh=self.placement.mesh,
         )
         state = self._first_state(stage, method, steps)
-        examples = jax.device_put(stage.examples, self.device)
+        examples = self.placement.put(stage.examples)
         name = f"Training the {stage.name} network"
         with self.context.progress.task(name, stage.epochs * steps) as done:
             done(len(record.train) * steps)
             for index in range(len(record.train), stage.epochs):
                 epoch = plan_epoch(stage, index, batch, self.context.seed, published)
-                on_device = jax.device_put(epoch, self.device)
+                padded = Epoch(
+                    epoch.samples[:, places], epoch.shares[:, places] * real, epoch.rates
+                )
+                on_device = self.placement.put(padded)
                 for part in blocks(steps, max(1, CALL_VALUES // values)):
                     state = advance(method, state, examples, on_device, part.start, part.stop)
                     self._check(stage, record, np.array(state.losses)[part])
@@ -133,7 +150,7 @@ class Trainer:
         leaves, tree = jax.tree.flatten(State(stage.start, moments, np.zeros(steps, np.float32)))
         if saved := under_prefix(f"{stage.name}.state", self.arrays):
             leaves = [saved[str(index)] for index in range(len(leaves))]
-        return jax.device_put(jax.tree.unflatten(tree, map(np.copy, leaves)), self.device)
+        return self.placement.put(jax.tree.unflatten(tree, map(np.copy, leaves)))
 
     def _check(self, stage: Stage, record: Record, losses: Array) -> None:
         if record.first_loss is None:
@@ -151,10 +168,12 @@ class Trainer:
         """Record the validation loss. With nothing to validate on, the latest epoch is the best."""
         if len(stage.validation.inputs) == 0:
             return True
-        outputs = evaluate(stage.sizes, state.weights, stage.validation.inputs, features)
-        loss = mean_loss(stage.loss, jax.device_put(outputs, self.device), stage.validation)
+        weights, features = self.placement.own((state.weights, features))
+        outputs = evaluate(stage.sizes, weights, stage.validation.inputs, features)
+        own = mean_loss(stage.loss, jax.device_put(outputs, self.device), stage.validation)
+        loss = self.placement.leaders(float(own))
         self._check(stage, record, np.array([loss]))
-        record.validation.append(float(loss))
+        record.validation.append(loss)
         return record.validation[-1] == min(record.validation)
 
     def _save(self, stage: Stage, record: Record, kept: dict[str, Array], state: Any) -> None:

@@ -1,5 +1,7 @@
 """The `torch` backend."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 import torch
 
@@ -7,6 +9,8 @@ from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, Model, ModelState
+from uq_core.team import Team
+from uq_torch import distributed
 from uq_torch.learned_scale import LearnedScale
 from uq_torch.model import DropoutModel
 from uq_torch.options import TorchOptions
@@ -24,6 +28,9 @@ class TorchBackend:
                 "or install a CUDA build of torch on a machine with one."
             )
         return "cpu"
+
+    def joined(self, team: Team, device: str) -> AbstractContextManager[None]:
+        return distributed.joined(team, self.choose_device(device))
 
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
         model, curve = DropoutModel.fit(training, options, context)

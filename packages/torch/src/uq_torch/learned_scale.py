@@ -10,6 +10,7 @@ from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.protocols import Curve, FitContext, ModelState, PredictiveDistribution
+from uq_core.storage.scratch import scratch
 from uq_torch.model import DropoutModel
 
 _PREFIX = "scale."
@@ -35,7 +36,7 @@ class LearnedScale:
     def fit(
         cls, base: DropoutModel, training: Samples, context: FitContext
     ) -> tuple["LearnedScale", Curve]:
-        errors = np.empty(training.targets.shape, dtype=np.float32)
+        errors = scratch(training.targets.shape, np.float32)
         inverse = 1 / np.where(base.fields.varying, base.fields.spread, np.inf)
         for batch in training.targets.batches():
             misfit = training.targets.read(batch) - base.predict_point(training.inputs[batch])

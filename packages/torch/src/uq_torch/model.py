@@ -17,6 +17,7 @@ from uq_torch.features import history_features
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.sampling import FrozenDropout, exact_inference
+from uq_torch.targets import Targets
 from uq_torch.training import Trainer, TrainingData
 
 
@@ -48,8 +49,12 @@ class DropoutModel:
         emphasis = np.ones(len(training), dtype=np.float32)
         if options.loss == "relative":
             emphasis = _inverse_norms(training.targets)
-        arrays = (scaled, fields.apply(training.targets), emphasis, fields.varying, fitted, held)
-        data = TrainingData(*(torch.from_numpy(array).to(context.device) for array in arrays))
+        device = network.bias.device
+        targets = Targets(training.targets, fields, held, options.points, context.seed, device)
+        tensors = (
+            torch.from_numpy(array).to(device) for array in (scaled, emphasis, fields.varying)
+        )
+        data = TrainingData(targets, fitted, held, *tensors)
         curve = Trainer(network, data, options, context).train()
         sampler = FrozenDropout.drawn(network, options.passes, context.seed, options.cache_mb << 20)
         return cls(options, sampler, inputs, fields), curve

@@ -52,6 +52,9 @@ class TorchOptions(Options):
     patience: int | None = Field(
         None, ge=1, description="epochs without progress before stopping; half of all if unset"
     )
+    precision: Literal["float32", "tf32", "bf16"] = Field(
+        "float32", description="of training: tf32 products on a GPU, or the trunk in bf16"
+    )
     cache_mb: int = Field(1024, ge=0, description="memory for trunk bases at prediction")
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
-"""One gradient computation, with the trunk run once for the whole batch."""
+"""The loss of one batch, with the trunk run once for all of its samples."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from uq_core.arrays import blocks
 from uq_torch.network import DeepONet
@@ -17,40 +17,48 @@ def field_loss(errors: Tensor, emphasis: Tensor, kind: str) -> Tensor:
     return (emphasis * (squares if kind == "mse" else (squares + 1e-12).sqrt())).mean()
 
 
-def backpropagate(
-    network: DeepONet,
-    inputs: Tensor,
-    targets: Tensor,
-    emphasis: Tensor,
-    counted: Tensor,
-    points: Tensor | None,
-    loss_kind: str,
-    rng: torch.Generator,
-) -> Tensor:
-    """Add the loss's gradient to the network's, and return the loss.
+class BatchLoss(nn.Module):
+    """Call `backward` on the result to complete the gradient, which the call itself begins.
 
-    Args:
-        targets: (samples, points, channels), at `points`, or at all points if that is None.
-        emphasis: (samples,), the weight of each sample's error.
-        counted: (all points, channels), 0 where a target is constant or absent.
+    All blocks of points but the last are differentiated at once and forgotten. The last is left
+    to the caller, because that is the pass in which DistributedDataParallel averages gradients.
     """
-    branch_masks = network.draw_masks(network.branch.mask_shapes, (len(inputs),), rng)
-    coefficients = network.branch(inputs, branch_masks)
-    count = targets.shape[1]
-    # Only a mean of squares is a sum over blocks of points.
-    size = min(count, _POINT_BLOCK[inputs.device.type]) if loss_kind == "mse" else count
-    trunk_masks = network.draw_masks(network.trunk.mask_shapes, (size,), rng)
 
-    # Each block is differentiated at once and forgotten; the branch follows at the end.
-    detached = coefficients.detach().requires_grad_()
-    total = torch.zeros((), device=inputs.device)
-    for block in blocks(count, size):
-        length = block.stop - block.start
-        at: Points = block if points is None else points[block]
-        basis = network.trunk(at, [mask[:length] for mask in trunk_masks])
-        errors = (network.combine(detached, basis) - targets[:, block]) * counted[at]
-        loss = field_loss(errors, emphasis, loss_kind) * (length / count)
-        loss.backward()
-        total += loss.detach()
-    coefficients.backward(detached.grad)
-    return total
+    def __init__(self, network: DeepONet, counted: Tensor, kind: str, bf16: bool = False) -> None:
+        """`counted` is (points, channels), and False where a target is constant or absent."""
+        super().__init__()
+        self.network, self.counted, self.kind, self.bf16 = network, counted, kind, bf16
+
+    def forward(
+        self,
+        inputs: Tensor,
+        branch_masks: list[Tensor],
+        targets: Tensor,
+        emphasis: Tensor,
+        points: Tensor | None,
+        rng: torch.Generator,
+    ) -> Tensor:
+        """`targets` is (samples, points, channels), at `points`, or at all if that is None."""
+        network, count = self.network, targets.shape[1]
+        coefficients = network.branch(inputs, branch_masks)
+        # Only a mean of squares is a sum over blocks of points.
+        size = min(count, _POINT_BLOCK[inputs.device.type]) if self.kind == "mse" else count
+        trunk_masks = network.draw_masks(network.trunk.mask_shapes, (size,), rng)
+
+        def block_loss(coefficients: Tensor, block: slice) -> Tensor:
+            length = block.stop - block.start
+            at: Points = block if points is None else points[block]
+            with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
+                basis = network.trunk(at, [mask[:length] for mask in trunk_masks])
+            errors = network.combine(coefficients, basis.float()) - targets[:, block]
+            return field_loss(errors * self.counted[at], emphasis, self.kind) * (length / count)
+
+        *earlier, last = blocks(count, size)
+        detached, done = coefficients.detach().requires_grad_(), inputs.new_zeros(())
+        for block in earlier:
+            loss = block_loss(detached, block)
+            loss.backward()
+            done += loss.detach()
+        if detached.grad is not None:
+            coefficients.register_hook(detached.grad.add)
+        return block_loss(coefficients, last) + done

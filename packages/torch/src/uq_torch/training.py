@@ -1,36 +1,48 @@
 """The training loop: schedule, early stopping and resumption."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from math import ceil, cos, isfinite, pi
 from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, blocks
 from uq_core.errors import InputError
 from uq_core.protocols import Curve, FitContext
+from uq_torch import distributed
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
-from uq_torch.steps import backpropagate, field_loss
+from uq_torch.steps import BatchLoss, field_loss
+from uq_torch.targets import Request, Targets
 
 SAVE_EVERY_SECONDS = 3.0
-_VALIDATION_POINTS = 2048
 _WARM_UP = 0.05
 _PLATEAU_EPOCHS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """Scaled, and on the device."""
+    """Scaled. The tensors are on the device."""
 
+    targets: Targets
+    fitted: Array  # sample numbers
+    held: Array  # ascending
     inputs: Tensor
-    targets: Tensor  # (samples, points, channels)
     emphasis: Tensor  # (samples,)
     counted: Tensor  # (points, channels)
-    fitted: Tensor  # sample numbers
-    held: Tensor
+
+
+class _Share(NamedTuple):
+    """One process's part of a batch."""
+
+    rows: Array
+    on_device: Tensor | slice
+    weights: Tensor  # which make the mean of the parts' losses that of the batch
 
 
 @dataclass
@@ -56,18 +68,21 @@ class Trainer:
         )
         self.history = History()
         self.best = self._weights()
-        self.rng = torch.Generator(context.device).manual_seed(context.seed)
-        self.useful_points = data.counted.any(dim=1).nonzero()[:, 0]
-        shuffled = self.useful_points[self._permutation(len(self.useful_points))]
-        self.validation_points = shuffled[:_VALIDATION_POINTS]
-        self.validation_targets = data.targets[data.held[:, None], self.validation_points]
+        self.device = network.bias.device
+        self.rng = torch.Generator(self.device)
+        loss = BatchLoss(network, data.counted, options.loss, options.precision == "bf16")
+        self.loss = distributed.shared(loss, context.team)
+        self._shares: dict[int, _Share] = {}
 
     def train(self) -> Curve:
         """Leave the network with the weights of its best epoch on the validation samples."""
         self._resume()
         history, saved = self.history, monotonic()
+        fingerprint = self.context.checkpoint.fingerprint(len(history.train))
+        distributed.require_agreement(fingerprint, self.context.team, self.device)
         patience = self.options.patience or max(_PLATEAU_EPOCHS, self.epochs // 2)
-        with self.context.progress.task("Training", self.epochs) as advance:
+        task = self.context.progress.task("Training", self.epochs)
+        with task as advance, _products(self.options.precision):
             advance(len(history.train))
             while len(history.train) < self.epochs and history.stale_epochs < patience:
                 self._run_epoch()
@@ -80,14 +95,16 @@ class Trainer:
         return Curve("DeepONet", tuple(history.train), tuple(history.validation))
 
     def _run_epoch(self) -> None:
-        data, history, epoch = self.data, self.history, len(self.history.train)
-        # Seeding each epoch makes a resumed training equal to an unbroken one.
-        self.rng.manual_seed(int(np.random.default_rng([self.context.seed, epoch]).integers(2**62)))
-        batches = data.fitted[self._permutation(len(data.fitted))].split(self.options.batch)
+        history, epoch = self.history, len(self.history.train)
+        losses = []
         first = epoch * self.steps_an_epoch
-        losses = [self._step(batch, step) for step, batch in enumerate(batches, start=first)]
-        history.train.append(torch.stack(losses).mean().item())
-        history.validation.append(self._validation_loss())
+        for step, loss in enumerate(self.gradients(epoch), start=first):
+            self._descend(step)
+            losses.append(loss)
+        both = torch.stack([torch.stack(losses).mean(), self._validation_loss()])
+        train, validation = distributed.averaged(both, self.context.team).tolist()
+        history.train.append(train)
+        history.validation.append(validation)
         if not isfinite(history.train[-1] + history.validation[-1]):
             raise InputError(
                 f"Training diverged in epoch {epoch + 1} at learning_rate="
@@ -98,37 +115,63 @@ class Trainer:
         elif history.stale_epochs % _PLATEAU_EPOCHS == 0:
             history.plateau_factor /= 2
 
-    def _step(self, batch: Tensor, step: int) -> Tensor:
-        data, options, device = self.data, self.options, self.context.device
-        inputs = data.inputs[batch]
-        if options.offset_noise:
-            shape = (len(batch), *[1] * (inputs.ndim - 2), self.network.sensors)
-            offsets = options.offset_noise * torch.randn(shape, generator=self.rng, device=device)
-            # What all sensors share is signal, and noise there would teach the network to damp it.
-            inputs[..., : shape[-1]] += offsets - offsets.mean(dim=-1, keepdim=True)
-        if 0 < options.points < self.network.points:
-            count = (len(self.useful_points), (options.points,))
-            points = self.useful_points[torch.randint(*count, generator=self.rng, device=device)]
-            targets = data.targets[batch[:, None], points]
-        else:
-            points, targets = None, data.targets[batch]
+    def gradients(self, epoch: int) -> Iterator[Tensor]:
+        """For each batch, leave its gradient in the network and yield this process's loss."""
+        data, size = self.data, self.options.batch
+        # Seeding each epoch makes a resumed training equal to an unbroken one. Every process
+        # draws the whole batch's random numbers, so that their number does not matter either.
+        rng = np.random.default_rng([self.context.seed, epoch])
+        self.rng.manual_seed(int(rng.integers(2**62)))
+        order = rng.permutation(data.fitted)
+        starts = rng.integers(data.targets.starts, size=self.steps_an_epoch).tolist()
+        batches = (order[batch] for batch in blocks(len(order), size))
+        requests = [
+            Request(batch[self._share(len(batch)).rows], start)
+            for batch, start in zip(batches, starts, strict=True)
+        ]
+        on_device = torch.from_numpy(order).to(self.device).split(size)
+        for batch, start, targets in zip(
+            on_device, starts, data.targets.read(requests), strict=True
+        ):
+            _, own, weights = self._share(len(batch))
+            inputs, branch = self._noisy(data.inputs[batch])[own], self.network.branch
+            masks = self.network.draw_masks(branch.mask_shapes, (len(batch),), self.rng)
+            self.optimiser.zero_grad()
+            loss = self.loss(
+                inputs,
+                [mask[own] for mask in masks],
+                targets,
+                data.emphasis[batch][own] * weights,
+                data.targets.points(start),
+                self.rng,
+            )
+            loss.backward()
+            yield loss.detach()
 
-        self.optimiser.zero_grad()
-        loss = backpropagate(
-            self.network,
-            inputs,
-            targets,
-            data.emphasis[batch],
-            data.counted,
-            points,
-            options.loss,
-            self.rng,
-        )
-        if options.schedule == "cosine":
+    def _share(self, count: int) -> _Share:
+        if count not in self._shares:
+            team = self.context.team
+            places, real = team.padded(count)
+            rows = places[team.rank :: team.size]
+            weights = np.float32(len(places) / count) * real[team.rank :: team.size]
+            own = slice(None) if team.size == 1 else torch.tensor(rows, device=self.device)
+            self._shares[count] = _Share(rows, own, torch.tensor(weights, device=self.device))
+        return self._shares[count]
+
+    def _noisy(self, inputs: Tensor) -> Tensor:
+        if self.options.offset_noise:
+            shape = (len(inputs), *[1] * (inputs.ndim - 2), self.network.sensors)
+            offsets = torch.randn(shape, generator=self.rng, device=self.device)
+            # What all sensors share is signal, and noise there would teach the network to damp it.
+            offsets -= offsets.mean(dim=-1, keepdim=True)
+            inputs[..., : shape[-1]] += self.options.offset_noise * offsets
+        return inputs
+
+    def _descend(self, step: int) -> None:
+        if self.options.schedule == "cosine":
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-        self.optimiser.param_groups[0]["lr"] = options.learning_rate * self._rate_factor(step)
+        self.optimiser.param_groups[0]["lr"] = self.options.learning_rate * self._rate_factor(step)
         self.optimiser.step()
-        return loss
 
     def _rate_factor(self, step: int) -> float:
         if self.options.schedule == "plateau":
@@ -137,19 +180,12 @@ class Trainer:
         return min(done / _WARM_UP, (1 + cos(pi * done)) / 2)
 
     @torch.no_grad()
-    def _validation_loss(self) -> float:
-        network, points = self.network, self.validation_points
-        batches = self.data.inputs[self.data.held].split(256)
-        coefficients = torch.cat([network.branch(batch) for batch in batches])
-        errors = network.combine(coefficients, network.trunk(points)) - self.validation_targets
-        return field_loss(
-            errors * self.data.counted[points],
-            self.data.emphasis[self.data.held],
-            self.options.loss,
-        ).item()
-
-    def _permutation(self, count: int) -> Tensor:
-        return torch.randperm(count, generator=self.rng, device=self.context.device)
+    def _validation_loss(self) -> Tensor:
+        network, data, points = self.network, self.data, self.data.targets.validation_points
+        held = torch.from_numpy(data.held).to(self.device)
+        coefficients = torch.cat([network.branch(batch) for batch in data.inputs[held].split(256)])
+        errors = network.combine(coefficients, network.trunk(points)) - data.targets.validation
+        return field_loss(errors * data.counted[points], data.emphasis[held], self.options.loss)
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.detach().clone() for name, value in self.network.named_parameters()}
@@ -175,6 +211,16 @@ class Trainer:
         moments = {int(at): state for at, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.context.progress.say(f"Resuming after epoch {len(self.history.train)}.")
+
+
+@contextmanager
+def _products(precision: str) -> Iterator[None]:
+    before = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "tf32" if precision == "tf32" else before
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.fp32_precision = before
 
 
 def _grouped(arrays: dict[str, Array]) -> dict[str, dict[str, Tensor]]:

@@ -8,6 +8,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.level import Level
 from uq_core.errors import InputError
 from uq_core.protocols import ConformalCalibrator
+from uq_core.storage.scratch import Scratch
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -85,7 +86,7 @@ class Calibration:
 
 
 def fit_calibration(
-    method: str, rule: ConformalCalibrator, level: Level, scoring: Scoring, scores: Array
+    method: str, rule: ConformalCalibrator, level: Level, scoring: Scoring, scores: Scratch
 ) -> Calibration:
     require_samples(method, rule, level, len(scores), scores.shape[2])
     thresholds = np.where(scoring.present, rule.thresholds(scores, scoring.weights, level), np.nan)

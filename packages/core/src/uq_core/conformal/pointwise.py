@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import Array
 from uq_core.conformal.level import Level, percent, with_confidence
 from uq_core.conformal.ranks import conformal_rank, samples_needed
+from uq_core.storage.scratch import Scratch, by_points
 
 
 class Pointwise:
@@ -13,13 +14,13 @@ class Pointwise:
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha, level.confidence)
 
-    def thresholds(self, scores: Array, weights: Array, level: Level) -> Array:
+    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
         fields, points, channels = scores.shape
         index = conformal_rank(level.alpha, fields, level.confidence) - 1
         thresholds = np.empty((points, channels))
-        for block in row_blocks(points, fields * channels, values=2**17):
+        for block, values in by_points(scores, 2**17):
             # Selection is several times faster along contiguous rows that fit in the cache.
-            rows = scores[:, block].reshape(fields, -1).T.copy()
+            rows = values.reshape(fields, -1).T.copy()
             rows.partition(index, axis=1)
             thresholds[block] = rows[:, index].reshape(-1, channels)
         return thresholds

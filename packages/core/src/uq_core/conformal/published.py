@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil, exp, log, sqrt
+from math import ceil, exp, log, prod, sqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from uq_core.conformal.level import Level
 from uq_core.conformal.pointwise import Pointwise
 from uq_core.conformal.ranks import kth_smallest
 from uq_core.errors import InputError
+from uq_core.storage.scratch import Scratch
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +21,10 @@ class PublishedBand:
     details: dict[str, float | int | str]
 
 
-PublishedRule: TypeAlias = Callable[[Array, Level], PublishedBand]
+PublishedRule: TypeAlias = Callable[[Scratch, Level], PublishedBand]
 
 
-def cmco(scores: Array, level: Level) -> PublishedBand:
+def cmco(scores: Scratch, level: Level) -> PublishedBand:
     """Eq. 6 of the CMCO paper, which multiplies the conformal quantile by 1.96 again."""
     exact = Pointwise().thresholds(scores, np.ones(scores.shape[1:]), Level(level.alpha))
     return PublishedBand(1.96 * exact, {"rule": "CMCO Eq. 6"})
@@ -43,13 +44,11 @@ def uqno_indices(alpha: float, delta: float, fields: int, points: int) -> tuple[
     return in_field, among_fields
 
 
-def uqno(scores: Array, level: Level) -> PublishedBand:
+def uqno(scores: Scratch, level: Level) -> PublishedBand:
     """UQNO's index rule, whose rank among fields is two too low to keep its promise."""
-    fields = len(scores)
-    flat = scores.reshape(fields, -1)
-    points = flat.shape[1]
+    fields, points = len(scores), prod(scores.shape[1:])
     in_field, among_fields = uqno_indices(level.alpha, level.delta or level.alpha, fields, points)
-    needs = np.array([kth_smallest(field, points - in_field) for field in flat])
+    needs = np.array([kth_smallest(scores[at].ravel(), points - in_field) for at in range(fields)])
     factor = float(kth_smallest(needs, fields - among_fields))
     details: dict[str, float | int | str] = {
         "rule": "UQNO index rule",

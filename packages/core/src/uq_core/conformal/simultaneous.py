@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import Array
 from uq_core.conformal.level import Level, percent
 from uq_core.conformal.ranks import conformal_rank, kth_smallest, samples_needed
+from uq_core.storage.scratch import Scratch, by_points
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -15,7 +16,7 @@ class Simultaneous:
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha)
 
-    def thresholds(self, scores: Array, weights: Array, level: Level) -> Array:
+    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
         return joint_thresholds(scores, level.alpha)
 
     def loss(self, missed: Array, weights: Array, level: Level) -> float:
@@ -31,7 +32,7 @@ class Simultaneous:
         )
 
 
-def joint_thresholds(scores: Array, risk: float) -> Array:
+def joint_thresholds(scores: Scratch, risk: float) -> Array:
     """Return thresholds that a new (points, channels) field exceeds anywhere with at most `risk`.
 
     Each point's shape is the root sum of squares of its scores. A field is scored against the
@@ -40,8 +41,7 @@ def joint_thresholds(scores: Array, risk: float) -> Array:
     fields, points, channels = scores.shape
     worst = np.zeros(fields)
     shape = np.empty((points, channels))
-    for block in row_blocks(points, fields * channels, values=2**20):
-        values = scores[:, block]
+    for block, values in by_points(scores, 2**20):
         squares = values**2
         # Sums before and after each field: subtracting its own square from the total would cancel.
         others = np.full_like(squares, _TINY)

@@ -8,6 +8,7 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.errors import InputError
+from uq_core.storage.scratch import Scratch
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +25,8 @@ class Fields:
     dtype: np.dtype
 
     @classmethod
-    def from_array(cls, values: Array) -> "Fields":
-        """Wrap a (samples, points, channels) array or memory map."""
+    def from_array(cls, values: Scratch) -> "Fields":
+        """Wrap a (samples, points, channels) array, in memory or on disk."""
         samples, points, channels = values.shape
         dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
         return cls(lambda rows, at: values[rows, at], np.arange(samples), points, channels, dtype)

@@ -1,8 +1,10 @@
 """Proper orthogonal decomposition of fields that need not fit in memory."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import BLOCK_VALUES, Array, blocks, row_blocks
 from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
 
@@ -18,15 +20,28 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
     """
     size = fields.points * fields.channels
     width = min(rank + 16, size, len(fields))
-    probe = np.random.default_rng(seed).standard_normal((size, width), dtype=np.float32)
-    span = np.zeros((width, size), dtype=np.float32)
-    for batch in fields.batches():
-        scaled = scaling.apply(fields.take(batch)).reshape(-1, size)
-        span += (scaled @ probe).T @ scaled
-    basis = np.linalg.qr(span.T)[0]
-    projected = np.concatenate(
-        [scaling.apply(fields.take(batch)).reshape(-1, size) @ basis for batch in fields.batches()]
-    )
+
+    def batches() -> Iterator[Array]:
+        # With fewer fields at once, the time goes into passing over the (size, width) matrices.
+        for batch in blocks(len(fields), max(width // 2, BLOCK_VALUES // size, 1)):
+            yield scaling.apply(fields.take(batch)).reshape(-1, size)
+
+    basis = _range(batches(), size, width, seed)
+    projected = np.concatenate([scaled @ basis for scaled in batches()])
     _, strengths, rotation = np.linalg.svd(projected, full_matrices=False)
     rotation = rotation[: max(1, min(rank, int((strengths > _NOISE * strengths[0]).sum())))]
     return rotation @ basis.T, projected @ rotation.T
+
+
+def _range(batches: Iterator[Array], size: int, width: int, seed: int) -> Array:
+    """Return (size, width) orthonormal columns that span most of the rows of the batches."""
+    from scipy.linalg import qr
+
+    probe = np.random.default_rng(seed).standard_normal((size, width), dtype=np.float32)
+    span = np.zeros((width, size), dtype=np.float32)
+    for scaled in batches:
+        mixtures = (scaled @ probe).T
+        for block in row_blocks(size, width, values=2**20):
+            span[:, block] += mixtures @ scaled[:, block]
+    # NumPy's QR would make three copies in float64.
+    return qr(span.T, overwrite_a=True, mode="economic", check_finite=False)[0]

@@ -15,6 +15,7 @@ from uq_core.errors import InputError, RunFolderError
 from uq_core.protocols import ConformalCalibrator, PredictiveDistribution, Predictor
 from uq_core.sensors.outages import INTACT, Outage
 from uq_core.sensors.review import Finding, Reviewer
+from uq_core.storage.scratch import Scratch, scratch
 
 CACHED_OUTAGES = 32
 # An outage is calibrated while its first prediction waits, so it uses only so many windows.
@@ -136,16 +137,17 @@ class Issuer:
 
     def scores(
         self, samples: Samples, advance: Callable[[int], None] = lambda done: None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Scratch, Array]:
         """Return the conformal scores, and the mean scale at each point."""
-        scores, total = np.empty(samples.targets.shape), np.zeros(self.scoring.weights.shape)
+        scores = scratch(samples.targets.shape, np.float64)
+        total = np.zeros(self.scoring.weights.shape)
         for batch, truths, predicted in self.predictions(samples):
             scores[batch] = self.scoring.scores(truths, predicted.mean, predicted.scale)
             total += predicted.scale.sum(axis=0)
             advance(len(truths))
         return scores, total / max(1, len(samples))
 
-    def calibrate(self, scores: Array) -> Calibration:
+    def calibrate(self, scores: Scratch) -> Calibration:
         recipe = self.recipe()
         return fit_calibration(recipe.method, recipe.rule, recipe.level, self.scoring, scores)
 

@@ -16,7 +16,7 @@ from uq_core.evaluation.requirements import Requirement
 from uq_core.operation.issuing import Issuer, Recipe, Reference
 from uq_core.progress import Progress
 from uq_core.protocols import PointPredictor, Predictor
-from uq_core.sensors.outages import INTACT
+from uq_core.sensors.outages import INTACT, Outage
 from uq_core.trained import Evidence, Trained
 
 _COST_WINDOWS = 100
@@ -134,15 +134,17 @@ class Judge:
         if not isinstance(kind, Histories) or not 1 < len(kind.channels) <= _MOST_SENSORS_COSTED:
             return {}
         outages = [INTACT, *(INTACT.without((at,)) for at in range(len(kind.channels)))]
+
+        def width(outage: Outage) -> float:
+            samples, _ = issuer.rehearse(outage, issuer.windows_for(_COST_WINDOWS), within=INTACT)
+            scores, mean_scale = issuer.scores(samples)
+            half = issuer.calibrate(scores).half_width(mean_scale)
+            return float(half[issuer.scoring.counted].mean())
+
         widths = []
         with self.progress.task("Losing each sensor", len(outages)) as advance:
             for outage in outages:
-                samples, _ = issuer.rehearse(
-                    outage, issuer.windows_for(_COST_WINDOWS), within=INTACT
-                )
-                scores, mean_scale = issuer.scores(samples)
-                half = issuer.calibrate(scores).half_width(mean_scale)
-                widths.append(float(half[issuer.scoring.counted].mean()))
+                widths.append(width(outage))
                 advance(1)
         pairs = zip(kind.channels, widths[1:], strict=True)
-        return {sensor.name: width / widths[0] for sensor, width in pairs if widths[0] > 0}
+        return {sensor.name: without / widths[0] for sensor, without in pairs if widths[0] > 0}

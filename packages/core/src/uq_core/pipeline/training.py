@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -9,10 +10,11 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from uq_core.conformal.calibration import require_samples
-from uq_core.data.dataset import Samples, time_label
+from uq_core.conformal.calibration import Scoring, require_samples
+from uq_core.data.dataset import Samples, Source, time_label
 from uq_core.data.layout import Histories
 from uq_core.data.scaling import FieldScaling
+from uq_core.errors import InputError
 from uq_core.operation.issuing import Recipe
 from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_core.pipeline.judging import Request
@@ -22,12 +24,13 @@ from uq_core.pipeline.settings import Plan, gather, resolve
 from uq_core.plugins.registry import discover, implementation
 from uq_core.pod import PodBackend, PodOptions
 from uq_core.progress import Progress
-from uq_core.protocols import Backend, Case, CaseContext, FitContext
+from uq_core.protocols import Backend, Case, CaseContext, DistributedBackend, FitContext
 from uq_core.sensors.rehearsal import with_random_outages
 from uq_core.storage.checkpoint import Checkpoint
 from uq_core.storage.destination import Destination, first_free
 from uq_core.storage.files import cache_folder, settings_key
 from uq_core.storage.manifest import History
+from uq_core.team import Team
 from uq_core.trained import Evidence, Trained, training_scoring
 
 
@@ -57,7 +60,8 @@ def run(
     """Train, calibrate, test and save a virtual sensor.
 
     The arguments are the flags of `uq run`, with `options` for `--set`. Those left at None come
-    from the TOML file `config`, or else take their defaults.
+    from the TOML file `config`, or else take their defaults. Under `torchrun`, all processes but
+    the first exit once the training is over.
     """
     given = dict(locals())
     del given["config"], given["progress"]
@@ -67,41 +71,31 @@ def run(
 
 
 def train(plan: Plan, load_case: Case, progress: Progress) -> VirtualSensor:
-    settings = plan.settings
+    settings, team = plan.settings, Team.from_environment()
+    progress = progress if team.leads else Progress()
     out = settings.out or first_free(Path("runs", f"{plan.case.name}-{plan.backend.name}"))
     destination = Destination(out, settings.overwrite)
     destination.check()
     backend: Backend = implementation(plan.backend.implementation)()
-    device = backend.choose_device(settings.device)
-    progress.say(f"Device: {device}" + (" (chosen by auto)" if settings.device == "auto" else ""))
-
-    started = perf_counter()
-    enough = partial(require_samples, plan.method, plan.rule, plan.level)
-    dataset = load_case(plan.case_options, CaseContext(settings.data, progress, enough))
-    layout = dataset.samples.layout
-    discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
-    parts = screen(dataset)
-    source = replace(dataset.source, notes=dataset.source.notes + parts.notes)
-    for line in (source.description, *source.notes):
-        progress.say(line)
-    check_counts(parts, plan)
-    scaling = FieldScaling.fit(parts.train.targets)
-    scoring = training_scoring(scaling, layout)
-    for samples in (parts.calibration, parts.test):
-        samples.targets.check_values(scoring.present)
-    loaded = perf_counter()
-
-    checkpoint = _checkpoint(plan, device, parts.train, scaling)
-    context = FitContext(scaling, settings.seed, device, plan.level.alpha, progress, checkpoint)
     # A linear model is already at its best on filled-in readings; only a network needs practice.
-    linear, training = isinstance(backend, PodBackend), parts.train
-    if not linear and isinstance(layout.inputs, Histories):
-        relations = parts.reviewer.relations
-        inputs = with_random_outages(training.inputs, relations, plan.outages, settings.seed)
-        training = replace(training, inputs=inputs)
-    fit = backend.fit(training, plan.backend_options, context)
-    fitted = perf_counter()
-    baseline = fit
+    linear = isinstance(backend, PodBackend)
+    with _joined(backend, plan, team):
+        device = backend.choose_device(settings.device)
+        chosen = " (chosen by auto)" if settings.device == "auto" else ""
+        shared = f", in {team.size} processes" if team.size > 1 else ""
+        progress.say(f"Device: {device}{chosen}{shared}")
+        started = perf_counter()
+        parts, source, scaling, scoring = _prepare(plan, load_case, progress)
+        loaded = perf_counter()
+        checkpoint = Checkpoint(_checkpoint_path(plan, device, parts.train, scaling), team.leads)
+        context = FitContext(
+            scaling, settings.seed, device, plan.level.alpha, progress, checkpoint, team
+        )
+        training = parts.train if linear else _with_outages(parts, plan)
+        fit = backend.fit(training, plan.backend_options, context)
+    if not team.leads:
+        raise SystemExit(0)
+    fitted, baseline, layout = perf_counter(), fit, parts.train.layout
     if not linear:
         with progress.task("Fitting the baseline", 1) as advance:
             baseline = PodBackend().fit(parts.train, PodOptions(), context)
@@ -111,6 +105,7 @@ def train(plan: Plan, load_case: Case, progress: Progress) -> VirtualSensor:
         "parameters": fit.model.parameters,
         "points": layout.geometry.points,
         "device": device,
+        "processes": team.size,
         "training": dict(fit.details),
         "seconds": {
             "data": loaded - started,
@@ -154,6 +149,45 @@ def train(plan: Plan, load_case: Case, progress: Progress) -> VirtualSensor:
     return sensor
 
 
+def _joined(backend: Backend, plan: Plan, team: Team) -> AbstractContextManager[None]:
+    if team.size == 1:
+        return nullcontext()
+    if not isinstance(backend, DistributedBackend):
+        raise InputError(
+            f"WORLD_SIZE is {team.size}, but the `{plan.backend.name}` backend trains in one "
+            "process. Start it without a launcher."
+        )
+    return backend.joined(team, plan.settings.device)
+
+
+def _prepare(
+    plan: Plan, load_case: Case, progress: Progress
+) -> tuple[Parts, Source, FieldScaling, Scoring]:
+    """Load and check the data, so that nothing about it can fail after the training."""
+    enough = partial(require_samples, plan.method, plan.rule, plan.level)
+    dataset = load_case(plan.case_options, CaseContext(plan.settings.data, progress, enough))
+    layout = dataset.samples.layout
+    discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
+    parts = screen(dataset)
+    source = replace(dataset.source, notes=dataset.source.notes + parts.notes)
+    for line in (source.description, *source.notes):
+        progress.say(line)
+    check_counts(parts, plan)
+    scaling = FieldScaling.fit(parts.train.targets)
+    scoring = training_scoring(scaling, layout)
+    for samples in (parts.calibration, parts.test):
+        samples.targets.check_values(scoring.present)
+    return parts, source, scaling, scoring
+
+
+def _with_outages(parts: Parts, plan: Plan) -> Samples:
+    training, relations = parts.train, parts.reviewer.relations
+    if not isinstance(training.layout.inputs, Histories):
+        return training
+    inputs = with_random_outages(training.inputs, relations, plan.outages, plan.settings.seed)
+    return replace(training, inputs=inputs)
+
+
 def _split_facts(parts: Parts) -> dict[str, Any]:
     splits = {"train": parts.train, "calibration": parts.calibration, "test": parts.test}
     periods = {
@@ -176,10 +210,10 @@ def _versions(plan: Plan) -> dict[str, str]:
     return versions
 
 
-def _checkpoint(plan: Plan, device: str, training: Samples, scaling: FieldScaling) -> Checkpoint:
+def _checkpoint_path(plan: Plan, device: str, training: Samples, scaling: FieldScaling) -> Path:
     """Name the slot after all that shapes the training, so that only the same job resumes."""
     data = hashlib.sha256()
     for array in (training.inputs, scaling.centre, scaling.spread, training.targets.read(slice(1))):
         data.update(array.tobytes())
     key = settings_key([plan.record(), plan.level.alpha, _versions(plan), device, data.hexdigest()])
-    return Checkpoint(cache_folder() / "training" / f"{key}.safetensors")
+    return cache_folder() / "training" / f"{key}.safetensors"

@@ -10,6 +10,9 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh
 
 _CORNERS = {"triangle": 3, "quad": 4}
+# Beyond so many points, whatever is smaller than a pixel is averaged into an image.
+_MOST_DRAWN = 20_000
+_PIXELS = 256
 
 
 def aspect(geometry: Geometry) -> float:
@@ -56,7 +59,10 @@ def draw_field(axes: Axes, geometry: Geometry, values: Array, title: str, **styl
 def _draw_mesh(axes: Axes, mesh: Mesh, values: Array, style: dict[str, Any]) -> Any:
     """Fill the cells of a plane mesh. Anything else is shown as points, seen from above."""
     corners = [_CORNERS.get(kind.rstrip("0123456789")) for kind, _ in mesh.cells]
+    large = mesh.points > _MOST_DRAWN
     if not corners or None in corners:
+        if large:
+            return _draw_pixels(axes, mesh.coordinates, values, style)
         order = np.argsort(mesh.coordinates[:, -1])
         x, y = mesh.coordinates[order].T[:2]
         size = min(60, max(1, 12_000 / mesh.points))
@@ -66,9 +72,29 @@ def _draw_mesh(axes: Axes, mesh: Mesh, values: Array, style: dict[str, Any]) -> 
     if vertices is None:
         vertices = mesh.coordinates
         values = np.concatenate([values[cells].mean(axis=1) for cells in blocks])
-    polygons = [polygon for cells in blocks for polygon in vertices[cells][..., :2]]
+    outlines = [vertices[:, :2][cells] for cells in blocks]
+    if large:
+        centres = np.concatenate([outline.mean(axis=1) for outline in outlines])
+        pixel = np.ptp(centres, axis=0) / _PIXELS
+        coarse = [(np.ptp(outline, axis=1) > pixel).any(axis=1) for outline in outlines]
+        image = _draw_pixels(axes, centres, values, style)
+        style = style | dict(zip(("vmin", "vmax"), image.get_clim(), strict=True))
+        outlines = [outline[kept] for outline, kept in zip(outlines, coarse, strict=True)]
+        values = values[np.concatenate(coarse)]
+    polygons = [polygon for outline in outlines for polygon in outline]
     shown = PolyCollection(polygons, array=values, edgecolors="face", linewidths=0.2)
     shown.set(cmap=style.get("cmap"), clim=(style.get("vmin"), style.get("vmax")))
     axes.add_collection(shown)
     axes.autoscale_view()
     return shown
+
+
+def _draw_pixels(axes: Axes, places: Array, values: Array, style: dict[str, Any]) -> Any:
+    """Show the mean of the values in each pixel, on a colour scale that spans all of them."""
+    from scipy.stats import binned_statistic_2d
+
+    known = ~np.isnan(values)
+    pixels = min(_PIXELS, 1 + int(len(values) ** 0.5 / 2))
+    means, x, y, _ = binned_statistic_2d(*places[known, :2].T, values[known], bins=pixels)
+    limits = {"vmin": values[known].min(), "vmax": values[known].max()}
+    return axes.pcolormesh(x, y, means.T, **limits | style)

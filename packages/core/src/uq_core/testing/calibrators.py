@@ -10,6 +10,7 @@ from uq_core.conformal.level import Level
 from uq_core.plugins.registry import implementation
 from uq_core.plugins.specs import CalibratorSpec
 from uq_core.protocols import ConformalCalibrator
+from uq_core.storage.scratch import DiskArray
 from uq_core.testing.check import require
 
 POINTS, CHANNELS = 12, 2
@@ -127,6 +128,19 @@ def order_of_fields_does_not_matter(spec: CalibratorSpec) -> None:
         )
 
 
+def reads_scores_from_disk(spec: CalibratorSpec) -> None:
+    rule, level, scores = _example(spec)
+    stored = DiskArray((len(scores), POINTS, CHANNELS), scores.dtype)
+    stored[:] = scores
+    advice = "Read scores[fields] or scores[:, points] in slices, or all with np.asarray(scores)."
+    try:
+        thresholds = rule.thresholds(stored, _weights(), level)
+    except (AttributeError, TypeError, IndexError) as error:
+        require(False, f"thresholds() fails on scores that are on disk: {error}. {advice}")
+    same = np.allclose(thresholds, rule.thresholds(scores, _weights(), level), rtol=1e-9, atol=0)
+    require(same, f"Scores on disk give other thresholds. {advice}")
+
+
 def keeps_its_promise(spec: CalibratorSpec) -> None:
     # At 14 fields an exact rule has no slack, and a rank that is one too low misses 0.27.
     rule, level = _rule(spec), _level(spec, 0.2)
@@ -169,6 +183,7 @@ def checks_for(spec: CalibratorSpec) -> list[Callable[[CalibratorSpec], None]]:
         states_its_loss_and_promise,
         leaves_its_arguments_unchanged,
         order_of_fields_does_not_matter,
+        reads_scores_from_disk,
         keeps_its_promise,
         samples_needed_is_right,
         *[keeps_its_promise_with_confidence] * spec.takes_confidence,

@@ -1,9 +1,9 @@
 """VTU and XDMF files: one, or a folder of them on the same mesh."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import meshio
 import numpy as np
@@ -11,6 +11,7 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
+from uq_core.storage.scratch import Scratch, scratch
 from uq_files.cells import cell_mesh, point_mesh
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size, reading
@@ -77,29 +78,33 @@ def _stacked(
     times = ticks.get("time", np.array([np.nan]))
 
     @cache
-    def gathered() -> Array:
-        """Parsing is slow and a run reads the fields many times, so they go to a scratch file."""
+    def gathered() -> Scratch:
+        """Parsing is slow and a run reads the fields many times, so it is done once."""
         check_size(name, shape, np.dtype(dtype).itemsize, MOST_STREAMED_BYTES)
-        with tempfile.TemporaryFile() as scratch:
-            stack = np.memmap(scratch, dtype, "w+", shape=(len(paths), len(times), *example.shape))
-        for rows, path in zip(stack, paths, strict=True):
-            seen = []
-            for row, (time, mesh) in enumerate(_snapshots(path)):
+        stack = scratch((len(paths) * len(times), *example.shape), dtype)
+        for file, path in enumerate(paths):
+            seen: list[float] = []
+            for row, (time, mesh) in enumerate(_snapshots(path), start=file * len(times)):
                 _check_same_mesh(mesh, first, path, paths[0])
                 values = _variables(mesh).get(name, ("", np.empty(0)))[1]
                 if values.shape != example.shape:
                     raise InputError(f"{path.name} has no {name} like that of {paths[0].name}.")
-                rows[row : row + 1] = values
+                if len(seen) < len(times):
+                    stack[row : row + 1] = values[None]
                 seen.append(np.nan if time is None else time)
             if len(seen) != len(times) or not np.allclose(seen, times, atol=0, equal_nan=True):
                 raise InputError(
                     f"{path.name} holds other times than {paths[0].name}. Save every simulation "
                     "at the same times."
                 )
-        return stack.reshape(shape)
+        return stack
+
+    def read(at: tuple[Any, ...]) -> Array:
+        rows = np.arange(len(paths) * len(times)).reshape(shape[: len(ticks)])[at[: len(ticks)]]
+        return gathered()[rows][(..., *at[len(ticks) :], *[0] * (not vector))]
 
     dims = [*ticks, place, *["component"] * vector]
-    return on_demand(paths[0], shape, dtype, lambda at: gathered()[at], dims).assign_coords(ticks)
+    return on_demand(paths[0], shape, dtype, read, dims).assign_coords(ticks)
 
 
 def _check_same_mesh(mesh: meshio.Mesh, first: meshio.Mesh, path: Path, origin: Path) -> None:

@@ -1,0 +1,27 @@
+"""One dose band of the default network's size, from inputs on the device to limits on it."""
+
+import sys
+
+import torch
+from measuring import timed
+from prediction import model
+
+from uq_torch.sampling import exact_inference
+
+device = sys.argv[1]
+predictor, inputs = model("default", device)
+window = inputs[:1].to(device)
+thresholds = torch.ones(predictor.sampler.network.points, 1, device=device)
+
+
+def band():
+    mean, scale = predictor.sampler.moments(window)
+    half = thresholds * scale
+    limits = mean - half, mean + half
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return limits
+
+
+with exact_inference():
+    print(f"One band on {device}: {1e3 * timed(band, 200).seconds:.2f} ms at the median.")

@@ -1,0 +1,56 @@
+"""Each contender runs in a process of its own, so that its peak memory is its own."""
+
+import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    answer: Any = None  # what was computed, for comparing contenders
+    note: str = ""
+    reached: bool = True  # False where the time is only a lower bound
+    gigabytes: float = 0.0
+
+
+def timed(work: Callable[[], Any], repeats: int = 5) -> Result:
+    """The median time after one warm-up, whose answer is kept."""
+    answer, times = work(), []
+    for _ in range(repeats):
+        started = perf_counter()
+        work()
+        times.append(perf_counter() - started)
+    return Result(median(times), answer)
+
+
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def _with_memory(contender: Callable[..., Result], *arguments: Any) -> Result:
+    return replace(contender(*arguments), gigabytes=peak_gigabytes())
+
+
+def isolated(contender: Callable[..., Result], *arguments: Any) -> Result:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_memory, contender, *arguments).result()
+
+
+def _cell(result: Result) -> str:
+    time = f"{result.seconds:.3g} s" if result.seconds >= 1 else f"{1e3 * result.seconds:.3g} ms"
+    parts = [time if result.reached else f"over {time}", f"{result.gigabytes:.1f} GB", result.note]
+    return ", ".join(filter(None, parts))
+
+
+HEADER = "| work | against | theirs | uq | their time / ours |\n|---|---|---|---|---|"
+
+
+def show(work: str, peer: str, theirs: Result, ours: Result) -> None:
+    ratio = f"{'' if theirs.reached else 'over '}{theirs.seconds / ours.seconds:.3g}"
+    print(f"| {work} | {peer} | {_cell(theirs)} | {_cell(ours)} | {ratio} |", flush=True)

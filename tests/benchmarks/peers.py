@@ -1,0 +1,19 @@
+"""This project and its peers on the same work, as rows of the table in docs/performance.md."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from measuring import HEADER
+
+ROWS = ("dose_race", "fno_step", "darcy_race", "calibration", "prediction")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--five", type=Path, help="the five-station counts.txt and dose.nc")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    arguments = parser.parse_args()
+    print(HEADER)
+    for row in arguments.only:
+        import_module(row).main(arguments)

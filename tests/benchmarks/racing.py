@@ -1,0 +1,42 @@
+"""What the races to an error share. The error is judged on calibration samples, never on test."""
+
+from dataclasses import replace
+from statistics import median
+
+import numpy as np
+
+from uq_core.pipeline.screening import screen
+from uq_core.pipeline.settings import Settings, resolve
+from uq_core.plugins.registry import discover, implementation
+from uq_core.protocols import CaseContext
+
+JUDGED = 200
+
+
+def default_job(backend, case, data=None):
+    """Return the default backend options, the training samples and the judging samples."""
+    plan = resolve(Settings(backend=backend, case=case, data=data), discover())
+    parts = screen(implementation(plan.case.implementation)(plan.case_options, CaseContext(data)))
+    held = parts.calibration
+    complete = np.flatnonzero(np.isfinite(held.inputs).reshape(len(held), -1).all(axis=1))
+    chosen = complete[np.linspace(0, len(complete) - 1, JUDGED).astype(int)]
+    return plan.backend_options, parts.train, held.take(chosen)
+
+
+def relative_l2(fields, truths):
+    fields, truths = (array.reshape(len(array), -1) for array in (fields, truths))
+    return float(np.mean(np.linalg.norm(fields - truths, axis=1) / np.linalg.norm(truths, axis=1)))
+
+
+def least_budget(attempt, budgets, repeats=3):
+    """A decaying schedule must know its length, so lengthen it until every seed gets there.
+
+    `attempt(budget, seed)` returns a `Result`. The median over the seeds is reported.
+    """
+    for budget in budgets:
+        results = [attempt(budget, 0)]
+        while results[-1].reached and len(results) < repeats:
+            results.append(attempt(budget, len(results)))
+        if results[-1].reached:
+            return replace(results[0], seconds=median(result.seconds for result in results))
+    raise SystemExit(f"The target was not reached with a budget of {budget}.")
