@@ -1,15 +1,17 @@
 """Per-point conformal thresholds, at the size of the CMCO paper's dose calibration."""
 
 from dataclasses import replace
+from functools import cache
 from math import ceil
 
 import numpy as np
-from measuring import isolated, show, timed
+from measuring import in_turns, show
 
 FIELDS, POINTS, ALPHA = 1601, 65_341, 0.05
-SAMPLED = 200  # the peers are timed on so many points, and their time is scaled up
+SAMPLED = 1000  # the peers are timed on so many points, and their time is scaled up
 
 
+@cache
 def arrays():
     """Means, truths and scales."""
     rng = np.random.default_rng(0)
@@ -22,20 +24,18 @@ def ours():
     import uq_core as uq
 
     given = arrays()
-    return timed(lambda: uq.calibrate(*given, alpha=ALPHA).thresholds[:SAMPLED])
+    return lambda: uq.calibrate(*given, alpha=ALPHA).thresholds[:SAMPLED]
 
 
 def partition():
     mean, truth, scale = arrays()
     scores, index = np.abs(truth - mean) / scale, ceil((1 - ALPHA) * (FIELDS + 1)) - 1
-    return timed(lambda: np.partition(scores, index, axis=0)[index, :SAMPLED].copy())
+    return lambda: np.partition(scores, index, axis=0)[index, :SAMPLED].copy()
 
 
 def point_by_point(threshold):
     columns = [np.ascontiguousarray(array[:, :SAMPLED].T, dtype=float) for array in arrays()]
-    result = timed(lambda: list(map(threshold, *columns)))
-    seconds = result.seconds * POINTS / SAMPLED
-    return replace(result, seconds=seconds, note=f"from {SAMPLED} points")
+    return lambda: list(map(threshold, *columns))
 
 
 def crepes():
@@ -73,8 +73,10 @@ def mapie():
 
 
 def main(_):
-    own = isolated(ours)
-    for name, peer in (("MAPIE", mapie), ("crepes", crepes), ("bare `np.partition`", partition)):
-        theirs = isolated(peer)
+    own, bare, *peers = in_turns((ours, partition, mapie, crepes), 15)
+    peers = [replace(peer, seconds=peer.seconds * POINTS / SAMPLED) for peer in peers]
+    for name, theirs in zip(
+        ("MAPIE", "crepes", "bare `np.partition`"), (*peers, bare), strict=True
+    ):
         np.testing.assert_allclose(theirs.answer, own.answer, rtol=1e-5)
         show(f"calibration, {FIELDS:,} x {POINTS:,}", name, theirs, own)

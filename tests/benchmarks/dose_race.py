@@ -24,8 +24,9 @@ CHECK_EVERY = 10  # steps
 def ours(data, device):
     import torch
 
+    from uq_torch.model import DropoutModel
     from uq_torch.network import DeepONet
-    from uq_torch.sampling import FrozenDropout, exact_inference
+    from uq_torch.sampling import FrozenDropout
     from uq_torch.targets import Targets
     from uq_torch.training import Trainer, TrainingData
 
@@ -46,10 +47,9 @@ def ours(data, device):
         trainer = Trainer(network, prepared, budget, FitContext(fields, seed, device))
         trainer.train()
         seconds = perf_counter() - started
-        with exact_inference():
-            sampler = FrozenDropout.drawn(network, options.passes, seed, 0)
-            mean, _ = sampler.moments(torch.tensor(inputs.apply(judged.inputs), device=device))
-        error = relative_l2(fields.restore(mean.cpu().numpy()), truths)
+        sampler = FrozenDropout.drawn(network, options.passes, seed, 0)
+        mean = DropoutModel(options, sampler, inputs, fields).predict(judged.inputs).mean
+        error = relative_l2(mean, truths)
         print(f"uq, {epochs} epochs: {error:.3%} in {seconds:.1f} s", file=sys.stderr)
         note = f"{epochs * trainer.steps_an_epoch} steps"
         return Result(seconds, note=note, reached=error <= TARGET)

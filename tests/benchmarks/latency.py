@@ -15,7 +15,7 @@ thresholds = torch.ones(predictor.sampler.network.points, 1, device=device)
 
 
 def band():
-    mean, scale = predictor.sampler.moments(window)
+    mean, scale = predictor.sampler.moments(window, *predictor.units)
     half = thresholds * scale
     limits = mean - half, mean + half
     if device == "cuda":

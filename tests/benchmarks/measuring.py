@@ -42,6 +42,33 @@ def isolated(contender: Callable[..., Result], *arguments: Any) -> Result:
         return pool.submit(_with_memory, contender, *arguments).result()
 
 
+def _once(prepare: Callable[..., Callable[[], Any]], *arguments: Any) -> Result:
+    return Result(0, prepare(*arguments)())
+
+
+def _in_turns(contenders: Any, repeats: int, *arguments: Any) -> Result:
+    works = [prepare(*arguments) for prepare in contenders]
+    for work in works:
+        work()
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(repeats):
+        for work, own in zip(works, times, strict=True):
+            started = perf_counter()
+            work()
+            own.append(perf_counter() - started)
+    return Result(0, [median(own) for own in times])
+
+
+def in_turns(contenders: Any, repeats: int, *arguments: Any) -> list[Result]:
+    """Time short work in turns, so that a slow spell of the machine hits all alike.
+
+    Each contender takes the arguments and returns its work. Memory is measured apart.
+    """
+    times = isolated(_in_turns, contenders, repeats, *arguments).answer
+    alone = (isolated(_once, prepare, *arguments) for prepare in contenders)
+    return [replace(result, seconds=time) for result, time in zip(alone, times, strict=True)]
+
+
 def _cell(result: Result) -> str:
     time = f"{result.seconds:.3g} s" if result.seconds >= 1 else f"{1e3 * result.seconds:.3g} ms"
     parts = [time if result.reached else f"over {time}", f"{result.gigabytes:.1f} GB", result.note]

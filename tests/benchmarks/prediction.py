@@ -1,11 +1,10 @@
 """A batch of means and scales on the dose grid, against the matrix products that it needs."""
 
-from dataclasses import replace
-
 import numpy as np
-from measuring import isolated, show, timed
+from measuring import in_turns, show, timed
 
 BATCH = 64
+CHECKED = 50  # points at which the two are compared
 
 
 def model(preset, device):
@@ -34,13 +33,16 @@ def model(preset, device):
 
 def ours(preset, device):
     predictor, inputs = model(preset, device)
-    result = timed(lambda: predictor.predict(inputs.numpy()), 15)
-    moments = np.stack([result.answer.mean, result.answer.scale])
-    return replace(result, answer=moments[:, :, -100:, 0])
+
+    def work():
+        predicted = predictor.predict(inputs.numpy())
+        return predicted.mean[:, -CHECKED:, 0], predicted.scale[:, -CHECKED:, 0]
+
+    return work
 
 
 def products(preset, device):
-    """Coefficients times ready bases, into a reused buffer, at the fastest of several blocks."""
+    """The branch's products, and coefficients times ready bases at the fastest block size."""
     import torch
 
     from uq_torch.sampling import exact_inference
@@ -56,22 +58,34 @@ def products(preset, device):
         ]
         buffers = {b.shape[-1]: b.new_empty(len(b), BATCH, b.shape[-1]) for b in bases}
 
+        @exact_inference()
         def work():
+            for left, right, out in recurrent:
+                torch.mm(left, right, out=out)
             for basis in bases:
                 draws = torch.bmm(coefficients, basis, out=buffers[basis.shape[-1]])
-            return draws[..., -100:].cpu().numpy()
+            return (draws[..., -CHECKED:] + network.bias).cpu().numpy()
 
-        return timed(work, 15)
+        return work
+
+    def factors(rows, weights):
+        left = weights.new_ones(rows, weights.shape[1])
+        return left, weights.T, left @ weights.T
 
     with exact_inference():
+        recurrent, steps = [], inputs.shape[1]
+        for depth, layer in enumerate(network.branch.layers):
+            rows = BATCH * (predictor.sampler.passes if depth else 1)  # no dropout comes before
+            recurrent += [factors(rows * steps, layer.weight_ih_l0)]
+            recurrent += [factors(rows, layer.weight_hh_l0)] * steps
         coefficients = network.branch(inputs.to(device), masks[:split])
-        best = min(map(in_blocks, (256, 1024, 4096, 32_768 - 100)), key=lambda r: r.seconds)
-        draws = in_blocks(4096).answer + network.bias.item()
-    return replace(best, answer=np.stack([draws.mean(axis=0), draws.std(axis=0)]))
+        sizes = (256, 512, 2048) if device == "cpu" else (4096, network.points)
+        return in_blocks(min(sizes, key=lambda size: timed(in_blocks(size), 3).seconds))
 
 
 def main(arguments):
     for preset in ("default", "paper"):
-        theirs, own = (isolated(work, preset, arguments.device) for work in (products, ours))
-        np.testing.assert_allclose(theirs.answer, own.answer, atol=1e-5)
+        theirs, own = in_turns((products, ours), 25, preset, arguments.device)
+        moments = theirs.answer.mean(axis=0), theirs.answer.std(axis=0)
+        np.testing.assert_allclose(moments, own.answer, atol=1e-5)
         show(f"prediction, {BATCH} dose fields, `{preset}` network", "bare products", theirs, own)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import uq_core as uq
+from uq_core.conformal.scores import map_points
 from uq_core.data.geometry import Mesh, Quantity
 from uq_core.report.maps import draw_field
 from uq_core.storage import scratch
@@ -25,14 +26,13 @@ def test_an_array_on_disk_reads_like_one_in_memory(samples, points):
     np.testing.assert_array_equal(stored, values)
 
 
-def test_blocks_of_points_cover_each_point_once(monkeypatch):
-    monkeypatch.setattr(scratch, "BLOCK_VALUES", 1)
-    values = np.random.default_rng(0).random((3, 1300, 2))
-    seen = np.zeros_like(values)
-    for block, piece in scratch.by_points(values, 600):
-        assert piece.size <= 600
-        seen[:, block] += piece
-    np.testing.assert_array_equal(seen, values)
+def test_blocks_of_points_cover_each_point_once_and_in_order():
+    values = np.random.default_rng(0).random((300, 1300, 2))
+    stored = scratch.DiskArray(values.shape, values.dtype)
+    stored[:] = values
+    pieces = map_points(np.copy, stored, 60_000)
+    assert max(piece.size for piece in pieces) == 60_000
+    np.testing.assert_array_equal(np.concatenate(pieces, axis=1), values)
 
 
 @pytest.mark.parametrize("calibrator", ["pointwise", "pooled", "functional", "simultaneous"])

@@ -1,5 +1,6 @@
 """The tuned path against the plain one, for the published dose network on 181 x 361 points."""
 
+from functools import partial
 from statistics import median
 from time import perf_counter
 
@@ -59,13 +60,13 @@ def main():
     show("Training step, a sample", seconds(plain_sample, 5), seconds(tuned_step, 5) / BATCH)
 
     sampler = FrozenDropout.drawn(network, passes=10, seed=0, cache_bytes=2**30)
+    unit = torch.ones(grid.points, 1, dtype=torch.float64)
+    moments = partial(sampler.moments, centre=0 * unit, spread=unit)
     with exact_inference():
         plain = seconds(lambda: plain_moments(network, inputs[0], sampler.masks), 3)
-        show("Ten passes, one sample", plain, seconds(lambda: sampler.moments(inputs[:1]), 15))
-        show("Ten passes, in batches", plain, seconds(lambda: sampler.moments(inputs), 7) / BATCH)
-        pairs = zip(
-            sampler.moments(inputs), plain_moments(network, inputs[0], sampler.masks), strict=True
-        )
+        show("Ten passes, one sample", plain, seconds(lambda: moments(inputs[:1]), 15))
+        show("Ten passes, in batches", plain, seconds(lambda: moments(inputs), 7) / BATCH)
+        pairs = zip(moments(inputs), plain_moments(network, inputs[0], sampler.masks), strict=True)
         worst = max(
             (ours[0, :, 0] - theirs).abs().max() / theirs.abs().max() for ours, theirs in pairs
         )

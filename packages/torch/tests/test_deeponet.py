@@ -1,4 +1,5 @@
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -76,11 +77,29 @@ def test_the_tuned_path_equals_the_plain_one_within_any_cache(cell, cache_bytes,
     network, inputs = DeepONet(layout(), options), torch.randn(5, 5, 2)
     sampler = sampling.FrozenDropout.drawn(network, 5, 0, cache_bytes)
     with torch.no_grad():
-        sampler.moments(inputs[:1])
-        for history, *ours in zip(inputs, *sampler.moments(inputs), strict=True):
+        units = torch.zeros(42, 1), torch.ones(42, 1)
+        sampler.moments(inputs[:1], *units)
+        for history, *ours in zip(inputs, *sampler.moments(inputs, *units), strict=True):
             plain = PLAIN["plain_moments"](network, history, sampler.masks)
-            torch.testing.assert_close(torch.stack(ours)[..., 0], torch.stack(plain))
-    assert 0 <= sampler.free_bytes <= cache_bytes
+            torch.testing.assert_close(torch.stack(ours)[..., 0].float(), torch.stack(plain))
+    cached = sum(basis.nbytes for basis in sampler._bases.values())
+    assert min(cache_bytes, 1) <= cached <= cache_bytes
+
+
+def test_threads_give_the_same_moments_and_leave_torch_as_it_was(monkeypatch):
+    monkeypatch.setitem(sampling._ACTIVATIONS, "cpu", 400)
+    model, inputs, before = fit().model, toy(70).inputs, torch.get_num_threads()
+    try:
+        predictions = []
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            predictions.append(model.predict(inputs))
+        with ThreadPoolExecutor(1) as later:
+            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_allclose(predictions[0].scale, predictions[1].scale, atol=1e-6)
+    np.testing.assert_allclose(predictions[0].mean, predictions[1].mean, atol=1e-6)
 
 
 def test_a_step_in_blocks_of_points_has_the_plain_gradient(monkeypatch):

@@ -13,12 +13,12 @@ from typing import Any, Protocol, runtime_checkable
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
+from uq_core.conformal.scores import Scores
 from uq_core.data.dataset import Dataset, Samples
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.progress import Progress
 from uq_core.storage.checkpoint import Checkpoint
-from uq_core.storage.scratch import Scratch
 from uq_core.team import Team
 
 
@@ -144,11 +144,8 @@ class ConformalCalibrator(Protocol):
         """The fewest calibration fields with which the promise can be kept."""
         ...
 
-    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
-        """Turn (fields, points, channels) scores into (points, channels) multiples of the scale.
-
-        Large scores are on disk. Read `scores[fields]` or `scores[:, points]` in slices.
-        """
+    def thresholds(self, scores: Scores, weights: Array, level: Level) -> Array:
+        """Turn (fields, points, channels) scores into (points, channels) multiples of the scale."""
         ...
 
     def loss(self, missed: Array, weights: Array, level: Level) -> float:

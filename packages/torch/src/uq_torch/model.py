@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from uq_torch.training import Trainer, TrainingData
 
 @dataclass(frozen=True, eq=False)
 class DropoutModel:
-    """Takes and gives physical units. Draws are reduced on the device, before they are unscaled."""
+    """Takes and gives physical units. Draws are reduced on the device."""
 
     options: TorchOptions
     sampler: FrozenDropout
@@ -75,12 +76,16 @@ class DropoutModel:
     def parameters(self) -> int:
         return sum(value.numel() for value in self.sampler.network.parameters())
 
+    @cached_property
+    def units(self) -> list[torch.Tensor]:
+        """The fields' centre and spread, on the device."""
+        parts = (self.fields.centre, self.fields.spread)
+        return [torch.tensor(part, device=self.sampler.device) for part in parts]
+
     def predict(self, inputs: Array) -> PredictiveDistribution:
         with exact_inference():
-            mean, scale = (
-                part.cpu().numpy() for part in self.sampler.moments(self._scaled(inputs))
-            )
-        return PredictiveDistribution(self.fields.restore(mean), scale * self.fields.spread)
+            moments = self.sampler.moments(self._scaled(inputs), *self.units)
+        return PredictiveDistribution(*(part.cpu().numpy() for part in moments))
 
     def predict_point(self, inputs: Array) -> Array:
         with exact_inference():

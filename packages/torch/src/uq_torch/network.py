@@ -33,10 +33,7 @@ class DeepONet(nn.Module):
 
     def combine(self, coefficients: Tensor, basis: Tensor) -> Tensor:
         """Return (..., samples, points, channels)."""
-        return self.product(coefficients, basis) + self.bias
-
-    def product(self, coefficients: Tensor, basis: Tensor) -> Tensor:
-        return (coefficients @ basis.mT).unflatten(-1, (-1, len(self.bias)))
+        return (coefficients @ basis.mT).unflatten(-1, (-1, len(self.bias))) + self.bias
 
     def draw_masks(
         self, shapes: Sequence[tuple[int, ...]], leading: tuple[int, ...], rng: torch.Generator

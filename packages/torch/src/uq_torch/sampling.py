@@ -1,20 +1,35 @@
-"""Monte Carlo dropout with frozen masks, in the network's scaled units."""
+"""Monte Carlo dropout with frozen masks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from math import prod
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from uq_core.arrays import blocks, row_blocks
-from uq_core.montecarlo import reduce_draws
 from uq_torch.network import DeepONet
+from uq_torch.workers import share_out
 
 # Work is cut to so many values, whatever the number of passes. On a processor, the draws then stay
 # in its cache between the product and the reduction.
-_ACTIVATIONS = {"cpu": 2**22, "cuda": 2**27}
-_DRAWS = {"cpu": 2**20, "cuda": 2**27}
+_ACTIVATIONS = {"cpu": 2**20, "cuda": 2**27}
+_DRAWS = {"cpu": 2**19, "cuda": 2**27}
+_SAMPLES = 64  # in one product; with fewer, its time goes into reading the basis
+_SAMPLES_FOR_THREADS = 16
+
+
+def _power_of_two(count: int) -> int:
+    """Round down, so that pieces divide blocks with nothing left over."""
+    return 1 << (max(count, 1).bit_length() - 1)
+
+
+def _empty(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    if device.type == "cpu":  # NumPy asks for huge pages, which are far quicker to touch first
+        return torch.from_numpy(np.empty(shape))
+    return torch.empty(shape, dtype=torch.float64, device=device)
 
 
 @contextmanager
@@ -35,12 +50,13 @@ class FrozenDropout:
         self.network = network
         self.masks = masks  # the branch's and then the trunk's, each (draws, 1, *shape)
         self.passes, self.device = len(masks[0]), masks[0].device
-        self.free_bytes = cache_bytes
+        self.cache_bytes = cache_bytes
         split = len(network.branch.mask_shapes)
         self._branch_masks, self._trunk_masks = masks[:split], masks[split:]
         self._bases: dict[int, Tensor] = {}
         self._room = _ACTIVATIONS[self.device.type]
-        self._blocks = list(row_blocks(network.points, self.passes * network.width, self._room))
+        size = _power_of_two(self._room // (self.passes * network.width))
+        self._blocks = list(blocks(network.points, size))
 
     @classmethod
     def drawn(cls, network: DeepONet, passes: int, seed: int, cache_bytes: int) -> "FrozenDropout":
@@ -48,18 +64,43 @@ class FrozenDropout:
         masks = network.draw_masks(shapes, (passes, 1), torch.Generator().manual_seed(seed))
         return cls(network, [mask.to(network.bias.device) for mask in masks], cache_bytes)
 
-    def moments(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and standard deviation of the draws, each (samples, points, channels)."""
-        network = self.network
-        mean, scale = inputs.new_empty(2, len(inputs), network.points, len(network.bias))
+    def moments(self, inputs: Tensor, centre: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and standard deviation of `centre + spread * draws`, in float64.
+
+        `centre` and `spread` are (points, channels), and each result (samples, points, channels).
+        """
+        passes, channels = self.passes, spread.shape[1]
         coefficients = self._coefficients(inputs, self._branch_masks)
-        for block in self._blocks:
-            basis = self._basis(block)
-            samples = _DRAWS[self.device.type] // (self.passes * basis.shape[-2])
-            for batch in blocks(len(inputs), max(samples, 1)):
-                draws = network.product(coefficients[..., batch, :], basis)
-                mean[batch, block], scale[batch, block] = reduce_draws([draws])
-        return mean.add_(network.bias), scale
+        offset, unit = (centre + spread * self.network.bias).flatten(), spread.flatten()
+        units = torch.stack([unit / passes, unit / passes**0.5])[:, None]
+        both = _empty((2, len(inputs), len(unit)), self.device)
+        samples = min(len(inputs), _SAMPLES)
+        width = _power_of_two(_DRAWS[self.device.type] // (passes * samples))
+
+        @torch.inference_mode()
+        def reduce(own: Sequence[slice]) -> None:
+            room = inputs.new_empty((passes + 2) * samples * min(width, len(unit)))
+            for block in own:
+                basis, first = self._basis(block), block.start * channels
+                for batch, part in product(
+                    blocks(len(inputs), samples), blocks(basis.shape[-1], width)
+                ):
+                    at = slice(first + part.start, first + part.stop)
+                    result = both[:, batch, at]
+                    work = room[: (passes + 2) * result[0].numel()].view(-1, *result.shape[1:])
+                    sums, draws = work[:2], work[2:]
+                    torch.matmul(coefficients[..., batch, :], basis[..., part], out=draws)
+                    torch.sum(draws, 0, out=sums[0])
+                    draws.sub_(sums[0], alpha=1 / passes).square_()
+                    torch.sum(draws, 0, out=sums[1]).sqrt_()
+                    result.copy_(sums).mul_(units[..., at])[0].add_(offset[at])
+
+        if self.device.type == "cpu" and samples >= _SAMPLES_FOR_THREADS:
+            share_out(reduce, self._blocks)
+        else:
+            reduce(self._blocks)
+        mean, scale = both.unflatten(2, (-1, channels))
+        return mean, scale
 
     def fields(self, inputs: Tensor, draws: slice | None) -> Tensor:
         """Return (draws, samples, points, channels); with None, the field without dropout."""
@@ -80,8 +121,7 @@ class FrozenDropout:
         basis = self._bases.get(block.start)
         if basis is None:
             # Points last in memory is the order in which the product reads fastest.
-            basis = self.network.trunk(block, self._trunk_masks).mT.contiguous().mT
-            if basis.nbytes <= self.free_bytes:
-                self.free_bytes -= basis.nbytes
+            basis = self.network.trunk(block, self._trunk_masks).mT.contiguous()
+            if basis.nbytes // (block.stop - block.start) * block.stop <= self.cache_bytes:
                 self._bases[block.start] = basis
         return basis

@@ -1,14 +1,16 @@
 """From errors to scores, and from thresholds to limits."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
+from uq_core.conformal.scores import Scores
 from uq_core.errors import InputError
 from uq_core.protocols import ConformalCalibrator
-from uq_core.storage.scratch import Scratch
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -37,15 +39,42 @@ class Scoring:
         with np.errstate(invalid="ignore", divide="ignore"):
             scores = np.subtract(truth, mean, dtype=np.float64)
             np.abs(scores, out=scores)
-            scores /= self.floored(scale)
+            scores /= self.floored(scale) if self.floor.any() else scale
         if not self.present.all():
-            scores[:, ~self.present] = 0
+            scores[..., ~self.present] = 0
         if not np.isfinite(scores.max(initial=0)):
             raise InputError(
                 "A truth, mean or scale is NaN or infinite at a point that is not masked. "
                 "Remove that sample, or mask the point in every sample."
             )
         return scores
+
+
+@dataclass(frozen=True, eq=False)
+class ComputedScores:
+    """Scores of arrays that are already in memory. Storing them would take longer than this."""
+
+    scoring: Scoring
+    truth: Array
+    mean: Array
+    scale: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.truth.shape
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, key: Any) -> Array:
+        points = key[1] if isinstance(key, tuple) else slice(None)
+        own = self.scoring
+        floor = np.broadcast_to(own.floor, own.present.shape)
+        part = Scoring(floor[points], own.present[points], own.weights[points])
+        return part.scores(self.truth[key], self.mean[key], self.scale[key])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +115,7 @@ class Calibration:
 
 
 def fit_calibration(
-    method: str, rule: ConformalCalibrator, level: Level, scoring: Scoring, scores: Scratch
+    method: str, rule: ConformalCalibrator, level: Level, scoring: Scoring, scores: Scores
 ) -> Calibration:
     require_samples(method, rule, level, len(scores), scores.shape[2])
     thresholds = np.where(scoring.present, rule.thresholds(scores, scoring.weights, level), np.nan)

@@ -14,8 +14,8 @@ from uq_core.conformal.ranks import (
     relative_weights,
     samples_needed,
 )
+from uq_core.conformal.scores import Scores
 from uq_core.conformal.simultaneous import joint_thresholds
-from uq_core.storage.scratch import Scratch
 
 
 class Functional:
@@ -26,7 +26,7 @@ class Functional:
             return samples_needed(self.risk(level))
         return samples_needed(*self._shared_out(level, channels))
 
-    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
+    def thresholds(self, scores: Scores, weights: Array, level: Level) -> Array:
         fields, _, channels = scores.shape
         needs = _field_thresholds(scores, relative_weights(weights), level.alpha)
         if channels > 1 and level.confidence is None:
@@ -64,7 +64,7 @@ def field_passes(missed: Array, weights: Array, alpha: float) -> bool:
     )
 
 
-def _field_thresholds(scores: Scratch, weights: Array, alpha: float) -> Array:
+def _field_thresholds(scores: Scores, weights: Array, alpha: float) -> Array:
     """Return the smallest threshold at which each field passes, as (fields, channels)."""
     fields, points, channels = scores.shape
     needs = np.zeros((fields, channels))

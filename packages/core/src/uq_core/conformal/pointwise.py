@@ -5,7 +5,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level, percent, with_confidence
 from uq_core.conformal.ranks import conformal_rank, samples_needed
-from uq_core.storage.scratch import Scratch, by_points
+from uq_core.conformal.scores import Scores, map_points
 
 
 class Pointwise:
@@ -14,16 +14,17 @@ class Pointwise:
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha, level.confidence)
 
-    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
-        fields, points, channels = scores.shape
+    def thresholds(self, scores: Scores, weights: Array, level: Level) -> Array:
+        fields, _, channels = scores.shape
         index = conformal_rank(level.alpha, fields, level.confidence) - 1
-        thresholds = np.empty((points, channels))
-        for block, values in by_points(scores, 2**17):
+
+        def select(values: Array) -> Array:
             # Selection is several times faster along contiguous rows that fit in the cache.
             rows = values.reshape(fields, -1).T.copy()
             rows.partition(index, axis=1)
-            thresholds[block] = rows[:, index].reshape(-1, channels)
-        return thresholds
+            return rows[:, index].copy()
+
+        return np.concatenate(map_points(select, scores, 2**17)).reshape(-1, channels)
 
     def loss(self, missed: Array, weights: Array, level: Level) -> float:
         counted = weights > 0

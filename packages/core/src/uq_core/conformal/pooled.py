@@ -5,7 +5,7 @@ import numpy as np
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.level import Level, percent
 from uq_core.conformal.ranks import allowance, exact, relative_weights, samples_needed
-from uq_core.storage.scratch import Scratch
+from uq_core.conformal.scores import Scores
 
 _DIGIT_BITS = 16
 
@@ -16,7 +16,7 @@ class Pooled:
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha)
 
-    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
+    def thresholds(self, scores: Scores, weights: Array, level: Level) -> Array:
         # The unseen field may miss everything, which uses up one field's worth of the allowance.
         fields_missed = exact(level.alpha) * (len(scores) + 1) - 1
         factors = [
@@ -38,7 +38,7 @@ class Pooled:
         )
 
 
-def _smallest_sufficient(scores: Scratch, channel: int, weights: Array, allowed: float) -> float:
+def _smallest_sufficient(scores: Scores, channel: int, weights: Array, allowed: float) -> float:
     """Return the smallest score such that those above it weigh at most `allowed`.
 
     Non-negative floats sort like their bit patterns, so four histograms of 16 bits each find it

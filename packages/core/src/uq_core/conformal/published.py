@@ -11,8 +11,8 @@ from uq_core.arrays import Array
 from uq_core.conformal.level import Level
 from uq_core.conformal.pointwise import Pointwise
 from uq_core.conformal.ranks import kth_smallest
+from uq_core.conformal.scores import Scores
 from uq_core.errors import InputError
-from uq_core.storage.scratch import Scratch
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +21,10 @@ class PublishedBand:
     details: dict[str, float | int | str]
 
 
-PublishedRule: TypeAlias = Callable[[Scratch, Level], PublishedBand]
+PublishedRule: TypeAlias = Callable[[Scores, Level], PublishedBand]
 
 
-def cmco(scores: Scratch, level: Level) -> PublishedBand:
+def cmco(scores: Scores, level: Level) -> PublishedBand:
     """Eq. 6 of the CMCO paper, which multiplies the conformal quantile by 1.96 again."""
     exact = Pointwise().thresholds(scores, np.ones(scores.shape[1:]), Level(level.alpha))
     return PublishedBand(1.96 * exact, {"rule": "CMCO Eq. 6"})
@@ -44,7 +44,7 @@ def uqno_indices(alpha: float, delta: float, fields: int, points: int) -> tuple[
     return in_field, among_fields
 
 
-def uqno(scores: Scratch, level: Level) -> PublishedBand:
+def uqno(scores: Scores, level: Level) -> PublishedBand:
     """UQNO's index rule, whose rank among fields is two too low to keep its promise."""
     fields, points = len(scores), prod(scores.shape[1:])
     in_field, among_fields = uqno_indices(level.alpha, level.delta or level.alpha, fields, points)

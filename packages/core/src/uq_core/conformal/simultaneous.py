@@ -1,11 +1,13 @@
 """The `simultaneous` rule: a band that holds at every point at once."""
 
+from functools import reduce
+
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level, percent
 from uq_core.conformal.ranks import conformal_rank, kth_smallest, samples_needed
-from uq_core.storage.scratch import Scratch, by_points
+from uq_core.conformal.scores import Scores, map_points
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -16,7 +18,7 @@ class Simultaneous:
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha)
 
-    def thresholds(self, scores: Scratch, weights: Array, level: Level) -> Array:
+    def thresholds(self, scores: Scores, weights: Array, level: Level) -> Array:
         return joint_thresholds(scores, level.alpha)
 
     def loss(self, missed: Array, weights: Array, level: Level) -> float:
@@ -32,21 +34,21 @@ class Simultaneous:
         )
 
 
-def joint_thresholds(scores: Scratch, risk: float) -> Array:
+def joint_thresholds(scores: Scores, risk: float) -> Array:
     """Return thresholds that a new (points, channels) field exceeds anywhere with at most `risk`.
 
     Each point's shape is the root sum of squares of its scores. A field is scored against the
     shape of the other fields, as a new one will be, which keeps the scores exchangeable.
     """
-    fields, points, channels = scores.shape
-    worst = np.zeros(fields)
-    shape = np.empty((points, channels))
-    for block, values in by_points(scores, 2**20):
+
+    def worst_and_shape(values: Array) -> tuple[Array, Array]:
         squares = values**2
         # Sums before and after each field: subtracting its own square from the total would cancel.
         others = np.full_like(squares, _TINY)
         others[1:] += np.cumsum(squares[:-1], axis=0)
         others[:-1] += np.cumsum(squares[:0:-1], axis=0)[::-1]
-        worst = np.maximum(worst, (values / np.sqrt(others)).max(axis=(1, 2)))
-        shape[block] = np.sqrt(_TINY + squares.sum(axis=0))
-    return kth_smallest(worst, conformal_rank(risk, fields)) * shape
+        return (values / np.sqrt(others)).max(axis=(1, 2)), np.sqrt(_TINY + squares.sum(axis=0))
+
+    worst, shape = zip(*map_points(worst_and_shape, scores, 2**20), strict=True)
+    factor = kth_smallest(reduce(np.maximum, worst), conformal_rank(risk, len(scores)))
+    return factor * np.concatenate(shape)

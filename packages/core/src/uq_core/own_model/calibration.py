@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import Array
 from uq_core.band import Band
-from uq_core.conformal.calibration import Calibration, Scoring, fit_calibration, limits
+from uq_core.conformal.calibration import (
+    Calibration,
+    ComputedScores,
+    Scoring,
+    fit_calibration,
+    limits,
+)
 from uq_core.conformal.level import Level
 from uq_core.errors import InputError
 from uq_core.own_model.fields import FieldShape, numbers
@@ -141,12 +147,10 @@ def calibrate(
     scoring = _scoring(field, labels, floor, mask, weights)
     means, truths = field.flatten(means), field.flatten(truths)
     scales = _checked_scale(field, labels, scale, len(means), scoring)
-    if scale is not None and not np.any(scales, where=scoring.present):
+    if scale is not None and not any(np.any(one, where=scoring.present) for one in scales):
         raise InputError("scale is zero everywhere. Turn dropout on, or pass scale=None.")
 
-    scores = np.empty(means.shape)
-    for batch in row_blocks(len(means), means[0].size, values=2**17):
-        scores[batch] = scoring.scores(truths[batch], means[batch], scales[batch])
+    scores = ComputedScores(scoring, truths, means, scales)
     calibration = fit_calibration(method, rule, level, scoring, scores)
     return ArrayCalibration(calibration, field, scale is not None, labels)
 

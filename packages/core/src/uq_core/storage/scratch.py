@@ -1,20 +1,18 @@
 """Working arrays of (samples, points, channels) that go to disk when they are large."""
 
 import tempfile
+import threading
 import weakref
-from collections.abc import Iterator
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from uq_core.arrays import BLOCK_VALUES, Array, blocks, row_blocks
+from uq_core.arrays import Array
 from uq_core.storage.files import cache_folder
 
 MOST_BYTES_IN_MEMORY = 2**30
-# Narrower reads would make the number of reads grow as the square of the samples.
-_LEAST_POINTS_READ = 512
 
 
 class DiskArray:
@@ -30,14 +28,16 @@ class DiskArray:
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._position = threading.Lock()
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __setitem__(self, samples: slice, values: Array) -> None:
-        for row, field in zip(range(len(self))[samples], values, strict=True):
-            self._seek(row, 0)
-            self._file.write(np.ascontiguousarray(field, self.dtype).data)
+        with self._position:
+            for row, field in zip(range(len(self))[samples], values, strict=True):
+                self._seek(row, 0)
+                self._file.write(np.ascontiguousarray(field, self.dtype).data)
 
     def __getitem__(self, key: Any) -> Array:
         samples, points = key if isinstance(key, tuple) else (key, slice(None))
@@ -45,9 +45,10 @@ class DiskArray:
         if not isinstance(span, range) or span.step != 1:
             raise IndexError(f"Points on disk are read as one consecutive slice, not {points!r}.")
         values = np.empty((rows.size, len(span), self.shape[2]), self.dtype)
-        for row, field in zip(rows.ravel().tolist(), values, strict=True):
-            self._seek(row, span.start)
-            self._file.readinto(field.data)
+        with self._position:
+            for row, field in zip(rows.ravel().tolist(), values, strict=True):
+                self._seek(row, span.start)
+                self._file.readinto(field.data)
         return values.reshape(*rows.shape, *values.shape[1:])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -66,12 +67,3 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Scratch:
     if prod(shape) * np.dtype(dtype).itemsize <= MOST_BYTES_IN_MEMORY:
         return np.empty(shape, dtype)
     return DiskArray(shape, dtype)
-
-
-def by_points(array: Scratch, values: int) -> Iterator[tuple[slice, Array]]:
-    """Yield all samples at so few points that each piece holds about `values` numbers."""
-    samples, points, channels = array.shape
-    for wide in blocks(points, max(_LEAST_POINTS_READ, BLOCK_VALUES // (samples * channels))):
-        slab = array[:, wide]
-        for narrow in row_blocks(slab.shape[1], samples * channels, values):
-            yield slice(wide.start + narrow.start, wide.start + narrow.stop), slab[:, narrow]
