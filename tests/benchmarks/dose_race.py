@@ -4,12 +4,13 @@ import os
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from statistics import median
 from time import perf_counter
 
 import numpy as np
 from measuring import Result, isolated, show
-from racing import default_job, least_budget, relative_l2
+from racing import default_job, judging, least_budget, relative_l2
 
 from uq_core.data.geometry import unit_coordinates
 from uq_core.data.scaling import FieldScaling, InputScaling
@@ -21,6 +22,22 @@ MOST_SECONDS = 180
 CHECK_EVERY = 10  # steps
 
 
+def job(data):
+    """Also return the worse of a model's errors on validation and on calibration samples.
+
+    The calibration years are calm enough for a linear fit to meet the target. The validation
+    blocks span the solar cycle.
+    """
+    options, training, calibration = default_job("torch", "dose", data)
+    fitted, held = training.hold_out(options.validation)
+    parts = [(s.inputs, s.targets.read()) for s in (judging(training.take(held)), calibration)]
+
+    def error_of(predict):
+        return max(relative_l2(predict(inputs), truths) for inputs, truths in parts)
+
+    return options, training, fitted, held, error_of
+
+
 def ours(data, device):
     import torch
 
@@ -30,15 +47,13 @@ def ours(data, device):
     from uq_torch.targets import Targets
     from uq_torch.training import Trainer, TrainingData
 
-    options, training, judged = default_job("torch", "dose", data)
+    options, training, fitted, held, error_of = job(data)
     inputs, fields = InputScaling.fit(training), FieldScaling.fit(training.targets)
-    fitted, held = training.hold_out(options.validation)
     targets = Targets(training.targets, fields, held, options.points, 0, torch.device(device))
     arrays = (inputs.apply(training.inputs), np.ones(len(training), np.float32), fields.varying)
     prepared = TrainingData(
         targets, fitted, held, *(torch.tensor(a, device=device) for a in arrays)
     )
-    truths = judged.targets.read()
 
     def attempt(epochs, seed):
         started = perf_counter()
@@ -48,8 +63,8 @@ def ours(data, device):
         trainer.train()
         seconds = perf_counter() - started
         sampler = FrozenDropout.drawn(network, options.passes, seed, 0)
-        mean = DropoutModel(options, sampler, inputs, fields).predict(judged.inputs).mean
-        error = relative_l2(mean, truths)
+        model = DropoutModel(options, sampler, inputs, fields)
+        error = error_of(lambda asked: model.predict(asked).mean)
         print(f"uq, {epochs} epochs: {error:.3%} in {seconds:.1f} s", file=sys.stderr)
         note = f"{epochs * trainer.steps_an_epoch} steps"
         return Result(seconds, note=note, reached=error <= TARGET)
@@ -64,11 +79,11 @@ def deepxde(data, device, sampled):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import deepxde as dde
 
-    options, training, judged = default_job("torch", "dose", data)
+    options, training, fitted, _, error_of = job(data)
     inputs, fields = InputScaling.fit(training), FieldScaling.fit(training.targets)
-    histories, asked = (inputs.apply(s.inputs).reshape(len(s), -1) for s in (training, judged))
+    histories = inputs.apply(training.inputs[fitted]).reshape(len(fitted), -1)
     places = unit_coordinates(training.layout.geometry).astype(np.float32)
-    targets, truths = fields.apply(training.targets)[..., 0], judged.targets.read()
+    targets = fields.apply(training.targets.take(fitted))[..., 0]
 
     class Data(dde.data.TripleCartesianProd):
         def train_next_batch(self, batch_size=None):
@@ -84,6 +99,10 @@ def deepxde(data, device, sampled):
             super().__init__()
             self.seconds, self.steps, self.error, self.most_seconds = 0.0, 0, 1.0, most_seconds
 
+        def predict(self, asked):
+            flat = inputs.apply(asked).reshape(len(asked), -1)
+            return fields.restore(self.model.predict((flat, places))[..., None])
+
         def on_epoch_begin(self):
             self.started = perf_counter()
 
@@ -91,8 +110,7 @@ def deepxde(data, device, sampled):
             self.seconds += perf_counter() - self.started
             self.steps += 1
             if self.steps % (CHECK_EVERY * (5 if sampled else 1)) == 0:
-                predicted = fields.restore(self.model.predict((asked, places))[..., None])
-                self.error = relative_l2(predicted, truths)
+                self.error = error_of(self.predict)
                 self.model.stop_training = self.error <= TARGET or self.seconds > self.most_seconds
 
     def attempt(rate, seed, most_seconds):
@@ -105,7 +123,7 @@ def deepxde(data, device, sampled):
         )
         given = Data((histories, places), targets, (histories[:1], places), targets[:1])
         model, clock = dde.Model(given, network), Clock(most_seconds)
-        with redirect_stdout(None):
+        with redirect_stdout(StringIO()):
             model.compile("adam", lr=rate)
             model.train(10**6, options.batch, display_every=10**6, callbacks=[clock])
         print(f"DeepXDE at {rate}: {clock.error:.3%} in {clock.seconds:.1f} s", file=sys.stderr)
@@ -126,7 +144,7 @@ def main(arguments):
     if arguments.five is None:
         print("The dose race is left out: give --five FOLDER.", file=sys.stderr)
         return
-    job = (arguments.five, arguments.device)
-    own = isolated(ours, *job)
+    given = (arguments.five, arguments.device)
+    own = isolated(ours, *given)
     for name, sampled in (("DeepXDE", False), ("DeepXDE, patched to sample points", True)):
-        show("training to 0.2% on five stations", name, isolated(deepxde, *job, sampled), own)
+        show("training to 0.2% on five stations", name, isolated(deepxde, *given, sampled), own)

@@ -1,4 +1,4 @@
-"""What the races to an error share. The error is judged on calibration samples, never on test."""
+"""What the races to an error share. The error is never judged on test samples."""
 
 from dataclasses import replace
 from statistics import median
@@ -17,10 +17,12 @@ def default_job(backend, case, data=None):
     """Return the default backend options, the training samples and the judging samples."""
     plan = resolve(Settings(backend=backend, case=case, data=data), discover())
     parts = screen(implementation(plan.case.implementation)(plan.case_options, CaseContext(data)))
-    held = parts.calibration
-    complete = np.flatnonzero(np.isfinite(held.inputs).reshape(len(held), -1).all(axis=1))
-    chosen = complete[np.linspace(0, len(complete) - 1, JUDGED).astype(int)]
-    return plan.backend_options, parts.train, held.take(chosen)
+    return plan.backend_options, parts.train, judging(parts.calibration)
+
+
+def judging(samples):
+    complete = np.flatnonzero(np.isfinite(samples.inputs).reshape(len(samples), -1).all(axis=1))
+    return samples.take(complete[np.linspace(0, len(complete) - 1, JUDGED).astype(int)])
 
 
 def relative_l2(fields, truths):

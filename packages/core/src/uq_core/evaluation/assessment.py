@@ -133,7 +133,8 @@ class Assessment:
         width = 2 * self.averages.counted(half)
         self._record(
             prefix,
-            coverage=np.clip(1 - self.averages.counted(missed), 0, 1),
+            # The weights sum to 1 only to rounding, and a field that is all missed must give 0.
+            coverage=np.clip(np.round(1 - self.averages.counted(missed), 10), 0, 1),
             mean_width=width,
             interval_score=width + 2 / self.level.alpha * self.averages.counted(beyond),
             loss=self.rule.loss(missed, self.scoring.weights, self.level),
