@@ -81,7 +81,10 @@ def coverage_by_location(
     reach = max(np.nanmax(np.abs(coverage - target), initial=0), 0.01)
     limits = {"vmin": 100 * (target - reach), "vmax": 100 * (target + reach)}
     title = f"{channel.name}: test fields covered (%)"
-    draw_field(figure.subplots(), geometry, 100 * coverage, title, cmap="RdBu", **limits)
+    axes = figure.subplots()
+    draw_field(axes, geometry, 100 * coverage, title, cmap="RdBu", **limits)
+    for bar in axes.child_axes:  # the colours are centred on the target, but a share ends at 100
+        bar.set_ylim(max(limits["vmin"], 0), min(limits["vmax"], 100))
     return figure
 
 

@@ -82,7 +82,9 @@ def _draw_mesh(axes: Axes, mesh: Mesh, values: Array, style: dict[str, Any]) -> 
         outlines = [outline[kept] for outline, kept in zip(outlines, coarse, strict=True)]
         values = values[np.concatenate(coarse)]
     polygons = [polygon for outline in outlines for polygon in outline]
-    shown = PolyCollection(polygons, array=values, edgecolors="face", linewidths=0.2)
+    shown = PolyCollection(
+        polygons, array=values, edgecolors="face", linewidths=0.2, antialiased=False
+    )
     shown.set(cmap=style.get("cmap"), clim=(style.get("vmin"), style.get("vmax")))
     axes.add_collection(shown)
     axes.autoscale_view()
