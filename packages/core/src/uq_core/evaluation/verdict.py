@@ -20,11 +20,18 @@ def number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3g}"
 
 
+def _promised_share(metrics: Metrics, rate: float) -> str:
+    """Say so where the rate counts whole fields, since the table beside it counts points."""
+    whole_fields = metrics.get("calibrator") in ("functional", "simultaneous")
+    return share(rate) + (" of fields passed" if whole_fields else "")
+
+
 def coverage_verdict(metrics: Metrics) -> str:
     promised = metrics["promised"]
     low, high = promised["interval"]
     target = percent(promised["target"])
-    measured = f"{share(promised['rate'])} (95% interval {share(low)} to {share(high)})"
+    rate = _promised_share(metrics, promised["rate"])
+    measured = f"{rate} (95% interval {share(low)} to {share(high)})"
     if "tracked" in metrics:
         outcome = "met" if promised["met"] else "MISSED"
         return f"Fixed bands {outcome} their {target} target in the test period: {measured}."
@@ -41,7 +48,8 @@ def tracking_verdict(metrics: Metrics) -> str:
     arrival = f"{delay} predictions late" if delay else "before the next prediction"
     return (
         f"With drift tracking, and each truth arriving {arrival}: "
-        f"{share(tracked['promised_rate'])} at a mean width of {number(tracked['mean_width'])}, "
+        f"{_promised_share(metrics, tracked['promised_rate'])} at a mean width of "
+        f"{number(tracked['mean_width'])}, "
         f"final multiplier {number(tracked['multiplier'])}. Tracking brings any model near its "
         "target, so judge by width and interval score; it promises nothing if you supply no truth. "
         f"The saved sensor starts at {number(metrics['saved_multiplier'])} times its fixed width."
