@@ -21,6 +21,7 @@ from uq_core.arrays import Array, blocks
 from uq_core.errors import InputError
 from uq_core.montecarlo import reduce_draws
 from uq_core.protocols import PredictiveDistribution
+from uq_torch.switches import without_cudnn
 
 # Training mode only turns dropout on in these. The encoders are here because their fast path, in
 # evaluation mode, skips the dropout layers inside them.
@@ -219,7 +220,7 @@ def _borrowed(
             stack.enter_context(torch.no_grad())
             if any(isinstance(part, nn.RNNBase) for part in parts):
                 # cuDNN keeps a dropout state of its own, which the generator does not set.
-                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+                stack.enter_context(without_cudnn())
             for part in parts:
                 part.training = part in training
             yield

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from uq_core.arrays import blocks, row_blocks
 from uq_torch.network import DeepONet
+from uq_torch.switches import products, without_cudnn
 from uq_torch.workers import share_out
 
 # Work is cut to so many values, whatever the number of passes. On a processor, the draws then stay
@@ -35,7 +36,7 @@ def _empty(shape: tuple[int, ...], device: torch.device) -> Tensor:
 @contextmanager
 def exact_inference() -> Iterator[None]:
     """cuDNN's recurrent kernels round to TF32, which would make bands depend on the device."""
-    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=False):
+    with torch.inference_mode(), without_cudnn(), products("float32"):
         yield
 
 

@@ -1,7 +1,6 @@
 """The training loop: schedule, early stopping and resumption."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from math import ceil, cos, isfinite, pi
 from time import monotonic
@@ -18,6 +17,7 @@ from uq_torch import distributed
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.steps import BatchLoss, field_loss
+from uq_torch.switches import products
 from uq_torch.targets import Request, Targets
 
 SAVE_EVERY_SECONDS = 3.0
@@ -82,7 +82,7 @@ class Trainer:
         distributed.require_agreement(fingerprint, self.context.team, self.device)
         patience = self.options.patience or max(_PLATEAU_EPOCHS, self.epochs // 2)
         task = self.context.progress.task("Training", self.epochs)
-        with task as advance, _products(self.options.precision):
+        with task as advance, products(self.options.precision):
             advance(len(history.train))
             while len(history.train) < self.epochs and history.stale_epochs < patience:
                 self._run_epoch()
@@ -211,16 +211,6 @@ class Trainer:
         moments = {int(at): state for at, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.context.progress.say(f"Resuming after epoch {len(self.history.train)}.")
-
-
-@contextmanager
-def _products(precision: str) -> Iterator[None]:
-    before = torch.backends.cuda.matmul.fp32_precision
-    torch.backends.cuda.matmul.fp32_precision = "tf32" if precision == "tf32" else before
-    try:
-        yield
-    finally:
-        torch.backends.cuda.matmul.fp32_precision = before
 
 
 def _grouped(arrays: dict[str, Array]) -> dict[str, dict[str, Tensor]]:

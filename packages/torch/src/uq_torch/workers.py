@@ -4,6 +4,7 @@ torch divides every operation among the cores anew, so a chain of short ones spe
 its time passing values between them.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -24,11 +25,13 @@ def share_out(work: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> 
     if threads == 1 or len(items) < 2 * threads:
         work(items)
     else:
-        list(_pool(threads).map(work, (items[first::threads] for first in range(threads))))
+        parts = (items[first::threads] for first in range(threads))
+        list(_pool(threads, os.getpid()).map(work, parts))
 
 
 @cache
-def _pool(threads: int) -> ThreadPoolExecutor:
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child does not inherit the threads."""
     pool, started, before = ThreadPoolExecutor(threads), Barrier(threads), torch.get_num_threads()
 
     def go_serial(_: int) -> None:
