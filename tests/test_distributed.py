@@ -36,6 +36,19 @@ def dying(self, *arguments):
 Checkpoint.save = dying
 main()
 """
+# Does something in the second process while it loads its data.
+TROUBLED = """
+import os, sys, time
+from uq_core.cli.app import main
+from uq_core.pipeline import training
+prepare = training._prepare
+def troubled(*arguments):
+    if os.environ["RANK"] == "1":
+        {}
+    return prepare(*arguments)
+training._prepare = troubled
+main()
+"""
 
 
 def free_port():
@@ -136,6 +149,17 @@ def test_a_run_resumes_after_a_worker_is_killed(backend, tmp_path, monkeypatch):
     metrics = uq.load(tmp_path / "runs/resumed").metrics
     assert metrics["processes"] == 2
     assert metrics["relative_l2"] < metrics["mean_field"]["relative_l2"] / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", NETWORKS)
+@pytest.mark.parametrize("trouble", ["time.sleep(40)", "sys.exit(3)"])
+def test_a_slow_worker_is_awaited_and_a_failed_one_exits(backend, trouble, tmp_path):
+    command = ["run", "--backend", backend, *DOSE, "--set", "epochs=1", "--out", tmp_path / "run"]
+    with pair("-c", TROUBLED.format(trouble), *command) as (leader, worker):
+        assert (worker.wait(150) == 0) == ("sleep" in trouble)
+        if "sleep" in trouble:
+            assert leader.wait(150) == 0
 
 
 @pytest.mark.parametrize(

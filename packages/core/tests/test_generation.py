@@ -103,7 +103,8 @@ def test_too_few_calibration_samples_are_refused_before_any_solve():
         generate(None, CaseContext(require_calibration=refuse))
 
 
-def test_a_dask_cluster_of_two_processes_makes_the_same_data():
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_dask_cluster_makes_the_same_data_on_its_workers(processes):
     distributed = pytest.importorskip("distributed")
     import dask
 
@@ -111,7 +112,7 @@ def test_a_dask_cluster_of_two_processes_makes_the_same_data():
         time.sleep(0.01)
         return rng.standard_normal((2, 1)), np.full((2, 1), float(os.getpid()))
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": processes, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
         with dask.config.set({"scheduler-address": cluster.scheduler_address}):
             samples = generate(solve, dask=True)

@@ -120,7 +120,9 @@ def _solve_on_cluster(
             "tcp://host:8786, or open a Client first."
         ) from None
     solve = joblib.delayed(_solve_chunk)
-    with joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=600):
+    with joblib.parallel_config(backend="dask", client=client) as config:
+        # While a cluster has only one thread, joblib would solve everything in this process.
+        config["backend"].effective_n_jobs = lambda _: 2
         # Each chunk is handed over at once, so that workers which join later find work.
         parallel = joblib.Parallel(
             -1, return_as="generator_unordered", batch_size=1, pre_dispatch="all"

@@ -18,7 +18,7 @@ class JaxBackend:
         return devices.choose_device(request)
 
     def joined(self, team: Team, device: str) -> AbstractContextManager[None]:
-        return distributed.joined(team)
+        return distributed.joined(team, device)
 
     def fit(self, training: Samples, options: JaxOptions, context: FitContext) -> Fit:
         geometry = training.layout.geometry

@@ -13,12 +13,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from uq_core.errors import InputError
 from uq_core.team import OUT_OF_STEP, Team
+from uq_jax.devices import choose_device
 
 AXIS = "batch"
 
 
 @contextmanager
-def joined(team: Team) -> Iterator[None]:
+def joined(team: Team, device: str) -> Iterator[None]:
     # torchrun keeps MASTER_PORT for itself.
     address = os.environ.get("JAX_COORDINATOR_ADDRESS", f"{team.host}:{team.port + 1}")
     one_machine = address.rpartition(":")[0] in ("localhost", "127.0.0.1")
@@ -28,9 +29,14 @@ def joined(team: Team) -> Iterator[None]:
         team.rank,
         local_device_ids=team.local_rank,
         coordinator_bind_address=address if one_machine else None,  # None is every interface
+        # JAX waits so long for the others even after an error, and hides it from the launcher.
+        shutdown_timeout_seconds=10,
     )
+    choose_device(device)
+    # The first exchange must connect within 30 s, which loading the data could exceed.
+    multihost_utils.sync_global_devices("joined")
     yield
-    # After an error the others may never reach this barrier.
+    multihost_utils.sync_global_devices("trained")
     jax.distributed.shutdown()
 
 
