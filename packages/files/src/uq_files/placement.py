@@ -55,9 +55,11 @@ class Placement:
             f"{name} ({', '.join(f'{value:.6g}' for value in place)})"
             for name, place in zip(self.names, geometry.coordinates[self.points], strict=True)
         ]
+        columns = [sensor.name for sensor in self.histories(1, None).channels]
         return (
             f"The sensors read the field itself, without noise, at ({_axis_names(geometry)}) "
-            f"{self.how}: {listing(places, 24)}."
+            f"{self.how}: {listing(places, 24)}. New readings need the columns "
+            f"{listing(columns, 24)}."
         )
 
 
