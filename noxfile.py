@@ -21,6 +21,8 @@ SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def install(session: nox.Session, extras: list[str], *more: str) -> None:
+    # Modules are compiled on first import, and tests start many processes that need the result.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
     session.install("--no-compile", "--quiet", f".[{','.join(extras)}]", *more)
 
 
