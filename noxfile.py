@@ -1,5 +1,6 @@
 """`nox` runs every check. Each backend is tested without the other installed."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -78,9 +79,11 @@ def packaging(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    session.install("--quiet", "ruff~=0.17.0")
+    session.install("--quiet", "ruff~=0.17.0", "import-linter~=2.18")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
+    sources = os.pathsep.join(str(ROOT / "packages" / name / "src") for name in PACKAGES)
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources})
 
 
 @nox.session

@@ -13,8 +13,8 @@ import pytest
 
 import uq_core as uq
 from uq_core.plugins.registry import discover
-from uq_core.storage.files import load_arrays
-from uq_core.team import Team
+from uq_core.runtime.files import load_arrays
+from uq_core.runtime.team import Team
 
 NETWORKS = [name for name in ("torch", "jax") if name in discover().backends]
 DOSE = ["--case", "dose", "--preset", "quick", "--set", "stride=30", "--device", "cpu"]
@@ -25,7 +25,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 DYING = """
 import os, signal, sys
 from uq_core.cli.app import main
-from uq_core.storage.checkpoint import Checkpoint
+from uq_core.runtime.checkpoint import Checkpoint
 training = __import__(f"uq_{sys.argv[3]}.training").training
 training.SAVE_EVERY_SECONDS = training.SECONDS_BETWEEN_SAVES = 0
 save, saves = Checkpoint.save, []
@@ -40,13 +40,13 @@ main()
 TROUBLED = """
 import os, sys, time
 from uq_core.cli.app import main
-from uq_core.pipeline import training
-prepare = training._prepare
+from uq_core.workflows import training
+prepare = training.prepare
 def troubled(*arguments):
     if os.environ["RANK"] == "1":
         {}
     return prepare(*arguments)
-training._prepare = troubled
+training.prepare = troubled
 main()
 """
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import uq_core as uq
-from uq_core.operation.issuing import Issued
-from uq_core.storage.run_folder import read_samples
+from uq_core.sensor.calibrated import Outcome
+from uq_core.sensor.run_folder import read_samples
 
 
 def scale(factor, steps=slice(None)):
@@ -37,8 +37,8 @@ FAULTS = {
 
 
 def review(run, inputs):
-    findings = run.trained.reviewer.review(inputs)[1]
-    statuses = [Issued(found, run.reference).status(run.alarm_rate) for found in findings]
+    findings = run.trained.estimator.check.apply(inputs)[1]
+    statuses = [Outcome(found, run.calibration).status(run.alarm_rate) for found in findings]
     return findings, np.array(statuses)
 
 

@@ -5,10 +5,10 @@ from statistics import median
 
 import numpy as np
 
-from uq_core.pipeline.screening import screen
-from uq_core.pipeline.settings import Settings, resolve
-from uq_core.plugins.registry import discover, implementation
-from uq_core.protocols import CaseContext
+from uq_core.plugins.registry import discover
+from uq_core.runtime import Progress
+from uq_core.workflows.preparation import prepare
+from uq_core.workflows.settings import Settings, resolve
 
 JUDGED = 200
 
@@ -16,7 +16,7 @@ JUDGED = 200
 def default_job(backend, case, data=None):
     """Return the default backend options, the training samples and the judging samples."""
     plan = resolve(Settings(backend=backend, case=case, data=data), discover())
-    parts = screen(implementation(plan.case.implementation)(plan.case_options, CaseContext(data)))
+    parts = prepare(plan, Progress())
     return plan.backend_options, parts.train, judging(parts.calibration)
 
 

@@ -15,7 +15,7 @@ from uq_core.plugins.specs import *
 @hookimpl
 def uq_backends():
     return [BackendSpec(
-        name="mine", summary="", implementation="uq_core.pod:PodBackend", options="{options}"
+        name="mine", summary="", implementation="uq_core.models.pod:PodBackend", options="{options}"
     )]
 
 @hookimpl
@@ -49,7 +49,7 @@ def load(options, context):
 def install(tmp_path, monkeypatch):
     """Install a distribution whose entry point is `third`."""
 
-    def install(imports="", options="uq_core.pod:PodOptions"):
+    def install(imports="", options="uq_core.models.pod:PodOptions"):
         (tmp_path / "third_party.py").write_text(PLUGIN.format(imports=imports, options=options))
         (tmp_path / "third_case.py").write_text(CASE)
         (about := tmp_path / "third-1.dist-info").mkdir()

@@ -17,14 +17,14 @@ from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, Layout, Step
 from uq_core.data.series import windowed
 from uq_core.data.splits import Split, split_in_order
+from uq_core.models.pod import PodBackend
 from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec
-from uq_core.pod import PodBackend
 from uq_core.protocols import Fit, PredictiveDistribution
-from uq_core.storage.files import cache_folder
+from uq_core.runtime.files import cache_folder
 from uq_core.testing import CheckFailure, check_plugin, checks
 
 TARGET = "plugin_under_test:implementation"
-OPTIONS = "uq_core.pod:PodOptions"
+OPTIONS = "uq_core.models.pod:PodOptions"
 BACKEND = BackendSpec(name="b", summary="", implementation=TARGET, options=OPTIONS)
 CASE = CaseSpec(
     name="c", summary="", implementation=TARGET, options=OPTIONS, inputs="history", geometry="grid"

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import uq_core as uq
-from uq_core.conformal.scores import map_points
+from uq_core.conformal.score_arrays import map_points
 from uq_core.data.geometry import Mesh, Quantity
-from uq_core.report.maps import draw_field
-from uq_core.storage import scratch
+from uq_core.evaluation.report.maps import draw_field
+from uq_core.runtime import disk_arrays as scratch
 
 AXES = (Quantity("x"), Quantity("y"))
 ends = st.none() | st.integers(-12, 12)
@@ -41,9 +41,9 @@ def test_a_run_from_disk_equals_one_in_memory(calibrator, tmp_path, monkeypatch)
 
     def thresholds(name):
         sensor = uq.run("pod", "darcy", preset="quick", calibrator=calibrator, out=tmp_path / name)
-        return sensor.run.reference.calibration.thresholds
+        return sensor.run.calibration.thresholds
 
-    monkeypatch.setattr("uq_core.pipeline.publishing.run_report", lambda *_: "")
+    monkeypatch.setattr("uq_core.workflows.saving.run_report", lambda *_: "")
     in_memory = thresholds("memory")
     monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
     np.testing.assert_array_equal(thresholds("disk"), in_memory)

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from uq_core.conformal.calibration import Calibration, Scoring
+from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.level import Level
 from uq_core.conformal.pointwise import Pointwise
+from uq_core.conformal.score import Score
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment
 from uq_core.evaluation.intervals import consistent_range, coverage_interval
@@ -16,10 +17,13 @@ from uq_core.protocols import PredictiveDistribution
 def assess(truth, mean, weights, delay=None):
     weights = np.array(weights, dtype=float)[:, None]
     truth, mean = (np.array(values, dtype=float)[..., None] for values in (truth, mean))
-    scoring = Scoring(np.array([1e-9]), ~np.isnan(truth[0]), weights)
+    scoring = Score(np.array([1e-9]), ~np.isnan(truth[0]), weights)
     calibration = Calibration("pointwise", Level(0.25), 99, "", scoring, np.ones_like(weights))
     assessment = Assessment(calibration, Pointwise(), ["u"], delay)
-    assessment.add(truth, PredictiveDistribution(mean, np.ones_like(mean)))
+    for field, centre in zip(truth, mean, strict=True):
+        assessment.add(
+            field, PredictiveDistribution(centre, np.ones_like(centre)), calibration.thresholds
+        )
     return assessment.metrics()
 
 

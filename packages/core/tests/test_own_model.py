@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import uq_core as uq
-from uq_core.own_model import reporting, saving
-from uq_core.own_model.fields import FieldShape
-from uq_core.storage.files import load_arrays, save_arrays
+from uq_core.io.numeric import FieldShape
+from uq_core.runtime.files import load_arrays, save_arrays
+from uq_core.workflows.own_model import reporting, saving
 
 
 def samples(*shape, seed=0):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import uq_core as uq
-from uq_core.own_model import reporting
+from uq_core.workflows.own_model import reporting
 
 xr = pytest.importorskip("xarray")
 
@@ -58,7 +58,7 @@ def test_masks_weights_and_floors_broadcast_by_name():
         mask=truth.notnull().all("time"),
         weights=mean.lat + 20,
         floor=xr.Dataset({"v": 2.0, "u": 1.0}),
-    ).calibration.scoring
+    ).calibration.score
     np.testing.assert_allclose(
         scoring.weights[:, 1].reshape(3, 3).T, [[0] * 3, *[mean.lat + 20] * 2]
     )
@@ -134,7 +134,9 @@ def test_scattered_points_are_drawn_at_their_coordinates():
 
 
 def test_the_report_names_the_variables_and_their_units(tmp_path, monkeypatch):
-    monkeypatch.setattr("uq_core.report.page.Picture.data", "")  # rasterising takes seconds
+    monkeypatch.setattr(
+        "uq_core.evaluation.report.page.Picture.data", ""
+    )  # rasterising takes seconds
     calibration = uq.calibrate(wind(0), wind(1), alpha=0.2)
     metrics = calibration.report(tmp_path / "report.html", wind(2), wind(3).transpose())
     covered = calibration.band(wind(2)).covers(wind(3)).mean()

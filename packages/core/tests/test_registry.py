@@ -41,4 +41,4 @@ def test_a_pair_that_cannot_work_names_the_backends_that_can():
 
 def test_a_delta_that_the_calibrator_would_ignore_is_refused():
     with pytest.raises(InputError, match="choose functional"):
-        discover([CORE]).calibrator("pointwise", Level(0.1, delta=0.1))
+        discover([CORE]).method("pointwise", Level(0.1, delta=0.1))

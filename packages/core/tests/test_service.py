@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import ModuleType
 
 import meshio
 import numpy as np
@@ -14,27 +15,28 @@ import pytest
 import xarray as xr
 
 import uq_core as uq
-from uq_core.conformal.calibration import Scoring
 from uq_core.conformal.level import Level
+from uq_core.conformal.method import Method
 from uq_core.conformal.pointwise import Pointwise
+from uq_core.conformal.score import Score
 from uq_core.data.dataset import Dataset, Samples, Source
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.splits import split_in_order
 from uq_core.evaluation.intervals import consistent_range
-from uq_core.operation.issuing import Issuer, Recipe, Reference
+from uq_core.inputs.checking import InputCheck
+from uq_core.inputs.outages import INTACT
+from uq_core.inputs.relations import Relations
 from uq_core.options import Options
-from uq_core.pipeline.prediction import predict_file
-from uq_core.pipeline.settings import Settings, resolve
-from uq_core.pipeline.training import train
 from uq_core.plugins.registry import discover
 from uq_core.plugins.specs import CaseSpec
-from uq_core.progress import Progress
-from uq_core.sensors.outages import INTACT
-from uq_core.sensors.relations import Relations
-from uq_core.sensors.review import Reviewer
-from uq_core.storage.run_folder import read_samples
+from uq_core.runtime.progress import Progress
+from uq_core.sensor.calibrated import CalibratedModel, Estimator, calibrate
+from uq_core.sensor.run_folder import read_samples
+from uq_core.workflows.prediction import predict_file
+from uq_core.workflows.settings import Settings, resolve
+from uq_core.workflows.training import train
 
 NAMES = ("a", "b", "c", "d", "e", "f", "<script>", "=1+1")
 RATES = np.linspace(100, 240, 8)
@@ -62,13 +64,21 @@ def trained(tmp_path_factory):
     inputs, fields = simulate(2400, seed=1)
     samples = Samples(LAYOUT, inputs, Fields.from_array(fields.reshape(-1, 20, 1)))
     dataset = Dataset(samples, split_in_order(2400, (8, 3, 1)), Source("Toy --> data.", True))
+    module = ModuleType("toy_case")
+    module.load = lambda options, context: dataset
     registry = discover()
     options = f"{Options.__module__}:Options"
     registry.cases["toy"] = CaseSpec(
-        name="toy", summary="", implementation="toy", options=options, inputs=None, geometry=None
+        name="toy",
+        summary="",
+        implementation="toy_case:load",
+        options=options,
+        inputs=None,
+        geometry=None,
     )
     settings = Settings(backend="pod", case="toy", alpha=0.1, out=tmp_path_factory.mktemp("toy"))
-    return train(resolve(settings, registry), lambda options, context: dataset, Progress())
+    sys.modules["toy_case"] = module
+    return train(resolve(settings, registry), Progress())
 
 
 @pytest.fixture
@@ -101,21 +111,24 @@ def test_a_worked_example_of_recalibration():
             )
 
     kind = Histories((Quantity("a"), Quantity("b")), steps=1)
-    reviewer = Reviewer.fit(kind, np.random.default_rng(0).normal(0, 5, (200, 1, 2)))
-    reviewer = replace(reviewer, relations=Relations(np.zeros(2), np.full(2, 5.0), np.eye(2)))
+    check = InputCheck.fit(kind, np.random.default_rng(0).normal(0, 5, (200, 1, 2)))
+    check = replace(check, relations=Relations(np.zeros(2), np.full(2, 5.0), np.eye(2)))
     truths = Fields.from_array(np.array([2.0, 5, 5]).reshape(3, 1, 1))
     samples = Samples(
         replace(LAYOUT, inputs=kind), np.array([[[1.0, 1]], [[2, 3]], [[0, 5]]]), truths
     )
-    scoring = Scoring(np.array([1e-9]), np.ones((1, 1), bool), np.ones((1, 1)))
-    recipe = Recipe("pointwise", Level(0.25), Pointwise())
-    issuer = Issuer(Sum(), reviewer, scoring, lambda: recipe, lambda: samples)
-    band = issuer.issue(np.array([[[4, np.nan]]]))[0].prediction
-    assert ((band.mean - band.half).item(), (band.mean + band.half).item()) == (-1, 9)
+    estimator = Estimator(
+        Sum(), check, Score(np.array([1e-9]), np.ones((1, 1), bool), np.ones((1, 1)))
+    )
+    intact, _ = calibrate(estimator, samples, Method("pointwise", Level(0.25), Pointwise()))
+    (outcome,) = CalibratedModel(estimator, intact, lambda: samples).predict(
+        np.array([[[4, np.nan]]])
+    )
+    assert np.ravel(outcome.limits()) == pytest.approx([-1, 9])
 
 
-def test_p_values_count_ties_as_at_least_as_unusual():
-    reference = Reference(None, np.array([1, 2, 2, 3]))
+def test_p_values_count_ties_as_at_least_as_unusual(sensor):
+    reference = replace(sensor.run.calibration, input_scores=np.array([1, 2, 2, 3]))
     assert [reference.p_value(score) for score in (2, 5, 0)] == [4 / 5, 1 / 5, 1]
 
 
@@ -187,9 +200,9 @@ def test_an_event_that_all_sensors_see_is_blamed_on_none(sensor, depth):
 
 def test_an_extreme_parameter_that_nothing_contradicts_is_never_replaced():
     kind = Histories(tuple(map(Quantity, "abcde")), steps=1)
-    reviewer = Reviewer.fit(kind, np.random.default_rng(0).uniform(1, 2, (500, 1, 5)))
+    check = InputCheck.fit(kind, np.random.default_rng(0).uniform(1, 2, (500, 1, 5)))
     inputs = np.array([[[1.5, 1.5, 1.5, 1.5, load]] for load in (3.2, 9)])
-    completed, (large, wild) = reviewer.review(inputs)
+    completed, (large, wild) = check.apply(inputs)
     np.testing.assert_array_equal(completed, inputs)
     assert (large.score > 1, large.usable, large.faulty) == (True, True, ())
     assert (wild.usable, wild.faulty) == (False, (4,))
@@ -369,8 +382,8 @@ def test_truth_in_other_units_is_refused_and_changes_nothing(sensor):
 def test_a_spike_among_the_calibration_windows_does_not_silence_alarms(sensor):
     calibration = read_samples(sensor.path, LAYOUT, "calibration")
     calibration.inputs[:20, 3, 0] = 5
-    issuer = Issuer(None, sensor.run.trained.reviewer, None, None, lambda: calibration)
-    assert Reference(None, issuer.rehearse(INTACT, None)[1]).p_value(np.inf) < 0.01
+    scores = sensor.run.trained.estimator.under_outage(calibration, INTACT)[1]
+    assert replace(sensor.run.calibration, input_scores=scores).p_value(np.inf) < 0.01
 
 
 def test_named_sensors_of_an_xarray_count_by_name(sensor):

@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from uq_core.conformal import Level
 from uq_core.data.dataset import Dataset, Samples, Source
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity, latitude_longitude_grid
@@ -9,7 +10,9 @@ from uq_core.data.layout import Histories, Layout
 from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.data.series import windowed
 from uq_core.data.splits import hold_out, split_in_order
-from uq_core.pipeline.screening import screen
+from uq_core.plugins.registry import discover
+from uq_core.runtime import Progress
+from uq_core.workflows.preparation import divide
 
 
 def layout(steps):
@@ -38,7 +41,11 @@ def test_samples_that_repeat_across_splits_are_dropped_and_counted():
     values = np.random.default_rng(0).standard_normal((100, 2, 1))
     values[[70, 90]] = values[[3, 71]]
     samples = Samples(layout(2), values, Fields.from_array(values))
-    parts = screen(Dataset(samples, split_in_order(100, (60, 20, 20)), Source("", True)))
+    parts = divide(
+        Dataset(samples, split_in_order(100, (60, 20, 20)), Source("", True)),
+        discover().method("pointwise", Level(0.1)),
+        Progress(),
+    )
     assert (len(parts.calibration), len(parts.test), parts.counts["duplicates"]) == (19, 19, 2)
 
 

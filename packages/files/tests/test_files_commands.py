@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import uq_core as uq
-from uq_core.pipeline.settings import gather
+from uq_core.workflows.settings import gather
 from uq_files.inspection import print_inspection
 
 
@@ -44,7 +44,7 @@ def test_inspect_prints_a_command_and_a_toml_file_that_agree(capsys, waves, tmp_
 
 def test_inspect_says_when_samples_are_too_few(capsys, waves):
     text = inspected(capsys, waves, alpha=0.01)
-    assert "Not enough samples" in text
+    assert "Not ready to run" in text
     assert "needs at least 99" in text
 
 

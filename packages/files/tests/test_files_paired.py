@@ -1,7 +1,5 @@
 """Independent samples: axes, pairing and splits."""
 
-from functools import partial
-
 import meshio
 import numpy as np
 import pandas as pd
@@ -10,8 +8,8 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uq_core.conformal.calibration import require_samples
 from uq_core.conformal.level import Level
+from uq_core.conformal.method import Method
 from uq_core.conformal.pointwise import Pointwise
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
@@ -35,7 +33,7 @@ def from_npz(tmp_path, arrays, **options):
 
 
 def at_level(alpha):
-    enough = partial(require_samples, "pointwise", Pointwise(), Level(alpha))
+    enough = Method("pointwise", Level(alpha), Pointwise()).require
     return CaseContext(require_calibration=enough)
 
 

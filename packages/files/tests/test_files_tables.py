@@ -8,9 +8,9 @@ import xarray as xr
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.tables.histories import numbered_record, table_histories
-from uq_core.tables.records import sensor_columns
-from uq_core.tables.text import parse_table
+from uq_core.io.tables.histories import numbered_record, table_histories
+from uq_core.io.tables.records import sensor_columns
+from uq_core.io.tables.text import parse_table
 from uq_files.formats.tables import read_any_table
 from uq_files.readings import read_readings
 

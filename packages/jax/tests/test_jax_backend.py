@@ -12,10 +12,10 @@ from uq_core.data.geometry import Grid, Mesh, Quantity
 from uq_core.data.layout import Histories, InputFields, Layout
 from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
-from uq_core.progress import Progress
 from uq_core.protocols import FitContext, ModelState
-from uq_core.storage.checkpoint import Checkpoint
-from uq_core.storage.files import load_arrays, save_arrays
+from uq_core.runtime.checkpoint import Checkpoint
+from uq_core.runtime.files import load_arrays, save_arrays
+from uq_core.runtime.progress import Progress
 from uq_jax import network, steps, training, uqno
 from uq_jax.backend import JaxBackend
 from uq_jax.encoding import NORM_FLOOR, Encoding, global_scalings

@@ -27,8 +27,8 @@ import psutil  # type: ignore[import-untyped]
 
 import uq_core as uq
 from uq_core.arrays import Array
-from uq_core.band import PARTS
-from uq_core.storage.run_folder import read_samples
+from uq_core.conformal.band import PARTS
+from uq_core.sensor.run_folder import read_samples
 
 CLIENTS = 8
 WINDOWS = 16
@@ -126,7 +126,7 @@ def main() -> int:
         if len(sensor.sensors) > 2:
             windows[-1][..., 0] = np.nan  # one window has a dead sensor
         bands = [sensor.predict(window) for window in windows]  # also fills the outage cache
-        trained = sensor.run.trained
+        trained = sensor.run.trained.record
         print(
             f"{trained.backend}, {sensor.layout.geometry.points:,} points, {os.cpu_count()} cores. "
             f"{trained.source.description}"

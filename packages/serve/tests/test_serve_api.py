@@ -22,8 +22,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 import uq_core as uq
-from uq_core.band import PARTS
-from uq_core.storage.run_folder import read_samples
+from uq_core.conformal.band import PARTS
+from uq_core.sensor.run_folder import read_samples
 from uq_serve.app import create_app
 from uq_serve.limits import Limits
 from uq_serve.metrics import Metrics

@@ -28,7 +28,7 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="module")
 def days(trained):
     """(days, sensors) of plausible readings, no two days alike."""
-    return trained.run.trained.reviewer.ranges.median * (1 + 1e-4 * np.arange(60)[:, None])
+    return trained.run.trained.estimator.check.ranges.median * (1 + 1e-4 * np.arange(60)[:, None])
 
 
 def push(record, times, values, *, now=NOW, keep=10, units="", restart=False):

@@ -14,10 +14,10 @@ from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, InputFields, Layout
 from uq_core.data.scaling import FieldScaling
-from uq_core.progress import Progress
 from uq_core.protocols import FitContext, ModelState
-from uq_core.storage import scratch
-from uq_core.storage.checkpoint import Checkpoint
+from uq_core.runtime import disk_arrays as scratch
+from uq_core.runtime.checkpoint import Checkpoint
+from uq_core.runtime.progress import Progress
 from uq_torch import sampling, steps, targets, training
 from uq_torch.backend import TorchBackend
 from uq_torch.features import hysteresis

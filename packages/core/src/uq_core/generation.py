@@ -20,8 +20,8 @@ from uq_core.errors import InputError, SolverError
 from uq_core.options import Options
 from uq_core.plugins.registry import install_command
 from uq_core.protocols import CaseContext
-from uq_core.storage.files import cache_folder, load_arrays, save_arrays, settings_key, staged
-from uq_core.storage.scratch import Scratch, scratch
+from uq_core.runtime.disk_arrays import Scratch, scratch
+from uq_core.runtime.files import cache_folder, load_arrays, save_arrays, settings_key, staged
 
 Solver: TypeAlias = Callable[[np.random.Generator], tuple[Array, Array]]
 """Draws one input and returns it with its (points, channels) field, or raises `SolverError`.

@@ -12,22 +12,14 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from uq_core.arrays import Array
-from uq_core.conformal.level import Level
-from uq_core.conformal.scores import Scores
+from uq_core.conformal.method import ConformalCalibrator as ConformalCalibrator
+from uq_core.conformal.score import PredictiveDistribution as PredictiveDistribution
 from uq_core.data.dataset import Dataset, Samples
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
-from uq_core.progress import Progress
-from uq_core.storage.checkpoint import Checkpoint
-from uq_core.team import Team
-
-
-@dataclass(frozen=True, eq=False)
-class PredictiveDistribution:
-    """A mean and a scale, each (samples, points, channels). Calibration floors the scale."""
-
-    mean: Array
-    scale: Array
+from uq_core.runtime.checkpoint import Checkpoint
+from uq_core.runtime.progress import Progress
+from uq_core.runtime.team import Team
 
 
 @runtime_checkable
@@ -132,30 +124,3 @@ class Case(Protocol):
     """A source of data. `CaseSpec.implementation` names a function of this form."""
 
     def __call__(self, options: Any, context: CaseContext) -> Dataset: ...
-
-
-class ConformalCalibrator(Protocol):
-    """A conformal rule. `CalibratorSpec.implementation` names a class that takes no arguments.
-
-    `weights` is (points, channels): the area of each point, and 0 where it does not count.
-    """
-
-    def samples_needed(self, level: Level, channels: int) -> int:
-        """The fewest calibration fields with which the promise can be kept."""
-        ...
-
-    def thresholds(self, scores: Scores, weights: Array, level: Level) -> Array:
-        """Turn (fields, points, channels) scores into (points, channels) multiples of the scale."""
-        ...
-
-    def loss(self, missed: Array, weights: Array, level: Level) -> float:
-        """The loss in [0, 1] of one field, whose missed (points, channels) are marked."""
-        ...
-
-    def risk(self, level: Level) -> float:
-        """The bound that the rule promises on the expected loss."""
-        ...
-
-    def promise(self, level: Level, by_area: bool) -> str:
-        """The promise as a clause, such as 'each point is covered with probability 95%'."""
-        ...

@@ -12,9 +12,9 @@ from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import windowed
 from uq_core.data.splits import Shares
 from uq_core.errors import InputError
+from uq_core.io import at_steps, column_names, sensor_columns
 from uq_core.options import Listed, Options
 from uq_core.protocols import CaseContext
-from uq_core.tables.records import at_steps, column_names, sensor_columns
 from uq_dose.counts import read_counts
 from uq_dose.files import AUTHORS_COUNTS, Maps, read_authors_arrays, read_netcdf
 from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid

@@ -11,8 +11,7 @@ from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.operation.queries import read_npy
-from uq_core.tables.records import step_starts
+from uq_core.io import read_npy, step_starts
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import DAILY, STATIONS
 

@@ -8,7 +8,7 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.tables.histories import SAMPLE_NAME
+from uq_core.io import SAMPLE_NAME
 from uq_files.axes import CHANNEL_NAME, UNNAMED, Axes, dims, is_time, space_rank, with_names
 from uq_files.catalogue import Catalogue
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size

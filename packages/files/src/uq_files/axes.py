@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from uq_core.errors import InputError
-from uq_core.tables.histories import SAMPLE_NAME, TIME_NAME
+from uq_core.io import SAMPLE_NAME, TIME_NAME
 from uq_files.catalogue import Catalogue, listing
 from uq_files.formats.guards import MOST_POINTS
 from uq_files.formats.meshes import FILE_AXIS

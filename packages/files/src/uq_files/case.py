@@ -22,10 +22,7 @@ def load(options: FilesOptions, context: CaseContext) -> Dataset:
     return assemble(open_data(context.data), options, context)
 
 
-def assemble(
-    catalogue: Catalogue, options: FilesOptions, context: CaseContext, survey: bool = False
-) -> Dataset:
-    """A `survey` settles the samples and their split, but leaves virtual sensors unplaced."""
+def assemble(catalogue: Catalogue, options: FilesOptions, context: CaseContext) -> Dataset:
     options = _completed(catalogue, options)
     arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
     axes = find_axes(catalogue, options, [catalogue.array(name) for name in arrays])
@@ -40,7 +37,7 @@ def assemble(
             f"time is {options.time}, which is neither a column nor an axis of {axes.describe()}, "
             "nor a vector as long as one."
         )
-    job = Job(catalogue, options, context, axes, arrays, tables, survey)
+    job = Job(catalogue, options, context, axes, arrays, tables)
     if axes.time and (options.virtual if axes.sample else options.group):
         result = load_trajectories(job)
     else:

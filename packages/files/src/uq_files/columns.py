@@ -7,8 +7,7 @@ import pandas as pd
 
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.tables.records import column_names
-from uq_core.tables.units import split_units
+from uq_core.io import column_names, split_units
 from uq_files.catalogue import Catalogue, listing
 from uq_files.options import FilesOptions
 

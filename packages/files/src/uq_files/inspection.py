@@ -3,22 +3,18 @@
 import json
 import shlex
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from uq_core.cli.console import print_table
-from uq_core.conformal.calibration import require_samples
+from uq_core.cli import parse_options, print_table
 from uq_core.data.dataset import time_label
 from uq_core.errors import InputError
-from uq_core.pipeline.screening import check_counts, screen
-from uq_core.pipeline.settings import Plan, gather, resolve
-from uq_core.plugins.registry import discover
-from uq_core.protocols import CaseContext
+from uq_core.runtime import Progress
+from uq_core.workflows import Plan, make_plan, prepare
 from uq_files.axes import UNNAMED, dims, leaf
-from uq_files.case import assemble, field_candidates
+from uq_files.case import field_candidates
 from uq_files.catalogue import Catalogue, listing, open_data
 from uq_files.formats.meshes import FILE_AXIS
 from uq_files.options import FilesOptions
@@ -33,12 +29,7 @@ _MOST_LISTED = 100
 
 
 def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], toml: bool) -> None:
-    given = {}
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, such as field=u, but got '{setting}'.")
-        given[key.strip()] = value.strip()
+    given = parse_options(settings)
     asked = _plan(path, given, flags).case_options
     assert isinstance(asked, FilesOptions)
     catalogue = open_data(path)
@@ -49,7 +40,7 @@ def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], tom
             print(f"and {len(rows) - _MOST_LISTED} more")
     options = propose(catalogue, asked) | given
     try:
-        lines = list(_survey(catalogue, _plan(path, options, flags)))
+        lines = list(_survey(_plan(path, options, flags)))
     except InputError as error:
         if toml:
             raise
@@ -115,37 +106,19 @@ def _plan(path: Path, options: dict[str, str], flags: dict[str, Any]) -> Plan:
     given = {"backend": "pod", "case": "files", "data": path, "options": options, **flags}
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    return resolve(gather(given, None), discover())
+    return make_plan(given)
 
 
-def _survey(catalogue: Catalogue, plan: Plan) -> Iterator[str]:
-    assert isinstance(plan.case_options, FilesOptions)
-    enough = partial(require_samples, plan.method, plan.rule, plan.level)
-    context = CaseContext(catalogue.path, require_calibration=enough)
-    try:
-        dataset, short = assemble(catalogue, plan.case_options, context, survey=True), None
-    except InputError as error:
-        # If it assembles for any count, then the count was all that was wrong.
-        lenient = CaseContext(catalogue.path)
-        dataset, short = assemble(catalogue, plan.case_options, lenient, survey=True), error
-    yield dataset.source.description
-    yield from dataset.source.notes
-    if short:
-        yield f"Not enough samples. {short}"
-        return
-    try:
-        parts = screen(dataset)
-        yield from parts.notes
-        channels = len(dataset.samples.layout.channels)
-        check_counts(parts, plan)
-    except InputError as error:
-        yield f"Not enough samples. {error}"
-        return
+def _survey(plan: Plan) -> Iterator[str]:
+    """Prepare the data just as the run will."""
+    data, method = prepare(plan, Progress()), plan.method
+    needed = method.rule.samples_needed(method.level, data.test.targets.channels)
+    yield data.source.description
+    yield from data.source.notes
     yield (
-        "Enough samples: "
-        f"{len(parts.train)} to train, {len(parts.calibration)} to calibrate and {len(parts.test)} "
-        f"to test. `{plan.method}` at alpha {plan.level.alpha} needs "
-        f"{plan.rule.samples_needed(plan.level, channels)} to calibrate."
+        f"Enough samples: {len(data.train)} to train, {len(data.calibration)} to calibrate and "
+        f"{len(data.test)} to test. `{method.name}` at alpha {method.level.alpha} needs {needed} "
+        "to calibrate."
     )
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
@@ -18,18 +17,6 @@ from uq_files.placement import Placement, place
 from uq_files.targets import Targets
 
 
-class _Unplaced(Placement):
-    """Lets `uq inspect` count samples without reading the fields."""
-
-    def readings(self) -> Array:
-        fields = self.targets.fields
-        stand_ins = np.sin(np.arange(len(fields)))  # neither wild nor repeated
-        return stand_ins[:, None].repeat(fields.channels, axis=1)
-
-    def note(self) -> str:
-        return "The run places the sensors, from the training part alone."
-
-
 @dataclass(frozen=True, eq=False)
 class Job:
     catalogue: Catalogue
@@ -38,11 +25,8 @@ class Job:
     axes: Axes
     arrays: list[str]  # the inputs that are arrays
     tables: dict[str, pd.DataFrame]
-    survey: bool = False
 
     def place(self, targets: Targets, training: Array) -> Placement:
-        if self.survey:
-            return _Unplaced(targets, np.zeros(1, dtype=int), ["1"], "")
         with self.context.progress.task("Placing sensors", 1):
             return place(targets, training, self.catalogue, self.options)
 

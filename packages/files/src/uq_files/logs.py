@@ -8,7 +8,7 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.tables.histories import TIME_NAME, named_like, timed_readings
+from uq_core.io import TIME_NAME, named_like, timed_readings
 from uq_files.array_inputs import named_input, numbers
 from uq_files.axes import dims, is_time
 from uq_files.columns import check_distinct, choose_columns, position_of

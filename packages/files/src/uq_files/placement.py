@@ -12,7 +12,7 @@ from uq_core.data.layout import Histories, Step
 from uq_core.data.modes import pod_modes
 from uq_core.data.scaling import FieldScaling
 from uq_core.errors import InputError
-from uq_core.tables.records import column_names, sensor_columns
+from uq_core.io import column_names, sensor_columns
 from uq_files.catalogue import Catalogue, listing
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_count, check_size
 from uq_files.options import FilesOptions, is_table

@@ -8,11 +8,10 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
 from uq_core.data.layout import Histories, Step
-from uq_core.data.series import windowed
+from uq_core.data.series import windowed, windows
 from uq_core.data.splits import split_in_order
 from uq_core.errors import InputError
-from uq_core.tables.histories import numbered_record, step_numbers
-from uq_core.tables.records import at_steps, in_time_order, windows
+from uq_core.io import at_steps, in_time_order, numbered_record, step_numbers
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.job import Job, Result
 from uq_files.logs import Log, read_logs

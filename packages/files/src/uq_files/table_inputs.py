@@ -11,14 +11,14 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.tables.histories import (
+from uq_core.io import (
     SAMPLE_NAME,
     TIME_NAME,
     named_like,
+    sensor_columns,
     stack_histories,
     timed_readings,
 )
-from uq_core.tables.records import sensor_columns
 from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue, listing
 from uq_files.columns import choose_columns, position_of

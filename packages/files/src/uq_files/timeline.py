@@ -11,7 +11,7 @@ from uq_core.data.dataset import time_label
 from uq_core.data.fields import Fields
 from uq_core.data.layout import DAY, Step
 from uq_core.errors import InputError
-from uq_core.tables.dates import index_by_time
+from uq_core.io import index_by_time
 
 _MONTH = 30.4375 * DAY
 _SECOND = np.timedelta64(1, "s")

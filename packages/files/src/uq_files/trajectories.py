@@ -7,7 +7,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
-from uq_core.tables.histories import step_numbers
+from uq_core.io import step_numbers
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.job import Job, Result
 from uq_files.logs import read_logs

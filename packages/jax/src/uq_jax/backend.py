@@ -7,7 +7,7 @@ from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, ModelState
-from uq_core.team import Team
+from uq_core.runtime import Team
 from uq_jax import devices, distributed, uqno
 from uq_jax.model import UqnoModel
 from uq_jax.options import JaxOptions

@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from uq_core.errors import InputError
-from uq_core.team import OUT_OF_STEP, Team
+from uq_core.runtime import OUT_OF_STEP, Team
 from uq_jax.devices import choose_device
 
 AXIS = "batch"

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from uq_core.arrays import Array
+from uq_core.data.interpolation import bracket
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,10 @@ class WorkingGrid:
         for axis, ticks in reversed(list(enumerate(self._ticks))):
             if len(ticks) == self.full[axis]:
                 continue
-            position = np.interp(np.arange(self.full[axis]), ticks, np.arange(len(ticks)))
-            below = np.minimum(position.astype(int), len(ticks) - 2)
-            share = (position - below).astype(values.dtype)
-            rise = np.diff(values, axis=axis + 1).take(below, axis=axis + 1)
-            rise *= share.reshape(-1, *[1] * (len(self.full) - axis))
+            below, above, share = bracket(ticks, np.arange(self.full[axis]))
+            rise = values.take(above, axis=axis + 1)
             values = values.take(below, axis=axis + 1)
+            rise -= values
+            rise *= share.astype(values.dtype).reshape(-1, *[1] * (len(self.full) - axis))
             values += rise
         return values.reshape(samples, prod(self.full), channels)

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_core import VirtualSensor
 from uq_serve import replies
 from uq_serve.bodies import bodies_for
 from uq_serve.gate import Gate, error_reply

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
+from uq_core import VirtualSensor
 from uq_core.data.layout import Layout
-from uq_core.operation.virtual_sensor import VirtualSensor
 from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
 
 _STAMP = r"^(1[7-9]|2[01])\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:[0-5]\d)$"
@@ -129,15 +129,15 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
 
 def examples_for(sensor: VirtualSensor) -> dict[str, dict[str, Any]]:
     """A request of each kind that this run accepts, unless it would be too long to read."""
-    layout, trained = sensor.layout, sensor.run.trained
-    usual = trained.reviewer.ranges.median
+    layout, estimator = sensor.layout, sensor.run.trained.estimator
+    usual = estimator.check.ranges.median
     row = {
         "time": "2024-01-31T00:00:00Z",
         "values": dict(zip(sensor.sensors, usual.tolist(), strict=True)),
     }
     examples: dict[str, dict[str, Any]] = {"Push": {"rows": [row]}}
     if np.prod(layout.inputs.shape) <= _MOST_EXAMPLE_VALUES:
-        point = int(np.argmax(trained.scoring.present.all(axis=1)))
+        point = int(np.argmax(estimator.score.present.all(axis=1)))
         examples["Predict"] = {
             "readings": [np.broadcast_to(usual, layout.inputs.shape).tolist()],
             "points": [layout.geometry.coordinates[point].tolist()],

@@ -35,14 +35,14 @@ def serve(
 
     token = token_for(host, token_file)
 
-    from uq_core.operation.virtual_sensor import load
+    from uq_core import load
     from uq_serve.app import create_app
     from uq_serve.server import listen, run_server
 
     sensor = load(run, device)
     app = create_app(sensor, token, Limits(body_mib, queue, keep))
     listener, url = listen(host, port)
-    notes = " Its data is simulated." * sensor.run.trained.source.simulated
+    notes = " Its data is simulated." * sensor.source.simulated
     notes += " Requests need the token." * bool(token)
     print(f"Serving {run} at {url} until Ctrl+C.{notes}", flush=True)
     run_server(app, listener)

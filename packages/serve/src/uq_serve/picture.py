@@ -7,9 +7,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from uq_core.band import Band
+from uq_core import Band
 from uq_core.data.layout import Layout
-from uq_core.report.maps import aspect, draw_field
+from uq_core.evaluation import aspect, draw_field
 
 
 def picture(band: Band, layout: Layout, channel: int, simulated: bool) -> str:

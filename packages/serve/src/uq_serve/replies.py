@@ -8,8 +8,9 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
+from uq_core import Band
 from uq_core.arrays import Array
-from uq_core.band import PARTS, Band
+from uq_core.conformal import PARTS
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Quantity
 

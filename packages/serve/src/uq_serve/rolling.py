@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from uq_core import VirtualSensor
 from uq_core.arrays import Array
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.errors import InputError
-from uq_core.operation.queries import Query
-from uq_core.operation.virtual_sensor import VirtualSensor
-from uq_core.tables.records import step_labels
-from uq_core.tables.units import conversion
+from uq_core.io import Query, conversion, step_labels
 from uq_serve.bodies import Row
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.replies import stamp
@@ -107,8 +105,7 @@ class Record:
         last = step_labels(table.index, self.step) == pd.DatetimeIndex(query.times)[-1]
         counts = table[last].mask(table[last] == 0) if self._zero_is_gap else table[last]
         # Core makes a gap of a step with under half of its readings.
-        filling = np.isnan(query.inputs[-1, -1]).all() and counts.notna().any(axis=None)
-        return query.take(np.array([len(query) - 1 - int(filling)]))
+        return query.newest() if counts.notna().any(axis=None) else query.take(np.array([-1]))
 
     def at(self, time: np.datetime64) -> Query:
         """The window that ends at the step of this pushed row, or else at the step of this time."""

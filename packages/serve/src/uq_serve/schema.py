@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
-from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_core import VirtualSensor
 from uq_serve.bodies import Bodies, examples_for
 from uq_serve.limits import MOST_REPLY_VALUES, Limits
 from uq_serve.reading import JSON, NPZ

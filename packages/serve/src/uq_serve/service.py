@@ -12,13 +12,13 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from uq_core import Band, VirtualSensor
 from uq_core.arrays import Array
-from uq_core.band import PARTS, Band, joined
+from uq_core.conformal import PARTS, joined
 from uq_core.data.geometry import Grid
 from uq_core.errors import InputError, RunFolderError
-from uq_core.operation.queries import Query
-from uq_core.operation.views import View, WholeField
-from uq_core.operation.virtual_sensor import VirtualSensor
+from uq_core.io import Query
+from uq_core.sensor import Selection, WholeField
 from uq_serve import replies
 from uq_serve.bodies import Predict, Push, Truth, Windows
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
@@ -47,7 +47,7 @@ class Latest:
 
 class Service:
     def __init__(self, sensor: VirtualSensor, limits: Limits) -> None:
-        self.sensor, self.limits, self.source = sensor, limits, sensor.run.trained.source
+        self.sensor, self.limits, self.source = sensor, limits, sensor.source
         self.metrics = Metrics(sensor.sensors, self.source.simulated)
         self._record: Record | None = None
         self._latest: Latest | None = None
@@ -55,16 +55,16 @@ class Service:
     def predict(self, body: Predict, binary: bool) -> bytes:
         query = self._query(body)
         with self._folder():
-            view = self.sensor.view(query, body.points, body.quantities or ())
-        most = max(1, min(MOST_WINDOWS, MOST_REPLY_VALUES // prod(view.layout.field_shape)))
+            selection = self.sensor.select(query, body.points, body.quantities or ())
+        most = max(1, min(MOST_WINDOWS, MOST_REPLY_VALUES // prod(selection.layout.field_shape)))
         if len(query) > most:
             raise InputError(
                 f"The request holds {len(query)} windows, but a reply of this kind holds at most "
                 f"{most}. Send fewer at a time."
             )
-        band, about = self._issue(query, view)
+        band, about = self._issue(query, selection)
         # A question about some other day must not displace a live feed.
-        if isinstance(view, WholeField) and self._record is None:
+        if isinstance(selection, WholeField) and self._record is None:
             self._show(band, about)
         if body.quantities:  # a lone quantity keeps its axis too
             band = replace(band, **{p: getattr(band, p).reshape(len(query), -1) for p in PARTS})
@@ -169,10 +169,10 @@ class Service:
         table = np.column_stack([body.points, np.array(body.values, dtype=np.float64)])
         return pd.DataFrame(table, columns=names)
 
-    def _issue(self, query: Query, view: View) -> tuple[Band, About]:
+    def _issue(self, query: Query, selection: Selection) -> tuple[Band, About]:
         with self._folder():
-            band = joined(self.sensor.bands(query, view), len(query))
-        about = replies.about(band, view.layout.channels, self.source)
+            band = joined(self.sensor.bands(query, selection), len(query))
+        about = replies.about(band, selection.layout.channels, self.source)
         self.metrics.count_windows(about)
         return band, about
 

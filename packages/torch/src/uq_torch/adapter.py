@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 
 from uq_core.arrays import Array, blocks
 from uq_core.errors import InputError
-from uq_core.montecarlo import reduce_draws
+from uq_core.models import reduce_draws
 from uq_core.protocols import PredictiveDistribution
 from uq_torch.switches import without_cudnn
 

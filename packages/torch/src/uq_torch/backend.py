@@ -9,7 +9,7 @@ from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, Model, ModelState
-from uq_core.team import Team
+from uq_core.runtime import Team
 from uq_torch import distributed
 from uq_torch.learned_scale import LearnedScale
 from uq_torch.model import DropoutModel

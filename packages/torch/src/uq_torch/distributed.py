@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from uq_core.errors import InputError
-from uq_core.team import OUT_OF_STEP, Team
+from uq_core.runtime import OUT_OF_STEP, Team
 
 
 @contextmanager

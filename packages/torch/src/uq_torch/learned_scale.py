@@ -10,7 +10,7 @@ from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.protocols import Curve, FitContext, ModelState, PredictiveDistribution
-from uq_core.storage.scratch import scratch
+from uq_core.runtime import scratch
 from uq_torch.model import DropoutModel
 
 _PREFIX = "scale."

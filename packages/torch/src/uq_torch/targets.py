@@ -12,7 +12,7 @@ from torch import Tensor
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
-from uq_core.storage.scratch import DiskArray, scratch
+from uq_core.runtime import DiskArray, scratch
 
 _VALIDATION_POINTS = 2048
 _SHARE_OF_FREE_GPU_MEMORY = 0.5

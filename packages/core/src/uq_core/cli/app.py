@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from uq_core.cli.arguments import parse_options
 from uq_core.errors import InputError, SolverError
 from uq_core.plugins.registry import COMMAND_EXTRAS, discover, implementation, install_command
 
@@ -76,32 +77,13 @@ def run(
     slim: Slim = False,
 ) -> None:
     """Train, calibrate, test and save a virtual sensor."""
+    flags = {name: value for name, value in locals().items() if value is not False}
     from uq_core.cli.console import ConsoleProgress
     from uq_core.cli.summaries import print_run
-    from uq_core.pipeline import training
+    from uq_core.workflows.training import run
 
-    sensor = training.run(
-        backend,
-        case,
-        data=data,
-        preset=preset,
-        calibrator=calibrator,
-        alpha=alpha,
-        delta=delta,
-        confidence=confidence,
-        delay=delay,
-        alarm_rate=alarm_rate,
-        outages=outages,
-        require=require or None,
-        seed=seed,
-        device=device,
-        options=dict(map(_key_and_value, options or [])),
-        out=out,
-        overwrite=overwrite or None,
-        slim=slim or None,
-        config=config,
-        progress=ConsoleProgress(),
-    )
+    flags |= {"options": parse_options(options), "require": require or None}
+    sensor = run(**flags, progress=ConsoleProgress())
     raise typer.Exit(print_run(sensor.path, sensor.metrics))
 
 
@@ -127,8 +109,8 @@ def predict(
 ) -> None:
     """Write the mean, the limits and a status for each window of new readings."""
     from uq_core.cli.console import ConsoleProgress
-    from uq_core.operation.virtual_sensor import load
-    from uq_core.pipeline.prediction import predict_file
+    from uq_core.sensor.virtual_sensor import load
+    from uq_core.workflows.prediction import predict_file
 
     predict_file(
         load(run, device or "auto"),
@@ -153,7 +135,7 @@ def update(
 ) -> None:
     """Feed in truth that has arrived, so that later bands follow the drift."""
     from uq_core.cli.summaries import print_update
-    from uq_core.operation.virtual_sensor import load
+    from uq_core.sensor.virtual_sensor import load
 
     print_update(load(run, device or "auto").update(readings, truth, units))
 
@@ -175,7 +157,7 @@ def calibrate(
     """Change the calibrator or the level without retraining. Resets the drift tracker."""
     from uq_core.cli.console import ConsoleProgress
     from uq_core.cli.summaries import print_run
-    from uq_core.pipeline.recalibration import recalibrate
+    from uq_core.workflows.recalibration import recalibrate
 
     sensor = recalibrate(
         run,
@@ -213,13 +195,6 @@ def plugins(
         print_plugins(discover())
     else:
         print_options(discover(), name)
-
-
-def _key_and_value(option: str) -> tuple[str, str]:
-    key, equals, value = option.partition("=")
-    if not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as epochs=10, but got '{option}'.")
-    return key.strip(), value.strip()
 
 
 def _add_plugin_commands() -> None:

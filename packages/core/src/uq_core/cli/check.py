@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from uq_core.errors import InputError
+from uq_core.cli.arguments import parse_options
 
 
 def check(
@@ -21,14 +21,7 @@ def check(
     """Check that a plugin keeps its contract. The exit status is 1 if it does not."""
     from uq_core.testing import checks
 
-    given = {}
-    for option in options or []:
-        key, equals, value = option.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, such as epochs=10, but got '{option}'.")
-        given[key.strip()] = value.strip()
-
-    found, failed = checks(name, data=data, options=given), 0
+    found, failed = checks(name, data=data, options=parse_options(options)), 0
     for one in found:
         problem = one.problem()
         failed += problem is not None

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from uq_core.progress import Progress
+from uq_core.runtime.progress import Progress
 
 console = Console(markup=False, highlight=False, emoji=False)
 

@@ -9,7 +9,7 @@ from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side,
 from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
 
 if TYPE_CHECKING:
-    from uq_core.operation.updating import Update
+    from uq_core.sensor.updating import Update
 
 
 def print_run(folder: Path, metrics: dict[str, Any]) -> int:
@@ -37,7 +37,7 @@ def print_update(update: "Update") -> None:
 
 
 def print_comparison(folders: list[Path]) -> None:
-    from uq_core.storage.manifest import METRICS, TRUTHS, read_json, read_manifest, verified
+    from uq_core.sensor.manifest import METRICS, TRUTHS, read_json, read_manifest, verified
 
     manifests = [read_manifest(folder) for folder in folders]
     for folder, manifest in zip(folders, manifests, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.errors import InputError
-from uq_core.storage.scratch import Scratch
+from uq_core.runtime.disk_arrays import Scratch
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Reading a field at chosen coordinates."""
+"""Reading a field at chosen coordinates, or at another resolution."""
 
 import itertools
 from dataclasses import dataclass
@@ -54,6 +54,24 @@ class Probes:
         return np.einsum("pk,pkc->pc", self.weights, field[self.neighbours])
 
 
+def bracket(ticks: Array, values: Array) -> tuple[Array, Array, Array]:
+    """Return the ascending ticks' indices below and above each value, and the upper's weight."""
+    position = np.interp(values, ticks, np.arange(len(ticks)))
+    below = position.astype(int)
+    return below, np.minimum(below + 1, len(ticks) - 1), position - below
+
+
+def resample(values: Array, shape: tuple[int, ...]) -> Array:
+    """Resize the axes after the first to `shape` by linear interpolation, keeping their ends."""
+    for axis, size in enumerate(shape, start=1):
+        old = values.shape[axis]
+        if old != size:
+            below, above, weight = bracket(np.arange(old), np.linspace(0, old - 1, size))
+            weight = weight.reshape(-1, *[1] * (values.ndim - axis - 1))
+            values = values.take(below, axis) * (1 - weight) + values.take(above, axis) * weight
+    return values
+
+
 def _multilinear(grid: Grid, points: Array) -> tuple[Array, Array]:
     sides = []
     for axis, ticks, values in zip(grid.axes, grid.ticks, points.T, strict=True):
@@ -68,10 +86,8 @@ def _multilinear(grid: Grid, points: Array) -> tuple[Array, Array]:
                 f"{high:g}. Points are given as {', '.join(axis.name for axis in grid.axes)}."
             )
         order = np.argsort(ticks)
-        position = np.interp(values, ticks[order], np.arange(len(ticks)))
-        below = position.astype(int)
-        above = np.minimum(below + 1, len(ticks) - 1)
-        sides.append([(order[below], 1 - position + below), (order[above], position - below)])
+        below, above, weight = bracket(ticks[order], values)
+        sides.append([(order[below], 1 - weight), (order[above], weight)])
     corners = [list(zip(*corner, strict=True)) for corner in itertools.product(*sides)]
     neighbours = [np.ravel_multi_index(indices, grid.shape) for indices, _ in corners]
     return np.column_stack(neighbours), np.column_stack([np.prod(w, axis=0) for _, w in corners])

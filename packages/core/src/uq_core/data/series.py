@@ -9,7 +9,13 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.splits import Split, split_in_order
-from uq_core.tables.records import windows
+
+
+def windows(record: Array, steps: int) -> Array:
+    """View a record of (rows, sensors) as its (rows - steps + 1, steps, sensors)."""
+    if len(record) < steps:
+        return np.empty((0, steps, record.shape[1]))
+    return np.lib.stride_tricks.sliding_window_view(record, steps, axis=0).swapaxes(1, 2)
 
 
 def windowed(

@@ -1,1 +1,5 @@
-"""Measuring bands against the truth."""
+"""Measuring bands against the truth, and the report."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

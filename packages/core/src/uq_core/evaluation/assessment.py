@@ -32,38 +32,39 @@ class Assessment:
     ) -> None:
         self.calibration = calibration
         self.rule = rule
-        self.scoring = calibration.scoring
+        self.score = calibration.score
         self.level = calibration.level
         self.replay = None if delay is None else Replay(rule.risk(self.level), delay)
-        self.averages = Averages(self.scoring, channels)
-        self.misses = np.zeros(self.scoring.weights.shape)  # at each point, with fixed bands
+        self.averages = Averages(self.score, channels)
+        self.misses = np.zeros(self.score.weights.shape)  # at each point, with fixed bands
         self._series: dict[str, list[Any]] = defaultdict(list)
-        self._absent = None if self.scoring.present.all() else ~self.scoring.present
-        self._counted = self.scoring.counted
-        self._equal_weights = self._counted.astype(np.float64)
-        self._spots = np.flatnonzero(self._counted)
+        self._absent = None if self.score.present.all() else ~self.score.present
+        self._equal_weights = self.score.counted.astype(np.float64)
+        self._spots = np.flatnonzero(self.score.counted)
         self._rng = np.random.default_rng(0)
 
-    def add(self, truths: Array, distribution: PredictiveDistribution) -> None:
-        """Take a batch of (samples, points, channels) fields."""
-        for truth, mean, scale in zip(truths, distribution.mean, distribution.scale, strict=True):
-            self.add_field(truth, mean, scale, self.calibration.half_width(scale))
-
-    def add_field(self, truth: Array, mean: Array, scale: Array, half: Array) -> None:
-        """Take one (points, channels) field, with the half-width that was issued for it."""
+    def add(self, truth: Array, predicted: PredictiveDistribution, thresholds: Array) -> None:
+        """Take one (points, channels) field, with the thresholds of the band that it got."""
         truth = self._filled(truth.astype(np.float64))
-        error, half = self._filled(np.abs(truth - mean)), self._filled(half)
-        if not np.isfinite(error.max() + half.max()):
+        error = self._filled(np.abs(truth - predicted.mean))
+        missed, width = self._add_band("", truth, predicted, thresholds)
+        if not np.isfinite(error.max() + width.max()):
             raise InputError(
-                f"Test sample {len(self._series['loss'])} has a truth or a prediction that is "
+                f"Test sample {len(self._series['mae'])} has a truth or a prediction that is "
                 "NaN or infinite inside the domain. Remove or correct that sample."
             )
         self._add_errors(np.abs(truth), error)
-        self._add_fixed_band(error, half, self._filled(scale))
+        self.misses += missed
+        gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
+        spots = self._rng.choice(self._spots, _PAIRS_A_FIELD)
+        self._record(
+            passed=field_passes(missed, self._equal_weights, self.level.alpha),
+            raw_coverage=self.averages.counted(error <= gaussian * self._filled(predicted.scale)),
+            pairs=(width.flat[spots] / 2, error.flat[spots]),
+        )
         if self.replay is not None:
-            multiplier = self.replay.multiplier
-            self._record(multiplier=multiplier)
-            self._add_band("tracked_", error, half * multiplier)
+            self._record(multiplier=self.replay.multiplier)
+            self._add_band("tracked_", truth, predicted, thresholds * self.replay.multiplier)
             self.replay.record(self._series["tracked_loss"][-1])
 
     def series(self, name: str) -> Array:
@@ -83,10 +84,10 @@ class Assessment:
         return failing & (errors >= np.quantile(errors, 0.9))
 
     def metrics(self) -> dict[str, Any]:
-        metrics = self._view(PLAIN)
-        for view, path in enumerate(self.averages.paths[1:], start=1):
+        metrics = self._measures(PLAIN)
+        for weighting, path in enumerate(self.averages.paths[1:], start=1):
             parent = metrics.setdefault(path[0], {}) if len(path) == 2 else metrics
-            parent[path[-1]] = self._view(view)
+            parent[path[-1]] = self._measures(weighting)
 
         ordered = self.replay is not None
         coverage, peak = self.series("coverage"), self.series("peak").max()
@@ -102,7 +103,7 @@ class Assessment:
             "promised": self._promised(),
         }
         if self.replay is not None:
-            metrics["tracked"] = self._band_view("tracked_", PLAIN) | {
+            metrics["tracked"] = self._band_measures("tracked_", PLAIN) | {
                 "promised_rate": 1 - float(self.series("tracked_loss").mean()),
                 "multiplier": exp(self.replay.final_theta()),
                 "delay": self.replay.delay,
@@ -126,47 +127,39 @@ class Assessment:
             peak=peak,
         )
 
-    def _add_band(self, prefix: str, error: Array, half: Array) -> Array:
-        # The margin stands for the outward rounding of the limits that users get.
-        beyond = np.maximum(error - half * (1 + 1e-15), 0)
-        missed = beyond > 0
-        width = 2 * self.averages.counted(half)
+    def _add_band(
+        self, prefix: str, truth: Array, predicted: PredictiveDistribution, thresholds: Array
+    ) -> tuple[Array, Array]:
+        """Record how one band did, and return where it missed and how wide it was."""
+        lower, upper = map(self._filled, self.score.limits(predicted, thresholds))
+        beyond = np.maximum(np.maximum(lower - truth, truth - upper), 0)
+        missed, widths = beyond > 0, upper - lower
+        width = self.averages.counted(widths)
         self._record(
             prefix,
             # The weights sum to 1 only to rounding, and a field that is all missed must give 0.
             coverage=np.clip(np.round(1 - self.averages.counted(missed), 10), 0, 1),
             mean_width=width,
             interval_score=width + 2 / self.level.alpha * self.averages.counted(beyond),
-            loss=self.rule.loss(missed, self.scoring.weights, self.level),
+            loss=self.rule.loss(missed, self.score.weights, self.level),
         )
-        return missed
+        return missed, widths
 
-    def _add_fixed_band(self, error: Array, half: Array, scale: Array) -> None:
-        missed = self._add_band("", error, half)
-        self.misses += missed
-        gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
-        spots = self._rng.choice(self._spots, _PAIRS_A_FIELD)
-        self._record(
-            passed=field_passes(missed, self._equal_weights, self.level.alpha),
-            raw_coverage=self.averages.counted(error <= gaussian * scale),
-            pairs=(half.flat[spots], error.flat[spots]),
-        )
+    def _mean(self, name: str, weighting: int) -> float:
+        return float(np.array(self._series[name])[:, weighting].mean())
 
-    def _mean(self, name: str, view: int) -> float:
-        return float(np.array(self._series[name])[:, view].mean())
-
-    def _band_view(self, prefix: str, view: int) -> dict[str, Any]:
+    def _band_measures(self, prefix: str, weighting: int) -> dict[str, Any]:
         names = ("coverage", "mean_width", "interval_score")
-        return {name: self._mean(prefix + name, view) for name in names}
+        return {name: self._mean(prefix + name, weighting) for name in names}
 
-    def _view(self, view: int) -> dict[str, Any]:
-        squares, energy = (np.array(self._series[name])[:, view] for name in ("mse", "energy"))
+    def _measures(self, weighting: int) -> dict[str, Any]:
+        squares, energy = (np.array(self._series[name])[:, weighting] for name in ("mse", "energy"))
         return {
             "relative_l2": mean_relative_l2(squares, energy),
-            "mae": self._mean("mae", view),
+            "mae": self._mean("mae", weighting),
             "rmse": float(np.sqrt(squares.mean())),
-            "relative_error": self._mean("relative_error", view),
-        } | self._band_view("", view)
+            "relative_error": self._mean("relative_error", weighting),
+        } | self._band_measures("", weighting)
 
     def _promised(self) -> dict[str, Any]:
         """The rate that this calibrator promises, beside what the test split shows."""

@@ -5,28 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.calibration import Scoring
+from uq_core.conformal.score import Score
 
 PLAIN = 0
 
 
 class Averages:
-    """Each result is a vector with one entry a view, the plain mean first."""
+    """Each result is a vector with one entry a weighting, the plain mean first."""
 
-    def __init__(self, scoring: Scoring, channels: Sequence[str]) -> None:
-        # A view's path says where its figures go in metrics.json.
+    def __init__(self, score: Score, channels: Sequence[str]) -> None:
+        # A weighting's path says where its figures go in metrics.json.
         self.paths: list[tuple[str, ...]] = [()]
-        views = [np.ones(scoring.weights.shape)]
-        if scoring.by_area:
+        weightings = [np.ones(score.weights.shape)]
+        if score.by_area:
             self.paths.append(("weighted",))
-            views.append(scoring.weights)
+            weightings.append(score.weights)
         if len(channels) > 1:
             for selector, name in zip(np.eye(len(channels)), channels, strict=True):
-                if (scoring.counted * selector).any():
+                if (score.counted * selector).any():
                     self.paths.append(("channels", name))
-                    views.append(views[PLAIN] * selector)
-        self._present = _normalised(np.stack(views) * scoring.present)
-        self._counted = _normalised(np.stack(views) * scoring.counted)
+                    weightings.append(weightings[PLAIN] * selector)
+        self._present = _normalised(np.stack(weightings) * score.present)
+        self._counted = _normalised(np.stack(weightings) * score.counted)
 
     def present(self, values: Array) -> Array:
         """Over all points of the domain."""
@@ -37,6 +37,6 @@ class Averages:
         return self._counted @ values.ravel()
 
 
-def _normalised(views: Array) -> Array:
-    flat = views.reshape(len(views), -1)
+def _normalised(weightings: Array) -> Array:
+    flat = weightings.reshape(len(weightings), -1)
     return flat / flat.sum(axis=1, keepdims=True)

@@ -10,12 +10,12 @@ from uq_core.errors import InputError, suggestion
 from uq_core.evaluation.verdict import lookup
 
 _BAND = ("coverage", "mean_width", "interval_score")
-_VIEW = ("relative_l2", "mae", "rmse", "relative_error", *_BAND)
+_MEASURES = ("relative_l2", "mae", "rmse", "relative_error", *_BAND)
 METRICS = (
-    *_VIEW,
+    *_MEASURES,
     *("min_coverage", "field_pass_rate", "promised.rate"),
     *(f"tracked.{name}" for name in (*_BAND, "promised_rate")),
-    *(f"weighted.{name}" for name in _VIEW),
+    *(f"weighted.{name}" for name in _MEASURES),
 )
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FORM = re.compile(r"([^<>]+)(>=|<=|>|<)\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
@@ -38,7 +38,7 @@ class Requirement:
             )
         name = match[1].strip()
         channel = re.fullmatch(r"channels\.(.+)\.(\w+)", name)
-        if name not in METRICS and not (channel and channel[2] in _VIEW):
+        if name not in METRICS and not (channel and channel[2] in _MEASURES):
             raise InputError(
                 f"--require names '{name}', which is no metric.{suggestion(name, METRICS)} "
                 f"Metrics: {', '.join(METRICS)}, and channels.NAME.rmse and the like."

@@ -9,8 +9,9 @@ def uq_backends() -> list[BackendSpec]:
         BackendSpec(
             name="pod",
             summary="POD and ridge regression in NumPy; every run's baseline",
-            implementation="uq_core.pod:PodBackend",
-            options="uq_core.pod:PodOptions",
+            implementation="uq_core.models.pod:PodBackend",
+            options="uq_core.models.pod:PodOptions",
+            outages=0,  # a linear model is already at its best on filled-in readings
         )
     ]
 

@@ -15,7 +15,7 @@ from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec, Command
 
 if TYPE_CHECKING:
     from uq_core.conformal.level import Level
-    from uq_core.protocols import ConformalCalibrator
+    from uq_core.conformal.method import Method
 
 # Plugins of this repository, each installed by the root package's extra of the same name.
 EXTRAS = {
@@ -60,8 +60,10 @@ class Registry:
     def calibrator_spec(self, name: str) -> CalibratorSpec:
         return self._find("calibrator", self.calibrators, name)
 
-    def calibrator(self, name: str, level: Level) -> ConformalCalibrator:
-        """Return the rule, if it can use everything that the level asks for."""
+    def method(self, name: str, level: Level) -> Method:
+        """Return the named rule at this level, if it can use all that the level asks for."""
+        from uq_core.conformal.method import Method  # it imports NumPy
+
         spec = self.calibrator_spec(name)
         for setting in ("delta", "confidence"):
             if getattr(level, setting) is not None and not getattr(spec, f"takes_{setting}"):
@@ -70,7 +72,7 @@ class Registry:
                     f"The calibrator `{name}` has no {setting}. Leave {setting} out, or choose "
                     f"{' or '.join(able)}."
                 )
-        return implementation(spec.implementation)()
+        return Method(name, level, implementation(spec.implementation)())
 
     def check_fit(
         self, backend: BackendSpec, case: str, inputs: str | None, geometry: str | None

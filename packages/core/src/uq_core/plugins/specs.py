@@ -26,6 +26,7 @@ class BackendSpec:
     calibrator: str = "pointwise"  # used unless the user names another
     presets: Presets = field(default_factory=dict)
     published_rule: str | None = None  # the source's own band, reported by the `paper` preset
+    outages: float = 0.4  # the share of training windows that lose sensors, unless the user says
     libraries: tuple[str, ...] = ()  # distributions whose versions a run records
 
 

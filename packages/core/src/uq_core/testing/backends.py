@@ -24,10 +24,10 @@ from uq_core.protocols import (
     PredictiveDistribution,
     StochasticPredictor,
 )
-from uq_core.storage.files import load_arrays, save_arrays
+from uq_core.runtime.files import load_arrays, save_arrays
 from uq_core.testing.check import require
 from uq_core.testing.problems import CONSTANT, CONSTANT_POINTS, Problem
-from uq_core.trained import FLOOR
+from uq_core.workflows.preparation import FLOOR
 
 # Differences, as shares of the field's spread, that single precision can explain.
 ROUNDING = 1e-4

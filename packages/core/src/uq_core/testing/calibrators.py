@@ -10,7 +10,7 @@ from uq_core.conformal.level import Level
 from uq_core.plugins.registry import implementation
 from uq_core.plugins.specs import CalibratorSpec
 from uq_core.protocols import ConformalCalibrator
-from uq_core.storage.scratch import DiskArray
+from uq_core.runtime.disk_arrays import DiskArray
 from uq_core.testing.check import require
 
 POINTS, CHANNELS = 12, 2

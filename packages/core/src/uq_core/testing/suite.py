@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 from uq_core.errors import InputError, suggestion
 from uq_core.options import Options
-from uq_core.pipeline.settings import validated
 from uq_core.plugins.registry import EXTRAS, Registry, discover, implementation, install_command
 from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec
 from uq_core.testing import backends, calibrators, cases, declarations
 from uq_core.testing.check import CannotCheck, Check, CheckFailure, require
+from uq_core.workflows.settings import validated
 
 Checkable: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from uq_core.errors import InputError
-from uq_core.plugins.registry import install_command
+from uq_core.plugins import install_command
 
 MOST_STREAMED_BYTES = 2**37  # of a field that is read piece by piece
 MOST_LOADED_BYTES = 2**31  # of anything that is read at once

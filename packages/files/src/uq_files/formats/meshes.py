@@ -11,7 +11,7 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.storage.scratch import Scratch, scratch
+from uq_core.runtime import Scratch, scratch
 from uq_files.cells import cell_mesh, point_mesh
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size, reading

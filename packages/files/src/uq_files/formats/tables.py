@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.tables.dates import index_by_time
-from uq_core.tables.text import MOST_BYTES, check_file, parse_table, read_table
+from uq_core.io import MOST_BYTES, check_file, index_by_time, parse_table, read_table
 from uq_files.formats.guards import check_archive, check_count, check_size, optional, reading
 
 MOST_WORKBOOK_BYTES = 2**28

@@ -1,0 +1,14 @@
+from .conformal.band import Band as Band
+from .errors import InputError as InputError
+from .errors import NoBandWarning as NoBandWarning
+from .models.montecarlo import MonteCarlo as MonteCarlo
+from .protocols import ConformalCalibrator as ConformalCalibrator
+from .protocols import PredictiveDistribution as PredictiveDistribution
+from .protocols import Predictor as Predictor
+from .protocols import StochasticPredictor as StochasticPredictor
+from .sensor.virtual_sensor import VirtualSensor as VirtualSensor
+from .sensor.virtual_sensor import load as load
+from .workflows.own_model.calibration import calibrate as calibrate
+from .workflows.own_model.calibration import load_calibration as load_calibration
+from .workflows.recalibration import recalibrate as recalibrate
+from .workflows.training import run as run

@@ -1,0 +1,2 @@
+from .arguments import parse_options as parse_options
+from .console import print_table as print_table

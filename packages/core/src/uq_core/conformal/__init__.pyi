@@ -1,0 +1,3 @@
+from .band import PARTS as PARTS
+from .band import joined as joined
+from .level import Level as Level

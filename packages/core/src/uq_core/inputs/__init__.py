@@ -1,0 +1,1 @@
+"""Checking and completing readings before a model sees them. No truth is needed."""

@@ -1,0 +1,5 @@
+"""Reading tables and arrays as people save them, and writing bands."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,208 @@
+"""xarray objects: dimensions matched by name, and coordinates and units that must agree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.layout import Histories, InputFields
+from uq_core.errors import InputError
+from uq_core.io.numeric import is_instance, numbers
+
+
+def is_labelled(value: object) -> bool:
+    return is_instance(value, "xarray", "DataArray", "Dataset")
+
+
+def locate(wanted: Array, given: Array, units: str = "") -> Array:
+    """Return where each wanted label stands among the given ones, or -1 where it is absent."""
+    same = _same(wanted[:, None], given, 1e-5 * np.ptp(wanted) if _numeric(wanted) else 0)
+    if units == "degrees_east" and _numeric(given):  # longitudes may count from another meridian
+        same |= ~np.any(same, axis=1, keepdims=True) & _same(
+            (wanted[:, None] - given + 1) % 360, 1, 1e-3
+        )
+    return np.where(same.any(axis=1), same.argmax(axis=1), -1)
+
+
+def in_sensor_order(readings: Any, kind: Histories | InputFields) -> Any:
+    """An xarray object may name its sensors, and the names then count, not their order."""
+    wanted = np.char.lower([sensor.name for sensor in kind.channels])
+    for axis in readings.dims if is_instance(readings, "xarray", "DataArray") else ():
+        found = locate(wanted, np.char.lower(readings[axis].values.astype(str)))
+        if readings[axis].dtype.kind in "OU" and (found >= 0).any():
+            return np.where(found < 0, np.nan, readings.transpose(..., axis).values[..., found])
+    return readings
+
+
+def _numeric(labels: Any) -> bool:
+    return np.asarray(labels).dtype.kind in "biuf"
+
+
+def _same(ours: Array, theirs: Any, margin: float = 0) -> Array:
+    if not (_numeric(ours) and _numeric(theirs)):
+        return ours.astype(str) == theirs.astype(str)
+    # A file may hold in single precision what a model computed in double.
+    kinds = [np.asarray(values).dtype for values in (ours, theirs)]
+    rounding = max(np.finfo(kind).eps if kind.kind == "f" else 0 for kind in kinds)
+    margin += 2 * float(rounding) * np.abs(np.nan_to_num(ours), dtype=float).max(initial=0)
+    return np.isclose(ours, theirs, rtol=0, atol=margin, equal_nan=True)
+
+
+def _is_dataset(value: object) -> bool:
+    return is_instance(value, "xarray", "Dataset")
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate:
+    dims: tuple[str, ...]
+    values: Array  # numbers, or text for anything else
+    units: str = ""
+
+    @classmethod
+    def of(cls, coordinate: Any, order: tuple[str, ...]) -> "Coordinate":
+        dims = tuple(dim for dim in order if dim in coordinate.dims)
+        values = coordinate.variable.transpose(*dims).values
+        if values.dtype.kind in "mM":  # the same instants may come at several resolutions
+            values = values.astype(f"{values.dtype.kind}8[us]")
+        if values.dtype.kind not in "biuf":
+            values = np.array([str(value) for value in values.flat]).reshape(values.shape)
+        return cls(dims, values.copy(), _units(coordinate))
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The names of one field. As an array it is (*dims), then a Dataset's variables."""
+
+    sample_dim: str
+    dims: tuple[str, ...]
+    coordinates: Mapping[str, Coordinate]  # those that are the same for every sample
+    units: Mapping[str, str]  # of each variable of a Dataset, or of the one DataArray
+    dataset: bool
+
+    @classmethod
+    def of(cls, *objects: Any, sample_dim: str | None = None) -> "Labels":
+        """Take the order of the first object, and the coordinates and units of any."""
+        variables = _variables(objects[0])
+        dims = next(iter(variables.values())).dims if variables else ()
+        if not dims or not all(isinstance(dim, str) for dim in dims):
+            raise InputError(f"The dimensions are {dims}, but must be names, one for the samples.")
+        sample_dim = dims[0] if sample_dim is None else sample_dim
+        if sample_dim not in dims:
+            raise InputError(f"sample_dim is '{sample_dim}', but must be one of {dims}.")
+        dims = tuple(dim for dim in dims if dim != sample_dim)
+        coordinates = {
+            str(name): Coordinate.of(coordinate, dims)
+            for source in reversed(objects)
+            for name, coordinate in source.coords.items()
+            if coordinate.dims and set(coordinate.dims) <= set(dims)
+        }
+        dataset = _is_dataset(objects[0])
+        units = {name: _units(variable) for name, variable in variables.items()}
+        for other in map(_variables, objects[1:]):
+            if dataset:
+                units = {n: known or _units(other.get(n)) for n, known in units.items()}
+            elif len(other) == 1:
+                ((name, known),), ((other_name, variable),) = units.items(), other.items()
+                units = {name or other_name: known or _units(variable)}
+        return cls(sample_dim, dims, coordinates, units, dataset)
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        return (self.sample_dim, *self.dims)
+
+    def array(self, name: str, source: Any, *, whole: bool) -> Array:
+        """Return the values, samples first.
+
+        Unless `whole`, they are a scale, a mask or the like, which may lack dimensions: those get
+        length 1. One DataArray then serves all variables of a Dataset.
+        """
+        if _is_dataset(source) != self.dataset and (whole or not self.dataset):
+            kind = f"Dataset of {', '.join(self.units)}" if self.dataset else "DataArray"
+            raise InputError(f"{name} is a {type(source).__name__}, but must be a {kind}.")
+        for key, ours in self.coordinates.items():
+            if key in source.coords and source.coords[key].dims:
+                _require_same(name, key, ours, Coordinate.of(source.coords[key], self._all(source)))
+        if not _is_dataset(source):
+            values = self._ordered(name, source, next(iter(self.units.values())), whole)
+            return values[..., None] if self.dataset else values
+        variables = _variables(source)
+        if missing := [key for key in self.units if key not in variables]:
+            raise InputError(
+                f"{name} lacks {', '.join(missing)}. It needs {', '.join(self.units)}."
+            )
+        channels = [
+            self._ordered(f"{name}['{key}']", variables[key], units, whole)
+            for key, units in self.units.items()
+        ]
+        return np.stack(np.broadcast_arrays(*channels), axis=-1)
+
+    def require_same_samples(self, sources: Mapping[str, Any]) -> None:
+        """Refuse objects whose samples are labelled differently, such as by shifted times."""
+        known = [
+            (name, Coordinate.of(source.coords[self.sample_dim], self.order))
+            for name, source in sources.items()
+            if is_labelled(source) and self.sample_dim in source.indexes
+        ]
+        for name, theirs in known[1:]:
+            _require_same(name, self.sample_dim, known[0][1], theirs)
+
+    def like(self, template: Any, values: Array) -> Any:
+        """Undo `array`: give values the dimensions, coordinates and attributes of the template."""
+
+        def filled(variable: Any, data: Array) -> Any:
+            result = variable.transpose(*self.order).copy(deep=False, data=data)
+            result.encoding = {}  # packing into integers would round limits inward, or overflow
+            return result.transpose(*variable.dims)
+
+        if not self.dataset:
+            return filled(template, values)
+        keys = {str(key): key for key in template.data_vars}
+        chosen = [keys[name] for name in self.units]
+        return template[chosen].assign(
+            {key: filled(template[key], values[..., at]) for at, key in enumerate(chosen)}
+        )
+
+    def _all(self, source: Any) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.order, *source.dims)))
+
+    def _ordered(self, name: str, variable: Any, units: str, whole: bool) -> Array:
+        dims, expected = set(variable.dims), set(self.order)
+        if dims != expected if whole else not dims <= expected:
+            raise InputError(
+                f"{name} has dimensions {variable.dims}, but must have "
+                f"{'' if whole else 'some of '}{self.order}, in any order. Use rename(), or "
+                f"expand_dims('{self.sample_dim}') for one sample."
+            )
+        if whole and units and _units(variable) not in ("", units):
+            raise InputError(
+                f"{name} is in {_units(variable)}, but must be in {units}. Convert it, or correct "
+                "its `units` attribute."
+            )
+        present = variable.transpose(*(dim for dim in self.order if dim in dims))
+        shape = [variable.sizes.get(dim, 1) for dim in self.order]
+        return numbers(name, present.values).reshape(shape)
+
+
+def _variables(source: Any) -> dict[str, Any]:
+    if _is_dataset(source):
+        return {str(name): variable for name, variable in source.data_vars.items()}
+    return {"" if source.name is None else str(source.name): source}
+
+
+def _units(variable: Any) -> str:
+    return "" if variable is None else str(variable.attrs.get("units", ""))
+
+
+def _require_same(name: str, key: str, ours: Coordinate, theirs: Coordinate) -> None:
+    if (ours.dims, ours.values.shape) != (theirs.dims, theirs.values.shape):
+        found, expected = (dict(zip(c.dims, c.values.shape, strict=True)) for c in (theirs, ours))
+    elif (differs := ~_same(ours.values, theirs.values)).any():
+        found, expected = theirs.values[differs][0], ours.values[differs][0]
+    else:
+        return
+    raise InputError(
+        f"The coordinate `{key}` of {name} has {found} where {expected} is expected. Give the same "
+        "labels in the same order, for example with sel() or sortby()."
+    )

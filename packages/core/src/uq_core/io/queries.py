@@ -1,0 +1,152 @@
+"""From what a user passes to the windows that a model takes."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.layout import Histories, InputFields
+from uq_core.data.series import windows
+from uq_core.errors import InputError
+from uq_core.inputs.outages import sensors_needed
+from uq_core.io.labels import in_sensor_order
+from uq_core.io.numeric import numbers
+from uq_core.io.tables.dates import index_by_time
+from uq_core.io.tables.histories import numbered_record, table_histories
+from uq_core.io.tables.records import (
+    at_steps,
+    column_names,
+    sensor_columns,
+)
+from uq_core.io.tables.text import check_file, read_table
+from uq_core.io.tables.units import conversion
+from uq_core.plugins.registry import discover, implementation, install_command
+
+MOST_ARRAY_BYTES = 2**33
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    inputs: Array  # (samples, ..., channels) in the model's units, NaN at gaps
+    times: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, samples: slice | Array) -> "Query":
+        return Query(self.inputs[samples], None if self.times is None else self.times[samples])
+
+    def newest(self) -> "Query":
+        """The last window, or the one before it while a dated record's last step is unfinished."""
+        unfinished = (
+            self.times is not None and len(self) > 1 and np.isnan(self.inputs[-1, -1]).all()
+        )
+        return self.take(np.array([-2 if unfinished else -1]))
+
+    def keys(self) -> list[str]:
+        """Name each window by its time, or else by its readings."""
+        if self.times is not None:
+            return [str(time) for time in self.times.astype("datetime64[us]")]
+        plain = (np.nan_to_num(window).astype(np.float32) for window in self.inputs)
+        return [hashlib.sha256(window.tobytes()).hexdigest()[:32] for window in plain]
+
+
+def read_npy(path: Path) -> Array:
+    check_file(path, MOST_ARRAY_BYTES)
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is not a complete .npy array of numbers: {error}") from None
+
+
+def read_file(path: Path, case_name: str) -> pd.DataFrame | Array:
+    """Read an array or a table, in the case's own format if its plugin is installed."""
+    if path.suffix.lower() == ".npy":
+        return read_npy(path)
+    case = discover().cases.get(case_name)
+    if case is not None:
+        return implementation(case.reader)(path) if case.reader else read_table(path)
+    try:
+        return read_table(path)
+    except InputError as error:
+        raise InputError(
+            f"{error} If the file is in the own format of the case `{case_name}`, install that "
+            f"case: {install_command(case_name)}."
+        ) from None
+
+
+def as_table(values: dict[str, Any]) -> pd.DataFrame:
+    """Columns by name; a lone value is a column of one."""
+    try:
+        return pd.DataFrame({name: np.atleast_1d(column) for name, column in values.items()})
+    except ValueError as error:
+        raise InputError(f"The columns do not make a table: {error}.") from None
+
+
+def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Query:
+    inputs = numbers("readings", in_sensor_order(readings, kind))
+    shape = kind.shape
+    if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
+        inputs = inputs[..., None]
+    # Input fields may come at another resolution.
+    fixed = slice(-1, None) if isinstance(kind, InputFields) else slice(None)
+    if (
+        inputs.ndim != len(shape) + 1
+        or inputs.shape[1:][fixed] != shape[fixed]
+        or inputs.size == 0
+        or (isinstance(kind, InputFields) and min(inputs.shape[1:-1]) < 2)
+    ):
+        names = ", ".join(channel.name for channel in kind.channels)
+        raise InputError(
+            f"The readings have shape {np.shape(readings)}, but this run takes "
+            f"(samples, {', '.join(map(str, shape))}), with the last axis in the order {names}."
+        )
+    inputs = inputs * [conversion(units, sensor.units, sensor.name) for sensor in kind.channels]
+    if isinstance(kind, Histories) and kind.zero_is_gap:
+        inputs[inputs == 0] = np.nan
+    return Query(inputs)
+
+
+def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
+    table = _with_every_sensor(index_by_time(table, "the table"), kind)
+    if kind.step is not None and kind.step.dated:
+        if not isinstance(table.index, pd.DatetimeIndex):
+            raise InputError(
+                "The table has no column of dates, so the order and spacing of its rows are "
+                "unknown. Add one, with dates such as 2024-01-31."
+            )
+        record = at_steps(sensor_columns(table, kind, units), kind.step)
+    elif kind.steps == 1:  # each row stands by itself, as a set of parameters does
+        record = sensor_columns(table, kind, units)
+    elif kind.step is None:
+        return Query(table_histories(table, kind, units))
+    else:
+        record = numbered_record(table, kind, units)
+    if len(record) < kind.steps:
+        raise InputError(
+            f"The readings span {len(record)} {kind.step or 'rows'}, but one window needs "
+            f"{kind.steps}. Give a longer period."
+        )
+    ends = record.index[kind.steps - 1 :]
+    dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
+    return Query(windows(record.to_numpy(), kind.steps), ends.to_numpy() if dated else None)
+
+
+def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
+    """An absent column is a sensor that is missing throughout."""
+    columns = column_names(table)
+    known = {name.casefold() for name in columns}
+    absent = [sensor.name for sensor in kind.channels if sensor.name.casefold() not in known]
+    needed = sensors_needed(len(kind.channels))
+    if len(kind.channels) - len(absent) < needed:
+        raise InputError(
+            f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "
+            f"{len(kind.channels)} sensors must be there. Their columns: {', '.join(columns[:50])}."
+        )
+    return (
+        pd.concat([table, pd.DataFrame(np.nan, table.index, absent)], axis=1) if absent else table
+    )

@@ -1,0 +1,1 @@
+from .montecarlo import reduce_draws as reduce_draws

@@ -1,1 +1,0 @@
-"""A saved run in use: predictions, derived quantities and late truth."""

@@ -1,1 +1,0 @@
-"""The steps from a case to a run folder."""

@@ -1,0 +1,1 @@
+from .registry import install_command as install_command

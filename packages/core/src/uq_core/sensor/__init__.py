@@ -1,0 +1,5 @@
+"""A calibrated model in service, and the run folder that holds it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

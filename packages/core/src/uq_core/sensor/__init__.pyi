@@ -1,0 +1,2 @@
+from .selections import Selection as Selection
+from .selections import WholeField as WholeField

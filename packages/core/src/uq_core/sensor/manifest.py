@@ -1,0 +1,126 @@
+"""run.json: what a run folder holds, and the hash of each file."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from uq_core.data.dataset import Samples, Source
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories, InputFields
+from uq_core.errors import InputError, RunFolderError
+from uq_core.io.tables.text import check_file
+from uq_core.protocols import Curve
+from uq_core.runtime.files import file_hash
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+WEIGHTS = "weights.safetensors"
+SETUP = "setup.safetensors"
+CALIBRATION = "calibration.safetensors"
+METRICS = "metrics.json"
+REPORT = "report.html"
+DRIFT = "drift.sqlite"  # made in service
+# What recalibration needs, and a slim run leaves out.
+BASELINE = "baseline.safetensors"
+INPUTS = "inputs.safetensors"
+TRUTHS = {"calibration": "calibration_truth.npy", "test": "test_truth.npy"}
+RUN_FILES = (
+    *(MANIFEST, WEIGHTS, SETUP, CALIBRATION, METRICS, REPORT, DRIFT, f"{DRIFT}-journal"),
+    *(BASELINE, INPUTS, *TRUTHS.values()),
+)
+_MOST_BYTES = 2**26
+
+
+class ModelRecord(BaseModel):
+    """What gives the stored arrays their meaning. The calibration is bound to it."""
+
+    backend: str
+    inputs: Histories | InputFields
+    channels: tuple[Quantity, ...]
+    geometry: Literal["grid", "mesh"]
+    axes: tuple[Quantity, ...]
+    dtype: Literal["float32", "float64"]
+    ordered: bool
+    source: Source
+
+    @classmethod
+    def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":
+        layout = training.layout
+        described = {
+            "backend": backend,
+            "inputs": layout.inputs,
+            "channels": layout.channels,
+            "geometry": layout.geometry.kind,
+            "axes": layout.geometry.axes,
+            "dtype": training.targets.dtype.name,
+            "ordered": training.times is not None,
+            "source": source,
+        }
+        return cls.model_validate(described)
+
+
+class History(BaseModel):
+    """How the model was made. A recalibration keeps it."""
+
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    curves: tuple[Curve, ...]
+    facts: dict[str, Any]  # the part of metrics.json that calibration does not change
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    model: ModelRecord
+    history: History
+    calibration: dict[str, Any]  # a readable copy of the calibration file's header
+    files: dict[str, str]  # name -> SHA-256
+
+
+def damaged(folder: Path, what: str) -> RunFolderError:
+    return RunFolderError(
+        f"The run folder {folder} is damaged: {what}. Restore it from a copy, or run again."
+    )
+
+
+def read_json(folder: Path, name: str) -> dict[str, Any]:
+    if not (folder / name).is_file():
+        raise damaged(folder, f"{name} is missing")
+    check_file(folder / name, _MOST_BYTES)
+    try:
+        values = json.loads((folder / name).read_bytes())
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise damaged(folder, f"{name} is not a JSON object")
+    return values
+
+
+def write_json(path: Path, values: Any) -> None:
+    path.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the run folder that `uq run` wrote.")
+    values = read_json(folder, MANIFEST)
+    if values.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {values.get('format_version')}, and this release reads "
+            f"version {FORMAT_VERSION}. Open it with the release that wrote it, or a later one."
+        )
+    try:
+        return Manifest.model_validate(values)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise damaged(folder, f"{MANIFEST} has no valid entry {where}") from None
+
+
+def verified(folder: Path, manifest: Manifest, name: str) -> Path:
+    """Return the file's path, if it is the one that was written."""
+    if not (folder / name).is_file():
+        raise damaged(folder, f"{name} is missing")
+    if file_hash(folder / name) != manifest.files.get(name):
+        raise damaged(folder, f"{name} has changed since it was written")
+    return folder / name

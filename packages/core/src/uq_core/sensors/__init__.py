@@ -1,1 +1,0 @@
-"""Judging and completing inputs before a model sees them. No truth is needed."""

@@ -1,0 +1,67 @@
+"""`uq calibrate`: a new promise for a trained model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from uq_core.conformal.level import Level
+from uq_core.errors import InputError
+from uq_core.evaluation.requirements import Requirement
+from uq_core.plugins.registry import discover
+from uq_core.runtime.progress import Progress
+from uq_core.sensor.destination import Destination
+from uq_core.sensor.run_folder import read_baseline, read_run, read_samples
+from uq_core.sensor.virtual_sensor import VirtualSensor
+from uq_core.workflows.evaluation import evaluate
+from uq_core.workflows.saving import save
+
+
+def recalibrate(
+    run: str | Path,
+    out: str | Path,
+    *,
+    calibrator: str | None = None,
+    alpha: float | None = None,
+    delta: float | None = None,
+    confidence: float | None = None,
+    delay: int | None = None,
+    require: Sequence[str] = (),
+    device: str = "auto",
+    overwrite: bool = False,
+    slim: bool = False,
+    progress: Progress | None = None,
+) -> VirtualSensor:
+    """Write a new run folder with the same weights, new test metrics and a reset drift tracker.
+
+    What is not given stays as it was, where the calibrator can use it.
+    """
+    if delay is not None and delay < 0:
+        raise InputError(f"delay is {delay}, but cannot be negative.")
+    requirements = tuple(map(Requirement.parse, require))
+    destination = Destination(Path(out), overwrite)
+    destination.check()
+    registry = discover()
+    old = read_run(Path(run), registry, device)
+    calibration = old.calibration
+    method, before = calibrator or calibration.method, calibration.level
+    spec = registry.calibrator_spec(method)
+    level = Level(
+        before.alpha if alpha is None else alpha,
+        before.delta if delta is None and spec.takes_delta else delta,
+        before.confidence if confidence is None and spec.takes_confidence else confidence,
+    )
+    chosen, layout = registry.method(method, level), old.trained.layout
+    chosen.require(calibration.samples, len(layout.channels))
+    progress = progress or Progress()
+    held, test = (read_samples(Path(run), layout, part) for part in ("calibration", "test"))
+    results = evaluate(
+        old.trained,
+        read_baseline(Path(run), layout),
+        held,
+        test,
+        chosen,
+        progress,
+        delay=old.delay if delay is None else delay,
+        alarm_rate=old.alarm_rate,
+        track=False,
+    )
+    return save(results, destination, requirements, slim, progress)

@@ -1,0 +1,169 @@
+"""What the user asked for, checked before anything heavy is imported."""
+
+import tomllib
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from uq_core.conformal.level import Level
+from uq_core.conformal.method import Method
+from uq_core.errors import InputError, suggestion
+from uq_core.evaluation.requirements import Requirement
+from uq_core.io.tables.text import read_text
+from uq_core.options import Options
+from uq_core.plugins.registry import Registry, discover, implementation
+from uq_core.plugins.specs import BackendSpec, CaseSpec
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Settings(BaseModel):
+    """The flags of `uq run`, which are also the keys of its TOML file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    backend: str
+    case: str
+    data: Path | None = None
+    preset: Literal["quick", "default", "paper"] = "default"
+    calibrator: str | None = None
+    alpha: float | None = None
+    delta: float | None = None
+    confidence: float | None = None
+    delay: int = Field(0, ge=0, le=100_000)
+    alarm_rate: float = Field(0.01, gt=0, lt=1)
+    outages: float | None = Field(None, ge=0, le=1)
+    require: list[str] = []
+    seed: int = Field(0, ge=0, lt=2**31)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    options: dict[str, Any] = {}
+    out: Path | None = None
+    overwrite: bool = False
+    slim: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Settings with every default filled in."""
+
+    settings: Settings
+    backend: BackendSpec
+    case: CaseSpec
+    backend_options: Options
+    case_options: Options
+    method: Method
+    requirements: tuple[Requirement, ...]
+
+    @property
+    def outages(self) -> float:
+        """The share of training windows that lose sensors at random."""
+        default = 0.0 if self.settings.preset == "paper" else self.backend.outages
+        return default if self.settings.outages is None else self.settings.outages
+
+    def record(self) -> dict[str, Any]:
+        """For the run folder, which may be shared, so paths lose their folders."""
+        settings = self.settings
+        return {
+            "backend": self.backend.name,
+            "case": self.case.name,
+            "data": settings.data.resolve().name if settings.data else None,
+            "preset": settings.preset,
+            "seed": settings.seed,
+            "outages": self.outages,
+            "backend_options": self.backend_options.model_dump(mode="json"),
+            "case_options": self.case_options.model_dump(mode="json"),
+        }
+
+
+def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = str(problem["loc"][0]) if problem["loc"] else ""
+    if problem["type"] == "missing":
+        raise InputError(f"No {name} was given. Add --{name} NAME; `uq plugins` lists the names.")
+    if problem["type"] == "extra_forbidden":
+        raise InputError(
+            f"There is no setting `{name}`.{suggestion(name, model.model_fields)} Options of a "
+            "backend or a case go under `options`."
+        )
+    rule = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    raise InputError(f"{name}={values.get(name)!r} is not allowed: {rule}." if name else f"{rule}.")
+
+
+def gather(given: Mapping[str, Any], config: Path | None) -> Settings:
+    """Merge the TOML file, if any, with the arguments that are not None, which win."""
+    values: dict[str, Any] = {}
+    if config is not None:
+        try:
+            values = tomllib.loads(read_text(config))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"{config} is not valid TOML: {error}.") from None
+        for name in ("data", "out"):
+            if isinstance(values.get(name), str):
+                values[name] = config.parent / Path(values[name]).expanduser()
+    arguments = {name: value for name, value in given.items() if value is not None}
+    if isinstance(values.get("options"), dict):
+        arguments["options"] = values["options"] | dict(arguments.get("options", {}))
+    return validated(Settings, values | arguments)
+
+
+def resolve(settings: Settings, registry: Registry) -> Plan:
+    backend, case = registry.backend(settings.backend), registry.case(settings.case)
+    registry.check_fit(backend, case.name, case.inputs, case.geometry)
+    if settings.data is not None and not case.takes_data:
+        raise InputError(f"The case `{case.name}` makes its own data. Leave --data out.")
+    if settings.data is not None and not settings.data.exists():
+        raise InputError(f"--data names {settings.data}, which does not exist.")
+
+    alpha = case.alpha if settings.alpha is None else settings.alpha
+    level = Level(alpha, settings.delta, settings.confidence)
+    method = registry.method(settings.calibrator or backend.calibrator, level)
+
+    models = {"backend": implementation(backend.options), "case": implementation(case.options)}
+    preset, tuning = settings.preset, case.tuning.get(backend.name, {})
+    values = {
+        "backend": {**backend.presets.get(preset, {}), **tuning.get(preset, {})},
+        "case": dict(case.presets.get(preset, {})),
+    }
+    for key, value in _dotted(settings.options, models):
+        owner, name = _owner(key, models)
+        values[owner][name] = value
+    backend_options, case_options = (validated(models[at], values[at]) for at in models)
+    requirements = tuple(map(Requirement.parse, settings.require))
+    return Plan(settings, backend, case, backend_options, case_options, method, requirements)
+
+
+def make_plan(given: Mapping[str, Any], config: Path | None = None) -> Plan:
+    """Check the arguments of `uq.run`, by name, and fill in their defaults."""
+    return resolve(gather(given, config), discover())
+
+
+def _dotted(options: Mapping[str, Any], owners: Container[str]) -> Iterator[tuple[str, Any]]:
+    """TOML reads `backend.rank = 3` as a table within the options."""
+    for key, value in options.items():
+        if key in owners and isinstance(value, dict):
+            yield from ((f"{key}.{name}", item) for name, item in value.items())
+        else:
+            yield key, value
+
+
+def _owner(key: str, models: Mapping[str, type[Options]]) -> tuple[str, str]:
+    prefix, _, name = key.rpartition(".")
+    owners = [
+        at for at, model in models.items() if name in model.model_fields and prefix in ("", at)
+    ]
+    if len(owners) > 1:
+        raise InputError(
+            f"Both the backend and the case have an option `{name}`. Write backend.{name} or "
+            f"case.{name}."
+        )
+    if not owners:
+        known = [option for model in models.values() for option in model.model_fields]
+        hint = f" Use --{name}." if name in Settings.model_fields else suggestion(name, known)
+        raise InputError(f"There is no option `{key}`.{hint} Options: {', '.join(sorted(known))}.")
+    return owners[0], name

@@ -1,0 +1,131 @@
+"""`uq run`: from a case to a run folder."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from uq_core.errors import InputError
+from uq_core.models.pod import PodBackend, PodOptions
+from uq_core.plugins.registry import implementation
+from uq_core.protocols import Backend, DistributedBackend, FitContext
+from uq_core.runtime.progress import Progress
+from uq_core.runtime.team import Team
+from uq_core.sensor.calibrated import Estimator
+from uq_core.sensor.destination import Destination, first_free
+from uq_core.sensor.manifest import History, ModelRecord
+from uq_core.sensor.run import Trained
+from uq_core.sensor.virtual_sensor import VirtualSensor
+from uq_core.workflows.evaluation import evaluate
+from uq_core.workflows.fitting import checkpoint_for, fit, versions
+from uq_core.workflows.preparation import prepare
+from uq_core.workflows.saving import save
+from uq_core.workflows.settings import Plan, make_plan
+
+
+def run(
+    backend: str | None = None,
+    case: str | None = None,
+    *,
+    data: str | Path | None = None,
+    preset: str | None = None,
+    calibrator: str | None = None,
+    alpha: float | None = None,
+    delta: float | None = None,
+    confidence: float | None = None,
+    delay: int | None = None,
+    alarm_rate: float | None = None,
+    outages: float | None = None,
+    require: Sequence[str] | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    overwrite: bool | None = None,
+    slim: bool | None = None,
+    config: str | Path | None = None,
+    progress: Progress | None = None,
+) -> VirtualSensor:
+    """Train, calibrate, test and save a virtual sensor.
+
+    The arguments are the flags of `uq run`, with `options` for `--set`. Those left at None come
+    from the TOML file `config`, or else take their defaults. Under `torchrun`, all processes but
+    the first exit once the training is over.
+    """
+    given = dict(locals())
+    del given["config"], given["progress"]
+    return train(make_plan(given, None if config is None else Path(config)), progress or Progress())
+
+
+def train(plan: Plan, progress: Progress) -> VirtualSensor:
+    """Carry out a plan: prepare, fit, and then calibrate, evaluate and save."""
+    settings, team = plan.settings, Team.from_environment()
+    progress = progress if team.leads else Progress()
+    out = settings.out or first_free(Path("runs", f"{plan.case.name}-{plan.backend.name}"))
+    destination = Destination(out, settings.overwrite)
+    destination.check()
+    backend: Backend = implementation(plan.backend.implementation)()
+    with _joined(backend, plan, team):
+        device = backend.choose_device(settings.device)
+        chosen = " (chosen by auto)" if settings.device == "auto" else ""
+        shared = f", in {team.size} processes" if team.size > 1 else ""
+        progress.say(f"Device: {device}{chosen}{shared}")
+        started = perf_counter()
+        data = prepare(plan, progress)
+        loaded, alpha = perf_counter(), plan.method.level.alpha
+        context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)
+        context = replace(context, checkpoint=checkpoint_for(plan, data.train, context))
+        fitted = fit(backend, plan, data.train, data.check, context)
+    if not team.leads:
+        raise SystemExit(0)
+    finished, layout = perf_counter(), data.train.layout
+    baseline = fitted
+    if plan.backend_options != PodOptions():
+        baseline = PodBackend().fit(data.train, PodOptions(), context)
+
+    seconds = np.diff([started, loaded, finished, perf_counter()]).tolist()
+    facts = data.facts() | {
+        "parameters": fitted.model.parameters,
+        "points": layout.geometry.points,
+        "device": device,
+        "processes": team.size,
+        "training": dict(fitted.details),
+        "seconds": dict(zip(("data", "train", "baseline"), seconds, strict=True)),
+    }
+    trained = Trained(
+        ModelRecord.of(plan.backend.name, data.train, data.source),
+        History(settings=plan.record(), versions=versions(plan), curves=fitted.curves, facts=facts),
+        layout,
+        Estimator(fitted.model, data.check, data.score),
+        data.scaling.centre,
+    )
+    published = plan.backend.published_rule if settings.preset == "paper" else None
+    results = evaluate(
+        trained,
+        baseline.model,
+        data.calibration,
+        data.test,
+        plan.method,
+        progress,
+        delay=settings.delay,
+        alarm_rate=settings.alarm_rate,
+        published=implementation(published) if published else None,
+    )
+    sensor = save(results, destination, plan.requirements, settings.slim, progress)
+    context.checkpoint.clear()
+    return sensor
+
+
+def _joined(backend: Backend, plan: Plan, team: Team) -> AbstractContextManager[None]:
+    if team.size == 1:
+        return nullcontext()
+    if not isinstance(backend, DistributedBackend):
+        raise InputError(
+            f"WORLD_SIZE is {team.size}, but the `{plan.backend.name}` backend trains in one "
+            "process. Start it without a launcher."
+        )
+    return backend.joined(team, plan.settings.device)
