@@ -46,6 +46,15 @@ class PointPredictor(Protocol):
         ...
 
 
+@runtime_checkable
+class DatedPredictor(Protocol):
+    """A model with calendar terms. Its plain `predict` serves readings that have no dates."""
+
+    def predict_dated(self, inputs: Array, times: Array) -> PredictiveDistribution:
+        """Predict windows whose last steps start at these (samples,) datetime64 times."""
+        ...
+
+
 @dataclass(frozen=True, eq=False)
 class ModelState:
     """All that a backend needs to rebuild a model. The run folder stores it."""
@@ -75,9 +84,16 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """What `Backend.fit` returns."""
+
     model: Model
     curves: tuple[Curve, ...] = ()
     details: Mapping[str, float | int | str] = field(default_factory=dict)  # for metrics.json
+    # Numbers of training samples, and a model that was not fitted on them (it may be `model`).
+    # From its errors there, the band learns to be wide where the error is large.
+    validation: tuple[Array, Predictor] | None = None
+    # A backtest fits five more models. These options repeat this fit's choices in less time.
+    block_options: Any = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -177,7 +177,7 @@ class Service:
         return band, about
 
     def _show(self, band: Band, about: About) -> None:
-        last = Band(band.mean[-1:], band.lower[-1:], band.upper[-1:], band.guarantee)
+        last = Band(band.mean[-1:], band.lower[-1:], band.upper[-1:], band.promise)
         self._latest = Latest(last, about.model_copy(update={"windows": about.windows[-1:]}))
         self.metrics.show_latest(self._latest.about)
 

@@ -1,7 +1,7 @@
 """What a prediction returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any
 
@@ -13,49 +13,100 @@ from uq_core.errors import InputError
 
 NO_BAND = "no band"
 PARTS = ("mean", "lower", "upper")
-_PER_SAMPLE = ("status", "faulty_sensors", "missing_sensors", "p_value", "reasons")
+OUTSIDE = "outside the promise"
+_PER_SAMPLE = (
+    *("status", "faulty_sensors", "missing_sensors", "p_value", "reasons"),
+    *("multipliers", "has_band", "within_promise"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """Fields in physical units, with samples on the first axis. Limits are inclusive.
+    """Predicted fields and their inclusive limits, in physical units.
 
-    A virtual sensor also fills the tuples, with one entry a sample. A sample with no band is NaN.
+    `mean`, `lower` and `upper` are (samples, *field), and NaN for a sample with no band. A virtual
+    sensor also fills the tuples, with one entry a sample.
+
+    Example:
+        >>> mean = np.array([[1.0, 5.0]])
+        >>> Band(mean, mean - 1, mean + 1, "").decide(4.5).tolist()
+        [[-1, 0]]
     """
 
     mean: Array
     lower: Array
     upper: Array
-    guarantee: str
+    promise: str  # holds only for the samples that are `within_promise`; print `guarantee`
     times: Array | None = None  # of each window's last step, where the readings had dates
     calibrated: bool = True
-    multiplier: float = 1.0  # of the calibrated width, by the drift tracker
+    multipliers: tuple[float, ...] = ()  # of the calibrated width, by the drift tracker
     status: tuple[str, ...] = ()  # "ok", "degraded" or "suspect"
     faulty_sensors: tuple[tuple[str, ...], ...] = ()  # missing or set aside
     missing_sensors: tuple[tuple[str, ...], ...] = ()
     p_value: tuple[float, ...] = ()  # of the input, against the calibration inputs
     reasons: tuple[str, ...] = ()  # in words; "" where all is well
+    # (samples,) booleans, all True unless given.
+    has_band: Array = field(default_factory=lambda: np.array(True))
+    within_promise: Array = field(default_factory=lambda: np.array(True))
+    # Booleans in the shape of one field, or None where there are no such points.
+    masked: Array | None = None  # outside the domain
+    assumed: Array | None = None  # constant in training, so the band assumes that they stay so
+
+    def __post_init__(self) -> None:
+        fields = next(iter(getattr(self.mean, "data_vars", {}).values()), self.mean)
+        for name in ("has_band", "within_promise"):
+            flags = np.asarray(getattr(self, name), dtype=bool)
+            object.__setattr__(self, name, flags if flags.ndim else np.full(len(fields), flags))
+
+    @property
+    def guarantee(self) -> str:
+        """What the band promises, and for how many of its windows it does not."""
+        return guarantee_for(self.promise, int(self.within_promise.sum()), len(self.has_band))
+
+    @property
+    def multiplier(self) -> float:
+        """The drift tracker's factor on the width; the least, where the windows differ in it."""
+        return min(self.multipliers, default=1.0)
 
     @property
     def width(self) -> Array:
+        """`upper - lower`."""
         return self.upper - self.lower
 
-    @property
-    def has_band(self) -> Array:
-        """For each of a virtual sensor's windows, whether it got a band."""
-        return np.array([not reason.startswith(NO_BAND) for reason in self.reasons], dtype=bool)
-
     def covers(self, truth: Any) -> Array:
+        """Return whether each true value lies within its limits."""
         if hasattr(truth, "detach"):  # a torch tensor
             truth = truth.detach().cpu().numpy()
         return (self.lower <= truth) & (truth <= self.upper)
 
     def decide(self, limit: float) -> Array:
-        """Return -1 where the whole band is under the limit, 1 where it is over, and else 0."""
+        """Return -1 where the whole band is under the limit, 1 where it is over, and else 0.
+
+        A window outside the promise is 0, undecided, throughout. The result is a masked int8 array,
+        masked at points outside the domain. For labelled fields it is labelled, and NaN there.
+        """
         if not isfinite(limit):
             raise InputError(f"The limit is {limit}, but must be a finite number.")
         exact = np.float64(limit)  # a plain float would be rounded to the band's precision
-        return (self.lower > exact).astype(np.int8) - (self.upper < exact).astype(np.int8)
+        sides: Any = (self.lower > exact).astype(np.int8) - (self.upper < exact).astype(np.int8)
+        unknown = np.isnan(self.lower)
+        if not isinstance(sides, np.ndarray):
+            return sides.where(~unknown)
+        sides[~self.within_promise] = 0
+        unknown[~self.has_band] = False if self.masked is None else self.masked
+        return np.ma.MaskedArray(sides, unknown, fill_value=-128)
+
+
+def guarantee_for(promise: str, inside: int, windows: int) -> str:
+    """The sentence to print for so many windows, of which `inside` are within the promise."""
+    if inside == windows:
+        return promise
+    if inside == 0:
+        return f"NO GUARANTEE: the readings are {OUTSIDE}, so any limits are only a guide."
+    return (
+        f"NO GUARANTEE for {windows - inside} of the {windows} windows, which are marked as "
+        f"{OUTSIDE}. For the others: {promise}"
+    )
 
 
 def joined(batches: Iterable[Band], samples: int) -> Band:
@@ -64,12 +115,11 @@ def joined(batches: Iterable[Band], samples: int) -> Band:
     lists: dict[str, list[Any]] = {name: [] for name in (*_PER_SAMPLE, "times")}
     for band in batches:
         if len(band.mean) == samples:
-            fields = {part: getattr(band, part) for part in PARTS}
-        else:
-            shape, start = (samples, *band.mean.shape[1:]), len(lists["status"])
-            fields = fields or {part: np.empty(shape, band.mean.dtype) for part in PARTS}
-            for part in PARTS:
-                fields[part][start : start + len(band.mean)] = getattr(band, part)
+            return band
+        shape, start = (samples, *band.mean.shape[1:]), len(lists["status"])
+        fields = fields or {part: np.empty(shape, band.mean.dtype) for part in PARTS}
+        for part in PARTS:
+            fields[part][start : start + len(band.mean)] = getattr(band, part)
         for name, values in lists.items():
             values.extend(() if getattr(band, name) is None else getattr(band, name))
     fields |= {name: tuple(lists[name]) for name in _PER_SAMPLE}
@@ -82,7 +132,7 @@ class Problems:
     MOST_LINES = 8
 
     def __init__(self) -> None:
-        self.windows = self.banded = 0
+        self.windows = self.banded = self.within_promise = 0
         self._places: dict[tuple[str, str], list[str]] = {}
 
     def add(self, band: Band) -> "Problems":
@@ -94,6 +144,7 @@ class Problems:
                 self._places.setdefault((status, reason), []).append(place)
             self.windows += 1
         self.banded += int(band.has_band.sum())
+        self.within_promise += int(band.within_promise.sum())
         return self
 
     def __bool__(self) -> bool:

@@ -10,14 +10,15 @@ DAY = 86_400
 
 @dataclass(frozen=True)
 class Step:
-    """The spacing of a long record: so many seconds, or calendar months.
+    """The spacing of readings: so many seconds, calendar months, or units of a plain time axis.
 
-    With neither, the record has no dates, and its rows are its steps.
+    With none of them, the readings have no times, and their rows are their steps.
     """
 
     seconds: float = 0
     months: int = 0
     offset_seconds: float = 0  # from the Unix epoch to the start of some step
+    length: float = 0  # where time is a plain number, as in a simulation
 
     @property
     def dated(self) -> bool:
@@ -27,6 +28,15 @@ class Step:
         if self.seconds and self.seconds != DAY:
             return f"steps of {self.seconds:g} s"
         return "days" if self.seconds else {0: "rows", 1: "months"}.get(self.months, "steps")
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """How one sensor errs. Preparation draws the noise and the offset; the case applies the lag."""
+
+    noise: float = 0  # standard deviation of each reading, in the sensor's units
+    offset: float = 0  # standard deviation of an error that lasts for a whole window
+    lag: float = 0  # time constant, in the time axis's units (seconds for dates)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,9 @@ class Histories:
     step: Step | None = None
     zero_is_gap: bool = False
     positions: tuple[tuple[float, ...], ...] = ()  # of each sensor on the geometry's axes, if known
+    instruments: tuple[Instrument, ...] = ()  # one for each sensor, where their errors are stated
+    virtual: bool = False  # the samples' readings are the field's own values, so never faulty
+    controls: tuple[str, ...] = ()  # inputs that are commanded, so never stuck or replaced
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,9 +75,14 @@ class InputFields:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """The form of one sample: its inputs, and the geometry and channels of its field."""
+
     inputs: Histories | InputFields
     geometry: Geometry
     channels: tuple[Quantity, ...]  # of the output field
+    # Physical limits of the field, which no band crosses.
+    lower_bound: float | None = None
+    upper_bound: float | None = None
 
     @property
     def field_shape(self) -> tuple[int, ...]:

@@ -18,6 +18,18 @@ def windows(record: Array, steps: int) -> Array:
     return np.lib.stride_tricks.sliding_window_view(record, steps, axis=0).swapaxes(1, 2)
 
 
+def repeats(record: Array, steps: int) -> Array:
+    """For each of `windows(record, steps)`, how often each sensor has repeated a reading at most.
+
+    A spell of equal readings counts from its start, even if that lies before the window.
+    """
+    equal = np.vstack([np.zeros_like(record[:1], dtype=bool), record[1:] == record[:-1]])
+    total = np.cumsum(equal, axis=0)
+    spells = total - np.maximum.accumulate(np.where(equal, 0, total), axis=0)
+    # A spell that ended at the window's first step has left no trace in it.
+    return windows(spells, steps)[:, min(1, steps - 1) :].max(axis=1)
+
+
 def windowed(
     layout: Layout,
     times: Array,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories, InputFields
-from uq_core.data.series import windows
+from uq_core.data.series import repeats, windows
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
 from uq_core.io.labels import in_sensor_order
@@ -31,14 +31,17 @@ MOST_ARRAY_BYTES = 2**33
 
 @dataclass(frozen=True, eq=False)
 class Query:
+    """Readings that have been checked and cut into windows."""
+
     inputs: Array  # (samples, ..., channels) in the model's units, NaN at gaps
     times: Array | None = None
+    repeats: Array | None = None  # (samples, sensors), where the windows were cut from one record
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, samples: slice | Array) -> "Query":
-        return Query(self.inputs[samples], None if self.times is None else self.times[samples])
+        return Query(*(None if part is None else part[samples] for part in vars(self).values()))
 
     def newest(self) -> "Query":
         """The last window, or the one before it while a dated record's last step is unfinished."""
@@ -133,7 +136,9 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
         )
     ends = record.index[kind.steps - 1 :]
     dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
-    return Query(windows(record.to_numpy(), kind.steps), ends.to_numpy() if dated else None)
+    values, times = record.to_numpy(), ends.to_numpy() if dated else None
+    spells = None if kind.step is None else repeats(values, kind.steps)
+    return Query(windows(values, kind.steps), times, spells)
 
 
 def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:

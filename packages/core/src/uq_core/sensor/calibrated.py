@@ -114,6 +114,11 @@ class Outcome:
         # An oddity that calibration windows share raises no alarm, but it is not `ok` either.
         return "degraded" if finding.missing or finding.score > 1 else "ok"
 
+    def within_promise(self, alarm_rate: float) -> bool:
+        """A reading that was set aside may have been true, and the band would not know of it."""
+        doubted = self.finding.faulty or self.status(alarm_rate) == "suspect"
+        return self.predicted is not None and not doubted
+
     def limits(self, multiplier: float = 1.0) -> tuple[Array, Array]:
         """The lower and upper limits of a window that has a band."""
         assert self.predicted is not None and self.thresholds is not None

@@ -38,6 +38,14 @@ class Selection(Protocol):
         """Return the mean, the lower limit and the upper limit for a window that has a band."""
         ...
 
+    def marks(self, points: Array) -> Array | None:
+        """Which outputs rest on the marked (points, channels), as one field; None if none do."""
+        ...
+
+
+def _shaped(marks: Array, layout: Layout) -> Array | None:
+    return (marks > 0).reshape(layout.field_shape) if marks.any() else None
+
 
 @dataclass(frozen=True)
 class WholeField:
@@ -50,6 +58,10 @@ class WholeField:
         """Return the mean and the limits, each (points, channels)."""
         assert outcome.predicted is not None
         return outcome.predicted.mean, *outcome.limits(multiplier)
+
+    def marks(self, points: Array) -> Array | None:
+        """Return the marked (points, channels) in the shape of a field, or None."""
+        return _shaped(points, self.layout)
 
 
 class OtherResolution:
@@ -65,6 +77,10 @@ class OtherResolution:
         fields = fields.reshape(3, *self._whole.layout.field_shape)
         return list(resample(fields, self.layout.field_shape))
 
+    def marks(self, points: Array) -> Array | None:
+        field = points.reshape(1, *self._whole.layout.field_shape)
+        return _shaped(resample(field, self.layout.field_shape), self.layout)
+
 
 class AtPoints:
     def __init__(self, layout: Layout, coordinates: object) -> None:
@@ -74,6 +90,9 @@ class AtPoints:
 
     def interval(self, outcome: Outcome, multiplier: float) -> Sequence[Array]:
         return [self._probes.read(field) for field in self._whole.interval(outcome, multiplier)]
+
+    def marks(self, points: Array) -> Array | None:
+        return _shaped(self._probes.read(points), self.layout)
 
 
 class Quantities:
@@ -104,6 +123,10 @@ class Quantities:
         # The tracker watches the field's band, so it may widen these intervals but not narrow them.
         extra = (high - low) / 2 * (max(1, multiplier) - 1)
         return value, value + scale * (low - extra), value + scale * (high + extra)
+
+    def marks(self, points: Array) -> Array | None:
+        wholly = [points[derived.points, derived.channel].all() for derived in self._derived]
+        return _shaped(np.array(wholly), self.layout)
 
     def _values(self, fields: Array) -> Array:
         return np.stack([derived.of(fields) for derived in self._derived], axis=-1)

@@ -153,11 +153,11 @@ class VirtualSensor:
         drift, gaps = self.drift, bool(np.isnan(query.inputs).any())
         guarantee = self._guarantee(selection, drift.multiplier, gaps)
         size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
+        self._tracker.note_issued(query.keys(), drift)
         for batch in row_blocks(len(query), size):
             inputs = resample(query.inputs[batch], self.layout.inputs.shape)
             band = self._band(self._model.predict(inputs), selection, drift.multiplier, guarantee)
             yield replace(band, times=query.take(batch).times)
-        self._tracker.note_issued(query.keys(), drift)
 
     def _require_same_run(self) -> None:
         """The stored samples and the tracker are read on demand, and must be this model's."""
@@ -183,6 +183,8 @@ class VirtualSensor:
         # Rounding to the field's own precision must not move a limit inward.
         fields[1], fields[2] = np.nextafter(fields[1], -np.inf), np.nextafter(fields[2], np.inf)
 
+        score = self.run.calibration.score
+
         def names(sensors: tuple[int, ...]) -> tuple[str, ...]:
             return tuple(self.sensors[at] for at in sorted(set(sensors)))
 
@@ -192,7 +194,11 @@ class VirtualSensor:
             fields[2],
             guarantee,
             calibrated=selection.calibrated,
-            multiplier=multiplier,
+            multipliers=(multiplier,) * len(outcomes),
+            has_band=np.array([one.predicted is not None for one in outcomes]),
+            within_promise=np.array([one.within_promise(self.run.alarm_rate) for one in outcomes]),
+            masked=selection.marks(~score.present),
+            assumed=selection.marks(score.present & ~score.counted),
             status=tuple(one.status(self.run.alarm_rate) for one in outcomes),
             faulty_sensors=tuple(
                 names(one.finding.missing + one.finding.faulty) for one in outcomes
