@@ -41,7 +41,8 @@ class Query:
         return len(self.inputs)
 
     def take(self, samples: slice | Array) -> "Query":
-        return Query(*(None if part is None else part[samples] for part in vars(self).values()))
+        parts: list[Any] = [None if part is None else part[samples] for part in vars(self).values()]
+        return Query(*parts)
 
     def newest(self) -> "Query":
         """The last window, or the one before it while a dated record's last step is unfinished."""

@@ -28,6 +28,7 @@ class Truth:
 
     read: Callable[[], Array]
     probes: Probes | None = None
+    instants: Array | None = None  # (probes,) microseconds, where the probes have dates
 
 
 def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
@@ -110,7 +111,10 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     for window, rows in pd.Series(windows).groupby(windows).indices.items():
         if window >= 0:
             rows = rows[np.lexsort(points[rows].T)]
-            truths[int(window)] = Truth(values[rows].view, Probes.at(layout.geometry, points[rows]))
+            probes = Probes.at(layout.geometry, points[rows])
+            dated = isinstance(table.index, pd.DatetimeIndex)
+            instants = table.index[rows].as_unit("us").asi8 if dated else None
+            truths[int(window)] = Truth(values[rows].view, probes, instants)
     return truths, int((windows < 0).sum())
 
 
