@@ -6,7 +6,7 @@ import torch
 from measuring import timed
 from prediction import model
 
-from uq_torch.sampling import exact_inference
+from uq_torch.switches import exact_inference
 
 device = sys.argv[1]
 predictor, inputs = model("default", device)
@@ -23,5 +23,5 @@ def band():
     return limits
 
 
-with exact_inference():
+with exact_inference(torch.device(device)):
     print(f"One band on {device}: {1e3 * timed(band, 200).seconds:.2f} ms at the median.")

@@ -45,7 +45,7 @@ def products(preset, device):
     """The branch's products, and coefficients times ready bases at the fastest block size."""
     import torch
 
-    from uq_torch.sampling import exact_inference
+    from uq_torch.switches import exact_inference
 
     predictor, inputs = model(preset, device)
     network, masks = predictor.sampler.network, predictor.sampler.masks
@@ -58,7 +58,7 @@ def products(preset, device):
         ]
         buffers = {b.shape[-1]: b.new_empty(len(b), BATCH, b.shape[-1]) for b in bases}
 
-        @exact_inference()
+        @exact_inference(torch.device(device))
         def work():
             for left, right, out in recurrent:
                 torch.mm(left, right, out=out)
@@ -72,7 +72,7 @@ def products(preset, device):
         left = weights.new_ones(rows, weights.shape[1])
         return left, weights.T, left @ weights.T
 
-    with exact_inference():
+    with exact_inference(torch.device(device)):
         recurrent, steps = [], inputs.shape[1]
         for depth, layer in enumerate(network.branch.layers):
             rows = BATCH * (predictor.sampler.passes if depth else 1)  # no dropout comes before

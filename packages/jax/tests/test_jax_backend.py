@@ -318,3 +318,17 @@ def test_a_model_predicts_the_same_on_the_other_device(make, trainer, other, tmp
     here, there = model.predict(inputs), moved.predict(inputs)
     assert (np.nan_to_num(np.abs(here.mean - there.mean)) <= 1e-2 * here.scale).all()
     np.testing.assert_allclose(there.scale, here.scale, rtol=1e-4)
+
+
+def test_the_hosts_64_bit_mode_changes_nothing(trained):
+    inputs, fields = smoothing(200)
+    expected = trained.model.predict(inputs[:5])
+    with jax.enable_x64():
+        predicted = fit(samples(inputs, fields)).model.predict(inputs[:5])
+    np.testing.assert_allclose(predicted.mean, expected.mean, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(predicted.scale, expected.scale, rtol=1e-3)
+
+
+def test_the_samples_offered_for_validation_did_not_train_the_mean(trained):
+    parts = uqno.divide(samples(*smoothing(200)), JaxOptions(**PRESETS["quick"]))
+    assert sorted([*trained.validation[0], *parts.base]) == list(range(200))

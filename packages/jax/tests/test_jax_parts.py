@@ -126,6 +126,32 @@ def test_importing_the_backend_starts_no_device_and_cuda_without_a_gpu_is_refuse
     assert "no CUDA GPU" in refusal
 
 
+@pytest.mark.parametrize("first", ["cpu", "auto"])
+def test_a_failing_driver_leaves_the_cpu_usable_and_its_cause_is_told(first):
+    code = f"""
+import warnings
+from jax.extend.backend import register_backend_factory
+from uq_core.errors import InputError
+from uq_jax.backend import JaxBackend
+
+def broken():
+    raise RuntimeError("cuInit failed")
+
+# As JAX registers a GPU plugin. It would skip the name cuda on a machine with no GPU.
+register_backend_factory("accelerator", broken, priority=400, fail_quietly=False)
+choose = JaxBackend().choose_device
+with warnings.catch_warnings(record=True) as told:
+    print(choose("{first}"), choose("cpu"), choose("auto"))
+print(told[-1].message)
+try: choose("cuda")
+except InputError as error: print(error)
+"""
+    chosen, warning, refusal = python(code, JAX_PLATFORMS="").splitlines()
+    assert chosen == "cpu cpu cpu"
+    assert "cuInit failed" in warning
+    assert "cuInit failed" in refusal
+
+
 def test_an_unknown_device_is_refused():
     with pytest.raises(InputError, match="auto, cpu or cuda"):
         JaxBackend().choose_device("tpu")

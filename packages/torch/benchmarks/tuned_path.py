@@ -13,8 +13,9 @@ from uq_core.data.layout import Histories, Layout
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.plugin import PAPER
-from uq_torch.sampling import FrozenDropout, exact_inference
+from uq_torch.sampling import FrozenDropout
 from uq_torch.steps import BatchLoss
+from uq_torch.switches import exact_inference
 
 BATCH = 64
 
@@ -62,7 +63,7 @@ def main():
     sampler = FrozenDropout.drawn(network, passes=10, seed=0, cache_bytes=2**30)
     unit = torch.ones(grid.points, 1, dtype=torch.float64)
     moments = partial(sampler.moments, centre=0 * unit, spread=unit)
-    with exact_inference():
+    with exact_inference(torch.device("cpu")):
         plain = seconds(lambda: plain_moments(network, inputs[0], sampler.masks), 3)
         show("Ten passes, one sample", plain, seconds(lambda: moments(inputs[:1]), 15))
         show("Ten passes, in batches", plain, seconds(lambda: moments(inputs), 7) / BATCH)

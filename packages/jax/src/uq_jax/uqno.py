@@ -217,4 +217,6 @@ def fit(training: Samples, options: JaxOptions, context: FitContext, device: jax
     residual, residual_curve, details["residual_epoch"] = trainer.train(stage)
     unit = typical * encoding.field_scaling.spread
     model = UqnoModel(sizes, encoding, features, base, residual, unit, problem.published, device)
-    return Fit(model, (base_curve, residual_curve), details)
+    # The mean was fitted on neither part, but the scale was on the residual one.
+    unseen = np.union1d(parts.residual, parts.validation)
+    return Fit(model, (base_curve, residual_curve), details, (unseen, model))

@@ -8,20 +8,20 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass
-from itertools import chain
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from uq_core.arrays import Array, blocks
+from uq_core.arrays import BLOCK_VALUES, Array, blocks
 from uq_core.errors import InputError
 from uq_core.models import reduce_draws
 from uq_core.protocols import PredictiveDistribution
-from uq_torch.switches import without_cudnn
+from uq_torch.switches import GLOBAL_GENERATOR, without_cudnn
+from uq_torch.watcher import DropoutWatcher
 
 # Training mode only turns dropout on in these. The encoders are here because their fast path, in
 # evaluation mode, skips the dropout layers inside them.
@@ -32,8 +32,6 @@ _DROPOUT_LAYERS = (
     nn.TransformerEncoder,
     nn.TransformerEncoderLayer,
 )
-_DROPOUTS = {"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "native_dropout"}
-_DROPOUTS |= {"feature_dropout", "feature_alpha_dropout"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +73,12 @@ class MonteCarloDropout:
                 )
 
     def predict(self, inputs: Any) -> PredictiveDistribution:
-        """The mean and the standard deviation of the draws, holding one sample's at a time."""
+        """The mean and the standard deviation of the draws, holding only a few at a time."""
         samples = self._tensor(inputs)
         training, groups = self._survey(samples[0])
         with _borrowed(self.module, training, samples.device):
-            moments = [
-                reduce_draws(self._draw(sample, group) for group in groups) for sample in samples
-            ]
+            drawn = _on_host(self._draw(*own, group) for own in _keyed(samples) for group in groups)
+            moments = [reduce_draws(islice(drawn, len(groups))) for _ in range(len(samples))]
         mean, scale = (np.stack(part) for part in zip(*moments, strict=True))
         if (scale <= 1e-14 * np.abs(mean)).all():
             raise InputError("The module's dropout does not change its output: no scale results.")
@@ -91,14 +88,15 @@ class MonteCarloDropout:
         """Yield groups of draws, each (draws, samples, *output) in float64."""
         samples = self._tensor(inputs)
         training, groups = self._survey(samples[0])
+        keyed = _keyed(samples)
         for group in groups:
             with _borrowed(self.module, training, samples.device):
-                drawn = np.stack([self._draw(sample, group) for sample in samples], axis=1)
-            yield drawn
+                drawn = list(_on_host(self._draw(*own, group) for own in keyed))
+            yield np.stack(drawn, axis=1)
 
     def _tensor(self, inputs: Any) -> Tensor:
         try:
-            samples = inputs if isinstance(inputs, Tensor) else torch.tensor(np.array(inputs))
+            samples = inputs if isinstance(inputs, Tensor) else torch.from_numpy(np.array(inputs))
         except (TypeError, ValueError) as error:
             raise InputError(f"inputs must be one array of numbers: {error}") from None
         if samples.ndim == 0 or len(samples) == 0:
@@ -111,10 +109,10 @@ class MonteCarloDropout:
     def _forward(self, sample: Tensor, copies: int) -> Any:
         return (self.call or self.module)(torch.stack([sample] * copies))
 
-    def _draw(self, sample: Tensor, group: slice) -> Array:
+    def _draw(self, sample: Tensor, content: Array, group: slice) -> Tensor:
         key = hashlib.sha256(f"{self.seed} {group.start} ".encode())
         if not self.frozen:
-            key.update(sample.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+            key.update(content.data)
         _seed(sample.device, int.from_bytes(key.digest()[:7]))
         copies = group.stop - group.start
         output = self._forward(sample, copies)
@@ -126,7 +124,7 @@ class MonteCarloDropout:
                 f"For {copies} samples the module returned a {found}, but one real tensor with "
                 "samples first is needed. Pick it out, as in call=lambda x: model(x)[0]."
             )
-        return output.cpu().double().numpy()
+        return output.clone()  # the module may write its next output in the same place
 
     def _survey(self, sample: Tensor) -> tuple[set[nn.Module], list[slice]]:
         """Return the parts to put in training mode, and the draws of each call."""
@@ -149,8 +147,8 @@ class MonteCarloDropout:
         shared = any(a == b for a, b in zip(two.sizes, three.sizes, strict=False))
         return training, list(blocks(self.passes, 1 if shared else self.batch))
 
-    def _watch(self, sample: Tensor, copies: int, training: Iterable[nn.Module]) -> "_Watcher":
-        watcher = _Watcher()
+    def _watch(self, sample: Tensor, copies: int, training: Iterable[nn.Module]) -> DropoutWatcher:
+        watcher = DropoutWatcher()
         with _borrowed(self.module, training, sample.device), ExitStack() as hooks:
             for part in self.module.modules():
                 hooks.enter_context(part.register_forward_pre_hook(watcher.enter, prepend=True))
@@ -161,76 +159,52 @@ class MonteCarloDropout:
         return watcher
 
 
-class _Watcher(TorchFunctionMode):
-    """Notes which modules apply dropout in one call, however they ask torch for it."""
+def _keyed(samples: Tensor) -> list[tuple[Tensor, Array]]:
+    """Pair each sample with its bytes, which come from the device in one copy."""
+    content = samples.cpu().reshape(len(samples), -1).contiguous().view(torch.uint8).numpy()
+    return list(zip(samples, content, strict=True))
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.running: list[nn.Module] = []
-        self.droppers: set[nn.Module] = set()
-        self.sizes: list[int] = []  # of the input of each dropout
-        self.uses_batch_statistics = False
 
-    def enter(self, module: nn.Module, *_: Any) -> None:
-        self.running.append(module)
-
-    def leave(self, *_: Any) -> None:
-        self.running.pop()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        named = kwargs or {}
-
-        def given(position: int, *names: str) -> Any:
-            if position < len(args):
-                return args[position]
-            return next((named[name] for name in names if name in named), None)
-
-        name, drops = getattr(func, "__name__", "").rstrip("_"), False
-        if name in _DROPOUTS:
-            drops = given(1, "p") and given(2, "training", "train")
-        elif name == "scaled_dot_product_attention":
-            drops = given(4, "dropout_p")
-        elif name == "multi_head_attention_forward":
-            drops = given(10, "dropout_p") and given(13, "training")
-        elif name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
-            layer = self.running[-1]
-            drops = isinstance(layer, nn.RNNBase) and layer.dropout > 0 and layer.num_layers > 1
-        elif name == "batch_norm":
-            self.uses_batch_statistics |= bool(given(5, "training"))
-        if drops:
-            self.droppers.add(self.running[-1])
-            self.sizes.append(given(0, "input", "query").numel())
-        return func(*args, **named)
+def _on_host(outputs: Iterator[Tensor]) -> Iterator[Array]:
+    """Yield each output in float64. Many are copied at once, since a copy waits for the device."""
+    for first in outputs:
+        gathered = [first, *islice(outputs, BLOCK_VALUES // max(first.numel(), 1))]
+        ends = np.cumsum([len(output) for output in gathered])
+        yield from np.split(torch.cat(gathered).cpu().double().numpy(), ends[:-1])
 
 
 @contextmanager
 def _borrowed(
     module: nn.Module, training: Iterable[nn.Module], device: torch.device
 ) -> Iterator[None]:
-    """Put only these parts in training mode, then restore flags, buffers and random states."""
+    """Put only these parts in training mode, then restore flags, buffers and random states.
+
+    Threads take turns, since the flags and the random generator are shared.
+    """
     parts, training = list(module.modules()), set(training)
-    flags = [part.training for part in parts]
-    buffers = [dict(part._buffers) for part in parts]
-    values = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
     accelerators = [] if device.type == "cpu" else [device]
-    try:
-        with ExitStack() as stack:
-            kind = device.type if accelerators else "cuda"
-            stack.enter_context(torch.random.fork_rng(accelerators, device_type=kind))
-            stack.enter_context(torch.no_grad())
-            if any(isinstance(part, nn.RNNBase) for part in parts):
-                # cuDNN keeps a dropout state of its own, which the generator does not set.
-                stack.enter_context(without_cudnn())
+    with GLOBAL_GENERATOR, ExitStack() as stack:
+        kind = device.type if accelerators else "cuda"
+        stack.enter_context(torch.random.fork_rng(accelerators, device_type=kind))
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        if accelerators and any(isinstance(p, nn.RNNBase) and p.dropout for p in parts):
+            # cuDNN keeps a dropout state of its own, which the generator does not set.
+            stack.enter_context(without_cudnn())
+        flags = [part.training for part in parts]
+        buffers = [dict(part._buffers) for part in parts]
+        values = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
+        try:
             for part in parts:
                 part.training = part in training
             yield
-    finally:
-        for part, flag, own in zip(parts, flags, buffers, strict=True):
-            part.training = flag
-            part._buffers.update(own)
-        for buffer, value in values:
-            if buffer.layout == torch.strided and not torch.equal(buffer, value):
-                buffer.data.copy_(value)
+        finally:
+            for part, flag, own in zip(parts, flags, buffers, strict=True):
+                part.training = flag
+                part._buffers.update(own)
+            for buffer, value in values:
+                if buffer.layout == torch.strided and not torch.equal(buffer, value):
+                    buffer.data.copy_(value)
 
 
 def _seed(device: torch.device, seed: int) -> None:

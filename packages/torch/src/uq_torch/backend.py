@@ -35,10 +35,11 @@ class TorchBackend:
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
         model, curve = DropoutModel.fit(training, options, context)
         details = {"epochs": len(curve.train), "best_epoch": 1 + int(np.argmin(curve.validation))}
+        held = training.hold_out(options.validation)[1]
         if options.scale == "dropout":
-            return Fit(model, (curve,), details)
+            return Fit(model, (curve,), details, (held, model))
         scaled, scale_curve = LearnedScale.fit(model, training, context)
-        return Fit(scaled, (curve, scale_curve), details)
+        return Fit(scaled, (curve, scale_curve), details, (held, scaled))
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> Model:
         kind = DropoutModel if state.config["scale"] == "dropout" else LearnedScale

@@ -12,15 +12,21 @@ from torch import Tensor, nn
 
 from uq_torch.features import feature_shape
 from uq_torch.options import TorchOptions
+from uq_torch.switches import FLOAT32_ON_CPU
 
 Masks = Sequence[Tensor] | None
 ACTIVATIONS = {"gelu": nn.functional.gelu, "relu": torch.relu, "tanh": torch.tanh}
 MOST_FIELD_FEATURES = 128
 
 
+def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    """A dense layer that ignores the host program's default type and device."""
+    return nn.Linear(inputs, outputs, bias, **FLOAT32_ON_CPU)
+
+
 def _skip(features: int, rank: int) -> nn.Linear:
     """A linear path, which keeps extrapolating where the hidden units saturate."""
-    layer = nn.Linear(features, rank, bias=False)
+    layer = linear(features, rank, bias=False)
     nn.init.zeros_(layer.weight)
     return layer
 
@@ -35,13 +41,15 @@ class RecurrentBranch(nn.Module):
         self.patch, self.padding = options.patch, -steps % options.patch
         cell = nn.GRU if options.cell == "gru" else nn.LSTM
         sizes = [features * self.patch] + [options.hidden] * (options.layers - 1)
-        self.layers = nn.ModuleList(cell(size, options.hidden, batch_first=True) for size in sizes)
-        self.norm = nn.LayerNorm(options.hidden)
+        self.layers = nn.ModuleList(
+            cell(size, options.hidden, batch_first=True, **FLOAT32_ON_CPU) for size in sizes
+        )
+        self.norm = nn.LayerNorm(options.hidden, **FLOAT32_ON_CPU)
         between = ((steps + self.padding) // self.patch, options.hidden)
         self.mask_shapes: list[tuple[int, ...]] = [between] * (options.layers - 1)
         self.head = self.skip = None
         if options.head:
-            self.head = nn.Linear(options.hidden, rank)
+            self.head = linear(options.hidden, rank)
             self.skip = _skip(steps * self.sensors, rank)
             self.mask_shapes.append((options.hidden,))
 
@@ -68,11 +76,11 @@ class FieldBranch(nn.Module):
     def __init__(self, shape: tuple[int, ...], rank: int, options: TorchOptions) -> None:
         super().__init__()
         features = min(prod(shape), MOST_FIELD_FEATURES)
-        self.register_buffer("projection", torch.zeros(prod(shape), features))
+        self.register_buffer("projection", torch.zeros(prod(shape), features, **FLOAT32_ON_CPU))
         sizes = [features] + [options.hidden] * (options.layers - 1)
-        self.layers = nn.ModuleList(nn.Linear(size, options.hidden) for size in sizes)
+        self.layers = nn.ModuleList(linear(size, options.hidden) for size in sizes)
         self.activation = ACTIVATIONS[options.activation]
-        self.head = nn.Linear(options.hidden, rank)
+        self.head = linear(options.hidden, rank)
         self.skip = _skip(features, rank)
         self.mask_shapes: list[tuple[int, ...]] = [(options.hidden,)] * options.layers
 

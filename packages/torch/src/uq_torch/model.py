@@ -17,7 +17,8 @@ from uq_core.protocols import Curve, FitContext, ModelState, PredictiveDistribut
 from uq_torch.features import history_features
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
-from uq_torch.sampling import FrozenDropout, exact_inference
+from uq_torch.sampling import FrozenDropout
+from uq_torch.switches import exact_inference, with_gradients
 from uq_torch.targets import Targets
 from uq_torch.training import Trainer, TrainingData
 
@@ -32,6 +33,7 @@ class DropoutModel:
     fields: FieldScaling
 
     @classmethod
+    @with_gradients()
     def fit(
         cls, training: Samples, options: TorchOptions, context: FitContext
     ) -> tuple["DropoutModel", Curve]:
@@ -65,7 +67,9 @@ class DropoutModel:
         options, arrays = TorchOptions.model_validate(state.config), state.arrays
         network = DeepONet(layout, options)
         names = network.state_dict()
-        network.load_state_dict({name: torch.tensor(arrays[f"network.{name}"]) for name in names})
+        network.load_state_dict(
+            {name: torch.tensor(arrays[f"network.{name}"], device="cpu") for name in names}
+        )
         sites = range(len(network.branch.mask_shapes + network.trunk.mask_shapes))
         masks = [torch.tensor(arrays[f"mask.{site}"], device=device) for site in sites]
         sampler = FrozenDropout(network.to(device), masks, options.cache_mb << 20)
@@ -83,18 +87,18 @@ class DropoutModel:
         return [torch.tensor(part, device=self.sampler.device) for part in parts]
 
     def predict(self, inputs: Array) -> PredictiveDistribution:
-        with exact_inference():
+        with exact_inference(self.sampler.device):
             moments = self.sampler.moments(self._scaled(inputs), *self.units)
         return PredictiveDistribution(*(part.cpu().numpy() for part in moments))
 
     def predict_point(self, inputs: Array) -> Array:
-        with exact_inference():
+        with exact_inference(self.sampler.device):
             scaled = self.sampler.fields(self._scaled(inputs), None)
         return self.fields.restore(scaled.cpu().numpy())
 
     def draws(self, inputs: Array) -> Iterator[Array]:
         for group in row_blocks(self.sampler.passes, len(inputs) * self.fields.spread.size):
-            with exact_inference():
+            with exact_inference(self.sampler.device):
                 scaled = self.sampler.fields(self._scaled(inputs), group)
             yield self.fields.restore(scaled.cpu().numpy())
 

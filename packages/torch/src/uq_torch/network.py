@@ -1,6 +1,7 @@
 """The Sequential DeepONet (He et al. 2024): field = coefficients . basis + bias."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from uq_core.data.modes import pod_modes
 from uq_core.data.scaling import FieldScaling
 from uq_torch.branches import FieldBranch, RecurrentBranch
 from uq_torch.options import TorchOptions
+from uq_torch.switches import FLOAT32_ON_CPU, GLOBAL_GENERATOR
 from uq_torch.trunks import CoordinateTrunk, PodTrunk
 
 
@@ -21,11 +23,11 @@ class DeepONet(nn.Module):
         super().__init__()
         branch = RecurrentBranch if isinstance(layout.inputs, Histories) else FieldBranch
         trunk = CoordinateTrunk if options.basis == "trunk" else PodTrunk
-        with torch.random.fork_rng(devices=[]):  # the caller's random state is left alone
+        with GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):  # the host's state is put back
             torch.default_generator.manual_seed(seed)
             self.branch = branch(layout.inputs.shape, options.rank, options)
             self.trunk = trunk(layout, options)
-        self.bias = nn.Parameter(torch.zeros(len(layout.channels)))
+        self.bias = nn.Parameter(torch.zeros(len(layout.channels), **FLOAT32_ON_CPU))
         self.sensors = len(layout.inputs.channels)
         self.points = layout.geometry.points
         self.dropout = options.dropout
@@ -39,8 +41,8 @@ class DeepONet(nn.Module):
         self, shapes: Sequence[tuple[int, ...]], leading: tuple[int, ...], rng: torch.Generator
     ) -> list[Tensor]:
         keep = 1 - self.dropout
-        uniform = (torch.rand(*leading, *at, generator=rng, device=rng.device) for at in shapes)
-        return [(values < keep) / keep for values in uniform]
+        kind: dict[str, Any] = {"generator": rng, "device": rng.device, "dtype": torch.float32}
+        return [torch.rand(*leading, *at, **kind).lt_(keep).div_(keep) for at in shapes]
 
     def set_fixed_parts(
         self, inputs: Array, targets: Fields, scaling: FieldScaling, seed: int

@@ -1,7 +1,6 @@
 """Monte Carlo dropout with frozen masks."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 
@@ -11,7 +10,6 @@ from torch import Tensor
 
 from uq_core.arrays import blocks, row_blocks
 from uq_torch.network import DeepONet
-from uq_torch.switches import products, without_cudnn
 from uq_torch.workers import share_out
 
 # Work is cut to so many values, whatever the number of passes. On a processor, the draws then stay
@@ -31,13 +29,6 @@ def _empty(shape: tuple[int, ...], device: torch.device) -> Tensor:
     if device.type == "cpu":  # NumPy asks for huge pages, which are far quicker to touch first
         return torch.from_numpy(np.empty(shape))
     return torch.empty(shape, dtype=torch.float64, device=device)
-
-
-@contextmanager
-def exact_inference() -> Iterator[None]:
-    """cuDNN's recurrent kernels round to TF32, which would make bands depend on the device."""
-    with torch.inference_mode(), without_cudnn(), products("float32"):
-        yield
 
 
 class FrozenDropout:

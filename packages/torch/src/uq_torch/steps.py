@@ -48,7 +48,8 @@ class BatchLoss(nn.Module):
         def block_loss(coefficients: Tensor, block: slice) -> Tensor:
             length = block.stop - block.start
             at: Points = block if points is None else points[block]
-            with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
+            # Inside another autocast, cached casts of the weights would outlive the step.
+            with torch.autocast(inputs.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
                 basis = network.trunk(at, [mask[:length] for mask in trunk_masks])
             errors = network.combine(coefficients, basis.float()) - targets[:, block]
             return field_loss(errors * self.counted[at], emphasis, self.kind) * (length / count)

@@ -1,34 +1,88 @@
-"""torch's global switches, set for a while and then put back as the host program had them."""
+"""Keeps the host program's torch settings out of our work, and ours out of the host's.
+
+Autocast and the gradient modes belong to a thread. The switches under `torch.backends` belong to
+the whole process, so the first caller that needs one sets it, and the last puts it back.
+"""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from threading import Lock, RLock
 from typing import Any
 
 import torch
 
+# For new tensors and layers, whatever defaults the host program has set.
+FLOAT32_ON_CPU: dict[str, Any] = {"dtype": torch.float32, "device": "cpu"}
+# Held by whichever thread has seeded torch's own random generator.
+GLOBAL_GENERATOR = RLock()
 
-@contextmanager
-def _setting(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
+
+class _Switch:
+    """One setting of the process. Where callers want different values, the least one holds."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self.owner, self.name = owner, name
+        self.lock = Lock()
+        self.wanted: list[Any] = []
+        self.hosts: Any = None
+
+    @contextmanager
+    def held_at(self, value: Any) -> Iterator[None]:
+        with self.lock:
+            if not self.wanted:
+                self.hosts = getattr(self.owner, self.name)
+            self.wanted.append(value)
+            self._apply()
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.wanted.remove(value)
+                self._apply()
+
+    def _apply(self) -> None:
+        value, present = min(self.wanted, default=self.hosts), getattr(self.owner, self.name)
+        # "none" is full precision too. Left as it is, it goes on following the host's main switch.
+        if value != present and (value, present) != ("ieee", "none"):
+            setattr(self.owner, self.name, value)
+
+
+_backends: Any = torch.backends
+_CUDNN = _Switch(_backends.cudnn, "enabled")
+_PRECISIONS = {
+    device: [_Switch(owner, "fp32_precision") for owner in owners]
+    for device, owners in {
+        "cpu": (_backends.mkldnn.matmul, _backends.mkldnn.rnn),
+        "cuda": (_backends.cuda.matmul, _backends.cudnn.rnn),
+    }.items()
+}
 
 
 def without_cudnn() -> AbstractContextManager[None]:
-    """`cudnn.flags` would raise if the host program has set any `fp32_precision`."""
-    return _setting(torch.backends.cudnn, "enabled", False)
+    """Turn cuDNN off. `cudnn.flags` would raise if the host has set any `fp32_precision`."""
+    return _CUDNN.held_at(False)
 
 
 @contextmanager
-def products(precision: str) -> Iterator[None]:
-    """Multiply float32 values in full, or on a GPU in `tf32`, which is cuDNN's own default."""
-    on_gpu, backends = "tf32" if precision == "tf32" else "ieee", torch.backends
-    with (
-        _setting(backends.cuda.matmul, "fp32_precision", on_gpu),
-        _setting(backends.cudnn.rnn, "fp32_precision", on_gpu),  # type: ignore[attr-defined]
-        _setting(backends.mkldnn.matmul, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
-    ):
+def products(precision: str, device: torch.device) -> Iterator[None]:
+    """Multiply float32 values in full, or on a GPU in `tf32`, whatever autocast the host is in."""
+    value = "tf32" if precision == "tf32" and device.type == "cuda" else "ieee"
+    with ExitStack() as stack:
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        for switch in _PRECISIONS.get(device.type, ()):
+            stack.enter_context(switch.held_at(value))
+        yield
+
+
+@contextmanager
+def exact_inference(device: torch.device) -> Iterator[None]:
+    """Predict in full float32, so that a band does not depend on the device."""
+    with torch.inference_mode(), products("float32", device):
+        yield
+
+
+@contextmanager
+def with_gradients() -> Iterator[None]:
+    """Allow training inside the host's `no_grad` or `inference_mode`."""
+    with torch.inference_mode(False), torch.enable_grad():
         yield

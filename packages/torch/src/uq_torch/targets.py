@@ -104,6 +104,10 @@ class Targets:
 def _room(shape: tuple[int, int, int], device: torch.device) -> Tensor | DiskArray:
     if device.type == "cuda":
         fits = 4 * prod(shape) <= _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0]
-        return torch.empty(shape, device=device) if fits else DiskArray(shape, np.float32)
+        return (
+            torch.empty(shape, dtype=torch.float32, device=device)
+            if fits
+            else DiskArray(shape, np.float32)
+        )
     room = scratch(shape, np.float32)
     return room if isinstance(room, DiskArray) else torch.from_numpy(room)

@@ -82,7 +82,7 @@ class Trainer:
         distributed.require_agreement(fingerprint, self.context.team, self.device)
         patience = self.options.patience or max(_PLATEAU_EPOCHS, self.epochs // 2)
         task = self.context.progress.task("Training", self.epochs)
-        with task as advance, products(self.options.precision):
+        with task as advance, products(self.options.precision, self.device):
             advance(len(history.train))
             while len(history.train) < self.epochs and history.stale_epochs < patience:
                 self._run_epoch()
@@ -161,7 +161,7 @@ class Trainer:
     def _noisy(self, inputs: Tensor) -> Tensor:
         if self.options.offset_noise:
             shape = (len(inputs), *[1] * (inputs.ndim - 2), self.network.sensors)
-            offsets = torch.randn(shape, generator=self.rng, device=self.device)
+            offsets = inputs.new_empty(shape).normal_(generator=self.rng)
             # What all sensors share is signal, and noise there would teach the network to damp it.
             offsets -= offsets.mean(dim=-1, keepdim=True)
             inputs[..., : shape[-1]] += self.options.offset_noise * offsets
@@ -217,5 +217,5 @@ def _grouped(arrays: dict[str, Array]) -> dict[str, dict[str, Tensor]]:
     groups: dict[str, dict[str, Tensor]] = {}
     for key, array in arrays.items():
         group, name = key.split("/")
-        groups.setdefault(group, {})[name] = torch.tensor(array)
+        groups.setdefault(group, {})[name] = torch.tensor(array, device="cpu")
     return groups

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from uq_core.data.geometry import unit_coordinates
 from uq_core.data.layout import Layout
-from uq_torch.branches import ACTIVATIONS, Masks
+from uq_torch.branches import ACTIVATIONS, Masks, linear
 from uq_torch.options import TorchOptions
+from uq_torch.switches import FLOAT32_ON_CPU
 
 Points = Tensor | slice
 
@@ -17,14 +18,14 @@ class CoordinateTrunk(nn.Module):
 
     def __init__(self, layout: Layout, options: TorchOptions) -> None:
         super().__init__()
-        coordinates = torch.tensor(unit_coordinates(layout.geometry), dtype=torch.float32)
+        coordinates = torch.tensor(unit_coordinates(layout.geometry), **FLOAT32_ON_CPU)
         self.register_buffer("coordinates", coordinates, persistent=False)
-        frequencies = torch.pi / 2 * 2.0 ** torch.arange(options.fourier)
+        frequencies = torch.pi / 2 * 2.0 ** torch.arange(options.fourier, **FLOAT32_ON_CPU)
         self.register_buffer("frequencies", frequencies, persistent=False)
         sizes = [coordinates.shape[1] * (1 + 2 * options.fourier), *options.trunk]
-        self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
+        self.layers = nn.ModuleList(map(linear, sizes, sizes[1:]))
         self.activation = ACTIVATIONS[options.activation]
-        self.output = nn.Linear(sizes[-1], len(layout.channels) * options.rank)
+        self.output = linear(sizes[-1], len(layout.channels) * options.rank)
         self.rank = options.rank
         self.mask_shapes: list[tuple[int, ...]] = [(width,) for width in options.trunk]
 
@@ -49,7 +50,7 @@ class PodTrunk(nn.Module):
     def __init__(self, layout: Layout, options: TorchOptions) -> None:
         super().__init__()
         shape = (layout.geometry.points, len(layout.channels), options.rank)
-        self.register_buffer("modes", torch.zeros(shape))
+        self.register_buffer("modes", torch.zeros(shape, **FLOAT32_ON_CPU))
         self.mask_shapes: list[tuple[int, ...]] = []
 
     def forward(self, points: Points, masks: Masks = None) -> Tensor:
