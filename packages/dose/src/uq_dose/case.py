@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -12,7 +13,7 @@ from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import windowed
 from uq_core.data.splits import Shares
 from uq_core.errors import InputError
-from uq_core.io import at_steps, column_names, sensor_columns
+from uq_core.io import at_steps, check_span, column_names, sensor_columns
 from uq_core.options import Listed, Options
 from uq_core.protocols import CaseContext
 from uq_dose.counts import read_counts
@@ -51,6 +52,8 @@ def load(options: DoseOptions, context: CaseContext) -> Dataset:
 
     layout = Layout(sensors, maps.geometry, (Quantity("dose", maps.units),))
     map_of_day = maps.days.get_indexer(counts.index)
+    held = np.flatnonzero((map_of_day >= 0) & counts.notna().any(axis=1))
+    check_span(counts.index.to_numpy()[held], held, "The counts")
     if (map_of_day < 0).any():
         notes.append(f"{(map_of_day < 0).sum()} of {len(counts)} days have no dose map.")
     samples, split = windowed(

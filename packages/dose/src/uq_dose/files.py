@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.io import read_npy, step_starts
+from uq_core.io import NetcdfFile, read_npy, step_starts
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import DAILY, STATIONS
 
@@ -30,10 +29,8 @@ class Maps:
 
 
 def read_netcdf(path: Path, stride: int) -> Maps:
-    try:
-        dataset = xr.open_dataset(path, cache=False)
-    except (OSError, ValueError):
-        raise InputError(f"{path} is not a complete NetCDF file. Write or copy it again.") from None
+    file = NetcdfFile(path)
+    dataset = file.dataset
     names = {name: _AXES.get(str(name).lower(), str(name).lower()) for name in dataset.variables}
     dataset = dataset.rename({old: new for old, new in names.items() if old != new})
     axes = ("time", "lat", "lon")
@@ -57,7 +54,8 @@ def read_netcdf(path: Path, stride: int) -> Maps:
     def read(rows: Array, points: slice) -> Array:
         # HDF5 reads ranges much faster than lists of rows.
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
-        maps = [variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
+        with file:
+            maps = [variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
         joined = np.concatenate([part.transpose(*axes).values for part in maps])
         return joined.reshape(len(rows), -1, 1)[:, points]
 

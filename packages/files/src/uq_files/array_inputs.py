@@ -1,6 +1,6 @@
 """Arrays as inputs: parameters, histories or whole fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -8,12 +8,13 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import SAMPLE_NAME
+from uq_core.io import SAMPLE_NAME, elapsed
 from uq_files.axes import CHANNEL_NAME, UNNAMED, Axes, dims, is_time, space_rank, with_names
 from uq_files.catalogue import Catalogue
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.options import FilesOptions
 from uq_files.targets import channel_names
+from uq_files.timeline import axis_times, axis_units
 
 _MOST_LIKELY_PARAMETERS = 16
 
@@ -23,6 +24,8 @@ class Inputs:
     channels: tuple[Quantity, ...]
     values: Array  # (samples, steps, channels), or (samples, *grid, channels)
     grid: tuple[str, ...] = ()  # the field's axes that input fields lie on
+    times: Array | None = None  # (steps,) since the first, where the histories have them
+    time_units: str = ""
 
 
 def named_input(name: str, catalogue: Catalogue, options: FilesOptions) -> xr.DataArray:
@@ -71,7 +74,11 @@ def pair_array(array: xr.DataArray, axes: Axes, options: FilesOptions) -> Inputs
         labelled = len(rest) == 1 and array[rest[0]].dtype.kind in "OSU"
         few = len(rest) == 1 and sizes[0] <= _MOST_LIKELY_PARAMETERS
         times = [] if few or labelled else plain[:1]
-    return Inputs(*arranged(times, [dim for dim in rest if dim not in times]))
+    inputs = Inputs(*arranged(times, [dim for dim in rest if dim not in times]))
+    ticks = axis_times(array, times[0]) if times and is_time(array, times[0]) else None
+    if ticks is None:
+        return inputs
+    return replace(inputs, times=elapsed(ticks), time_units=axis_units(array, times[0]))
 
 
 def _sample_axis(array: xr.DataArray, axes: Axes) -> str:
@@ -138,4 +145,7 @@ def joined(parts: list[Inputs]) -> Inputs:
             )
         blocks.append(np.broadcast_to(values, (*shape, values.shape[-1])))
     channels = tuple(channel for part in parts for channel in part.channels)
-    return Inputs(channels, np.concatenate(blocks, axis=-1), widest.grid)
+    timed = next((part for part in parts if part.times is not None), widest)
+    return Inputs(
+        channels, np.concatenate(blocks, axis=-1), widest.grid, timed.times, timed.time_units
+    )

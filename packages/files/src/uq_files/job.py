@@ -15,6 +15,7 @@ from uq_files.columns import position_of
 from uq_files.options import FilesOptions
 from uq_files.placement import Placement, place
 from uq_files.targets import Targets
+from uq_files.timeline import axis_units
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,10 @@ class Job:
     axes: Axes
     arrays: list[str]  # the inputs that are arrays
     tables: dict[str, pd.DataFrame]
+
+    @property
+    def time_units(self) -> str:
+        return axis_units(self.axes.first, self.axes.time) if self.axes.time else ""
 
     def place(self, targets: Targets, training: Array) -> Placement:
         with self.context.progress.task("Placing sensors", 1):

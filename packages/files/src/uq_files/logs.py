@@ -8,7 +8,7 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io import TIME_NAME, named_like, timed_readings
+from uq_core.io import TIME_NAME, named_like, time_units, timed_readings
 from uq_files.array_inputs import named_input, numbers
 from uq_files.axes import dims, is_time
 from uq_files.columns import check_distinct, choose_columns, position_of
@@ -22,6 +22,7 @@ class Log:
     origin: str
     channels: tuple[Quantity, ...]
     readings: pd.DataFrame  # the index is named `time` if it holds dates or times
+    time_units: str = ""
 
     @property
     def timed(self) -> bool:
@@ -39,7 +40,8 @@ def read_logs(job: Job, field_times: Array | None, notes: list[str]) -> list[Log
         channels, skipped = choose_columns(origin, table, reserved, job.catalogue, options)
         notes += skipped
         if channels:
-            logs.append(Log(origin, channels, timed_readings(table, Histories(channels, 1))))
+            sensors = Histories(channels, 1, time_units=job.time_units)
+            logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))
     check_distinct(channel for log in logs for channel in log.channels)
     return logs
 

@@ -1,9 +1,12 @@
 """What `--set` reaches."""
 
+import math
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_serializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, model_validator
 
 from uq_core.data.splits import Shares
 from uq_core.options import Listed, Options
@@ -15,6 +18,27 @@ def is_table(name: str) -> bool:
     return name.lower().endswith(TABLE_SUFFIXES)
 
 
+def _as_entries(value: Any) -> Any:
+    """Numbers, `name=number` texts or a dictionary, as a list of texts."""
+    if isinstance(value, Mapping):
+        return [f"{name}={number}" for name, number in value.items()]
+    parts = re.split("[,;]", value) if isinstance(value, str) else value
+    entries = [str(part).strip() for part in (parts if isinstance(parts, Iterable) else [parts])]
+    return list(filter(None, entries))
+
+
+def _checked(entries: tuple[str, ...]) -> tuple[str, ...]:
+    names = [entry.rpartition("=")[0] for entry in entries]
+    if not all(0 <= float(entry.rpartition("=")[2]) < math.inf for entry in entries):
+        raise ValueError("each value must be a number of at least 0")
+    if any(names) and not (all(names) and len(set(names)) == len(names)):
+        raise ValueError("name each sensor once, as in a=0.1,b=2, or name none")
+    return entries
+
+
+PerSensor = Annotated[tuple[str, ...], BeforeValidator(_as_entries), AfterValidator(_checked)]
+
+
 class FilesOptions(Options):
     field: Listed[str] = Field((), description="the arrays to predict, such as u,v")
     inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
@@ -22,6 +46,12 @@ class FilesOptions(Options):
     sheet: str = Field("", description="of a workbook that has several")
     sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors to place")
     positions: str = Field("", description="of virtual sensors: a table, or 'x=0,y=1; x=2,y=3'")
+
+    noise: PerSensor = Field((), description="standard deviation of a reading: 0.1, or a=0.1,b=2")
+    offset: PerSensor = Field((), description="likewise, of an error that lasts for a window")
+    lag: PerSensor = Field((), description="time constant, in the time axis's units or seconds")
+    lower_bound: float | None = Field(None, description="physical limit of the field, such as 0")
+    upper_bound: float | None = Field(None, description="likewise")
 
     axes: Listed[str] = Field((), description="names of the field's axes, such as time,y,x")
     input_axes: Listed[str] = Field((), description="likewise, such as sample,time,channel")
@@ -61,6 +91,9 @@ class FilesOptions(Options):
             items = getattr(self, name)
             if len(set(items)) < len(items):
                 raise ValueError(f"{name}={','.join(items)} repeats a name. Give each once")
+        low, high = self.lower_bound, self.upper_bound
+        if low is not None and high is not None and low >= high:
+            raise ValueError(f"lower_bound is {low:g}, but must be under upper_bound, {high:g}")
         return self
 
     # A run folder records the options and may be shared, so paths lose their folders.

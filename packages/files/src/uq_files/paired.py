@@ -9,7 +9,10 @@ from uq_core.errors import InputError
 from uq_files.array_inputs import Inputs, joined, named_input, pair_array
 from uq_files.catalogue import listing
 from uq_files.columns import check_distinct
+from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
+from uq_files.options import FilesOptions
+from uq_files.placement import Placement
 from uq_files.splitting import arrange
 from uq_files.table_inputs import pair_table
 from uq_files.targets import open_targets
@@ -28,7 +31,7 @@ def load_paired(job: Job) -> Result:
         pair_array(named_input(name, catalogue, options), axes, options) for name in job.arrays
     ]
     tables = [pair_table(*item, axes, catalogue, options) for item in job.tables.items()]
-    parts += [Inputs(table.channels, table.values) for table in tables if table.channels]
+    parts += [table.inputs for table in tables if table.inputs.channels]
     notes = [note for table in tables for note in table.notes]
 
     present = np.logical_and.reduce([np.ones(count, bool), *(table.present for table in tables)])
@@ -48,6 +51,7 @@ def load_paired(job: Job) -> Result:
     rows = rows[cut.order]
 
     kind: Histories | InputFields
+    placement = None
     if options.virtual:
         targets = open_targets(axes, (axes.sample,), catalogue, options)
         placement = job.place(targets, rows[cut.split.train])
@@ -58,6 +62,7 @@ def load_paired(job: Job) -> Result:
         check_distinct(inputs.channels)
         targets = open_targets(axes, (axes.sample,), catalogue, options, inputs.grid or None)
         kind, values = _kind(inputs, targets.geometry.shape, notes)
+    kind, values = _as_measured(kind, values, rows[cut.split.train], options, placement)
 
     times = None
     if ordered:
@@ -74,12 +79,32 @@ def load_paired(job: Job) -> Result:
     return Result(samples, cut.split, notes + cut.notes)
 
 
+def _as_measured(
+    kind: Histories | InputFields,
+    values: Array,
+    training: Array,
+    options: FilesOptions,
+    placement: Placement | None,
+) -> tuple[Histories | InputFields, Array]:
+    if isinstance(kind, InputFields):
+        if options.noise or options.offset or options.lag:
+            raise InputError("noise, offset and lag describe sensors, but these inputs are fields.")
+        return kind, values
+    kind = with_instruments(kind, values[training, -1], options, placement)
+    if kind.steps == 1 and any(instrument.lag for instrument in kind.instruments):
+        raise InputError("lag needs readings in time, but each sample has one. Leave it out.")
+    times = np.array(kind.times or range(kind.steps))
+    return kind, lagged(values.swapaxes(0, 1), times, kind).swapaxes(0, 1)
+
+
 def _kind(
     inputs: Inputs, shape: tuple[int, ...], notes: list[str]
 ) -> tuple[Histories | InputFields, Array]:
     values = inputs.values
     if not inputs.grid:
-        return Histories(inputs.channels, values.shape[1]), values
+        times = () if inputs.times is None else tuple(inputs.times.tolist())
+        steps, units = values.shape[1], inputs.time_units
+        return Histories(inputs.channels, steps, times=times, time_units=units), values
     values = values.reshape(len(values), *shape, -1)
     masked = np.isnan(values).all(axis=0)
     if masked.any():

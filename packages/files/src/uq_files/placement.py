@@ -14,12 +14,14 @@ from uq_core.data.scaling import FieldScaling
 from uq_core.errors import InputError
 from uq_core.io import column_names, sensor_columns
 from uq_files.catalogue import Catalogue, listing
+from uq_files.columns import position_of
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_count, check_size
 from uq_files.options import FilesOptions, is_table
 from uq_files.space import is_latitude, is_longitude
 from uq_files.targets import Targets
 
 MOST_SENSORS = 1000
+ERRORS = ("noise", "offset", "lag")  # in the order of an Instrument
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Placement:
     points: Array
     names: list[str]
     how: str
+    errors: dict[str, Array]  # the columns of the positions table that are among ERRORS
 
     def histories(self, steps: int, step: Step | None) -> Histories:
         channels, places = self.targets.channels, self.targets.geometry.coordinates[self.points]
@@ -40,7 +43,7 @@ class Placement:
             for c in channels
         )
         positions = tuple(map(tuple, np.repeat(places, len(channels), axis=0).tolist()))
-        return Histories(sensors, steps, step, positions=positions)
+        return Histories(sensors, steps, step, positions=positions, virtual=True)
 
     def readings(self) -> Array:
         """(rows of the field, sensors)"""
@@ -57,7 +60,7 @@ class Placement:
         ]
         columns = [sensor.name for sensor in self.histories(1, None).channels]
         return (
-            f"The sensors read the field itself, without noise, at ({_axis_names(geometry)}) "
+            f"The sensors read the field itself, at ({_axis_names(geometry)}) "
             f"{self.how}: {listing(places, 24)}. New readings need the columns "
             f"{listing(columns, 24)}."
         )
@@ -73,9 +76,9 @@ def place(
     scaling = FieldScaling.fit(fields)
     present = np.asarray(np.isfinite(scaling.centre).all(axis=1))
     if options.sensors is None:
-        names, wanted = _positions(targets.geometry, catalogue, options)
+        names, wanted, errors = _positions(targets.geometry, catalogue, options)
         points = _nearest_points(targets.geometry, present, names, wanted)
-        return Placement(targets, points, names, "nearest to the given positions")
+        return Placement(targets, points, names, "nearest to the given positions", errors)
     usable = present & scaling.varying.any(axis=1)
     if options.sensors > usable.sum():
         raise InputError(
@@ -86,7 +89,7 @@ def place(
     modes = pod_modes(fields, scaling.per_channel(), options.sensors, options.data_seed)[0]
     points = pivots(modes.reshape(len(modes), fields.points, -1), usable, options.sensors)
     names = [str(number + 1) for number in range(len(points))]
-    return Placement(targets, points, names, "chosen by pivoted QR on the training part")
+    return Placement(targets, points, names, "chosen by pivoted QR on the training part", {})
 
 
 def pivots(modes: Array, usable: Array, count: int) -> Array:
@@ -110,7 +113,7 @@ def _axis_names(geometry: Geometry) -> str:
 
 def _positions(
     geometry: Geometry, catalogue: Catalogue, options: FilesOptions
-) -> tuple[list[str], Array]:
+) -> tuple[list[str], Array, dict[str, Array]]:
     if is_table(options.positions):
         table = catalogue.table(options.positions, options.sheet)
     else:
@@ -137,7 +140,11 @@ def _positions(
     ]
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two positions have the same name, among {listing(names)}.")
-    return names, wanted
+    stated = tuple(Quantity(name) for name in ERRORS if position_of(table, name) is not None)
+    errors = sensor_columns(table, Histories(stated, 1))
+    if (errors < 0).any(axis=None):
+        raise InputError(f"The positions' {listing(errors.columns)} must be at least 0.")
+    return names, wanted, {name: column.to_numpy() for name, column in errors.items()}
 
 
 def _nearest_points(geometry: Geometry, present: Array, names: list[str], wanted: Array) -> Array:

@@ -1,6 +1,7 @@
 """One long record: a field series with a sensor log, or with virtual sensors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,20 @@ from uq_core.data.layout import Histories, Step
 from uq_core.data.series import windowed, windows
 from uq_core.data.splits import split_in_order
 from uq_core.errors import InputError
-from uq_core.io import at_steps, in_time_order, numbered_record, step_numbers
+from uq_core.io import (
+    at_steps,
+    check_span,
+    elapsed,
+    in_time_order,
+    numbered_record,
+    step_numbers,
+    usual_gap,
+)
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
 from uq_files.logs import Log, read_logs
+from uq_files.placement import Placement
 from uq_files.splitting import choose_shares
 from uq_files.targets import Targets, open_targets
 from uq_files.timeline import (
@@ -45,10 +56,11 @@ def _virtual(job: Job, targets: Targets, times: Array | None) -> Result:
     if job.options.step:
         raise InputError("step applies to a sensor log. Virtual sensors read at the field's step.")
     window = job.options.window or 1
+    timed = times is not None
     times = np.arange(len(targets.fields)) if times is None else times
     rows = distinct_rows(times, targets.fields)
     times = times[rows]
-    step = usual_step(times) if times.dtype.kind == "M" else Step()
+    step = usual_step(times) if times.dtype.kind == "M" else Step(length=timed * usual_gap(times))
     try:
         times = on_calendar(times, step) if step.dated else times
         numbers = step_numbers(times, "The fields")
@@ -66,13 +78,15 @@ def _virtual(job: Job, targets: Targets, times: Array | None) -> Result:
     placement = job.place(targets, training[training >= 0])
     record = np.where(known[:, None], placement.readings()[field_of_step], np.nan)
     stamps = times[np.searchsorted(numbers, np.arange(len(known)))]  # those of gaps go unused
-    sensors = placement.histories(window, step)
-    return _cut(targets, sensors, stamps, record, field_of_step, shares, [placement.note(), *notes])
+    sensors = replace(placement.histories(window, step), time_units=job.time_units)
+    notes = [placement.note(), *notes]
+    return _cut(job, targets, sensors, stamps, record, field_of_step, shares, notes, placement)
 
 
 def _logged(job: Job, targets: Targets, times: Array | None) -> Result:
     notes: list[str] = []
     logs = read_logs(job, times, notes)
+    timed = times is not None or any(log.timed for log in logs)
     times, logs = _common_clock(times, logs, len(targets.fields), notes)
     rows = distinct_rows(times, targets.fields)
     times = times[rows]
@@ -87,9 +101,9 @@ def _logged(job: Job, targets: Targets, times: Array | None) -> Result:
     else:
         if job.options.step:
             raise InputError("step applies to dated logs. This one is read at its own spacing.")
-        step = Step()
         table = pd.concat([in_time_order(log.readings) for log in logs], axis=1, sort=True)
         record = numbered_record(table.reset_index(), Histories(channels, 1))
+        step = Step(length=timed * usual_gap(record.index.to_numpy()))
 
     stamps = record.index.to_numpy()
     chosen, distance = nearest(stamps, times) if len(stamps) > 1 else (np.array([-1]), stamps)
@@ -99,6 +113,7 @@ def _logged(job: Job, targets: Targets, times: Array | None) -> Result:
             f"The times do not overlap: the log runs from {_span(stamps)}, and the fields from "
             f"{_span(times)}. Give both for the same period, on the same clock."
         )
+    check_span(stamps[matched], matched, "The fields with readings")
     if len(matched) < len(times):
         notes.append(
             f"{len(times) - len(matched)} of {len(times)} fields fall on no step of the log."
@@ -113,8 +128,9 @@ def _logged(job: Job, targets: Targets, times: Array | None) -> Result:
     field_of_step = np.where(chosen >= 0, rows[chosen], -1)[shared]
     values = record.to_numpy()[shared]
     shares = _shares(job, np.asarray(np.isfinite(values).all(axis=1)), field_of_step, notes)
-    sensors = Histories(channels, window, step)
-    return _cut(targets, sensors, stamps[shared], values, field_of_step, shares, notes)
+    units = next(filter(None, [job.time_units, *(log.time_units for log in logs)]), "")
+    sensors = Histories(channels, window, step, time_units=units)
+    return _cut(job, targets, sensors, stamps[shared], values, field_of_step, shares, notes)
 
 
 def _span(times: Array) -> str:
@@ -204,6 +220,7 @@ def _shares(job: Job, complete: Array, field_of_step: Array, notes: list[str]) -
 
 
 def _cut(
+    job: Job,
     targets: Targets,
     sensors: Histories,
     times: Array,
@@ -211,7 +228,12 @@ def _cut(
     field_of_step: Array,
     shares: Sequence[float],
     notes: list[str],
+    placement: Placement | None = None,
 ) -> Result:
+    training = record[split_in_order(len(record), shares).train]
+    sensors = with_instruments(sensors, training, job.options, placement)
+    # The steps that are gaps share their successor's time, and hold no reading to lag.
+    record = lagged(record, elapsed(times), sensors)
     count = int((field_of_step >= 0).sum())
     check_size("The set of windows", (count, *sensors.shape), 8, MOST_LOADED_BYTES)
     layout = targets.layout(sensors)

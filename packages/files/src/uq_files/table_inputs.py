@@ -14,11 +14,14 @@ from uq_core.errors import InputError
 from uq_core.io import (
     SAMPLE_NAME,
     TIME_NAME,
+    elapsed,
     named_like,
     sensor_columns,
     stack_histories,
+    time_units,
     timed_readings,
 )
+from uq_files.array_inputs import Inputs
 from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue, listing
 from uq_files.columns import choose_columns, position_of
@@ -30,8 +33,7 @@ _MESH_SUFFIX = re.compile(r"\.(vtu|xdmf|xmf)$")
 
 @dataclass(frozen=True, eq=False)
 class TableInputs:
-    channels: tuple[Quantity, ...]
-    values: Array  # (samples, steps, channels), NaN for a sample that has no rows
+    inputs: Inputs  # NaN for a sample that has no rows
     present: Array  # (samples,)
     notes: list[str]
     groups: Array | None = None
@@ -71,7 +73,7 @@ def pair_table(
     owners = sample if key is None else table.iloc[:, key].to_numpy()
     firsts = np.sort(np.unique(sample, return_index=True)[1])
     owners = pd.Series(owners[firsts], sample[firsts])[sample].to_numpy()  # in one spelling
-    histories = stack_histories(readings, owners)[1]
+    times, histories = stack_histories(readings, owners)
 
     def by_sample(of_firsts: Array) -> Array:
         return pd.Series(of_firsts, sample[firsts]).reindex(range(count)).to_numpy()
@@ -89,18 +91,35 @@ def pair_table(
         dates = by_sample(table.index[firsts].to_numpy())
     how = "in order" if key is None else f"by {table.columns[key]}"
     notes += [f"The rows of {origin} are paired with the fields {how}.", *skipped]
-    return TableInputs(channels, values, np.isin(np.arange(count), sample), notes, groups, dates)
+    return TableInputs(
+        _inputs(channels, values, times, table),
+        np.isin(np.arange(count), sample),
+        notes,
+        groups,
+        dates,
+    )
+
+
+def _inputs(
+    channels: tuple[Quantity, ...], values: Array, times: Array | None, table: pd.DataFrame
+) -> Inputs:
+    if times is None or len(times) < 2:
+        return Inputs(channels, values)
+    return Inputs(channels, values, (), elapsed(times), time_units(table))
 
 
 def _from_columns(origin: str, table: pd.DataFrame, sample: Array, count: int) -> TableInputs:
     columns = tuple(Quantity(str(name)) for name in table.columns[sample >= 0])
     readings = timed_readings(table, Histories(columns, 1))
-    histories = stack_histories(readings, np.zeros(len(table)))[1][0].T
+    times, stacked = stack_histories(readings, np.zeros(len(table)))
+    histories = stacked[0].T
     values = np.full((count, histories.shape[1], 1), np.nan)
     values[sample[sample >= 0], :, 0] = histories
     name = PureWindowsPath(origin).stem
     note = f"Each column of {origin} is one sample's history of the input `{name}`."
-    return TableInputs((Quantity(name),), values, np.isin(np.arange(count), sample), [note])
+    return TableInputs(
+        _inputs((Quantity(name),), values, times, table), np.isin(np.arange(count), sample), [note]
+    )
 
 
 def _samples_of_rows(

@@ -26,9 +26,10 @@ class Targets:
     fields: Fields
     geometry: Geometry
     channels: tuple[Quantity, ...]
+    bounds: tuple[float | None, float | None]
 
     def layout(self, inputs: Histories | InputFields) -> Layout:
-        return Layout(inputs, self.geometry, self.channels)
+        return Layout(inputs, self.geometry, self.channels, *self.bounds)
 
 
 def open_targets(
@@ -90,7 +91,8 @@ def open_targets(
 
     small = values * dtype.itemsize <= KEPT_BYTES
     source = (lambda wanted, points: everything()[wanted, points]) if small else stream
-    return Targets(Fields(source, np.arange(count), *shape, dtype), geometry, channels)
+    fields = Fields(source, np.arange(count), *shape, dtype)
+    return Targets(fields, geometry, channels, (options.lower_bound, options.upper_bound))
 
 
 def channel_names(

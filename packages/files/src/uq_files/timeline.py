@@ -40,6 +40,14 @@ def axis_times(array: xr.DataArray, dim: str) -> Array | None:
     return times.astype("M8[us]" if times.dtype.kind == "M" else np.float64)
 
 
+def axis_units(array: xr.DataArray, dim: str) -> str:
+    """The units of an axis of time. Dates and spans count in seconds."""
+    times = axis_times(array, dim)
+    if times is not None and (times.dtype.kind == "M" or array[dim].dtype.kind == "m"):
+        return "s"
+    return str(array[dim].attrs.get("units", "")).partition(" since ")[0]
+
+
 def distinct_rows(times: Array, fields: Fields) -> Array:
     """The rows in time order. Those that repeat a time must agree, and then count once."""
     order = np.argsort(times, kind="stable")

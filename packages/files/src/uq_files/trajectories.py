@@ -1,5 +1,7 @@
 """Several simulations in time. Each step's window is a sample, and each simulation a group."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,8 +9,9 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
-from uq_core.io import step_numbers
+from uq_core.io import elapsed, step_numbers, usual_gap
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
 from uq_files.logs import read_logs
 from uq_files.splitting import arrange
@@ -37,13 +40,17 @@ def load_trajectories(job: Job) -> Result:
 
     window = options.window or 1
     check_size("The set of windows", (count, window), 8, MOST_LOADED_BYTES)
-    rows = _windows(runs, times, window, own_times is not None)
+    by_run = np.lexsort((times, runs))
+    each = np.split(by_run, np.flatnonzero(np.diff(runs[by_run])) + 1)
+    rows = _windows(each, times, window, own_times is not None)
     cut = arrange(len(rows), labels[rows[:, -1]], bool(options.ordered), options, job.context)
     rows = rows[cut.order]
     notes = [f"The {runs.max() + 1} simulations are split whole, and no window spans two."]
+    step = _step([times[run] for run in each], window) if own_times is not None else Step()
+    placement, training = None, np.unique(rows[cut.split.train])
     if options.virtual:
-        placement = job.place(targets, np.unique(rows[cut.split.train]))
-        sensors, record = placement.histories(window, Step()), placement.readings()
+        placement = job.place(targets, training)
+        sensors, record = placement.histories(window, step), placement.readings()
         notes.append(placement.note())
     else:
         logs = read_logs(job, own_times, notes)
@@ -56,8 +63,12 @@ def load_trajectories(job: Job) -> Result:
                     f"With a group, {log.origin} needs one row for each of the {count} fields, in "
                     "their order and at their times."
                 )
-        sensors = Histories(tuple(c for log in logs for c in log.channels), window, Step())
-        record = np.column_stack([log.readings.to_numpy() for log in logs])
+        sensors = Histories(tuple(c for log in logs for c in log.channels), window, step)
+        record = np.column_stack([log.readings.to_numpy() for log in logs]).astype(np.float64)
+    sensors = replace(sensors, time_units=job.time_units)
+    sensors = with_instruments(sensors, record[training], options, placement)
+    for run in each:
+        record[run] = lagged(record[run], elapsed(times[run]), sensors)
     check_size("The set of windows", (len(rows), *sensors.shape), 8, MOST_LOADED_BYTES)
     order = np.arange(len(rows)) if options.ordered else None
     fields = targets.fields.take(rows[:, -1])
@@ -65,11 +76,23 @@ def load_trajectories(job: Job) -> Result:
     return Result(samples, cut.split, notes + cut.notes)
 
 
-def _windows(runs: Array, times: Array, window: int, timed: bool) -> Array:
+def _step(times: list[Array], window: int) -> Step:
+    """The spacing that all simulations share. A window of one step needs none."""
+    gaps = [usual_gap(own) for own in times if len(own) >= max(2, window)]
+    if gaps and max(gaps) <= 1.02 * min(gaps):
+        return Step(length=float(np.median(gaps)))
+    if window > 1:
+        raise InputError(
+            f"The simulations have steps from {min(gaps):g} to {max(gaps):g}, so their windows "
+            "span different times. Save them all at one step."
+        )
+    return Step()
+
+
+def _windows(runs: list[Array], times: Array, window: int, timed: bool) -> Array:
     """(windows, window): the rows of every stretch of consecutive steps within one run."""
-    order = np.lexsort((times, runs))
     found = [np.empty((0, window), dtype=int)]
-    for rows in np.split(order, np.flatnonzero(np.diff(runs[order])) + 1):
+    for rows in runs:
         if len(np.unique(times[rows])) < len(rows):
             raise InputError("A simulation holds one time more than once. Keep one field a time.")
         if len(rows) >= window:

@@ -32,6 +32,9 @@ class Grid:
     axes: tuple[Quantity, ...]
     ticks: tuple[Array, ...]
     weights: Array | None = None  # (points,) areas, where they differ
+    names: tuple[str, ...] | None = None  # of each point, such as a station's
+    # (points, 2) latitudes and longitudes in degrees, where a curvilinear grid's axes only count.
+    geographic: Array | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -64,6 +67,7 @@ class Mesh:
     vertices: Array | None = None  # (vertices, axes)
     # Blocks of a meshio cell type, such as "quad", and its (cells, corners) indices.
     cells: tuple[tuple[str, Array], ...] = ()
+    names: tuple[str, ...] | None = None  # of each point, such as a station's
 
     @property
     def shape(self) -> tuple[int, ...]:

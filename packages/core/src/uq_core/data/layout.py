@@ -53,6 +53,8 @@ class Histories:
     instruments: tuple[Instrument, ...] = ()  # one for each sensor, where their errors are stated
     virtual: bool = False  # the samples' readings are the field's own values, so never faulty
     controls: tuple[str, ...] = ()  # inputs that are commanded, so never stuck or replaced
+    times: tuple[float, ...] = ()  # of the steps since the first, where a sample is a whole history
+    time_units: str = ""  # of `times` and `step.length`, where the data states them
 
     @property
     def shape(self) -> tuple[int, ...]:

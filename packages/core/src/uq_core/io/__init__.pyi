@@ -1,13 +1,18 @@
+from .netcdf import NetcdfFile as NetcdfFile
 from .queries import Query as Query
 from .queries import read_npy as read_npy
 from .tables.dates import index_by_time as index_by_time
 from .tables.histories import SAMPLE_NAME as SAMPLE_NAME
 from .tables.histories import TIME_NAME as TIME_NAME
+from .tables.histories import check_span as check_span
+from .tables.histories import elapsed as elapsed
 from .tables.histories import named_like as named_like
 from .tables.histories import numbered_record as numbered_record
 from .tables.histories import stack_histories as stack_histories
 from .tables.histories import step_numbers as step_numbers
+from .tables.histories import time_units as time_units
 from .tables.histories import timed_readings as timed_readings
+from .tables.histories import usual_gap as usual_gap
 from .tables.records import at_steps as at_steps
 from .tables.records import column_names as column_names
 from .tables.records import in_time_order as in_time_order
@@ -21,4 +26,5 @@ from .tables.text import preview as preview
 from .tables.text import read_table as read_table
 from .tables.text import read_text as read_text
 from .tables.units import conversion as conversion
+from .tables.units import seconds_in as seconds_in
 from .tables.units import split_units as split_units

@@ -16,7 +16,7 @@ from uq_core.inputs.outages import sensors_needed
 from uq_core.io.labels import in_sensor_order
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.histories import numbered_record, table_histories
+from uq_core.io.tables.histories import TIME_NAME, check_times, numbered_record, table_histories
 from uq_core.io.tables.records import (
     at_steps,
     column_names,
@@ -27,6 +27,7 @@ from uq_core.io.tables.units import conversion
 from uq_core.plugins.registry import discover, implementation, install_command
 
 MOST_ARRAY_BYTES = 2**33
+MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,10 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
             f"The readings have shape {np.shape(readings)}, but this run takes "
             f"(samples, {', '.join(map(str, shape))}), with the last axis in the order {names}."
         )
+    if isinstance(kind, Histories):
+        for dim in filter(TIME_NAME.fullmatch, map(str, getattr(readings, "dims", ())[1:])):
+            if dim in readings.coords and readings[dim].dtype.kind in "iufM":
+                check_times(readings[dim].values, kind)
     inputs = inputs * [conversion(units, sensor.units, sensor.name) for sensor in kind.channels]
     if isinstance(kind, Histories) and kind.zero_is_gap:
         inputs[inputs == 0] = np.nan
@@ -139,7 +144,18 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
     dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
     values, times = record.to_numpy(), ends.to_numpy() if dated else None
     spells = None if kind.step is None else repeats(values, kind.steps)
-    return Query(windows(values, kind.steps), times, spells)
+    query = Query(windows(values, kind.steps), times, spells)
+    return query if times is None else _without_long_gaps(query, values)
+
+
+def _without_long_gaps(query: Query, record: Array) -> Query:
+    """One mistyped year, or a shutdown, must not fill the output with empty windows."""
+    steps, counts = query.inputs.shape[1], np.cumsum(np.isfinite(record).any(axis=1))
+    empty = counts[steps - 1 :] == np.concatenate([[0], counts[:-steps]])
+    stretch = np.cumsum(~empty)
+    dropped = empty & (np.bincount(stretch, empty)[stretch] > MOST_EMPTY_WINDOWS)
+    dropped[-1] = False  # the newest window is always answered
+    return query.take(np.flatnonzero(~dropped)) if dropped.any() else query
 
 
 def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:

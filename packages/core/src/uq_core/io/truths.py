@@ -1,6 +1,7 @@
 """Truth that arrives in service: whole fields, or a few probes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,11 +16,12 @@ from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
 from uq_core.io.labelled_truths import ALONG, on_layout, times_of
+from uq_core.io.netcdf import NetcdfFile
 from uq_core.io.numeric import numbers
 from uq_core.io.queries import Query, as_table, read_npy
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.records import column_names, sensor_columns, step_starts
-from uq_core.io.tables.text import check_file, read_table
+from uq_core.io.tables.text import read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,21 @@ class Truth:
 
 def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
     """Return the truths by window number, and how many more belong to no window."""
+    file: Any = nullcontext()
     if isinstance(truth, str | Path):
-        truth = _read(Path(truth))
+        path = Path(truth)
+        if path.suffix.lower() == ".nc":
+            file = NetcdfFile(path)
+            truth = file.dataset
+        else:
+            truth = read_npy(path) if path.suffix.lower() == ".npy" else read_table(path)
     if isinstance(truth, dict):
         truth = as_table(truth)
     if isinstance(truth, pd.DataFrame):
         return _probe_table(truth, query, layout)
     if hasattr(truth, "coords"):
-        return _labelled(truth, query, layout)
+        with file:
+            return _labelled(truth, query, layout, file)
     fields = numbers("truth", truth)
     if fields.shape == layout.field_shape:
         fields = fields[None]
@@ -50,20 +59,6 @@ def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Tr
             f"{(len(query), *layout.field_shape)}: one field for each window."
         )
     return {at: _whole(fields[at].view, layout) for at in range(len(query))}, 0
-
-
-def _read(path: Path) -> Any:
-    if path.suffix.lower() == ".npy":
-        return read_npy(path)
-    if path.suffix.lower() != ".nc":
-        return read_table(path)
-    import xarray
-
-    check_file(path, 2**40)
-    try:
-        return xarray.open_dataset(path, cache=False)
-    except (ValueError, OSError):
-        raise InputError(f"{path} is not a complete NetCDF file.") from None
 
 
 def _whole(read: Callable[[], Any], layout: Layout) -> Truth:
@@ -118,7 +113,7 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     return truths, int((windows < 0).sum())
 
 
-def _labelled(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
+def _labelled(truth: Any, query: Query, layout: Layout, file: Any) -> tuple[dict[int, Truth], int]:
     """Take an xarray object, matching its axes by name and its times to the windows."""
     dataset, factors = on_layout(truth, layout)
     axes = [axis.name for axis in layout.geometry.axes]
@@ -133,7 +128,8 @@ def _labelled(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth
         raise InputError("The truth has several fields for one window. Give one for each step.")
 
     def read(at: int) -> Array:
-        return dataset.isel({ALONG: at}).to_dataarray().transpose(*axes, ...).values * factors
+        with file:
+            return dataset.isel({ALONG: at}).to_dataarray().transpose(*axes, ...).values * factors
 
     found = {int(w): _whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0}
     return found, len(windows) - len(found)

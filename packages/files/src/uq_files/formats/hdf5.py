@@ -1,11 +1,12 @@
 """HDF5 files, and MATLAB's v7.3, which is one."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
-import xarray as xr
 
+from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import MOST_ARRAYS, MOST_LOADED_BYTES, check_count, check_size
@@ -37,38 +38,46 @@ def own_datasets(file: h5py.File, most: int = MOST_ARRAYS) -> dict[str, h5py.Dat
 
 def read_hdf5(path: Path) -> Contents:
     contents = Contents()
-    for name, dataset in own_datasets(h5py.File(path, "r")).items():
-        labels = [
-            axis.label or (axis[0].name.rpartition("/")[2] if len(axis) else f"dim_{at}")
-            for at, axis in enumerate(dataset.dims)
-        ]
-        dims = labels if len(set(labels)) == len(labels) else None
-        text = h5py.check_string_dtype(dataset.dtype) is not None
-        read = (dataset.asstr() if text else dataset).__getitem__
-        array = on_demand(path, dataset.shape, object if text else dataset.dtype, read, dims)
-        units = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
-        contents.arrays[name] = array.assign_attrs(units=units)
+    with h5py.File(path, "r") as file:
+        for name, dataset in own_datasets(file).items():
+            labels = [
+                axis.label or (axis[0].name.rpartition("/")[2] if len(axis) else f"dim_{at}")
+                for at, axis in enumerate(dataset.dims)
+            ]
+            dims = labels if len(set(labels)) == len(labels) else None
+            dtype = object if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+            array = on_demand(path, dataset.shape, dtype, partial(_read, path, name), dims)
+            units = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
+            contents.arrays[name] = array.assign_attrs(units=units)
     return contents
 
 
 def read_matlab(path: Path) -> Contents:
     if not h5py.is_hdf5(path):
         return read_old_matlab(path)
+
+    def read(name: str, at: Any) -> Array:  # MATLAB stores its axes in reverse
+        return _read(path, name, at[::-1]).T
+
     contents = Contents()
-    for name, dataset in own_datasets(h5py.File(path, "r")).items():
-        kind = _text(dataset.attrs.get("MATLAB_class", "double"))
-        if name.startswith("#"):  # MATLAB's own bookkeeping
-            continue
-        if kind in MATLAB_NUMBERS and "MATLAB_empty" not in dataset.attrs:
-            contents.arrays[name] = _as_matlab_shows(path, dataset)
-        else:
-            contents.skipped[name] = f"a MATLAB {kind}; save its numbers as plain arrays"
+    with h5py.File(path, "r") as file:
+        for name, dataset in own_datasets(file).items():
+            kind = _text(dataset.attrs.get("MATLAB_class", "double"))
+            if name.startswith("#"):  # MATLAB's own bookkeeping
+                continue
+            if kind in MATLAB_NUMBERS and "MATLAB_empty" not in dataset.attrs:
+                shape = dataset.shape[::-1]
+                contents.arrays[name] = on_demand(path, shape, dataset.dtype, partial(read, name))
+            else:
+                contents.skipped[name] = f"a MATLAB {kind}; save its numbers as plain arrays"
     return contents
 
 
-def _as_matlab_shows(path: Path, dataset: h5py.Dataset) -> xr.DataArray:
-    """MATLAB stores its axes in reverse."""
-    return on_demand(path, dataset.shape[::-1], dataset.dtype, lambda at: dataset[at[::-1]].T)
+def _read(path: Path, name: str, at: Any) -> Array:
+    """The file is open only while it is read, so that its owner can write it again."""
+    with h5py.File(path, "r") as file:
+        dataset = file[name]
+        return (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[at]
 
 
 def _text(value: Any) -> str:

@@ -1,14 +1,18 @@
 """NetCDF and Zarr, through xarray."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 import xarray as xr
 
+from uq_core.arrays import Array
 from uq_core.errors import InputError
+from uq_core.io import NetcdfFile
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import (
     MOST_LOADED_BYTES,
@@ -21,7 +25,7 @@ from uq_files.formats.guards import (
 from uq_files.formats.hdf5 import own_datasets
 
 # Times are decoded later and one by one, so that an odd calendar does not spoil the file.
-_DECODING: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+_DECODING: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
 
 # A store names its own codecs, and one of those on offer is pickle.
 _CODECS = {
@@ -34,20 +38,18 @@ _MOST_METADATA_BYTES = 2**24
 
 
 def read_netcdf(path: Path) -> Contents:
-    if not h5py.is_hdf5(path):
-        with path.open("rb") as file:
-            if file.read(4) not in (b"CDF\x01", b"CDF\x02"):
-                raise InputError(
-                    f"{path} is neither NetCDF 4 nor classic NetCDF 3. If it is whole, convert it "
-                    "with `nccopy -k nc4`."
-                )
-        return _from_groups(path, {"/": xr.open_dataset(path, engine="scipy", **_DECODING)})
-    with h5py.File(path, "r") as file:
-        for name, dataset in own_datasets(file).items():
-            _check_axes(name, dataset.shape)
-    return _from_groups(
-        path, xr.open_groups(path, engine="h5netcdf", phony_dims="sort", **_DECODING)
-    )
+    groups = {""}
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            for name, dataset in own_datasets(file).items():
+                _check_axes(name, dataset.shape)
+                groups.add(name.rpartition("/")[0])
+    contents = Contents()
+    for group in sorted(groups):
+        part = NetcdfFile(path, group or None, **_DECODING)
+        with part:
+            contents.arrays |= _arrays(path, group, part.dataset, part)
+    return contents
 
 
 def read_zarr(path: Path) -> Contents:
@@ -57,8 +59,9 @@ def read_zarr(path: Path) -> Contents:
     if (path / ".zarray").exists() or "shape" in _metadata(path / "zarr.json"):
         arrays = {path.stem: zarr.open_array(store, mode="r")}
     elif labelled:
-        groups = xr.open_groups(store, engine="zarr", consolidated=False, **_DECODING)
-        return _from_groups(path, groups)
+        groups = xr.open_groups(store, engine="zarr", consolidated=False, cache=False, **_DECODING)
+        parts = (_arrays(path, name, group, nullcontext()) for name, group in groups.items())
+        return Contents({name: array for part in parts for name, array in part.items()})
     else:
         members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
@@ -72,20 +75,27 @@ def read_zarr(path: Path) -> Contents:
     )
 
 
-def _from_groups(path: Path, groups: Mapping[str, xr.Dataset]) -> Contents:
-    contents = Contents()
-    for group, dataset in groups.items():
-        for name, variable in dataset.variables.items():
-            dims = list(map(str, variable.dims))
-            array = on_demand(path, variable.shape, variable.dtype, _reader(variable), dims)
-            array = array.assign_coords(dataset[name].coords).assign_attrs(variable.attrs)
-            array.encoding["coordinate"] = name in dataset.coords
-            contents.arrays[f"{group}/{name}".lstrip("/")] = array
-    return contents
+def _arrays(path: Path, group: str, dataset: xr.Dataset, file: Any) -> dict[str, xr.DataArray]:
+    def read(variable: xr.Variable, at: Any) -> Array:
+        with file:
+            return variable[at].values
 
-
-def _reader(variable: xr.Variable) -> Any:
-    return lambda at: variable[at].values
+    arrays = {}
+    for name, variable in dataset.variables.items():
+        dims = list(map(str, variable.dims))
+        arrays[name] = on_demand(
+            path, variable.shape, variable.dtype, partial(read, variable), dims
+        )
+        arrays[name].attrs = variable.attrs
+    found = {}
+    for name, array in arrays.items():
+        coords = {
+            other: dataset.variables[other] if other in dataset.indexes else arrays[other].variable
+            for other in dataset[name].coords
+        }
+        found[f"{group}/{name}".lstrip("/")] = array = array.assign_coords(coords)
+        array.encoding["coordinate"] = name in dataset.coords
+    return found
 
 
 def _check_axes(name: str, shape: list[int]) -> None:

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
-from uq_core.data.layout import Histories
+from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
 from uq_core.io.tables.records import MOST_STEPS, column_names, in_time_order, sensor_columns
+from uq_core.io.tables.units import seconds_in, split_units
+
+_STEP_TOLERANCE = 0.02
 
 # A capital T is a temperature.
 TIME_NAME = re.compile(r"tt?|(?i:times?(_\w{1,7})?|time.?steps?|steps?|increment)")
@@ -47,15 +51,53 @@ def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
             f"{table.columns[at]} holds '{str(table.iloc[row, at])[:40]}' in data row {row + 1}. "
             "Give each row a number, or a date such as 2024-01-31 23:00."
         )
-    return readings.set_axis(pd.Index(times, name="time"))
+    given, own = seconds_in(split_units(table.columns[at])[1]), seconds_in(sensors.time_units)
+    factor = given / own if given and own else 1
+    return readings.set_axis(pd.Index(times * factor, name="time"))
+
+
+def time_units(table: pd.DataFrame) -> str:
+    """The units that a table's column of times declares. Dates count in seconds."""
+    if isinstance(table.index, pd.DatetimeIndex):
+        return "s"
+    declared = (split_units(table.columns[at])[1] for at in named_like(table, TIME_NAME, ()))
+    return next(filter(None, declared), "")
+
+
+def elapsed(times: Array, units: str = "") -> Array:
+    """Times since the first. Dates count in `units`, or in seconds where those are unknown."""
+    if times.dtype.kind == "M":
+        return (times - times[0]) / np.timedelta64(1, "s") / (seconds_in(units) or 1)
+    return np.asarray(times - times[0], dtype=np.float64)
+
+
+def usual_gap(times: Array) -> float:
+    """The lower median of the gaps between ascending times, in seconds for dates."""
+    gaps = np.sort(np.diff(elapsed(times)))
+    return float(gaps[(len(gaps) - 1) // 2])
+
+
+def check_span(times: Array, steps: Array, what: str) -> None:
+    """Refuse a gap that dwarfs the record, or leaves a stray row or two far from the others."""
+    gaps = np.diff(steps)
+    beside = np.minimum(np.arange(len(gaps)) + 1, np.arange(len(gaps), 0, -1))
+    stray = gaps > np.maximum(100, len(steps) * np.where(beside <= 2, 0.1, 3))
+    if stray.any():
+        at = int(np.argmax(stray))
+        raise InputError(
+            f"{what} jump from {time_label(times[at])} to {time_label(times[at + 1])}, which is "
+            f"{gaps[at]:,.0f} steps in a record of {len(steps):,} rows. Correct the time if it is "
+            "mistyped, or else give one period at a time."
+        )
 
 
 def step_numbers(times: Array, what: str) -> Array:
     """Number ascending times by their steps, from 0. Absent steps are skipped; jitter is not."""
     if len(times) < 2:
         return np.zeros(len(times), dtype=int)
-    gaps = np.diff(times)
-    strides = gaps / np.sort(gaps)[(len(gaps) - 1) // 2]
+    strides = np.diff(elapsed(times)) / usual_gap(times)
+    steps = np.concatenate([[0], np.cumsum(np.rint(strides))])
+    check_span(times, steps, what)
     uneven = (np.abs(strides - np.rint(strides)) > 0.25) | (strides < 0.5)
     if uneven.any():
         at = int(np.argmax(uneven))
@@ -66,7 +108,7 @@ def step_numbers(times: Array, what: str) -> Array:
         )
     if strides.sum() > MOST_STEPS:
         raise InputError(f"{what} span over {MOST_STEPS:,} steps. Is a time mistyped?")
-    return np.concatenate([[0], np.cumsum(np.rint(strides))]).astype(int)
+    return steps.astype(int)
 
 
 def numbered_record(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:
@@ -79,22 +121,67 @@ def numbered_record(table: pd.DataFrame, sensors: Histories, units: str = "") ->
     steps = step_numbers(times, "The rows")
     every = np.arange(steps[-1] + 1)
     if times.dtype.kind == "M":
-        elapsed = np.interp(every, steps, (times - times[0]).astype(np.float64))
-        filled = times[0] + elapsed.astype(np.int64)
+        since = np.interp(every, steps, (times - times[0]).astype(np.float64))
+        filled = times[0] + since.astype(np.int64)
     else:
         filled = np.interp(every, steps, times)
-    return readings.set_axis(steps).reindex(every).set_axis(pd.Index(filled, name="time"))
+    record = readings.set_axis(steps).reindex(every).set_axis(pd.Index(filled, name="time"))
+    stride = _rows_a_step(filled, sensors)
+    return record.iloc[(len(record) - 1) % stride :: stride]
 
 
-def stack_histories(readings: pd.DataFrame, owners: Array) -> tuple[Array, Array]:
-    """Return the owners in order of appearance, and their (owners, steps, sensors) histories.
+def _rows_a_step(times: Array, sensors: Histories) -> int:
+    """A finer dated log is thinned to the run's step. Bands without dates follow the rows."""
+    length = sensors.step.length if sensors.step else 0
+    if not length or len(times) < 2:
+        return 1
+    spacing = elapsed(times, sensors.time_units)[-1] / (len(times) - 1)
+    thinned = times.dtype.kind == "M" and seconds_in(sensors.time_units)
+    stride = max(1, round(length / spacing)) if thinned else 1
+    if abs(stride * spacing - length) > _STEP_TOLERANCE * length:
+        raise _other_times(f"{spacing:g} apart", f"{length:g} apart", times, sensors)
+    return stride
+
+
+def _other_times(given: str, trained: str, times: Array, sensors: Histories) -> InputError:
+    units = sensors.time_units
+    fix = "Resample them to the run's times."
+    if times.dtype.kind == "M" and not seconds_in(units):
+        fix += (
+            " The run's times had no units, so dates count in seconds. For other units, replace "
+            "the dates by a column `time` of numbers."
+        )
+    return InputError(
+        f"The readings are {given}, but the run was trained on readings {trained}"
+        f"{f' (both in {units})' if units else ''}. {fix}"
+    )
+
+
+def check_times(times: Array, sensors: Histories) -> None:
+    """Refuse one sample's (steps,) times, unless they are spaced as those in training were."""
+    step = sensors.step or Step()
+    units = "s" if step.seconds else sensors.time_units
+    if len(times) < 2 or (step.seconds and times.dtype.kind != "M"):
+        return
+    own = np.array(sensors.times or (step.seconds or step.length) * np.arange(len(times)))
+    given = elapsed(times, units)
+    allowed = np.maximum(0.25 * np.diff(own).min(), _STEP_TOLERANCE * own)
+    if own.any() and (np.abs(given - own) > allowed).any():
+        at = int(np.argmax(np.abs(given - own)))
+        spans = (f"at {since[at]:g} after {at} steps" for since in (given, own))
+        raise _other_times(next(spans), next(spans), times, replace(sensors, time_units=units))
+
+
+def stack_histories(readings: pd.DataFrame, owners: Array) -> tuple[Array | None, Array]:
+    """Return the first owner's times, if any, and the (owners, steps, sensors) histories.
 
     Args:
         readings: as `timed_readings` gives them.
-        owners: (rows,) the sample that each row belongs to.
+        owners: (rows,) the sample that each row belongs to. Their order is that of appearance.
     """
     names, histories = [], []
     first: Array = np.empty(0)
+    own: Array | None = None
     for name, rows in readings.groupby(np.asarray(owners), sort=False, dropna=False):
         if rows.index.name is None:
             times = np.arange(len(rows))
@@ -104,8 +191,8 @@ def stack_histories(readings: pd.DataFrame, owners: Array) -> tuple[Array, Array
             except InputError as error:
                 raise InputError(f"In the history of {name}: {error}") from None
             times = rows.index.to_numpy()
-            if times.dtype.kind == "M":
-                times = (times - times[0]) / np.timedelta64(1, "s")
+            own = times if own is None else own
+            times = elapsed(times) if times.dtype.kind == "M" else times
         names.append(name)
         histories.append(rows.to_numpy())
         first = first if len(first) else times
@@ -119,7 +206,7 @@ def stack_histories(readings: pd.DataFrame, owners: Array) -> tuple[Array, Array
                 f"The history of {name} is sampled at other times than that of {names[0]}. "
                 "Resample them to the same times."
             )
-    return np.array(names), np.array(histories)
+    return own, np.array(histories)
 
 
 def table_histories(table: pd.DataFrame, sensors: Histories, units: str = "") -> Array:
@@ -127,10 +214,12 @@ def table_histories(table: pd.DataFrame, sensors: Histories, units: str = "") ->
     readings = timed_readings(table, sensors, units)
     keys = named_like(table, SAMPLE_NAME, readings.columns)
     owners = table.iloc[:, keys[0]].to_numpy() if keys else np.zeros(len(table), dtype=int)
-    histories = stack_histories(readings, owners)[1]
+    times, histories = stack_histories(readings, owners)
     if histories.shape[1:] != sensors.shape:
         raise InputError(
             f"The table has {histories.shape[1] if len(histories) else 0} rows a history, but this "
             f"run takes {sensors.steps}. For several histories, name each in a column `sample`."
         )
+    if times is not None:
+        check_times(times, sensors)
     return histories

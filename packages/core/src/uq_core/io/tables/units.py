@@ -30,6 +30,12 @@ def _as_rate(units: str) -> tuple[str, int] | None:
     return "counts" if amount.lower() in _COUNTS else amount, _SECONDS[period.lower()]
 
 
+def seconds_in(units: str) -> float | None:
+    """The length of a unit of time such as `min` or `days since 2000-01-01`, or None."""
+    word = units.partition(" since ")[0].strip().lower()
+    return {**_SECONDS, "ms": 1e-3}.get(word) or _SECONDS.get(word.removesuffix("s"))
+
+
 def conversion(declared: str, wanted: str, name: str) -> float:
     """The factor from `declared` to `wanted`. Rates convert between periods; nothing else does."""
     micro = str.maketrans("\u00b5\u03bc", "uu")
