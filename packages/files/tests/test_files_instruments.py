@@ -45,6 +45,8 @@ def test_a_log_must_come_at_the_step_of_the_simulations(runs):
     for spacing in (0.5, 4):
         with pytest.raises(InputError, match=f"{spacing} apart, but .* 2 apart"):
             table_query(log.assign(time=spacing * log.u_1), kind, "")
+    with pytest.raises(InputError, match="1 apart"):
+        table_query(log.rename_axis("time"), kind, "")
     finer = table_query(log.set_axis(pd.date_range("2024", periods=13, freq="30s")), kind, "")
     assert finer.inputs[..., 0].tolist() == [[0, 4, 8], [4, 8, 12]]
 

@@ -27,6 +27,13 @@ def index_by_time(table: pd.DataFrame, origin: str) -> pd.DataFrame:
         table = table.to_timestamp()
     if len(table) and table.index.dtype.kind == "O" and DATE.match(str(table.index[0])):
         table = table.reset_index(allow_duplicates=True)
+    if isinstance(table.index, pd.TimedeltaIndex):
+        table = table.set_axis(table.index.total_seconds().rename("time [s]"))
+    if table.index.dtype.kind == "f" and table.index.name is None:  # row numbers are integers
+        table = table.rename_axis("time")
+    labels = set(table.index.names) - {None}
+    if labels and not labels & set(table.columns) and table.index.dtype.kind != "M":
+        table = table.reset_index()
     if isinstance(table.index, pd.DatetimeIndex):
         stamps = table.index.to_series()
     else:
