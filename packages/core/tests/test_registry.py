@@ -35,7 +35,7 @@ def test_a_pair_that_cannot_work_names_the_backends_that_can():
     gridded = BackendSpec(
         name="fno", summary="", implementation="", options="", geometries=("grid",)
     )
-    with pytest.raises(InputError, match=r"not on a mesh.*can: pod"):
+    with pytest.raises(InputError, match=r"not on a mesh.*can: auto, pod"):
         discover([CORE]).check_fit(gridded, "bracket", "history", "mesh")
 
 

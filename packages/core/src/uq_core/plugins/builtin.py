@@ -7,12 +7,20 @@ from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CommandSpec, hook
 def uq_backends() -> list[BackendSpec]:
     return [
         BackendSpec(
+            name="auto",
+            summary="The default: blends linear and kernel models, or takes a better network",
+            implementation="uq_core.models.auto.backend:AutoBackend",
+            options="uq_core.models.auto.options:AutoOptions",
+            presets={"quick": {"network": "none"}},
+            outages=0,  # filled-in readings lie among the training windows as it is
+        ),
+        BackendSpec(
             name="pod",
             summary="POD and ridge regression in NumPy; every run's baseline",
             implementation="uq_core.models.pod:PodBackend",
             options="uq_core.models.pod:PodOptions",
             outages=0,  # a linear model is already at its best on filled-in readings
-        )
+        ),
     ]
 
 

@@ -25,7 +25,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    backend: str
+    backend: str = "auto"
     case: str
     data: Path | None = None
     preset: Literal["quick", "default", "paper"] = "default"

@@ -1,0 +1,143 @@
+"""The `auto` backend."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.layout import Layout
+from uq_core.errors import InputError
+from uq_core.models.auto import networks
+from uq_core.models.auto.blending import Blender, Choice
+from uq_core.models.auto.calendar import cycles_in
+from uq_core.models.auto.candidates import candidates_for
+from uq_core.models.auto.model import restore_blend
+from uq_core.models.auto.options import AutoOptions
+from uq_core.models.auto.selection import Selection
+from uq_core.plugins.registry import discover
+from uq_core.protocols import Fit, FitContext, Model, ModelState, Predictor
+
+# Calendar terms must bring the squared error down to this share, to be worth a second calibration.
+_WITH_CALENDAR = 0.99
+
+
+class BlendAgain(AutoOptions):
+    """Options of a block fit, which tries only the candidates that the first fit chose."""
+
+    choice: Choice
+
+
+class NetworkAgain(AutoOptions):
+    """Options of a block fit, which trains the network that the first fit chose."""
+
+    options: Any
+
+
+class AutoBackend:
+    """Blends linear and kernel models of POD coefficients, or takes a network that beats them."""
+
+    def choose_device(self, request: str) -> str:
+        """Only a network can use a GPU. Looking for one is slow, so it must be asked for."""
+        if request != "cuda":
+            return "cpu"
+        installed = [name for name in networks.NETWORKS if name in discover().backends]
+        if not installed:
+            raise InputError(
+                "Without torch or JAX, the `auto` backend runs on the CPU only. Use --device cpu."
+            )
+        return networks.backend_named(installed[0]).choose_device(request)
+
+    def fit(self, training: Samples, options: AutoOptions, context: FitContext) -> Fit:
+        """Choose a model by cross-validation within `training`, and fit it."""
+        if isinstance(options, NetworkAgain):
+            return networks.fit_network(options.network, training, options.options, context)
+        if isinstance(options, BlendAgain):
+            choice = options.choice
+            blender = Blender(training, choice.cycles, options.rank, context)
+            dated = blender.select(choice.dated) if choice.dated else None
+            return Fit(blender.model(blender.select(choice.plain), dated))
+        fit = _first_fit(training, options, context)
+        context.progress.say(f"auto chose {fit.details['chose']}.")
+        return fit
+
+    def restore(self, state: ModelState, layout: Layout, device: str) -> Model:
+        """Rebuild the blend or the network."""
+        if "network" in state.config:
+            return networks.NetworkModel.restore(state, layout, device)
+        return restore_blend(state.arrays)
+
+
+def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> Fit:
+    cycles = cycles_in(training.times) if options.calendar_terms else ()
+    blender = Blender(training, cycles, options.rank, context)
+    candidates = candidates_for(training.layout.inputs)
+    plain, dated = blender.select(candidates), None
+    if cycles:
+        with_terms = tuple(replace(candidate, calendar=True) for candidate in candidates)
+        dated = blender.select(with_terms + plain.candidates)
+        if dated.loss > _WITH_CALENDAR * plain.loss:
+            dated, cycles = None, ()
+    choice = Choice(plain.candidates, dated.candidates if dated else (), cycles)
+    model, validation = blender.model(plain, dated), None
+    if training.times is None:
+        held = blender.rows[blender.folds[0].held]
+        validation = held, blender.model(plain, rows=np.flatnonzero(_apart_from(training, held)))
+    terms = f", with calendar terms of the {' and the '.join(cycles)}" if cycles else ""
+    details: dict[str, Any] = {"chose": f"{dated or plain}{terms}", "modes": len(model.modes)}
+    again = BlendAgain(**options.model_dump(), choice=choice)
+    blend = Fit(model, details=details, validation=validation, block_options=again)
+
+    name: str | None = options.network
+    if name == "auto":
+        linear = blender.select(tuple(c for c in candidates if not c.length))
+        spread = blender.coefficients.var(axis=0, dtype=np.float64).sum()
+        shares = np.sqrt(plain.loss / np.maximum([spread, linear.loss], np.finfo(float).tiny))
+        gains = networks.likely_to_gain(training, *shares)
+        name = networks.network_for(training.layout) if gains else None
+    if name is None or name == "none":
+        return blend
+    return _against_network(blend, blender, plain, name, options, context)
+
+
+def _apart_from(training: Samples, held: Array) -> Array:
+    """Mark the samples that share no group with the held ones."""
+    groups = training.groups
+    if groups is None or np.isin(groups, groups[held]).all():
+        groups = np.arange(len(training))
+    return ~np.isin(groups, groups[held])
+
+
+def _against_network(
+    blend: Fit,
+    blender: Blender,
+    plain: Selection,
+    name: str,
+    options: AutoOptions,
+    context: FitContext,
+) -> Fit:
+    """Train the network, and keep whichever of the two errs less on samples that neither saw."""
+    training = blender.training
+    own = networks.network_options(name, options.tuning.get(name, {}), training.layout)
+    fitted, held = networks.judging_split(training)
+    context.progress.say(f"auto tries the {name} network. To skip that, add --set network=none.")
+    network = networks.fit_network(name, training.take(fitted), own, context)
+    ours, theirs = (
+        networks.scaled_error(model, training.take(held), context)
+        for model in (blender.model(plain, rows=fitted), network.model)
+    )
+    ratio = theirs / max(ours, np.finfo(float).tiny)
+    verdict = f"{ratio:.2f} times the blend's error on {len(held)} validation samples"
+    if not theirs < ours:
+        chose = f"{blend.details['chose']}; the {name} network had {verdict}"
+        return replace(blend, details={**blend.details, "chose": chose})
+    validation: tuple[Array, Predictor] = (held, network.model)
+    if network.validation is not None:
+        validation = (fitted[network.validation[0]], network.validation[1])
+    return replace(
+        network,
+        details={**network.details, "chose": f"the {name} network, with {verdict}"},
+        validation=validation if training.times is None else None,
+        block_options=NetworkAgain(network=name, options=network.block_options or own),
+    )

@@ -1,0 +1,39 @@
+"""Calendar terms: waves of the day, the week and the year."""
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.layout import DAY
+
+# For each cycle: its length in seconds, its harmonics, and how often a record must hold it.
+# With fewer repeats, the waves would learn the weather of one cycle and repeat it in the next.
+CYCLES = {"day": (DAY, 3, 3.0), "week": (7 * DAY, 2, 4.0), "year": (365.2425 * DAY, 2, 2.5)}
+
+
+def cycles_in(times: Array | None) -> tuple[str, ...]:
+    """Name the cycles that these times resolve and repeat. Plain numbers have none."""
+    if times is None or times.dtype.kind != "M" or len(times) < 2:
+        return ()
+    seconds = _seconds(times)
+    step, span = np.median(np.diff(seconds)), np.ptp(seconds)
+    return tuple(
+        name
+        for name, (length, _, repeats) in CYCLES.items()
+        if 3.5 * step < length and span >= repeats * length
+    )
+
+
+def periods_of(cycles: tuple[str, ...]) -> Array:
+    """Return the periods of the cycles' harmonics, in seconds."""
+    harmonics = [(CYCLES[name][0], CYCLES[name][1]) for name in cycles]
+    return np.array([length / (k + 1) for length, count in harmonics for k in range(count)])
+
+
+def calendar_terms(times: Array, periods: Array) -> Array:
+    """Return (samples, 2 * periods) sines and cosines for datetime64 times."""
+    angles = 2 * np.pi * (_seconds(times)[:, None] / periods % 1)
+    return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+def _seconds(times: Array) -> Array:
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")

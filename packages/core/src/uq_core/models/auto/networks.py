@@ -1,0 +1,117 @@
+"""Trying an installed network in place of the blend, through the ordinary backend protocol."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.layout import InputFields, Layout
+from uq_core.errors import InputError
+from uq_core.plugins.registry import discover, implementation, mismatch
+from uq_core.protocols import (
+    Backend,
+    Fit,
+    FitContext,
+    Model,
+    ModelState,
+    PredictiveDistribution,
+    Predictor,
+)
+
+NETWORKS = ("torch", "jax")
+# Samples in time order are correlated, and their backtest trains six networks.
+_LEAST_SAMPLES, _LEAST_IN_TIME = 500, 10_000
+_LEAST_ERROR = 0.01  # of the blend, as a share of the field's spread
+_MOST_OF_LINEAR = 0.95  # the blend's error, as a share of the linear models'
+_JUDGED_SHARE, _MOST_JUDGED = 0.1, 100
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkModel:
+    """Another backend's model, saved together with that backend's name."""
+
+    backend: str
+    network: Model
+
+    @property
+    def parameters(self) -> int:
+        """The network's number of trained values."""
+        return self.network.parameters
+
+    def predict(self, inputs: Array) -> PredictiveDistribution:
+        """Predict (samples, points, channels) from (samples, *input shape)."""
+        return self.network.predict(inputs)
+
+    def state(self) -> ModelState:
+        """Return the network's state, with the name of the backend that restores it."""
+        state = self.network.state()
+        return ModelState({"network": self.backend, "config": dict(state.config)}, state.arrays)
+
+    @classmethod
+    def restore(cls, state: ModelState, layout: Layout, device: str) -> "NetworkModel":
+        """Undo `state`. This imports the network's library."""
+        name, own = state.config["network"], ModelState(state.config["config"], state.arrays)
+        return cls(name, backend_named(name).restore(own, layout, device))
+
+
+def backend_named(name: str) -> Backend:
+    """Import an installed backend."""
+    return implementation(discover().backend(name).implementation)()
+
+
+def network_for(layout: Layout) -> str | None:
+    """Name the installed network that suits these data best, if there is one."""
+    backends, kinds = discover().backends, (layout.inputs.kind, layout.geometry.kind)
+    # The Fourier operator leads from one field to another, and the DeepONet from histories.
+    order = NETWORKS[::-1] if isinstance(layout.inputs, InputFields) else NETWORKS
+    return next((at for at in order if at in backends and not mismatch(backends[at], *kinds)), None)
+
+
+def likely_to_gain(training: Samples, error: float, of_linear: float) -> bool:
+    """Whether there are many samples, much error, and a sign that it is not just noise.
+
+    `error` is the blend's as a share of the field's spread, and `of_linear` as a share of the
+    linear models'. Where kernels find nothing that a line does not, networks rarely do.
+    """
+    enough = len(training) >= (_LEAST_SAMPLES if training.times is None else _LEAST_IN_TIME)
+    return enough and error >= _LEAST_ERROR and of_linear <= _MOST_OF_LINEAR
+
+
+def network_options(name: str, values: dict[str, Any], layout: Layout) -> Any:
+    """Check that the named backend can be tried, and return its options."""
+    spec = discover().backend(name)
+    if reason := mismatch(spec, layout.inputs.kind, layout.geometry.kind):
+        raise InputError(f"network={name} cannot be tried: {reason}. Leave that option out.")
+    try:
+        return implementation(spec.options)(**{**spec.presets.get("default", {}), **values})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, ["tuning", name, *problem["loc"]]))
+        raise InputError(f"{place} is not allowed: {problem['msg']}.") from None
+
+
+def judging_split(training: Samples) -> tuple[Array, Array]:
+    """Return the sample numbers that both rivals learn from, and those that decide between them."""
+    if training.times is not None or training.groups is not None:
+        return training.hold_out(_JUDGED_SHARE)
+    order = np.random.default_rng(0).permutation(len(training))
+    count = max(1, min(_MOST_JUDGED, round(_JUDGED_SHARE * len(training))))
+    return np.sort(order[count:]), np.sort(order[:count])
+
+
+def fit_network(name: str, training: Samples, options: Any, context: FitContext) -> Fit:
+    """Train the named backend."""
+    fit = backend_named(name).fit(training, options, context)
+    return replace(fit, model=NetworkModel(name, fit.model))
+
+
+def scaled_error(model: Predictor, samples: Samples, context: FitContext) -> float:
+    """Return the root mean square error, with each channel in units of its spread."""
+    fields, total = context.scaling.per_channel(), 0.0
+    for batch in samples.targets.batches():
+        errors = model.predict(samples.inputs[batch]).mean - samples.targets.read(batch)
+        total += ((errors[:, fields.varying] / fields.spread[fields.varying]) ** 2).sum()
+    return float(np.sqrt(total / (len(samples) * fields.varying.sum())))
