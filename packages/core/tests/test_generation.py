@@ -75,7 +75,7 @@ def test_only_new_or_damaged_chunks_are_solved_again(cache):
 
 def test_a_killed_generation_resumes(cache):
     with start() as process:
-        while not list(cache.rglob("0*.safetensors")) and process.poll() is None:
+        while not list(cache.glob("data/*/0*.safetensors")) and process.poll() is None:
             time.sleep(0.01)
         os.kill(process.pid, signal.SIGKILL)
     calls = []

@@ -21,7 +21,8 @@ from uq_core.options import Options
 from uq_core.plugins.registry import install_command
 from uq_core.protocols import CaseContext
 from uq_core.runtime.disk_arrays import Scratch, scratch
-from uq_core.runtime.files import cache_folder, load_arrays, save_arrays, settings_key, staged
+from uq_core.runtime.drafts import remove_abandoned_drafts, staged
+from uq_core.runtime.files import cache_folder, load_arrays, save_arrays, settings_key
 
 Solver: TypeAlias = Callable[[np.random.Generator], tuple[Array, Array]]
 """Draws one input and returns it with its (points, channels) field, or raises `SolverError`.
@@ -72,6 +73,7 @@ def _generate(
     solver: Solver, folder: Path, options: GenerationOptions, context: CaseContext
 ) -> tuple[Array, Scratch]:
     folder.mkdir(parents=True, exist_ok=True)
+    remove_abandoned_drafts(folder)  # once, since the folder may hold many thousands of chunks
     chunks = list(blocks(options.samples, CHUNK))
     pending = [chunk for chunk in chunks if _read_chunk(folder, chunk) is None]
     if pending:
@@ -149,7 +151,7 @@ def _read_chunk(folder: Path, chunk: slice) -> dict[str, Array] | None:
 
 
 def _write_chunk(folder: Path, chunk: slice, arrays: dict[str, Array]) -> None:
-    with staged(_chunk_path(folder, chunk)) as draft:
+    with staged(_chunk_path(folder, chunk), tidy=False) as draft:
         save_arrays(draft, arrays, {"simulated": True})
 
 

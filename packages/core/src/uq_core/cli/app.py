@@ -93,7 +93,7 @@ def run(
 def predict(
     run: RunFolder,
     readings: Readings,
-    out: Annotated[Path, Option(help="A .nc, .npz, .csv or .vtu file.")],
+    out: Annotated[Path, Option(help="A .nc, .npz, .csv, .vtu or .pvd file.")],
     units: Units = "",
     at: Annotated[
         list[str] | None,

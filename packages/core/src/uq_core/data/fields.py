@@ -45,7 +45,7 @@ class Fields:
         with path.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
             for batch in self.batches():
-                self.read(batch).tofile(file)
+                file.write(np.ascontiguousarray(self.read(batch)).data)
 
     def __len__(self) -> int:
         return len(self.rows)

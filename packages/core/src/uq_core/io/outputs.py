@@ -1,57 +1,86 @@
 """What every output format writes, and which writer a file name asks for."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
+from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.band import PARTS, Band
+from uq_core.conformal.band import PARTS, Band, guarantee_for
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
+from uq_core.runtime.drafts import staged
 
 DECISIONS = ("under", "undecided", "over")  # for -1, 0 and 1
+NO_DECISION = np.int8(-128)  # at points outside the domain
+STATUSES = ("ok", "degraded", "suspect")  # for 0, 1 and 2, in formats that want numbers
 MARK = "drift_multiplier"  # an entry by which our own outputs are known
-_WRITERS = {".nc": "netcdf", ".npz": "npz", ".csv": "table", ".vtu": "vtu"}
+_WRITERS = {".nc": "netcdf", ".npz": "npz", ".csv": "table", ".vtu": "vtu", ".pvd": "pvd"}
+_FIELDS = (*PARTS, "decision", "assumed")
 _OUR_NAMES = (
-    *(*PARTS, "decision", "time", "sample", "channel", "channel_units", "units", "point", "note"),
-    *("status", "faulty_sensors", "p_value", "reason", "limit", "source", "guarantee", "file"),
+    *(*_FIELDS, "time", "sample", "channel", "units", "point", "note", "status", "faulty_sensors"),
+    *("p_value", "reason", "within_promise", "multiplier", "limit", "source", "guarantee", "file"),
+    *("calibrated", MARK),
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Output:
+    """The bands of one prediction on their way to a file. They can be gone through only once."""
+
     layout: Layout
     source: Source
     samples: int
     times: Array | None
     bands: Iterable[Band]  # consecutive batches
     limit: float | None = None
+    _inside: int = field(default=0, init=False)
+    # Of the batch that drift tracking has narrowed most, whose promise is the weakest.
+    _weakest: tuple[float, str, bool] = field(default=(inf, "", False), init=False)
 
-    def about(self, band: Band) -> dict[str, str | float | int]:
+    def batches(self) -> Iterator[tuple[slice, Band]]:
+        """Yield each batch, after the windows that it holds."""
+        start = 0
+        for band in self.bands:
+            self._inside += int(band.within_promise.sum())
+            if band.multiplier < self._weakest[0]:
+                self._weakest = (band.multiplier, band.promise, band.calibrated)
+            yield slice(start, start + len(band.mean)), band
+            start += len(band.mean)
+
+    def about(self) -> dict[str, str | float | int]:
+        """What holds for the file as a whole, which is known once `batches` has ended."""
+        multiplier, promise, calibrated = self._weakest
         return {
-            "guarantee": band.guarantee,
-            "calibrated": int(band.calibrated),
+            "guarantee": guarantee_for(promise, self._inside, self.samples),
+            "calibrated": int(calibrated),
             "source": self.source.description,
-            MARK: band.multiplier,
+            MARK: multiplier,
             **({} if self.limit is None else {"limit": self.limit}),
         }
 
     def fields(self, band: Band) -> dict[str, Array]:
+        """Arrays of (windows, *field)."""
         fields = {part: getattr(band, part) for part in PARTS}
-        return fields if self.limit is None else fields | {"decision": band.decide(self.limit)}
+        if self.limit is not None:
+            fields["decision"] = np.ma.filled(band.decide(self.limit), NO_DECISION)
+        return fields
 
     def statuses(self, band: Band) -> dict[str, Array]:
-        """One entry a sample."""
+        """Arrays with one entry a window."""
         return {
             "status": np.array(band.status),
+            "within_promise": band.within_promise,
+            "multiplier": np.array(band.multipliers, dtype=float),
             "faulty_sensors": np.array([",".join(names) for names in band.faulty_sensors]),
-            "p_value": np.array(band.p_value),
+            "p_value": np.array(band.p_value, dtype=float),
             "reason": np.array(band.reasons),
         }
 
@@ -59,20 +88,50 @@ class Output:
         """The ticks of a grid, or the position of each point of a mesh, by axis name."""
         geometry = self.layout.geometry
         values = geometry.ticks if isinstance(geometry, Grid) else geometry.coordinates.T
-        return {identifier(axis.name): at for axis, at in zip(geometry.axes, values, strict=True)}
+        taken = [*_OUR_NAMES, *(part + suffix for part in _FIELDS for suffix in self.suffixes)]
+        names = _identifiers((axis.name or "axis" for axis in geometry.axes), taken)
+        return dict(zip(names, values, strict=True))
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        """What `mean` and the others end in, where each channel has variables of its own."""
+        names = [f"_{channel.name}" for channel in self.layout.channels]
+        return _identifiers(names) if len(names) > 1 else [""]
+
+    def by_channel(self, values: Array) -> dict[str, Array]:
+        """Split an array that ends in the shape of a field, by the suffix of each channel."""
+        several = len(self.suffixes) > 1
+        parts = np.moveaxis(values, -1, 0) if several else [values]
+        return dict(zip(self.suffixes, parts, strict=True))
 
 
-def writer_for(path: Path) -> Callable[[Path, Output], None]:
+def writer_for(path: Path) -> Callable[[Output], None]:
     """An earlier prediction may be replaced, but never the user's data."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"--out is {path}, but must end in {', '.join(_WRITERS)}.")
     form = import_module(f"uq_core.io.writers.{_WRITERS[path.suffix.lower()]}")
     if path.exists() and not (path.is_file() and form.is_ours(path)):
         raise InputError(f"{path} exists and is not an earlier prediction. Name another file.")
-    return form.write
+
+    def write(output: Output) -> None:
+        with getattr(form, "staged", staged)(path) as draft:
+            form.write(draft, output)
+
+    return write
 
 
-def identifier(name: str) -> str:
-    """A name that every format accepts and that is not one of ours."""
-    safe = re.sub(r"\W", "_", name) or "axis"
-    return f"{safe}_" if safe in _OUR_NAMES else safe
+def status_codes(statuses: Iterable[str]) -> Array:
+    """The place of each status in `STATUSES`."""
+    return np.array([STATUSES.index(status) for status in statuses], dtype=np.int8)
+
+
+def _identifiers(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Names that every format accepts, and that differ from each other and from `taken`."""
+    used, result = set(taken), []
+    for name in names:
+        safe = re.sub(r"\W", "_", name)
+        while safe in used:
+            safe += "_"
+        used.add(safe)
+        result.append(safe)
+    return result

@@ -8,7 +8,8 @@ from typing import Any
 from safetensors import SafetensorError
 
 from uq_core.arrays import Array
-from uq_core.runtime.files import load_arrays, save_arrays, settings_key, staged
+from uq_core.runtime.drafts import staged
+from uq_core.runtime.files import load_arrays, save_arrays, settings_key
 
 
 @dataclass(frozen=True)

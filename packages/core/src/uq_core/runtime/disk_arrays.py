@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from uq_core.arrays import Array
+from uq_core.runtime.drafts import naming_failures
 from uq_core.runtime.files import cache_folder
 
 MOST_BYTES_IN_MEMORY = 2**30
@@ -34,10 +35,11 @@ class DiskArray:
         return self.shape[0]
 
     def __setitem__(self, samples: slice, values: Array) -> None:
-        with self._position:
+        with self._position, naming_failures(cache_folder()):
             for row, field in zip(range(len(self))[samples], values, strict=True):
                 self._seek(row, 0)
                 self._file.write(np.ascontiguousarray(field, self.dtype).data)
+            self._file.flush()
 
     def __getitem__(self, key: Any) -> Array:
         samples, points = key if isinstance(key, tuple) else (key, slice(None))

@@ -45,6 +45,7 @@ class Team:
 
     @property
     def leads(self) -> bool:
+        """Whether this is the process that writes."""
         return self.rank == 0
 
     def padded(self, count: int) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from uq_core.errors import InputError, RunFolderError
 from uq_core.io.tables.text import check_file
 from uq_core.protocols import Curve
 from uq_core.runtime.files import file_hash
+from uq_core.runtime.folders import finish_replacing
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
@@ -104,6 +105,7 @@ def write_json(path: Path, values: Any) -> None:
 def read_manifest(folder: Path) -> Manifest:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the run folder that `uq run` wrote.")
+    finish_replacing(folder, MANIFEST)
     values = read_json(folder, MANIFEST)
     if values.get("format_version") != FORMAT_VERSION:
         raise InputError(

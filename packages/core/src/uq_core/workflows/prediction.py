@@ -13,7 +13,6 @@ from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
 from uq_core.io.tables.records import sensor_columns
 from uq_core.io.tables.text import read_table
-from uq_core.runtime.files import staged
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
@@ -30,6 +29,7 @@ def predict_file(
     limit: float | None = None,
     last: bool = False,
 ) -> None:
+    """Write a band for each window of the readings to `out`, and say what they promise."""
     write = writer_for(out)
     query = sensor.query(readings, units)
     if last:
@@ -39,36 +39,58 @@ def predict_file(
     selection = sensor.select(
         query, _points(at, sensor.layout.geometry) if at else None, quantities
     )
-    problems, decisions = Problems(), np.zeros(3, dtype=int)
-    closing = [sensor.source.description]
+    tally = _Tally(limit)
 
     def bands() -> Iterator[Band]:
         with progress.task("Predicting", len(query)) as advance:
             for band in sensor.bands(query, selection):
-                problems.add(band)
-                if limit is not None:
-                    decided = band.decide(limit)[~np.isnan(band.lower)]
-                    decisions[:] += np.bincount(decided + 1, minlength=3)
+                tally.add(band)
                 yield band
                 advance(len(band.mean))
-        closing.append(band.guarantee)
-        if band.multiplier > 1:
-            closing.append(f"Drift tracking makes these bands {band.multiplier:.3g} times as wide.")
-
-    source = sensor.source
-    with staged(out) as draft:
-        write(draft, Output(selection.layout, source, len(query), query.times, bands(), limit))
-        if not problems.banded:
+        if not tally.problems.banded:
             raise InputError(
-                f"{problems}\nNothing was written. If the readings are in other units, declare "
-                "them with --units."
+                f"{tally.problems}\nNothing was written. If the readings are in other units, "
+                "declare them with --units."
             )
-    if limit is not None:
-        counts = ", ".join(f"{n:,} {name}" for name, n in zip(DECISIONS, decisions, strict=True))
-        closing.append(f"Against the limit {limit:g}: {counts}.")
-    for line in ([str(problems)] if problems else []) + closing:
-        progress.say(line)
-    progress.say(f"Wrote {problems.banded} of {len(query)} bands to {out}")
+
+    output = Output(selection.layout, sensor.source, len(query), query.times, bands(), limit)
+    write(output)
+    problems = [str(tally.problems)] if tally.problems else []
+    for line in (*problems, sensor.source.description, output.about()["guarantee"], *tally.lines()):
+        progress.say(str(line))
+    progress.say(f"Wrote {tally.problems.banded} of {len(query)} bands to {out}")
+
+
+class _Tally:
+    """What the command says at its end, gathered over all batches."""
+
+    def __init__(self, limit: float | None) -> None:
+        self.limit, self.problems = limit, Problems()
+        self.decisions = np.zeros(len(DECISIONS), dtype=int)
+        self.multipliers: set[float] = set()
+        self.assumed = 0
+
+    def add(self, band: Band) -> None:
+        self.problems.add(band)
+        self.multipliers.update(band.multipliers)
+        self.assumed = 0 if band.assumed is None else int(band.assumed.sum())
+        if self.limit is not None:
+            decided = np.ma.compressed(band.decide(self.limit))
+            self.decisions += np.bincount(decided + 1, minlength=len(DECISIONS))
+
+    def lines(self) -> Iterator[str]:
+        least, most = min(self.multipliers), max(self.multipliers)
+        if most > 1:
+            factors = " to ".join(dict.fromkeys([f"{least:.3g}", f"{most:.3g}"]))
+            yield f"Drift tracking makes these bands {factors} times as wide."
+        if self.assumed:
+            yield (
+                f"{self.assumed:,} of the values in each window were constant in training. Their "
+                "bands only assume that they stay so, and are marked as `assumed`."
+            )
+        if self.limit is not None:
+            counts = (f"{n:,} {name}" for name, n in zip(DECISIONS, self.decisions, strict=True))
+            yield f"Against the limit {self.limit:g}: {', '.join(counts)}."
 
 
 def _points(entries: Sequence[str], geometry: Geometry) -> Array:

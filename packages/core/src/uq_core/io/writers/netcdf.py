@@ -1,6 +1,9 @@
-"""NetCDF 4."""
+"""NetCDF 4 that follows the CF conventions."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from importlib.metadata import version
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,33 @@ import h5py
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.band import Band
 from uq_core.data.geometry import Grid
-from uq_core.data.layout import Layout
-from uq_core.io.outputs import DECISIONS, MARK, Output
+from uq_core.io.outputs import DECISIONS, MARK, NO_DECISION, STATUSES, Output, status_codes
+from uq_core.io.writers.forgiving_file import ForgivingFile
+
+_LONG_NAMES = {
+    "mean": "prediction",
+    "lower": "lower limit of the band",
+    "upper": "upper limit of the band",
+    "decision": "side of the limit on which the whole band lies",
+    "assumed": "whether the band only assumes that the point stays constant, as in training",
+    "status": "status of the window's readings",
+    "within_promise": "whether the guarantee applies to the window",
+    "multiplier": "factor on the calibrated width, from drift tracking",
+    "faulty_sensors": "sensors that are missing or set aside",
+    "p_value": "p-value of the readings against those of calibration",
+    "reason": "reason for the status",
+}
+# The value of the first meaning, and the meanings.
+_FLAGS = {
+    "decision": (-1, DECISIONS),
+    "assumed": (0, ("calibrated", "assumed")),
+    "status": (0, STATUSES),
+    "within_promise": (0, ("outside_the_promise", "within_the_promise")),
+}
+_CHUNK_VALUES = 2**14
+_ON_EARTH = {"degrees_north": ("latitude", "Y"), "degrees_east": ("longitude", "X")}
 
 
 def is_ours(path: Path) -> bool:
@@ -21,66 +48,114 @@ def is_ours(path: Path) -> bool:
 
 
 def write(path: Path, output: Output) -> None:
-    with h5netcdf.File(path, "w") as file:
+    with ForgivingFile(path) as disk, h5netcdf.File(disk, "w") as file:
         dimensions, labels = _write_axes(file, output)
-        start = 0
-        for band in output.bands:
-            fields = output.fields(band)
-            for name, values in (fields | output.statuses(band)).items():
-                if start == 0:
-                    variable = _create(file, name, dimensions[: values.ndim], values)
-                    if name in fields:
-                        variable.attrs.update(_attributes(output.layout, name, labels))
-                file[name][start : start + len(values)] = _storable(values)
-            start += len(band.mean)
-        file.attrs.update(output.about(band))
-
-
-def _storable(values: Array) -> Array:
-    return values.astype(object) if values.dtype.kind == "U" else values
-
-
-def _create(file: Any, name: str, dimensions: tuple[str, ...], like: Array) -> Any:
-    dtype = h5py.string_dtype() if like.dtype.kind == "U" else like.dtype
-    return file.create_variable(name, dimensions, dtype)
+        for windows, band in output.batches():
+            statuses = output.statuses(band) | {"status": status_codes(band.status)}
+            if windows.start == 0:
+                _create_fields(file, output, band, dimensions, labels)
+                for name, values in statuses.items():
+                    _create(file, name, dimensions[:1], values, _described(name))
+            for part, values in output.fields(band).items():
+                for suffix, channel in output.by_channel(values).items():
+                    file[part + suffix][windows] = channel
+            for name, values in statuses.items():
+                file[name][windows] = _storable(values)
+            disk.raise_failure()
+        names = ", ".join(channel.name for channel in output.layout.channels)
+        origin = {
+            "Conventions": "CF-1.11",
+            "title": f"Predicted {names}, with error bands",
+            "history": f"uq predict, version {version('uq-core')}",
+        }
+        _annotate(file, origin | output.about())
 
 
 def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
     """Return the dimensions of a field variable, and the names of its other coordinates."""
-    layout, coordinates = output.layout, output.coordinates()
-    on_grid, several = isinstance(layout.geometry, Grid), len(layout.channels) > 1
-    first = "sample" if output.times is None else "time"
-    dimensions = (first, *(coordinates if on_grid else ["point"]), *["channel"] * several)
-    file.dimensions = dict(zip(dimensions, (output.samples, *layout.field_shape), strict=True))
+    geometry, coordinates = output.layout.geometry, output.coordinates()
+    on_grid, first = isinstance(geometry, Grid), "sample" if output.times is None else "time"
+    dimensions = (first, *(coordinates if on_grid else ["point"]))
+    # Tools such as cdo step through the unlimited dimension, whether or not it has dates.
+    file.dimensions = dict(zip(dimensions, (None, *geometry.shape), strict=True))
+    file.resize_dimension(first, output.samples)
 
-    def put(name: str, dimension: str, values: Array, units: str = "") -> None:
-        variable = _create(file, name, (dimension,), values)
-        variable[:] = _storable(values)
-        variable.attrs.update({"units": units} if units else {})
+    def put(name: str, dimension: str, values: Array, attributes: Mapping[str, str]) -> None:
+        _create(file, name, (dimension,), values, attributes)[:] = _storable(values)
 
-    for axis, (name, values) in zip(layout.geometry.axes, coordinates.items(), strict=True):
-        put(name, name if on_grid else "point", values, axis.units)
+    for axis, (name, values) in zip(geometry.axes, coordinates.items(), strict=True):
+        standard, letter = _ON_EARTH.get(axis.units, ("", ""))
+        described = {"long_name": axis.name, "units": axis.units, "standard_name": standard}
+        put(name, name if on_grid else "point", values, described | {"axis": letter * on_grid})
     if output.times is not None:
         ticks = output.times.astype("datetime64[us]").astype(np.int64)
         unit, size = ("microseconds", 1) if (ticks % 10**6).any() else ("seconds", 10**6)
-        put("time", "time", ticks // size, f"{unit} since 1970-01-01 00:00:00")
-    if several:
-        put("channel", "channel", np.array([channel.name for channel in layout.channels]))
-        put("channel_units", "channel", np.array([channel.units for channel in layout.channels]))
-    return dimensions, [*([] if on_grid else coordinates), *["channel_units"] * several]
-
-
-def _attributes(layout: Layout, part: str, labels: list[str]) -> dict[str, Any]:
-    units = {channel.units for channel in layout.channels}
-    attributes: dict[str, Any] = {
-        "long_name": f"{', '.join(channel.name for channel in layout.channels)}: {part}",
-        "units": units.pop() if len(units) == 1 and part != "decision" else "",
-        "coordinates": " ".join(labels),
-    }
-    attributes = {name: value for name, value in attributes.items() if value}
-    if part == "decision":
-        attributes |= {
-            "flag_values": np.arange(-1, 2, dtype=np.int8),
-            "flag_meanings": " ".join(DECISIONS),
+        described = {
+            "standard_name": "time",
+            "axis": "T",
+            "units": f"{unit} since 1970-01-01 00:00:00",
+            "units_metadata": "leap_seconds: none",
+            "calendar": "proleptic_gregorian",
         }
+        put("time", "time", ticks // size, described)
+    return dimensions, [] if on_grid else list(coordinates)
+
+
+def _create_fields(
+    file: Any, output: Output, band: Band, dimensions: tuple[str, ...], labels: list[str]
+) -> None:
+    """One variable for each part of the band and each channel, since units differ by channel."""
+    assumed = {} if band.assumed is None else output.by_channel(band.assumed)
+    fields = output.fields(band)
+    for channel, suffix in zip(output.layout.channels, output.suffixes, strict=True):
+        placed = {"coordinates": " ".join(labels)}
+        flags = ["status", "within_promise", *[f"assumed{suffix}"] * bool(assumed)]
+        for part, values in fields.items():
+            decision = part == "decision"
+            attributes = _described(part, f"{channel.name}: ") | placed
+            attributes["units"] = "" if decision else channel.units
+            attributes["ancillary_variables"] = " ".join(flags)
+            fill = NO_DECISION if decision else np.nan
+            _create(file, part + suffix, dimensions, values, attributes, fill)
+        if assumed:
+            attributes = _described("assumed", f"{channel.name}: ") | placed
+            marks = _create(file, f"assumed{suffix}", dimensions[1:], assumed[suffix], attributes)
+            marks[...] = _storable(assumed[suffix])
+
+
+def _described(name: str, prefix: str = "") -> dict[str, Any]:
+    attributes: dict[str, Any] = {"long_name": prefix + _LONG_NAMES[name]}
+    if name in _FLAGS:
+        first, meanings = _FLAGS[name]
+        attributes["flag_values"] = np.arange(first, first + len(meanings), dtype=np.int8)
+        attributes["flag_meanings"] = " ".join(meanings)
     return attributes
+
+
+def _create(
+    file: Any,
+    name: str,
+    dimensions: tuple[str, ...],
+    like: Array,
+    attributes: Mapping[str, Any],
+    fill: Any = None,
+) -> Any:
+    dtype = h5py.string_dtype() if like.dtype.kind == "U" else _storable(like).dtype
+    chunks = None
+    if dimensions and file.dimensions[dimensions[0]].isunlimited():  # each chunk is whole windows
+        windows, *field = (file.dimensions[dimension].size for dimension in dimensions)
+        chunks = (min(windows, ceil(_CHUNK_VALUES / prod(field))), *field)
+    variable = file.create_variable(name, dimensions, dtype, fillvalue=fill, chunks=chunks)
+    _annotate(variable, attributes)
+    return variable
+
+
+def _annotate(holder: Any, attributes: Mapping[str, Any]) -> None:
+    for name, value in attributes.items():
+        if not isinstance(value, str) or value:
+            holder.attrs[name] = value
+
+
+def _storable(values: Array) -> Array:
+    """NetCDF has no booleans, and takes text as objects."""
+    return values.astype({"U": object, "b": np.int8}.get(values.dtype.kind, values.dtype))

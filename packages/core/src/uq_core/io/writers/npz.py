@@ -1,11 +1,12 @@
 """NumPy's archive, with no pickled entry."""
 
+import shutil
 import tempfile
 import zipfile
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,23 +22,28 @@ def is_ours(path: Path) -> bool:
 
 def write(path: Path, output: Output) -> None:
     shape, channels = (output.samples, *output.layout.field_shape), output.layout.channels
-    arrays: dict[str, Any] = {}
     statuses: dict[str, list[Array]] = defaultdict(list)
-    start = 0
-    for band in output.bands:
-        # An archive takes one whole array after another, so the batches gather on disk first.
-        for name, values in output.fields(band).items():
-            if start == 0:
-                with tempfile.TemporaryFile(dir=path.parent) as scratch:
-                    arrays[name] = np.memmap(scratch, values.dtype, "w+", shape=shape)
-            arrays[name][start : start + len(values)] = values
-        for name, values in output.statuses(band).items():
-            statuses[name].append(values)
-        start += len(band.mean)
-    arrays |= {name: np.concatenate(parts) for name, parts in statuses.items()}
-    arrays |= output.coordinates() | output.about(band)
-    arrays |= {"channel": [c.name for c in channels], "units": [c.units for c in channels]}
-    if output.times is not None:
-        arrays["time"] = output.times
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
+    # An archive takes one whole array after another, so the batches gather on disk first.
+    gathered: dict[str, IO[bytes]] = {}
+    with ExitStack() as files:
+        for windows, band in output.batches():
+            for name, values in output.fields(band).items():
+                if windows.start == 0:
+                    gathered[name] = files.enter_context(tempfile.TemporaryFile(dir=path.parent))
+                    header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(gathered[name], header)
+                gathered[name].write(np.ascontiguousarray(values).data)
+            for name, values in output.statuses(band).items():
+                statuses[name].append(values)
+
+        small: dict[str, Any] = {name: np.concatenate(parts) for name, parts in statuses.items()}
+        small |= output.coordinates() | output.about()
+        small |= {"channel": [c.name for c in channels], "units": [c.units for c in channels]}
+        small |= {"time": output.times, "assumed": band.assumed}
+        with path.open("wb") as file:
+            np.savez(file, **{name: value for name, value in small.items() if value is not None})
+        with zipfile.ZipFile(path, "a") as archive:
+            for name, source in gathered.items():
+                source.seek(0)
+                with source, archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    shutil.copyfileobj(source, entry)

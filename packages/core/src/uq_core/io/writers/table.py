@@ -1,11 +1,15 @@
-"""CSV, with a row for each sample, point and channel."""
+"""CSV, with a row for each window, point and channel."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from uq_core.conformal.band import OUTSIDE, Band
+from uq_core.data.dataset import Source
 from uq_core.io.outputs import DECISIONS, Output
+
+_WORDS = dict(enumerate(DECISIONS, start=-1))
 
 
 def spreadsheet_text(text: str) -> str:
@@ -20,30 +24,40 @@ def is_ours(path: Path) -> bool:
 
 
 def write(path: Path, output: Output) -> None:
-    layout, source = output.layout, output.source
+    layout = output.layout
     repeated = np.repeat(layout.geometry.coordinates, len(layout.channels), axis=0)
     table = pd.DataFrame(repeated, columns=list(output.coordinates()))
     for column, field in (("channel", "name"), ("units", "units")):
         cells = [spreadsheet_text(getattr(channel, field)) for channel in layout.channels]
         table[column] = cells * layout.geometry.points
-    # A table has no place for metadata, so each row carries what must not be missed.
-    caveats = ["simulated"] * source.simulated + [f"covers {source.covers}"] * bool(source.covers)
-    sample = 0
     with path.open("w", encoding="utf-8", newline="") as file:
-        for band in output.bands:
+        for windows, band in output.batches():
             fields = output.fields(band)
-            for at, reason in enumerate(band.reasons):
+            for at, sample in enumerate(range(windows.start, windows.stop)):
                 rows = table.assign(**{name: values[at].ravel() for name, values in fields.items()})
                 if "decision" in fields:
-                    rows["decision"] = np.take(DECISIONS, rows["decision"] + 1)
-                notes = [reason, "uncalibrated" * (not band.calibrated), *caveats]
-                if band.multiplier < 1:
-                    notes.append(f"narrowed to {band.multiplier:.2g} by drift tracking")
+                    rows["decision"] = rows["decision"].map(_WORDS)
+                if band.assumed is not None:
+                    rows["assumed"] = band.assumed.ravel()
+                rows["within_promise"] = band.within_promise[at]
+                rows["multiplier"] = band.multipliers[at]
                 rows["status"] = band.status[at]
-                rows["note"] = spreadsheet_text("; ".join(filter(None, notes)))
+                rows["note"] = _note(band, at, output.source)
                 if band.times is None:
                     rows.insert(0, "sample", sample)
                 else:
                     rows.insert(0, "time", pd.Timestamp(band.times[at]).isoformat())
                 rows.to_csv(file, header=sample == 0, index=False, lineterminator="\n")
-                sample += 1
+
+
+def _note(band: Band, at: int, source: Source) -> str:
+    """A table has no place for metadata, so each row carries what must not be missed."""
+    notes = {
+        f"NO GUARANTEE: {OUTSIDE}": not band.within_promise[at],
+        band.reasons[at]: band.reasons[at],
+        "uncalibrated": not band.calibrated,
+        "simulated": source.simulated,
+        f"covers {source.covers}": source.covers,
+        f"narrowed to {band.multipliers[at]:.2g} by drift tracking": band.multipliers[at] < 1,
+    }
+    return spreadsheet_text("; ".join(note for note, applies in notes.items() if applies))

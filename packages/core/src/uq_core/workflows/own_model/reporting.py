@@ -18,7 +18,7 @@ from uq_core.io.labels import Labels
 from uq_core.io.numeric import FieldShape
 from uq_core.plugins.registry import discover
 from uq_core.protocols import PredictiveDistribution
-from uq_core.runtime.files import staged
+from uq_core.runtime.drafts import staged
 
 _UNSCALED = "The model gives no scale, so its band before calibration is drawn for a scale of 1."
 

@@ -16,7 +16,8 @@ from uq_core.conformal.score import Score
 from uq_core.errors import InputError
 from uq_core.io.labels import Coordinate, Labels
 from uq_core.io.numeric import FieldShape
-from uq_core.runtime.files import load_arrays, save_arrays, staged
+from uq_core.runtime.drafts import staged
+from uq_core.runtime.files import load_arrays, save_arrays
 
 FORMAT = "uq calibration"
 FORMAT_VERSION = 1

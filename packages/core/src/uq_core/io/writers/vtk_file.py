@@ -1,0 +1,97 @@
+"""One file of VTK's XML format for unstructured grids, which `.vtu` and `.pvd` outputs share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import meshio
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.band import Band
+from uq_core.data.geometry import Geometry, Grid
+from uq_core.errors import InputError
+from uq_core.io.outputs import NO_DECISION, Output
+
+_SQUARE = [(0, 0), (0, 1), (1, 1), (1, 0)]
+# A grid cell's corners in VTK's order, as offsets along (z, y, x).
+_CELLS: dict[int, tuple[str, list[tuple[int, ...]]]] = {
+    1: ("line", [(0,), (1,)]),
+    2: ("quad", [*_SQUARE]),
+    3: ("hexahedron", [(z, *corner) for z in (0, 1) for corner in _SQUARE]),
+}
+
+
+class VtkFile:
+    """Writes windows of a prediction on its geometry, with each window as one component."""
+
+    def __init__(self, output: Output) -> None:
+        if not output.layout.geometry.axes:
+            raise InputError("Derived quantities have no place on a mesh. Write .csv, .nc or .npz.")
+        self._output = output
+        points, self._cells, self._on_cells = _topology(output.layout.geometry)
+        self._points = np.pad(points.astype(float), ((0, 0), (0, 3 - points.shape[1])))
+
+    def arrays(self, band: Band) -> dict[str, Array]:
+        """Each part and channel of the band by name, as (windows, points)."""
+        fields = self._output.fields(band)
+        if "decision" in fields:  # VTK has no fill value, but ParaView gives NaN its own colour
+            absent = fields["decision"] == NO_DECISION
+            fields["decision"] = np.where(absent, np.float32("nan"), fields["decision"])
+        if band.assumed is not None:
+            fields["assumed"] = np.broadcast_to(band.assumed.astype(np.int8), band.mean.shape)
+        return {
+            part + suffix: channel.reshape(len(values), -1)
+            for part, values in fields.items()
+            for suffix, channel in self._output.by_channel(values).items()
+        }
+
+    def write(self, path: Path, arrays: Mapping[str, Array], field_data: Mapping[str, Any]) -> None:
+        """`arrays` are (windows, points), and `field_data` holds numbers or text."""
+        columns = {name: a[0] if len(a) == 1 else a.T for name, a in arrays.items()}
+        mesh = meshio.Mesh(self._points, self._cells)
+        if self._on_cells:
+            cuts = np.cumsum([len(block) for _, block in self._cells])[:-1]
+            mesh.cell_data = {name: np.split(values, cuts) for name, values in columns.items()}
+        else:
+            mesh.point_data = columns
+        meshio.write(path, mesh, file_format="vtu")
+        # meshio leaves field data out.
+        tree = ElementTree.parse(path)
+        tree.getroot()[0].insert(0, _field_data(field_data))
+        tree.write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _field_data(entries: Mapping[str, Any]) -> ElementTree.Element:
+    element = ElementTree.Element("FieldData")
+    for name, entry in entries.items():
+        values = np.atleast_1d(entry)
+        if values.dtype.kind == "U":  # as the bytes of each string, and a zero after it
+            tag, kind = "Array", "String"
+            numbers = np.frombuffer("".join(f"{text}\0" for text in values).encode(), np.int8)
+        elif values.dtype.kind == "f":
+            tag, kind, numbers = "DataArray", "Float64", values
+        else:
+            tag, kind, numbers = "DataArray", "Int32", values.astype(int)
+        described = {"type": kind, "Name": name, "NumberOfTuples": str(len(values))}
+        array = ElementTree.SubElement(element, tag, described, format="ascii")
+        array.text = " ".join(map(str, numbers.tolist()))
+    return element
+
+
+def _topology(geometry: Geometry) -> tuple[Array, list[tuple[str, Array]], bool]:
+    """Return the vertices, the cells, and whether the field lives on the cells."""
+    points, names = geometry.coordinates, [axis.name.lower() for axis in geometry.axes]
+    if isinstance(geometry, Grid):  # its axes run (z, y, x), unless their names say otherwise
+        points = points[:, np.argsort(names)] if set(names) <= set("xyz") else points[:, ::-1]
+    if isinstance(geometry, Grid) and min(geometry.shape) > 1:
+        kind, offsets = _CELLS[len(geometry.shape)]
+        numbers = np.arange(geometry.points).reshape(geometry.shape)
+        corners = [numbers[tuple(slice(at, at - 1 or None) for at in corner)] for corner in offsets]
+        return points, [(kind, np.column_stack([corner.ravel() for corner in corners]))], False
+    if isinstance(geometry, Grid) or not geometry.cells:
+        return points, [("vertex", np.arange(geometry.points)[:, None])], False
+    if geometry.vertices is None:
+        return points, list(geometry.cells), False
+    return geometry.vertices, list(geometry.cells), True
