@@ -1,7 +1,9 @@
 """`nox` runs every check. Each backend is tested without the other installed."""
 
 import os
+import re
 import tempfile
+import tomllib
 from pathlib import Path
 
 import nox
@@ -13,9 +15,13 @@ nox.options.default_venv_backend = "venv"  # uv would ignore pip's settings
 
 ROOT = Path(__file__).parent
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
+FRAMEWORKS = ["torch", "jax"]
+PLAIN = [name for name in PACKAGES if name not in FRAMEWORKS]
 CASES = ["dose", "darcy", "cavity", "plasticity"]
+FORMATS = ["excel", "parquet", "zarr"]
 PYTEST = ["pytest", "hypothesis"]
 SERVICE_TESTS = ["httpx", "playwright", "schemathesis"]
+PEERS = ["crepes==0.9.1", "scikit-learn", "vtk"]
 TORCH = "torch==2.13.0"
 # One thread a process: sessions run in parallel, and the tests' arrays are small.
 SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -24,21 +30,31 @@ SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 def install(session: nox.Session, extras: list[str], *more: str) -> None:
     # Modules are compiled on first import, and tests start many processes that need the result.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    session.install("--no-compile", "--quiet", f".[{','.join(extras)}]", *more)
+    chosen = ",".join(name for name in extras if name != "core")
+    session.install("--no-compile", "--quiet", f".[{chosen}]", *more)
 
 
-def pytest(session: nox.Session, *targets: str) -> None:
-    session.run("pytest", "-q", *(session.posargs or targets), env=SERIAL)
+def pytest(session: nox.Session, markers: str, *targets: str) -> None:
+    """Arguments after -- replace the targets."""
+    session.run("pytest", "-q", "-m", markers, *(session.posargs or targets), env=SERIAL)
+
+
+def folders(packages: list[str]) -> list[str]:
+    return [f"packages/{name}" for name in packages]
+
+
+def framework_tests(name: str) -> list[str]:
+    """The framework's own tests, the shared ones, and those of other packages that name it."""
+    others = (path for plain in PLAIN for path in ROOT.glob(f"packages/{plain}/tests/test_*.py"))
+    naming = [path for path in others if re.search(rf'mark\.{name}|"{name}"', path.read_text())]
+    return [f"packages/{name}", "tests", *sorted(map(str, naming))]
 
 
 @nox.session
 def core(session: nox.Session) -> None:
-    """Core, the cases and the service, with neither torch nor JAX."""
-    extras = [*CASES, "files", "excel", "parquet", "zarr", "serve", "dask"]
-    peers = ["crepes==0.9.1", "scikit-learn", *SERVICE_TESTS]
-    install(session, extras, *PYTEST, *peers)
-    folders = [f"packages/{name}" for name in PACKAGES if name not in ("torch", "jax")]
-    pytest(session, *folders, "tests")
+    """Every package that needs neither torch nor JAX, without them."""
+    install(session, [*PLAIN, *FORMATS, "dask"], *PYTEST, *PEERS, *SERVICE_TESTS)
+    pytest(session, "not slow", *folders(PLAIN), "tests")
     session.install("--quiet", "--no-deps", "./examples/plugin")
     for plugin in ("example", *CASES):
         session.run("uq", "check", plugin, env=SERIAL, silent=True)
@@ -46,17 +62,18 @@ def core(session: nox.Session) -> None:
 
 @nox.session
 def torch(session: nox.Session) -> None:
-    install(session, ["torch", *CASES, "files"], *PYTEST, "neuraloperator==2.0.0")
-    spanning = ["tests", "packages/files", "packages/core"]
-    wanted = "torch or dose_from_counts or neuraloperator or (example and own_model)"
-    pytest(session, "packages/torch", *spanning, "-k", wanted)
+    """The tests marked `torch`."""
+    extras = [name for name in PLAIN if name != "serve"]
+    install(session, ["torch", *extras], *PYTEST, "neuraloperator==2.0.0")
+    pytest(session, "torch and not slow", *framework_tests("torch"))
     session.run("uq", "check", "torch", env=SERIAL, silent=True)
 
 
 @nox.session
 def jax(session: nox.Session) -> None:
+    """The tests marked `jax`."""
     install(session, ["jax", *CASES], *PYTEST)
-    pytest(session, "packages/jax", "packages/core", "tests", "-k", "jax")
+    pytest(session, "jax and not slow", *framework_tests("jax"))
     session.run("uq", "check", "jax", silent=True)
 
 
@@ -88,8 +105,51 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    install(session, [name for name in PACKAGES if name != "core"], "mypy~=2.5.0")
+    install(session, PACKAGES, "mypy~=2.5.0")
     session.run("mypy", *(f"packages/{name}/src" for name in PACKAGES))
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual and the API reference into site/. A broken link is an error."""
+    session.install("--no-compile", "--quiet", "mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff")
+    session.run("mkdocs", "build", "--strict")
+
+
+@nox.session(default=False)
+def slow(session: nox.Session) -> None:
+    """The long validations. Some need CalculiX (ccx) or OpenFOAM, and skip without them."""
+    checkers = ["compliance-checker", *PEERS, *SERVICE_TESTS]
+    install(session, [*PACKAGES, *FORMATS, "dask"], *PYTEST, *checkers)
+    pytest(session, "slow", "packages", "tests")
+
+
+def lowest_versions(packages: list[str]) -> list[str]:
+    """Pin each dependency of these packages, and of their extras, to the least that all allow."""
+    least: dict[str, tuple[int, ...]] = {}
+    for package in packages:
+        project = tomllib.loads((ROOT / f"packages/{package}/pyproject.toml").read_text())[
+            "project"
+        ]
+        extras = project.get("optional-dependencies", {})
+        wanted = [line for extra, lines in extras.items() if extra != "pt" for line in lines]
+        for line in project["dependencies"] + wanted:
+            if bound := re.match(r"([^>]+)>=([\d.]+)", line):
+                version = tuple(map(int, bound[2].split(".")))
+                least[bound[1]] = max(version, least.get(bound[1], ()))
+    return [f"{name}=={'.'.join(map(str, version))}" for name, version in least.items()]
+
+
+@nox.session(default=False)
+@nox.parametrize("part", ["core", "plugins", *FRAMEWORKS], ids=["core", "plugins", *FRAMEWORKS])
+def lowest(session: nox.Session, part: str) -> None:
+    """Test with the lowest versions that the packages declare."""
+    tested = PLAIN if part == "plugins" else [part]
+    packages = list(dict.fromkeys(["core", *tested]))
+    tools = [*PYTEST, *SERVICE_TESTS * (part == "plugins")]
+    sources = [str(ROOT / folder) for folder in folders(packages)]
+    session.install("--quiet", *lowest_versions(packages), *sources, *tools)
+    pytest(session, "not slow", *folders(tested), *["tests"] * (part == "plugins"))
 
 
 @nox.session(default=False)

@@ -16,7 +16,12 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+def marked(name):
+    needs_torch = EXPECTED[name][0] in ("uq_torch", "neuralop")
+    return pytest.param(name, marks=[pytest.mark.torch] * needs_torch)
+
+
+@pytest.mark.parametrize("name", [marked(path.stem) for path in sorted(EXAMPLES.glob("*.py"))])
 def test_the_example_runs(name, tmp_path, monkeypatch, capsys):
     module, output = EXPECTED[name]
     pytest.importorskip(module)

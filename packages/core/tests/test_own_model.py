@@ -49,6 +49,7 @@ def test_masked_points_may_hold_nan_and_get_nan_limits():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.torch
 def test_torch_tensors_give_the_band_of_their_values(dtype):
     torch = pytest.importorskip("torch")
     given = [torch.tensor(v, dtype=getattr(torch, dtype)).requires_grad_() for v in samples(30, 4)]
@@ -58,6 +59,7 @@ def test_torch_tensors_give_the_band_of_their_values(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.jax
 def test_jax_arrays_give_the_band_of_their_values(dtype):
     jnp = pytest.importorskip("jax.numpy")
     given = [jnp.asarray(values, dtype=dtype) for values in samples(30, 4)]

@@ -85,6 +85,7 @@ SAVERS = {
 
 @pytest.mark.parametrize("kept", [2**28, 0], ids=["in memory", "streamed"])
 @pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.torch
 def test_each_format_keeps_inputs_with_their_fields(tmp_path, monkeypatch, name, kept):
     monkeypatch.setattr(targets, "KEPT_BYTES", kept)
     SAVERS[name](tmp_path / name)
@@ -98,6 +99,7 @@ def test_each_format_keeps_inputs_with_their_fields(tmp_path, monkeypatch, name,
 
 
 @pytest.mark.parametrize("name", [name for name in SAVERS if "." in name and "zarr" not in name])
+@pytest.mark.torch
 def test_a_truncated_file_is_an_input_error(tmp_path, name):
     path = tmp_path / name
     SAVERS[name](path)
@@ -190,7 +192,7 @@ class Marker:
         return Path.touch, (self.path,)
 
 
-@pytest.mark.parametrize("name", ["u.npy", "u.npz", "u.pt"])
+@pytest.mark.parametrize("name", ["u.npy", "u.npz", pytest.param("u.pt", marks=pytest.mark.torch)])
 def test_pickled_objects_are_never_loaded(tmp_path, name):
     objects = np.full((20, 5), Marker(tmp_path / "ran"))
     if name == "u.pt":

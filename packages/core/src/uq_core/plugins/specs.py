@@ -17,6 +17,8 @@ Presets: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class BackendSpec:
+    """A kind of model, which `--backend NAME` chooses."""
+
     name: str
     summary: str
     implementation: str  # a `Backend` class
@@ -32,6 +34,8 @@ class BackendSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseSpec:
+    """A source of samples, which `--case NAME` chooses."""
+
     name: str
     summary: str
     implementation: str  # a `Case` function
@@ -47,6 +51,8 @@ class CaseSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class CalibratorSpec:
+    """A conformal rule, which `--calibrator NAME` chooses."""
+
     name: str
     summary: str
     implementation: str  # a `ConformalCalibrator` class
@@ -56,6 +62,8 @@ class CalibratorSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class CommandSpec:
+    """A further command, which runs as `uq NAME`."""
+
     name: str
     summary: str
     implementation: str  # a function that Typer can call, whose module imports nothing heavy
@@ -69,16 +77,20 @@ class Hooks:
 
     @hookspec
     def uq_backends(self) -> list[BackendSpec]:
+        """Return the backends that this plugin adds."""
         return []
 
     @hookspec
     def uq_cases(self) -> list[CaseSpec]:
+        """Return the cases that this plugin adds."""
         return []
 
     @hookspec
     def uq_calibrators(self) -> list[CalibratorSpec]:
+        """Return the calibrators that this plugin adds."""
         return []
 
     @hookspec
     def uq_commands(self) -> list[CommandSpec]:
+        """Return the commands that this plugin adds."""
         return []

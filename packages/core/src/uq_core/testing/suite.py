@@ -30,7 +30,8 @@ def checks(
 
     Args:
         plugin: a name, or a spec that need not be installed.
-        data, options: as `--data` and `--set` of `uq run`, on top of the `quick` preset.
+        data: as `--data` gives it to `uq run`.
+        options: as `--set` gives them, on top of the `quick` preset.
         points: the entry points to search, if not the installed ones.
     """
     points = list(entry_points(group="uq") if points is None else points)
