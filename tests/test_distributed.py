@@ -19,7 +19,9 @@ from uq_core.runtime.team import Team
 NETWORKS = [name for name in ("torch", "jax") if name in discover().backends]
 DOSE = ["--case", "dose", "--preset", "quick", "--set", "stride=30", "--device", "cpu"]
 # 13 samples a batch, which two processes cannot share evenly. Three blocks of points in torch.
-ODD_BATCH = {"torch": {"batch": 13, "points": 0}, "jax": {"batch_size": 13}}
+# From a closed-form start, only the last layer would have a gradient.
+TRUNK = {"basis": "trunk", "loss": "mse", "points": 0}
+ODD_BATCH = {"torch": {"batch": 13, "start": "random"} | TRUNK, "jax": {"batch_size": 13}}
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 # Saves after every epoch, and has the second process killed once the leader has saved.
 DYING = """

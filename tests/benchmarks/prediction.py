@@ -21,7 +21,7 @@ def model(preset, device):
 
     grid = latitude_longitude_grid(np.arange(-90.0, 91), np.arange(-180.0, 181))
     sensors = Histories(tuple(Quantity(str(at)) for at in range(12)), steps=7)
-    options = TorchOptions(**PAPER if preset == "paper" else {})
+    options = TorchOptions(**PAPER if preset == "paper" else {"start": "random"})
     network = DeepONet(Layout(sensors, grid, (Quantity("dose"),)), options).to(device)
     sampler = FrozenDropout.drawn(network, options.passes, 0, options.cache_mb << 20)
     unit = FieldScaling(np.zeros((grid.points, 1)), np.ones((grid.points, 1)))

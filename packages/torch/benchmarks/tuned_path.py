@@ -62,7 +62,7 @@ def main():
 
     sampler = FrozenDropout.drawn(network, passes=10, seed=0, cache_bytes=2**30)
     unit = torch.ones(grid.points, 1, dtype=torch.float64)
-    moments = partial(sampler.moments, centre=0 * unit, spread=unit)
+    moments = partial(sampler.moments, centre=0 * unit, spread=unit, error=0 * unit)
     with exact_inference(torch.device("cpu")):
         plain = seconds(lambda: plain_moments(network, inputs[0], sampler.masks), 3)
         show("Ten passes, one sample", plain, seconds(lambda: moments(inputs[:1]), 15))

@@ -51,7 +51,7 @@ def test_the_tuned_path_equals_the_plain_one_within_any_cache(cell, cache_bytes,
     network, inputs = DeepONet(layout(), options), torch.randn(5, 5, 2)
     sampler = sampling.FrozenDropout.drawn(network, 5, 0, cache_bytes)
     with torch.no_grad():
-        units = torch.zeros(42, 1), torch.ones(42, 1)
+        units = torch.tensor([0, 1, 0]).double()[:, None, None].expand(3, 42, 1)
         sampler.moments(inputs[:1], *units)
         for history, *ours in zip(inputs, *sampler.moments(inputs, *units), strict=True):
             plain = PLAIN["plain_moments"](network, history, sampler.masks)
@@ -77,7 +77,7 @@ def test_threads_give_the_same_moments_and_leave_torch_as_it_was(monkeypatch):
 
 
 def test_a_step_in_blocks_of_points_has_the_plain_gradient(monkeypatch):
-    monkeypatch.setitem(steps._POINT_BLOCK, "cpu", 10)
+    monkeypatch.setitem(steps.POINT_BLOCK, "cpu", 10)
     network = DeepONet(layout(), TorchOptions(**PAPER | SMALL | {"hidden": 8, "dropout": 1e-12}))
     inputs, truths = torch.randn(3, 5, 2), torch.randn(3, 42, 1)
     loss = steps.BatchLoss(network, torch.ones(42, 1), "mse")
@@ -132,10 +132,13 @@ def test_stop_operators_carry_the_memory_that_the_last_step_lacks():
     assert relative_error(informed, samples) < relative_error(blind, samples) / 4
 
 
-def test_draws_are_frozen_and_reduce_to_the_prediction():
-    model, inputs = fit().model, toy(9, seed=1).inputs
+@pytest.mark.parametrize("basis", ["trunk", "pod"])
+def test_draws_are_frozen_and_reduce_to_the_prediction(basis):
+    model, inputs = fit(basis=basis, epochs=20, learning_rate=0.02).model, toy(9, seed=1).inputs
     whole, state = model.predict(inputs), torch.get_rng_state()
-    for again in (uq.MonteCarlo(model).predict(inputs[::-1]), model.predict(inputs[::-1])):
+    drawn = uq.MonteCarlo(model).predict(inputs[::-1])
+    drawn = replace(drawn, scale=np.hypot(drawn.scale, model.error))
+    for again in (drawn, model.predict(inputs[::-1])):
         np.testing.assert_allclose(again.mean[::-1], whole.mean, atol=1e-6)
         np.testing.assert_allclose(again.scale[::-1], whole.scale, atol=1e-6)
     np.testing.assert_allclose(model.predict(inputs[4:5]).scale, whole.scale[4:5], atol=1e-6)
@@ -200,7 +203,9 @@ def test_a_trunk_in_bf16_learns_as_well():
 
 def test_training_on_noise_stops_early():
     noise = Fields.from_array(np.random.default_rng(0).standard_normal((60, 42, 1)))
-    result = fit(replace(toy(60), targets=noise), epochs=300, patience=5, learning_rate=0.05)
+    result = fit(
+        replace(toy(60), targets=noise), epochs=300, patience=5, learning_rate=0.05, start="random"
+    )
     assert result.details["epochs"] == result.details["best_epoch"] + 5 < 300
 
 

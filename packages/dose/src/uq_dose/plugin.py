@@ -2,8 +2,19 @@
 
 from uq_core.plugins.specs import CaseSpec, hookimpl
 
-# Chosen on the end of each real set's training period, for error and for the cost of an outage.
-DRIFT_PROOF = {"offset_noise": 0.5, "dropout": 0.02}
+# Chosen on many sets of real stations, before their test periods. A few POD modes hold the maps,
+# and the branch reads the week in one step.
+DEEPONET = {
+    "basis": "pod",
+    "scaling": "channel",
+    "rank": 8,
+    "layers": 1,
+    "patch": 7,
+    "dropout": 0.02,
+    "drift_noise": 3.0,
+    "loss": "l2",
+    "batch": 128,
+}
 
 
 @hookimpl
@@ -26,8 +37,8 @@ def uq_cases() -> list[CaseSpec]:
             tuning={
                 "jax": {"default": {"working_points": 1200, "steps": 6000}},
                 "torch": {
-                    "quick": DRIFT_PROOF,
-                    "default": DRIFT_PROOF,
+                    "quick": DEEPONET,
+                    "default": DEEPONET | {"steps": 1500},
                     "paper": {"cell": "gru", "trunk": (256, 256, 256), "activation": "relu"},
                 },
             },

@@ -4,6 +4,8 @@ from uq_core.plugins.specs import CaseSpec, CommandSpec, hookimpl
 
 # On sets of a few hundred samples, POD modes validated better than a trunk network.
 POD_BASIS: dict[str, object] = {"basis": "pod", "scaling": "channel"}
+# As many modes as the linear baseline keeps, so that the network starts from its equal.
+FULL_SIZE = {"rank": 64, "steps": 1500}
 
 
 @hookimpl
@@ -18,7 +20,7 @@ def uq_cases() -> list[CaseSpec]:
             geometry=None,
             takes_data=True,
             reader="uq_files.readings:read_readings",
-            tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | {"steps": 1500}}},
+            tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | FULL_SIZE}},
         )
     ]
 

@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager
 
-import numpy as np
 import torch
 
 from uq_core.data.dataset import Samples
@@ -11,7 +10,8 @@ from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, Model, ModelState
 from uq_core.runtime import Team
 from uq_torch import distributed
-from uq_torch.learned_scale import LearnedScale
+from uq_torch.fitting import fit_model
+from uq_torch.learned_scale import LearnedScale, with_learned_scale
 from uq_torch.model import DropoutModel
 from uq_torch.options import TorchOptions
 
@@ -33,13 +33,8 @@ class TorchBackend:
         return distributed.joined(team, self.choose_device(device))
 
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
-        model, curve = DropoutModel.fit(training, options, context)
-        details = {"epochs": len(curve.train), "best_epoch": 1 + int(np.argmin(curve.validation))}
-        held = training.hold_out(options.validation)[1]
-        if options.scale == "dropout":
-            return Fit(model, (curve,), details, (held, model))
-        scaled, scale_curve = LearnedScale.fit(model, training, context)
-        return Fit(scaled, (curve, scale_curve), details, (held, scaled))
+        first = fit_model(training, options, context)
+        return first if options.scale == "dropout" else with_learned_scale(first, training, context)
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> Model:
         kind = DropoutModel if state.config["scale"] == "dropout" else LearnedScale

@@ -7,11 +7,14 @@ Dropout is a list of masks that the caller passes, one for each of `mask_shapes`
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uq_core.arrays import Array, leading_directions
 from uq_torch.features import feature_shape
 from uq_torch.options import TorchOptions
+from uq_torch.start import RidgeStart
 from uq_torch.switches import FLOAT32_ON_CPU
 
 Masks = Sequence[Tensor] | None
@@ -31,6 +34,14 @@ def _skip(features: int, rank: int) -> nn.Linear:
     return layer
 
 
+def _start(head: nn.Linear, features: int, options: TorchOptions) -> RidgeStart | None:
+    if not options.starts_from_ridge:
+        return None
+    nn.init.zeros_(head.weight)
+    nn.init.zeros_(head.bias)
+    return RidgeStart(features, head.out_features)
+
+
 class RecurrentBranch(nn.Module):
     """Layers are separate modules, since cuDNN's dropout between them cannot be frozen."""
 
@@ -47,10 +58,11 @@ class RecurrentBranch(nn.Module):
         self.norm = nn.LayerNorm(options.hidden, **FLOAT32_ON_CPU)
         between = ((steps + self.padding) // self.patch, options.hidden)
         self.mask_shapes: list[tuple[int, ...]] = [between] * (options.layers - 1)
-        self.head = self.skip = None
+        self.head = self.skip = self.start = None
         if options.head:
             self.head = linear(options.hidden, rank)
             self.skip = _skip(steps * self.sensors, rank)
+            self.start = _start(self.head, steps * self.sensors, options)
             self.mask_shapes.append((options.hidden,))
 
     def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
@@ -64,8 +76,13 @@ class RecurrentBranch(nn.Module):
         state = self.norm(hidden[..., -1, :])
         if self.head is None or self.skip is None:
             return state
-        readings = inputs[..., : self.sensors].flatten(1)
-        return self.head(state * masks[-1] if masks else state) + self.skip(readings)
+        features = self.linear_features(inputs)
+        learnt = self.head(state * masks[-1] if masks else state) + self.skip(features)
+        return learnt if self.start is None else self.start(features, learnt)
+
+    def linear_features(self, inputs: Tensor) -> Tensor:
+        """(samples, features): the readings, which the linear paths take."""
+        return inputs[..., : self.sensors].flatten(1)
 
 
 class FieldBranch(nn.Module):
@@ -82,13 +99,28 @@ class FieldBranch(nn.Module):
         self.activation = ACTIVATIONS[options.activation]
         self.head = linear(options.hidden, rank)
         self.skip = _skip(features, rank)
+        self.start = _start(self.head, features, options)
         self.mask_shapes: list[tuple[int, ...]] = [(options.hidden,)] * options.layers
 
     def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
         """(samples, *grid, channels) -> (..., samples, rank)"""
-        features = hidden = inputs.flatten(1) @ self.projection
+        features = hidden = self.linear_features(inputs)
         for depth, layer in enumerate(self.layers):
             hidden = self.activation(layer(hidden))
             if masks:
                 hidden = hidden * masks[depth]
-        return self.head(hidden) + self.skip(features)
+        learnt = self.head(hidden) + self.skip(features)
+        return learnt if self.start is None else self.start(features, learnt)
+
+    def linear_features(self, inputs: Tensor) -> Tensor:
+        """(samples, features): the principal components, which the linear paths take."""
+        return inputs.flatten(1) @ self.projection
+
+    def fit_projection(self, inputs: Array, seed: int) -> None:
+        """Find the principal components of scaled training inputs."""
+        flat = inputs.reshape(len(inputs), -1)
+        flat = flat - flat.mean(axis=0)
+        rng = np.random.default_rng(seed)
+        strengths, directions = leading_directions(flat, self.projection.shape[1], rng)
+        unit = max(strengths[0] / np.sqrt(len(flat)), 1e-12)
+        self.projection[:, : len(directions)] = torch.from_numpy(directions.T / unit)

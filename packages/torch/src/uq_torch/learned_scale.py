@@ -1,6 +1,7 @@
 """A second, smaller network that learns where the first one errs."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
-from uq_core.protocols import Curve, FitContext, ModelState, PredictiveDistribution
+from uq_core.protocols import Fit, FitContext, ModelState, PredictiveDistribution
 from uq_core.runtime import scratch
+from uq_torch.fitting import fit_model
 from uq_torch.model import DropoutModel
 
 _PREFIX = "scale."
@@ -21,6 +23,7 @@ _OPTIONS = {
     "scaling": "channel",
     "loss": "mse",
     "passes": 2,
+    "drift_noise": 0.0,
 }
 _SHARE_OF_TRAINING = 0.15
 # An error that happens to be near zero would otherwise dominate the logarithms.
@@ -29,32 +32,10 @@ _SOFTENING = 0.2
 
 @dataclass(frozen=True, eq=False)
 class LearnedScale:
+    """The mean of `base`, with a scale from the network that predicts its log errors."""
+
     base: DropoutModel
     log_error: DropoutModel
-
-    @classmethod
-    def fit(
-        cls, base: DropoutModel, training: Samples, context: FitContext
-    ) -> tuple["LearnedScale", Curve]:
-        errors = scratch(training.targets.shape, np.float32)
-        inverse = 1 / np.where(base.fields.varying, base.fields.spread, np.inf)
-        for batch in training.targets.batches():
-            misfit = training.targets.read(batch) - base.predict_point(training.inputs[batch])
-            sizes = np.nan_to_num(np.abs(misfit) * inverse)
-            typical = sizes.mean(axis=1, keepdims=True)
-            errors[batch] = np.log(sizes + _SOFTENING * typical + 1e-12) * base.fields.varying
-
-        own, targets = base.options, Fields.from_array(errors)
-        length = {
-            "steps": max(1, round(own.steps * _SHARE_OF_TRAINING)),
-            "epochs": own.epochs and max(1, round(own.epochs * _SHARE_OF_TRAINING)),
-        }
-        stage = replace(
-            context, scaling=FieldScaling.fit(targets), checkpoint=context.checkpoint.stage("scale")
-        )
-        options = own.model_copy(update=_OPTIONS | length)
-        log_error, curve = DropoutModel.fit(replace(training, targets=targets), options, stage)
-        return cls(base, log_error), replace(curve, name="Scale")
 
     @classmethod
     def restore(cls, state: ModelState, layout: Layout, device: str) -> "LearnedScale":
@@ -89,3 +70,29 @@ class LearnedScale:
         base, second = self.base.state(), self.log_error.state()
         arrays = {_PREFIX + name: array for name, array in second.arrays.items()}
         return ModelState({**base.config, "log_error": second.config}, {**base.arrays, **arrays})
+
+
+def with_learned_scale(first: Fit, training: Samples, context: FitContext) -> Fit:
+    """Train the second network on the errors of a fitted `DropoutModel`."""
+    base = cast(DropoutModel, first.model)
+    errors = scratch(training.targets.shape, np.float32)
+    inverse = 1 / np.where(base.fields.varying, base.fields.spread, np.inf)
+    for batch in training.targets.batches():
+        misfit = training.targets.read(batch) - base.predict_point(training.inputs[batch])
+        sizes = np.nan_to_num(np.abs(misfit) * inverse)
+        typical = sizes.mean(axis=1, keepdims=True)
+        errors[batch] = np.log(sizes + _SOFTENING * typical + 1e-12) * base.fields.varying
+
+    own, targets = base.options, Fields.from_array(errors)
+    length = {
+        "steps": max(1, round(own.steps * _SHARE_OF_TRAINING)),
+        "epochs": own.epochs and max(1, round(own.epochs * _SHARE_OF_TRAINING)),
+    }
+    stage = replace(
+        context, scaling=FieldScaling.fit(targets), checkpoint=context.checkpoint.stage("scale")
+    )
+    options = own.model_copy(update=_OPTIONS | length)
+    second = fit_model(replace(training, targets=targets), options, stage)
+    model = LearnedScale(base, cast(DropoutModel, second.model))
+    curves = (*first.curves, replace(second.curves[0], name="Scale"))
+    return Fit(model, curves, first.details, (training.hold_out(own.validation)[1], model))

@@ -19,7 +19,10 @@ class TorchOptions(Options):
     )
     recent: int | None = Field(None, ge=1, description="the branch reads only so many last steps")
     head: bool = Field(True, description="end the branch with a linear layer and a linear skip")
-    rank: Width = Field(32, description="basis functions")
+    start: Literal["ridge", "random"] = Field(
+        "ridge", description="with a head, begin at the closed-form fit; or at random weights"
+    )
+    rank: Width = Field(32, description="basis functions, at most")
     basis: Literal["trunk", "pod"] = Field("trunk", description="a trunk network, or POD modes")
     trunk: Listed[Width] = Field((64, 64), min_length=1, max_length=16, description="trunk widths")
     activation: Literal["gelu", "relu", "tanh"] = Field("gelu", description="gelu, relu or tanh")
@@ -37,7 +40,7 @@ class TorchOptions(Options):
     steps: int = Field(4000, ge=1, le=10**8, description="optimiser steps, if epochs is unset")
     epochs: int | None = Field(None, ge=1, le=10**6, description="passes over the training data")
     batch: int = Field(64, ge=1, le=65_536, description="samples a step")
-    points: int = Field(256, ge=0, description="points sampled a step; 0 for all")
+    points: int = Field(256, ge=0, description="points that a trunk trains on in a step; 0 for all")
     loss: Literal["mse", "l2", "relative"] = Field(
         "mse",
         description="mse; l2, each field's error norm; or relative, that over the field's norm",
@@ -48,6 +51,9 @@ class TorchOptions(Options):
     offset_noise: float = Field(
         0.0, ge=0, le=10, description="random sensor offsets in training, in spreads, against drift"
     )
+    drift_noise: float = Field(
+        0.0, ge=0, le=10, description="the same, in each sensor's own scatter about the field"
+    )
     validation: float = Field(0.12, gt=0, le=0.5, description="share held out of training")
     patience: int | None = Field(
         None, ge=1, description="epochs without progress before stopping; half of all if unset"
@@ -56,6 +62,11 @@ class TorchOptions(Options):
         "float32", description="of training: tf32 products on a GPU, or the trunk in bf16"
     )
     cache_mb: int = Field(1024, ge=0, description="memory for trunk bases at prediction")
+
+    @property
+    def starts_from_ridge(self) -> bool:
+        """Without a head, a branch cannot begin at zero."""
+        return self.head and self.start == "ridge"
 
     @model_validator(mode="after")
     def _branch_meets_basis(self) -> Self:

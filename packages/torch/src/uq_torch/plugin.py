@@ -12,6 +12,7 @@ PAPER = {
     "trunk": (256, 256, 256),
     "activation": "relu",
     "head": False,
+    "start": "random",
     "dropout": 0.1,
     "passes": 10,
     "epochs": 200,

@@ -1,6 +1,6 @@
 """Monte Carlo dropout with frozen masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
 
@@ -18,6 +18,9 @@ _ACTIVATIONS = {"cpu": 2**20, "cuda": 2**27}
 _DRAWS = {"cpu": 2**19, "cuda": 2**27}
 _SAMPLES = 64  # in one product; with fewer, its time goes into reading the basis
 _SAMPLES_FOR_THREADS = 16
+_FEW_MODES = 8  # beyond this, the pairs of modes cost more than the draws
+
+Reducer = Callable[[Sequence[slice]], None]  # fills in the moments at these blocks of points
 
 
 def _power_of_two(count: int) -> int:
@@ -47,7 +50,8 @@ class FrozenDropout:
         self._branch_masks, self._trunk_masks = masks[:split], masks[split:]
         self._bases: dict[int, Tensor] = {}
         self._room = _ACTIVATIONS[self.device.type]
-        size = _power_of_two(self._room // (self.passes * network.width))
+        bases = self.passes if self._trunk_masks else 1
+        size = _power_of_two(self._room // (bases * network.width))
         self._blocks = list(blocks(network.points, size))
 
     @classmethod
@@ -56,27 +60,64 @@ class FrozenDropout:
         masks = network.draw_masks(shapes, (passes, 1), torch.Generator().manual_seed(seed))
         return cls(network, [mask.to(network.bias.device) for mask in masks], cache_bytes)
 
-    def moments(self, inputs: Tensor, centre: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and standard deviation of `centre + spread * draws`, in float64.
+    def moments(
+        self, inputs: Tensor, centre: Tensor, spread: Tensor, error: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean of `centre + spread * draws`, and the root of their variance plus `error**2`.
 
-        `centre` and `spread` are (points, channels), and each result (samples, points, channels).
+        The last three arguments are (points, channels) in float64, and each result is
+        (samples, points, channels) in float64.
         """
-        passes, channels = self.passes, spread.shape[1]
         coefficients = self._coefficients(inputs, self._branch_masks)
-        offset, unit = (centre + spread * self.network.bias).flatten(), spread.flatten()
-        units = torch.stack([unit / passes, unit / passes**0.5])[:, None]
-        both = _empty((2, len(inputs), len(unit)), self.device)
-        samples = min(len(inputs), _SAMPLES)
+        both = _empty((2, len(inputs), spread.numel()), self.device)
+        offset = centre + spread * self.network.bias
+        units = torch.stack([offset, spread, error.square()]).flatten(1)
+        few = not self._trunk_masks and coefficients.shape[-1] <= _FEW_MODES
+        reduce = (self._from_covariance if few else self._from_draws)(coefficients, units, both)
+        if self.device.type == "cpu" and len(inputs) >= _SAMPLES_FOR_THREADS:
+            share_out(reduce, self._blocks)
+        else:
+            reduce(self._blocks)
+        mean, scale = both.unflatten(2, spread.shape)
+        return mean, scale
+
+    def _from_covariance(self, coefficients: Tensor, units: Tensor, both: Tensor) -> Reducer:
+        """All draws share the modes, so the coefficients' covariance gives the field's variance."""
+        draws, channels = coefficients.double(), len(self.network.bias)
+        centre = draws.mean(dim=0)
+        spreads = (draws - centre).transpose(0, 1)
+        covariance = spreads.mT @ spreads / self.passes
+        ones = centre.new_ones(len(centre), 1)
+        means, variances = (torch.cat([a.flatten(1), ones], dim=1) for a in (centre, covariance))
+
+        @torch.inference_mode()
+        def reduce(own: Sequence[slice]) -> None:
+            for block in own:
+                at = slice(block.start * channels, block.stop * channels)
+                offset, unit, least = units[:, None, at]
+                modes = self.network.trunk(block).mT.contiguous() * unit
+                pairs = torch.cat([(modes[:, None] * modes).flatten(0, 1), least])
+                torch.mm(means, torch.cat([modes, offset]), out=both[0, :, at])
+                for batch in row_blocks(len(means), unit.numel(), _DRAWS[self.device.type] // 8):
+                    # Rounding can take a variance of zero just below it.
+                    torch.sqrt((variances[batch] @ pairs).clamp_(min=0), out=both[1, batch, at])
+
+        return reduce
+
+    def _from_draws(self, coefficients: Tensor, units: Tensor, both: Tensor) -> Reducer:
+        passes, channels, count = self.passes, len(self.network.bias), both.shape[1]
+        offset, unit, least = units
+        factors = torch.stack([unit / passes, unit.square() / passes])[:, None]
+        terms = torch.stack([offset, least])[:, None]
+        samples = min(count, _SAMPLES)
         width = _power_of_two(_DRAWS[self.device.type] // (passes * samples))
 
         @torch.inference_mode()
         def reduce(own: Sequence[slice]) -> None:
-            room = inputs.new_empty((passes + 2) * samples * min(width, len(unit)))
+            room = coefficients.new_empty((passes + 2) * samples * min(width, len(unit)))
             for block in own:
                 basis, first = self._basis(block), block.start * channels
-                for batch, part in product(
-                    blocks(len(inputs), samples), blocks(basis.shape[-1], width)
-                ):
+                for batch, part in product(blocks(count, samples), blocks(basis.shape[-1], width)):
                     at = slice(first + part.start, first + part.stop)
                     result = both[:, batch, at]
                     work = room[: (passes + 2) * result[0].numel()].view(-1, *result.shape[1:])
@@ -84,15 +125,10 @@ class FrozenDropout:
                     torch.matmul(coefficients[..., batch, :], basis[..., part], out=draws)
                     torch.sum(draws, 0, out=sums[0])
                     draws.sub_(sums[0], alpha=1 / passes).square_()
-                    torch.sum(draws, 0, out=sums[1]).sqrt_()
-                    result.copy_(sums).mul_(units[..., at])[0].add_(offset[at])
+                    torch.sum(draws, 0, out=sums[1])
+                    result.copy_(sums).mul_(factors[..., at]).add_(terms[..., at])[1].sqrt_()
 
-        if self.device.type == "cpu" and samples >= _SAMPLES_FOR_THREADS:
-            share_out(reduce, self._blocks)
-        else:
-            reduce(self._blocks)
-        mean, scale = both.unflatten(2, (-1, channels))
-        return mean, scale
+        return reduce
 
     def fields(self, inputs: Tensor, draws: slice | None) -> Tensor:
         """Return (draws, samples, points, channels); with None, the field without dropout."""

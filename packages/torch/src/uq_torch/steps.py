@@ -1,5 +1,7 @@
 """The loss of one batch, with the trunk run once for all of its samples."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -8,13 +10,37 @@ from uq_torch.network import DeepONet
 from uq_torch.trunks import Points
 
 # Points whose activations fit in a processor's cache. A GPU takes far more at once.
-_POINT_BLOCK = {"cpu": 1024, "cuda": 2**17}
+POINT_BLOCK = {"cpu": 1024, "cuda": 2**17}
 
 
 def field_loss(errors: Tensor, emphasis: Tensor, kind: str) -> Tensor:
-    """The mean over samples, for (samples, points, channels) errors."""
-    squares = errors.square().mean(dim=(1, 2))
+    """The mean over samples, for (samples, ...) errors."""
+    squares = errors.square().flatten(1).mean(dim=1)
     return (emphasis * (squares if kind == "mse" else (squares + 1e-12).sqrt())).mean()
+
+
+class CoefficientLoss(nn.Module):
+    """The loss for a POD basis. Its modes are orthogonal, so no field has to be formed.
+
+    What lies outside the modes is left out, since no weights can change it.
+    """
+
+    def __init__(self, network: DeepONet, sizes: Tensor, kind: str) -> None:
+        """`sizes` is (modes,): what turns errors in coefficients into those of a mean point."""
+        super().__init__()
+        self.branch, self.sizes, self.kind = network.branch, sizes, kind
+
+    def forward(
+        self, inputs: Tensor, branch_masks: list[Tensor], targets: Tensor, emphasis: Tensor, *_: Any
+    ) -> Tensor:
+        """`targets` is (samples, modes)."""
+        return self.of_coefficients(self.branch(inputs, branch_masks), targets, emphasis)
+
+    def of_coefficients(
+        self, coefficients: Tensor, targets: Tensor, emphasis: Tensor, *_: Any
+    ) -> Tensor:
+        """The loss of (samples, modes) coefficients."""
+        return field_loss((coefficients - targets) * self.sizes, emphasis, self.kind)
 
 
 class BatchLoss(nn.Module):
@@ -42,7 +68,7 @@ class BatchLoss(nn.Module):
         network, count = self.network, targets.shape[1]
         coefficients = network.branch(inputs, branch_masks)
         # Only a mean of squares is a sum over blocks of points.
-        size = min(count, _POINT_BLOCK[inputs.device.type]) if self.kind == "mse" else count
+        size = min(count, POINT_BLOCK[inputs.device.type]) if self.kind == "mse" else count
         trunk_masks = network.draw_masks(network.trunk.mask_shapes, (size,), rng)
 
         def block_loss(coefficients: Tensor, block: slice) -> Tensor:
@@ -63,3 +89,10 @@ class BatchLoss(nn.Module):
         if detached.grad is not None:
             coefficients.register_hook(detached.grad.add)
         return block_loss(coefficients, last) + done
+
+    def of_coefficients(
+        self, coefficients: Tensor, targets: Tensor, emphasis: Tensor, points: Any
+    ) -> Tensor:
+        """The loss of (samples, rank) coefficients at these points, without dropout."""
+        errors = self.network.combine(coefficients, self.network.trunk(points)) - targets
+        return field_loss(errors * self.counted[points], emphasis, self.kind)

@@ -23,6 +23,25 @@ class Request(NamedTuple):
     start: int  # of the window of points
 
 
+class CoefficientTargets:
+    """Stands in for `Targets` where the basis is POD modes, and holds only their coefficients."""
+
+    starts = 1
+    validation_points = None
+
+    def __init__(self, coefficients: Array, held: Array, device: torch.device) -> None:
+        """`coefficients` is (samples, modes)."""
+        self._values = torch.from_numpy(coefficients.astype(np.float32)).to(device)
+        self.validation = self._values[torch.from_numpy(held).to(device)]
+
+    def points(self, start: int) -> None:
+        """Coefficients speak for all points."""
+
+    def read(self, requests: Sequence[Request]) -> Iterator[Tensor]:
+        """Yield (samples, modes) on the device, for each request."""
+        return (self._values[batch] for batch in _batches(requests, self._values.device))
+
+
 class Targets:
     """Points are stored in a shuffled order, so a random sample of them is one read a field."""
 
@@ -69,9 +88,7 @@ class Targets:
         if not isinstance(values, Tensor):
             yield from self._streamed(values, requests)
             return
-        rows = torch.from_numpy(np.concatenate([request.samples for request in requests]))
-        batches = rows.to(self.device).split([len(request.samples) for request in requests])
-        for batch, (_, start) in zip(batches, requests, strict=True):
+        for batch, (_, start) in zip(_batches(requests, self.device), requests, strict=True):
             yield values[batch, start : start + self.window]
 
     def _streamed(self, values: DiskArray, requests: Sequence[Request]) -> Iterator[Tensor]:
@@ -99,6 +116,11 @@ class Targets:
                 # Otherwise the side stream could reuse this memory while a step still reads it.
                 ready.record_stream(torch.cuda.current_stream(self.device))
                 yield ready
+
+
+def _batches(requests: Sequence[Request], device: torch.device) -> Sequence[Tensor]:
+    rows = torch.from_numpy(np.concatenate([request.samples for request in requests]))
+    return rows.to(device).split([len(request.samples) for request in requests])
 
 
 def _room(shape: tuple[int, int, int], device: torch.device) -> Tensor | DiskArray:

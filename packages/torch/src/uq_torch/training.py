@@ -15,10 +15,12 @@ from uq_core.errors import InputError
 from uq_core.protocols import Curve, FitContext
 from uq_torch import distributed
 from uq_torch.network import DeepONet
+from uq_torch.offsets import with_offsets
 from uq_torch.options import TorchOptions
-from uq_torch.steps import BatchLoss, field_loss
+from uq_torch.steps import POINT_BLOCK, BatchLoss, CoefficientLoss
 from uq_torch.switches import products
-from uq_torch.targets import Request, Targets
+from uq_torch.targets import CoefficientTargets, Request, Targets
+from uq_torch.workers import threads_for
 
 SAVE_EVERY_SECONDS = 3.0
 _WARM_UP = 0.05
@@ -29,12 +31,13 @@ _PLATEAU_EPOCHS = 10
 class TrainingData:
     """Scaled. The tensors are on the device."""
 
-    targets: Targets
+    targets: Targets | CoefficientTargets
+    loss: BatchLoss | CoefficientLoss
     fitted: Array  # sample numbers
     held: Array  # ascending
     inputs: Tensor
     emphasis: Tensor  # (samples,)
-    counted: Tensor  # (points, channels)
+    offsets: Tensor  # (patterns, sensors)
 
 
 class _Share(NamedTuple):
@@ -50,6 +53,12 @@ class History:
     train: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
     plateau_factor: float = 1.0
+    start: float | None = None  # the validation loss of a closed-form start
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1. It is 0 while no epoch has improved on a closed-form start."""
+        return int(np.argmin([np.inf if self.start is None else self.start, *self.validation]))
 
     @property
     def stale_epochs(self) -> int:
@@ -70,19 +79,23 @@ class Trainer:
         self.best = self._weights()
         self.device = network.bias.device
         self.rng = torch.Generator(self.device)
-        loss = BatchLoss(network, data.counted, options.loss, options.precision == "bf16")
-        self.loss = distributed.shared(loss, context.team)
+        self.loss = distributed.shared(data.loss, context.team)
         self._shares: dict[int, _Share] = {}
 
     def train(self) -> Curve:
-        """Leave the network with the weights of its best epoch on the validation samples."""
+        """Leave the network with the weights, its start's included, that validated best."""
         self._resume()
         history, saved = self.history, monotonic()
         fingerprint = self.context.checkpoint.fingerprint(len(history.train))
         distributed.require_agreement(fingerprint, self.context.team, self.device)
         patience = self.options.patience or max(_PLATEAU_EPOCHS, self.epochs // 2)
         task = self.context.progress.task("Training", self.epochs)
-        with task as advance, products(self.options.precision, self.device):
+        threads = threads_for(self._largest_product())
+        with task as advance, products(self.options.precision, self.device), threads:
+            if self.options.starts_from_ridge and not history.train:
+                history.start = float(
+                    distributed.averaged(self._validation_loss(), self.context.team)
+                )
             advance(len(history.train))
             while len(history.train) < self.epochs and history.stale_epochs < patience:
                 self._run_epoch()
@@ -93,6 +106,13 @@ class Trainer:
         self._save()
         self.network.load_state_dict(self.best, strict=False)
         return Curve("DeepONet", tuple(history.train), tuple(history.validation))
+
+    def _largest_product(self) -> int:
+        """The multiplications in the largest matrix product of a step."""
+        options, points = self.options, self.network.points
+        rows = min(options.points or points, points, POINT_BLOCK["cpu"])
+        trunk = rows * max(options.trunk) ** 2 if options.basis == "trunk" else 0
+        return max(trunk, options.batch * options.hidden**2)
 
     def _run_epoch(self) -> None:
         history, epoch = self.history, len(self.history.train)
@@ -110,14 +130,14 @@ class Trainer:
                 f"Training diverged in epoch {epoch + 1} at learning_rate="
                 f"{self.options.learning_rate}. Set a smaller one."
             )
-        if history.stale_epochs == 0:
+        if history.best_epoch == epoch + 1:
             self.best = self._weights()
-        elif history.stale_epochs % _PLATEAU_EPOCHS == 0:
+        if history.stale_epochs and history.stale_epochs % _PLATEAU_EPOCHS == 0:
             history.plateau_factor /= 2
 
     def gradients(self, epoch: int) -> Iterator[Tensor]:
         """For each batch, leave its gradient in the network and yield this process's loss."""
-        data, size = self.data, self.options.batch
+        network, data, size = self.network, self.data, self.options.batch
         # Seeding each epoch makes a resumed training equal to an unbroken one. Every process
         # draws the whole batch's random numbers, so that their number does not matter either.
         rng = np.random.default_rng([self.context.seed, epoch])
@@ -134,8 +154,8 @@ class Trainer:
             on_device, starts, data.targets.read(requests), strict=True
         ):
             _, own, weights = self._share(len(batch))
-            inputs, branch = self._noisy(data.inputs[batch])[own], self.network.branch
-            masks = self.network.draw_masks(branch.mask_shapes, (len(batch),), self.rng)
+            inputs = with_offsets(data.inputs[batch], data.offsets, self.rng)[own]
+            masks = network.draw_masks(network.branch.mask_shapes, (len(batch),), self.rng)
             self.optimiser.zero_grad()
             loss = self.loss(
                 inputs,
@@ -158,15 +178,6 @@ class Trainer:
             self._shares[count] = _Share(rows, own, torch.tensor(weights, device=self.device))
         return self._shares[count]
 
-    def _noisy(self, inputs: Tensor) -> Tensor:
-        if self.options.offset_noise:
-            shape = (len(inputs), *[1] * (inputs.ndim - 2), self.network.sensors)
-            offsets = inputs.new_empty(shape).normal_(generator=self.rng)
-            # What all sensors share is signal, and noise there would teach the network to damp it.
-            offsets -= offsets.mean(dim=-1, keepdim=True)
-            inputs[..., : shape[-1]] += self.options.offset_noise * offsets
-        return inputs
-
     def _descend(self, step: int) -> None:
         if self.options.schedule == "cosine":
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
@@ -184,8 +195,8 @@ class Trainer:
         network, data, points = self.network, self.data, self.data.targets.validation_points
         held = torch.from_numpy(data.held).to(self.device)
         coefficients = torch.cat([network.branch(batch) for batch in data.inputs[held].split(256)])
-        errors = network.combine(coefficients, network.trunk(points)) - data.targets.validation
-        return field_loss(errors * data.counted[points], data.emphasis[held], self.options.loss)
+        truths = data.targets.validation
+        return data.loss.of_coefficients(coefficients, truths, data.emphasis[held], points)
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.detach().clone() for name, value in self.network.named_parameters()}

@@ -12,12 +12,20 @@ from uq_torch.switches import FLOAT32_ON_CPU
 Points = Tensor | slice
 
 
+def _room_for_modes(layout: Layout, modes: int) -> Tensor:
+    return torch.zeros(layout.geometry.points, len(layout.channels), modes, **FLOAT32_ON_CPU)
+
+
 class CoordinateTrunk(nn.Module):
+    """A network on the coordinates. The modes of a closed-form start come before its functions."""
+
+    modes: Tensor | None
     coordinates: Tensor
     frequencies: Tensor
 
-    def __init__(self, layout: Layout, options: TorchOptions) -> None:
+    def __init__(self, layout: Layout, options: TorchOptions, modes: int) -> None:
         super().__init__()
+        self.register_buffer("modes", _room_for_modes(layout, modes) if modes else None)
         coordinates = torch.tensor(unit_coordinates(layout.geometry), **FLOAT32_ON_CPU)
         self.register_buffer("coordinates", coordinates, persistent=False)
         frequencies = torch.pi / 2 * 2.0 ** torch.arange(options.fourier, **FLOAT32_ON_CPU)
@@ -39,7 +47,11 @@ class CoordinateTrunk(nn.Module):
             if masks:
                 hidden = hidden * masks[depth]
         basis = self.output(hidden)
-        return basis.reshape(*basis.shape[:-2], -1, self.rank)
+        basis = basis.reshape(*basis.shape[:-2], -1, self.rank)
+        if self.modes is None:
+            return basis
+        modes = self.modes[points].flatten(0, 1)
+        return torch.cat([modes.expand(*basis.shape[:-1], -1), basis.float()], dim=-1)
 
 
 class PodTrunk(nn.Module):
@@ -47,10 +59,9 @@ class PodTrunk(nn.Module):
 
     modes: Tensor
 
-    def __init__(self, layout: Layout, options: TorchOptions) -> None:
+    def __init__(self, layout: Layout, modes: int) -> None:
         super().__init__()
-        shape = (layout.geometry.points, len(layout.channels), options.rank)
-        self.register_buffer("modes", torch.zeros(shape, **FLOAT32_ON_CPU))
+        self.register_buffer("modes", _room_for_modes(layout, modes))
         self.mask_shapes: list[tuple[int, ...]] = []
 
     def forward(self, points: Points, masks: Masks = None) -> Tensor:

@@ -1,14 +1,15 @@
-"""Threads that each keep their own work in their own core's cache.
+"""How many threads a piece of work gets, and threads that keep their work in their own cache.
 
 torch divides every operation among the cores anew, so a chain of short ones spends up to half of
-its time passing values between them.
+its time passing values between them. On a busy machine, each also waits for its last thread.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from threading import Barrier
+from threading import Barrier, Thread
 from typing import TypeVar
 
 import torch
@@ -17,6 +18,26 @@ Item = TypeVar("Item")
 
 # Beyond this the threads would queue for the interpreter.
 _MOST_THREADS = 8
+# About a quarter of a millisecond. A thread with less to do costs more than it saves.
+_MULTIPLICATIONS_A_THREAD = 2**23
+
+
+@contextmanager
+def threads_for(multiplications: int) -> Iterator[None]:
+    """Give this thread's operations only as many threads as products of this size can use."""
+    before, wanted = torch.get_num_threads(), max(1, multiplications // _MULTIPLICATIONS_A_THREAD)
+    if wanted >= before:
+        yield
+        return
+    torch.set_num_threads(wanted)
+    try:
+        # That call also changed the default for new threads. Another thread puts that back.
+        other = Thread(target=torch.set_num_threads, args=(before,))
+        other.start()
+        other.join()
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def share_out(work: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> None:

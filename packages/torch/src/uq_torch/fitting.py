@@ -1,0 +1,125 @@
+"""From samples to a trained model: scale, decompose, start in closed form, and train."""
+
+from dataclasses import replace
+from math import ceil, sqrt
+
+import numpy as np
+import torch
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Fields
+from uq_core.data.modes import pod_modes
+from uq_core.data.scaling import FieldScaling, InputScaling
+from uq_core.errors import InputError
+from uq_core.protocols import Fit, FitContext
+from uq_torch.branches import FieldBranch
+from uq_torch.features import history_features
+from uq_torch.model import DropoutModel
+from uq_torch.network import DeepONet
+from uq_torch.offsets import offset_patterns
+from uq_torch.options import TorchOptions
+from uq_torch.sampling import FrozenDropout
+from uq_torch.start import mode_sizes
+from uq_torch.steps import BatchLoss, CoefficientLoss
+from uq_torch.switches import products, with_gradients
+from uq_torch.targets import CoefficientTargets, Targets
+from uq_torch.training import Trainer, TrainingData
+
+_FIELDS_FOR_ERROR = 128
+
+
+@with_gradients()
+def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> Fit:
+    """Train one `DropoutModel`."""
+    for name in ("hysteresis", "recent", "drift_noise"):
+        if getattr(options, name) and training.layout.inputs.kind != "history":
+            raise InputError(f"{name} is for sensor histories. Leave it out.")
+    inputs = InputScaling.fit(training)
+    fields = context.scaling if options.scaling == "point" else context.scaling.per_channel()
+    scaled = history_features(inputs.apply(training.inputs), options)
+    fitted, held = parts = training.hold_out(options.validation)
+    network, coefficients, offsets = _untrained(
+        training, scaled, parts, fields, options, context.seed
+    )
+    network.to(context.device)
+    device = network.bias.device
+
+    def on_device(array: Array) -> torch.Tensor:
+        return torch.from_numpy(array).to(device)
+
+    targets: Targets | CoefficientTargets
+    loss: BatchLoss | CoefficientLoss
+    if options.basis == "pod":
+        sizes = mode_sizes(coefficients)
+        targets = CoefficientTargets(coefficients / sizes, held, device)
+        weights = (sizes * sqrt(len(sizes) / fields.spread.size)).astype(np.float32)
+        loss = CoefficientLoss(network, on_device(weights), options.loss)
+    else:
+        targets = Targets(training.targets, fields, held, options.points, context.seed, device)
+        bf16 = options.precision == "bf16"
+        loss = BatchLoss(network, on_device(fields.varying), options.loss, bf16)
+    emphasis = np.ones(len(training), dtype=np.float32)
+    if options.loss == "relative":
+        emphasis = _inverse_norms(training.targets)
+    data = TrainingData(targets, loss, fitted, held, *map(on_device, (scaled, emphasis, offsets)))
+    trainer = Trainer(network, data, options, context)
+    curve = trainer.train()
+
+    sampler = FrozenDropout.drawn(network, options.passes, context.seed, options.cache_mb << 20)
+    model = DropoutModel(options, sampler, inputs, fields)
+    if options.starts_from_ridge:
+        model = replace(model, error=_typical_error(model, training.take(held)))
+    details = {"epochs": len(curve.train), "best_epoch": trainer.history.best_epoch}
+    return Fit(model, (curve,), details, (held, model))
+
+
+def _untrained(
+    training: Samples,
+    scaled: Array,
+    parts: tuple[Array, Array],
+    fields: FieldScaling,
+    options: TorchOptions,
+    seed: int,
+) -> tuple[DeepONet, Array, Array]:
+    """Return the network at its start, (samples, modes) coefficients and the offset patterns."""
+    modes, coefficients = np.empty((0, 0)), np.zeros((len(training), 1))
+    in_basis = options.basis == "pod" or options.starts_from_ridge
+    if in_basis or options.drift_noise:
+        modes, coefficients = pod_modes(training.targets, fields, options.rank, seed)
+    network = DeepONet(training.layout, options, seed, len(modes) if in_basis else 0)
+    branch, trunk = network.branch, network.trunk
+    if not branch.mask_shapes + trunk.mask_shapes:
+        raise InputError("This network has no dropout. Set layers to 2 or more.")
+    if trunk.modes is not None:
+        # Each mode carries its own size, so that all coefficients are of order one.
+        trunk.modes.flatten(0, 1)[:] = torch.from_numpy(modes.T * mode_sizes(coefficients))
+    if isinstance(branch, FieldBranch):
+        branch.fit_projection(scaled[parts[0]], seed)
+    readings = scaled.reshape(len(scaled), -1, scaled.shape[-1])[parts[0], -1]
+    sensors = len(training.layout.inputs.channels)
+    offsets = offset_patterns(readings[:, :sensors], coefficients[parts[0], 0], options)
+    if branch.start is not None:
+        with products("float32", network.bias.device):
+            features = branch.linear_features(torch.from_numpy(scaled)).numpy()
+        field = isinstance(branch, FieldBranch)
+        disturbances = features[:0] if field else np.tile(offsets, scaled.shape[1])
+        branch.start.fit(features, coefficients, parts, disturbances)
+    return network, coefficients, offsets
+
+
+def _typical_error(model: DropoutModel, held: Samples) -> Array:
+    """(points, channels): the root mean square error on an even selection of these samples."""
+    chosen = held.take(np.arange(0, len(held), ceil(len(held) / _FIELDS_FOR_ERROR)))
+    squares = np.zeros(model.fields.spread.shape)
+    for batch in chosen.targets.batches():
+        errors = model.predict_point(chosen.inputs[batch]) - chosen.targets.read(batch)
+        squares += np.einsum("npc,npc->pc", errors, errors)
+    return np.where(model.fields.varying, np.sqrt(squares / len(chosen)), 0).astype(np.float32)
+
+
+def _inverse_norms(fields: Fields) -> Array:
+    """1 for a typical field, and at most 100 for a nearly empty one."""
+    squares = (np.square(fields.read(batch), dtype=np.float64) for batch in fields.batches())
+    norms = np.sqrt(np.concatenate([np.nansum(batch, axis=(1, 2)) for batch in squares]))
+    return (1 / np.maximum(norms / norms.mean(), 0.01)).astype(np.float32)

@@ -1,0 +1,103 @@
+"""The closed-form fit that a network starts from: ridge regression on the POD coefficients."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uq_core.arrays import Array, leading_directions
+from uq_torch.switches import FLOAT32_ON_CPU
+
+PENALTIES = np.logspace(-8, 3, 45)  # for each sample, on inputs of unit spread
+_MOST_FEATURES = 1024
+# The parabola stays only if it leaves less than this share of the squared validation error.
+_WORTH_A_PARABOLA = 0.9
+
+
+class RidgeStart(nn.Module):
+    """Adds a fixed map of the features to what a branch has learnt, which is zero at first.
+
+    The map is linear, plus a parabola in its own first coefficient. Hidden units saturate outside
+    the training range, whereas the parabola carries a curved response on into it. It turns into
+    its tangent at `reach`, so that a wild reading is not squared.
+
+    `gain` is the size of the map's error in each coefficient. It makes what is left to learn of
+    order one, so that the first steps of training do not spoil a good start.
+    """
+
+    weights: Tensor
+    intercept: Tensor
+    parabola: Tensor  # (2, rank): the factors of the first coefficient, and of its square
+    reach: Tensor
+    gain: Tensor
+
+    def __init__(self, features: int, rank: int) -> None:
+        super().__init__()
+        shapes = {"weights": (features, rank), "parabola": (2, rank), "reach": (1,)}
+        for name, shape in (shapes | {"intercept": (rank,), "gain": (rank,)}).items():
+            self.register_buffer(name, torch.zeros(shape, **FLOAT32_ON_CPU))
+
+    def forward(self, features: Tensor, learnt: Tensor) -> Tensor:
+        """(samples, features) and (..., samples, rank) -> (..., samples, rank)"""
+        linear = features @ self.weights
+        first = linear[:, :1]
+        within = first.clamp(-self.reach, self.reach)
+        curved = torch.cat([first, within * (2 * first - within)], dim=1) @ self.parabola
+        return linear + curved + self.intercept + self.gain * learnt
+
+    def fit(
+        self, features: Array, coefficients: Array, parts: tuple[Array, Array], disturbances: Array
+    ) -> None:
+        """Fit the first coefficients, each in units of its spread.
+
+        Args:
+            features: (samples, features).
+            coefficients: (samples, modes), on orthonormal modes.
+            parts: the samples to fit on, and those that choose the penalty and the parabola.
+            disturbances: (count, features). The fit allows for a random multiple of each, of
+                unit variance, in its features.
+        """
+        fitted, held = parts
+        sizes, modes = mode_sizes(coefficients), coefficients.shape[1]
+        weights = _ridge(features, coefficients, parts, disturbances)
+        linear = features @ weights
+        first, left = linear[:, 0] / sizes[0], coefficients - linear
+        terms = np.stack([np.ones_like(first), first, first**2], axis=1)
+        flat = np.outer([1, 0, 0], left[fitted].mean(axis=0))
+        curved = np.linalg.lstsq(terms[fitted], left[fitted])[0]
+        misfits = [np.square(terms[held] @ f - left[held]).sum() for f in (curved, flat)]
+        factors = curved if misfits[0] < _WORTH_A_PARABOLA * misfits[1] else flat
+        error = np.sqrt(np.square(terms @ factors - left).mean(axis=0))
+
+        self.weights[:, :modes] = torch.from_numpy(weights / sizes)
+        self.intercept[:modes] = torch.from_numpy(factors[0] / sizes)
+        self.parabola[:, :modes] = torch.from_numpy(factors[1:] / sizes)
+        self.reach[:] = 2 * float(np.abs(first).max())
+        self.gain[:modes] = torch.from_numpy(error / sizes)
+        self.gain[modes:] = float(np.linalg.norm(error) / np.linalg.norm(sizes))
+
+
+def _ridge(
+    features: Array, targets: Array, parts: tuple[Array, Array], disturbances: Array
+) -> Array:
+    """Return the (features, modes) weights at the penalty that validates best."""
+    fitted, held = parts
+    inputs, targets = (a - a[fitted].mean(axis=0, dtype=np.float64) for a in (features, targets))
+    variances, axes = _principal_axes(inputs[fitted], disturbances)
+    moments = axes.T @ (inputs[fitted].T @ targets[fitted]) / len(fitted)
+    along = inputs[held] @ axes
+    trials = (moments / (variances[:, None] + penalty) for penalty in PENALTIES)
+    return axes @ min(trials, key=lambda trial: np.square(along @ trial - targets[held]).sum())
+
+
+def mode_sizes(coefficients: Array) -> Array:
+    """(modes,): the spread of each of these (samples, modes) coefficients, kept above zero."""
+    return np.maximum(coefficients.std(axis=0), 1e-12)
+
+
+def _principal_axes(inputs: Array, disturbances: Array) -> tuple[Array, Array]:
+    """The variances of centred, disturbed inputs, and their (features, axes) directions."""
+    rows = np.concatenate([inputs / np.sqrt(len(inputs)), disturbances])
+    if rows.shape[1] <= _MOST_FEATURES:
+        return np.linalg.eigh(rows.T @ rows)
+    strengths, directions = leading_directions(rows, _MOST_FEATURES, np.random.default_rng(0))
+    return strengths**2, directions.T
