@@ -15,7 +15,7 @@ _MOST_DIRECTION_VALUES = 2**26
 _CENTRES = 300
 _LENGTHS = (0, 0.5, 2)
 # The linear features share the kernel's penalty, at this size.
-_LINEAR_WEIGHT = 0.3
+_LINEAR_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)

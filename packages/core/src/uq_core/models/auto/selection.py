@@ -11,7 +11,10 @@ from uq_core.models.auto.model import combine
 _MOST_MEMBERS = 4
 _LEAST_SHARE = 0.03
 # Pulls the shares towards equal ones, since a few folds tell close candidates apart poorly.
-_PULL = 0.05
+_PULL = 0.1
+# A kernel's squared error counts so much more. Held-out blocks lie among the training samples,
+# which flatters a model that follows them closely.
+_KERNEL_HANDICAP = 1.03
 _NEGLIGIBLE = 5e-4
 
 
@@ -56,6 +59,7 @@ class Selection:
 def select(trials: list[Trial]) -> Selection:
     """Blend the trials, dropping the one of least share until only a few useful ones are left."""
     errors = np.stack([trial.errors.ravel() for trial in trials])
+    errors[[bool(trial.candidate.length) for trial in trials]] *= np.sqrt(_KERNEL_HANDICAP)
     products, kept = errors @ errors.T, np.arange(len(trials))
     while True:
         shares = _shares(products[np.ix_(kept, kept)])
