@@ -8,7 +8,6 @@ import itertools
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -306,10 +305,6 @@ def with_small_files(words, most_bytes):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), output
 
 
-def with_room(_path, *arguments, connect=sqlite3.connect, **options):
-    return connect(":memory:", *arguments, **options)
-
-
 @pytest.mark.parametrize("suffix", ["nc", "npz", "csv", "vtu", "pvd"])
 def test_a_full_disk_keeps_the_earlier_prediction(reset, suffix):
     np.save("many.npy", simulate(100, seed=2)[0][:, None])
@@ -318,7 +313,7 @@ def test_a_full_disk_keeps_the_earlier_prediction(reset, suffix):
     assert command(*predict, "--last") == 0
     earlier, names = out.read_bytes(), sorted(Path("disk").iterdir())
     # The run is on another disk, where its record of the bands issued still has room.
-    with mock.patch("sqlite3.connect", with_room):
+    with mock.patch("uq_core.sensor.ledger.Ledger.issue", lambda _, keys: np.ones(len(keys))):
         for most_bytes in (0, 1500):
             status, output = with_small_files(predict, most_bytes)
             assert (status, out.read_bytes()) == (2, earlier)

@@ -7,7 +7,7 @@ import numpy as np
 
 import uq_core as uq
 from uq_core.sensor.calibrated import Outcome
-from uq_core.sensor.run_folder import read_samples
+from uq_core.sensor.stored_samples import read_samples
 
 
 def scale(factor, steps=slice(None)):

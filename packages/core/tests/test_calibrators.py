@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 import uq_core as uq
-from uq_core.conformal.drift import Replay
+from uq_core.conformal.drift import Replay, Tracker
 from uq_core.conformal.functional import Functional
 from uq_core.conformal.level import Level
 from uq_core.conformal.pointwise import Pointwise
@@ -96,11 +96,15 @@ def test_published_uqno_indices():
 
 
 def test_drift_multipliers_with_truth_one_band_late():
-    replay, multipliers = Replay(risk=0.25, delay=1, rate=4 * np.log(2)), []
-    for scores in [(0.5, 2), (2, 2), (1, 1), (0.5, 0.5), (3, 3)]:
+    class Doubling(Tracker):
+        step = 4 * np.log(2)
+
+    # The replay's own multipliers are 1, 2, 1, 1/2 and 1/4, and each is issued one band late.
+    replay, multipliers = Replay(Doubling(risk=0.25, delay=1)), []
+    for scores in np.array([(0.5, 2), (1.9, 1.9), (0.9, 0.9), (0.4, 0.4), (3, 3)]):
         multipliers.append(replay.multiplier)
-        replay.record(np.mean(np.array(scores) > replay.multiplier))
-    assert multipliers == pytest.approx([1, 1, 2, 16, 8])
+        replay.record(lambda multiplier, scores=scores: np.mean(scores > multiplier))
+    assert multipliers == pytest.approx([1, 1, 2, 1, 0.5])
 
 
 def test_signed_errors_shift_the_interval_on_a_peak():

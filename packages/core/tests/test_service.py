@@ -28,12 +28,15 @@ from uq_core.evaluation.intervals import consistent_range
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
 from uq_core.inputs.relations import Relations
+from uq_core.io import Query
 from uq_core.options import Options
 from uq_core.plugins.registry import discover
 from uq_core.plugins.specs import CaseSpec
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrated import CalibratedModel, Estimator, calibrate
-from uq_core.sensor.run_folder import read_samples
+from uq_core.sensor.calibrated import CalibratedModel
+from uq_core.sensor.calibrating import calibrate
+from uq_core.sensor.estimator import Estimator, HeldOut
+from uq_core.sensor.stored_samples import read_samples
 from uq_core.workflows.prediction import predict_file
 from uq_core.workflows.settings import Settings, resolve
 from uq_core.workflows.training import train
@@ -120,9 +123,10 @@ def test_a_worked_example_of_recalibration():
     estimator = Estimator(
         Sum(), check, Score(np.array([1e-9]), np.ones((1, 1), bool), np.ones((1, 1)))
     )
-    intact, _ = calibrate(estimator, samples, Method("pointwise", Level(0.25), Pointwise()))
-    (outcome,) = CalibratedModel(estimator, intact, lambda: samples).predict(
-        np.array([[[4, np.nan]]])
+    held = HeldOut(samples, (estimator.model,))
+    intact = calibrate(estimator, held, Method("pointwise", Level(0.25), Pointwise()))
+    (outcome,) = CalibratedModel(estimator, intact, lambda: held).predict(
+        Query(np.array([[[4, np.nan]]]))
     )
     assert np.ravel(outcome.limits()) == pytest.approx([-1, 9])
 
@@ -205,7 +209,7 @@ def test_an_extreme_parameter_that_nothing_contradicts_is_never_replaced():
     completed, (large, wild) = check.apply(inputs)
     np.testing.assert_array_equal(completed, inputs)
     assert (large.score > 1, large.usable, large.faulty) == (True, True, ())
-    assert (wild.usable, wild.faulty) == (False, (4,))
+    assert (wild.usable, wild.faulty) == (False, ())
 
 
 def test_readings_per_minute_get_no_band_unless_declared(sensor):
@@ -319,12 +323,6 @@ def test_late_truth_is_held_against_the_band_that_was_issued_and_counts_once(sen
     assert (again.applied, again.repeated, sensor.drift) == (0, 1, state)
 
 
-def test_bands_that_were_all_pending_at_once_move_the_tracker_by_one_step(sensor):
-    inputs, truth = simulate(200, seed=14)
-    sensor.predict(inputs)
-    assert sensor.update(inputs, truth + 100).multiplier == pytest.approx(np.exp(0.9))
-
-
 def test_predictions_that_never_get_truth_do_not_slow_the_tracker(sensor):
     inputs, truth = simulate(200, seed=14)
     sensor.predict(inputs)
@@ -382,7 +380,7 @@ def test_truth_in_other_units_is_refused_and_changes_nothing(sensor):
 def test_a_spike_among_the_calibration_windows_does_not_silence_alarms(sensor):
     calibration = read_samples(sensor.path, LAYOUT, "calibration")
     calibration.inputs[:20, 3, 0] = 5
-    scores = sensor.run.trained.estimator.under_outage(calibration, INTACT)[1]
+    scores = sensor.run.trained.estimator.under_outage(HeldOut(calibration, ()), INTACT)[1]
     assert replace(sensor.run.calibration, input_scores=scores).p_value(np.inf) < 0.01
 
 

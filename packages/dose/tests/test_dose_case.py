@@ -8,7 +8,6 @@ from uq_core.conformal import Level
 from uq_core.errors import InputError
 from uq_core.plugins.registry import discover
 from uq_core.protocols import CaseContext
-from uq_core.runtime import Progress
 from uq_core.workflows.preparation import divide
 from uq_dose.case import DoseOptions, load
 from uq_dose.model import dose_fields, global_grid
@@ -122,8 +121,8 @@ def test_on_real_counts_a_spike_is_blamed_and_forbush_decreases_are_not(shared_d
         dataset = opened(shared_data / "dose" / name, stride=45)
         samples, sensors = dataset.samples, dataset.samples.layout.inputs.channels
         rows = pd.DatetimeIndex(samples.times).get_indexer(pd.DatetimeIndex(days))
-        _, findings = divide(
-            dataset, discover().method("pointwise", Level(0.1)), Progress()
-        ).check.apply(samples.inputs[rows])
+        _, findings = divide(dataset, discover().method("pointwise", Level(0.1))).check.apply(
+            samples.inputs[rows]
+        )
         assert [[sensors[at].name for at in found.faulty] for found in findings] == [*days.values()]
         assert all(found.usable for found in findings)

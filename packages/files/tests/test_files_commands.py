@@ -31,7 +31,7 @@ def inspected(capsys, path, *settings, toml=False, **flags):
 def test_inspect_prints_a_command_and_a_toml_file_that_agree(capsys, waves, tmp_path):
     text = inspected(capsys, waves, "window=2", alpha=0.1)
     assert "time: 90, x: 30" in text
-    assert "Enough samples: 62 to train, 12 to calibrate and 13 to test" in text
+    assert "Enough samples: 74 to train, 74 to calibrate and 13 to test" in text
     assert shlex.split(text.splitlines()[-1]) == [
         *("uq", "run", "--backend", "pod", "--case", "files", "--data", str(waves)),
         *("--alpha", "0.1", "--set", "field=h", "--set", "sensors=12", "--set", "window=2"),

@@ -23,7 +23,7 @@ from schemathesis.specs.openapi import checks
 
 import uq_core as uq
 from uq_core.conformal.band import PARTS
-from uq_core.sensor.run_folder import read_samples
+from uq_core.sensor.stored_samples import read_samples
 from uq_serve.app import create_app
 from uq_serve.limits import Limits
 from uq_serve.metrics import Metrics

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import uq_core as uq
-from uq_core.sensor.run_folder import read_samples
+from uq_core.sensor.stored_samples import read_samples
 from uq_serve.access import TOKEN_VARIABLE, token_for
 from uq_serve.server import listen
 

@@ -22,6 +22,11 @@ def row_blocks(rows: int, values_per_row: int, values: int = BLOCK_VALUES) -> It
     return blocks(rows, max(1, values // max(1, values_per_row)))
 
 
+def evenly(count: int, most: int) -> Array:
+    """Return at most `most` ascending numbers from `range(count)`, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def leading_directions(matrix: Array, rank: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return the largest singular values and their right vectors, as (r,) and (r, columns).
 

@@ -130,16 +130,47 @@ def predict(
 @app.command()
 def update(
     run: RunFolder,
-    readings: Readings,
-    truth: Annotated[Path, Argument(help="Fields as .nc or .npy, or probes as a CSV table.")],
+    readings: Annotated[
+        Path | None, Argument(metavar="INPUT", help="A table or a .npy array of readings.")
+    ] = None,
+    truth: Annotated[
+        Path | None, Argument(help="Fields as .nc or .npy, or probes as a CSV table.")
+    ] = None,
     units: Units = "",
+    forget: Annotated[
+        str | None,
+        Option(
+            metavar="FROM..TO", help="Take back the truths of these dates; `all` for every one."
+        ),
+    ] = None,
     device: Device = None,
 ) -> None:
     """Feed in truth that has arrived, so that later bands follow the drift."""
     from uq_core.cli.summaries import print_update
     from uq_core.sensor.virtual_sensor import load
 
-    print_update(load(run, device or "auto").update(readings, truth, units))
+    if forget is None and readings is not None and truth is not None:
+        print_update(load(run, device or "auto").update(readings, truth, units))
+    elif forget and readings is None:
+        first, dots, last = ("", "..", "") if forget == "all" else forget.partition("..")
+        sensor = load(run, device or "auto")
+        count = sensor.forget(first or None, (last if dots else first) or None)
+        print(
+            f"Took back {count} truths. Bands are now {sensor.drift.multiplier:.4g} times ", end=""
+        )
+        print("their calibrated width.")
+    else:
+        raise InputError("Give INPUT and TRUTH, or else --forget 2024-01-01..2024-01-31.")
+
+
+@app.command()
+def verify(run: RunFolder, readings: Readings, units: Units = "") -> None:
+    """Test from a log alone whether the plant behaves like the training data. Exits 1 if not."""
+    from uq_core.sensor.virtual_sensor import load
+
+    verdict = load(run, "cpu").verify(readings, units)
+    print(verdict)
+    raise typer.Exit(int(not verdict.agrees))
 
 
 @app.command()

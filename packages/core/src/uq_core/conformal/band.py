@@ -16,7 +16,7 @@ PARTS = ("mean", "lower", "upper")
 OUTSIDE = "outside the promise"
 _PER_SAMPLE = (
     *("status", "faulty_sensors", "missing_sensors", "p_value", "reasons"),
-    *("multipliers", "has_band", "within_promise"),
+    *("expected", "multipliers", "has_band", "within_promise"),
 )
 
 
@@ -43,6 +43,8 @@ class Band:
     status: tuple[str, ...] = ()  # "ok", "degraded" or "suspect"
     faulty_sensors: tuple[tuple[str, ...], ...] = ()  # missing or set aside
     missing_sensors: tuple[tuple[str, ...], ...] = ()
+    # For each sensor that was set aside, its last reading and what the others expect of it.
+    expected: tuple[dict[str, tuple[float, float]], ...] = ()
     p_value: tuple[float, ...] = ()  # of the input, against the calibration inputs
     reasons: tuple[str, ...] = ()  # in words; "" where all is well
     # (samples,) booleans, all True unless given.
@@ -51,6 +53,7 @@ class Band:
     # Booleans in the shape of one field, or None where there are no such points.
     masked: Array | None = None  # outside the domain
     assumed: Array | None = None  # constant in training, so the band assumes that they stay so
+    axes: Any = None  # the rows and columns of the table that the band was made for
 
     def __post_init__(self) -> None:
         fields = next(iter(getattr(self.mean, "data_vars", {}).values()), self.mean)
@@ -77,6 +80,11 @@ class Band:
         """Return whether each true value lies within its limits."""
         if hasattr(truth, "detach"):  # a torch tensor
             truth = truth.detach().cpu().numpy()
+        if self.axes and hasattr(truth, "iloc") and not all(map(_same, self.axes, truth.axes)):
+            raise InputError(
+                "The truth's rows or columns are not those of the mean, in the same order. Use "
+                "truth.reindex_like(mean)."
+            )
         return (self.lower <= truth) & (truth <= self.upper)
 
     def decide(self, limit: float) -> Array:
@@ -95,6 +103,10 @@ class Band:
         sides[~self.within_promise] = 0
         unknown[~self.has_band] = False if self.masked is None else self.masked
         return np.ma.MaskedArray(sides, unknown, fill_value=-128)
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    return ours.equals(theirs)
 
 
 def guarantee_for(promise: str, inside: int, windows: int) -> str:

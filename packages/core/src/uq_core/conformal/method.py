@@ -1,10 +1,11 @@
 """The contract of a conformal rule, and a rule together with the level that it is to keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
+from uq_core.conformal.score import Score
 from uq_core.conformal.score_arrays import Scores
 from uq_core.errors import InputError
 
@@ -48,6 +49,14 @@ class Method:
     def risk(self) -> float:
         """The expected loss that the rule promises at this level."""
         return self.rule.risk(self.level)
+
+    def adjusted(self, score: Score) -> Score:
+        """Return the score with the relative floor that this rule asks for, if any."""
+        return replace(score, relative_floor=getattr(self.rule, "relative_floor", 0.0))
+
+    def loss(self, missed: Array, weights: Array) -> float:
+        """The loss of one field, whose missed (points, channels) are marked."""
+        return self.rule.loss(missed, weights, self.level)
 
     def require(self, count: int, channels: int = 1) -> None:
         """Raise `InputError` if so many calibration samples are too few."""

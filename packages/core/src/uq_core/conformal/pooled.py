@@ -13,6 +13,8 @@ _DIGIT_BITS = 16
 class Pooled:
     """One multiple of the scale for each channel. Choose it when the scale has the right shape."""
 
+    loss_is_share = True
+
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha)
 

@@ -15,6 +15,9 @@ _TINY = np.finfo(np.float64).tiny
 class Simultaneous:
     """The widest rule. Choose it to reason about peaks or regions picked after seeing the band."""
 
+    # One error where the model was all but certain would otherwise set the whole field's width.
+    relative_floor = 1.0
+
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha)
 
@@ -41,14 +44,26 @@ def joint_thresholds(scores: Scores, risk: float) -> Array:
     shape of the other fields, as a new one will be, which keeps the scores exchangeable.
     """
 
+    fields, points, _ = scores.shape
+    energies = sum(map_points(lambda values: (values**2).sum(axis=1), scores, 2**20))
+    # A point whose scores are all 0 gets the shape of one typical score, or its first error would
+    # count as infinite. The other fields fix that too.
+    typical = np.asarray(energies / (points * (fields + 1)))[:, None]
+    least = _TINY + _sums_of_others(typical)
+
     def worst_and_shape(values: Array) -> tuple[Array, Array]:
         squares = values**2
-        # Sums before and after each field: subtracting its own square from the total would cancel.
-        others = np.full_like(squares, _TINY)
-        others[1:] += np.cumsum(squares[:-1], axis=0)
-        others[:-1] += np.cumsum(squares[:0:-1], axis=0)[::-1]
-        return (values / np.sqrt(others)).max(axis=(1, 2)), np.sqrt(_TINY + squares.sum(axis=0))
+        worst = (values / np.sqrt(np.maximum(_sums_of_others(squares), least))).max(axis=(1, 2))
+        return worst, np.sqrt(np.maximum(squares.sum(axis=0), _TINY + typical.sum(axis=0)))
 
     worst, shape = zip(*map_points(worst_and_shape, scores, 2**20), strict=True)
     factor = kth_smallest(reduce(np.maximum, worst), conformal_rank(risk, len(scores)))
     return factor * np.concatenate(shape)
+
+
+def _sums_of_others(values: Array) -> Array:
+    """Add those before and after each field: subtracting its own from the total would cancel."""
+    others = np.zeros_like(values)
+    others[1:] += np.cumsum(values[:-1], axis=0)
+    others[:-1] += np.cumsum(values[:0:-1], axis=0)[::-1]
+    return others

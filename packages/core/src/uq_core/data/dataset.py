@@ -32,13 +32,16 @@ class Samples:
     times: Array | None = None
     # Integers, where several samples come from one simulation. A group lies in one split.
     groups: Array | None = None
+    repeats: Array | None = None  # (samples, sensors), as `series.repeats` counts them in a record
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, samples: Array) -> "Samples":
-        times, groups = (None if at is None else at[samples] for at in (self.times, self.groups))
-        return Samples(self.layout, self.inputs[samples], self.targets.take(samples), times, groups)
+        """Select samples by their numbers, without reading their fields."""
+        labels = (self.times, self.groups, self.repeats)
+        chosen = (None if values is None else values[samples] for values in labels)
+        return Samples(self.layout, self.inputs[samples], self.targets.take(samples), *chosen)
 
     def hold_out(self, share: float) -> tuple[Array, Array]:
         """Return the sample numbers to fit on and those to validate on, which do not overlap."""
@@ -53,6 +56,8 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """What a case returns: all samples, their split into three parts, and their origin."""
+
     samples: Samples
     split: Split
     source: Source

@@ -12,10 +12,21 @@ from uq_core.runtime.disk_arrays import Scratch
 
 
 @dataclass(frozen=True, eq=False)
+class Factors:
+    """Fields as `origin + coefficients @ modes`, which is within `error` of the exact ones."""
+
+    origin: Array  # (points, channels), NaN outside the domain
+    modes: Array  # (modes, points, channels)
+    coefficients: Array  # (rows, modes)
+    error: Array  # (points, channels)
+
+
+@dataclass(frozen=True, eq=False)
 class Fields:
     """A (samples, points, channels) array in physical units that may live on disk or in a formula.
 
-    Points outside the domain, such as land in a sea temperature, are NaN in every sample.
+    Points outside the domain, such as land in a sea temperature, are NaN in every sample. NaN
+    in some samples only is a gap, which core fills before a backend sees it.
     """
 
     source: Callable[[Array, slice], Array]  # (row numbers, points) -> (rows, points, channels)
@@ -23,6 +34,20 @@ class Fields:
     points: int
     channels: int
     dtype: np.dtype
+    factors: Factors | None = None  # where the source is in compact form
+
+    @classmethod
+    def from_factors(cls, factors: Factors, dtype: np.dtype) -> "Fields":
+        """Wrap fields that are in compact form."""
+        origin = factors.origin.astype(dtype)
+
+        def read(rows: Array, at: slice) -> Array:
+            values = np.tensordot(factors.coefficients[rows].astype(dtype), factors.modes[:, at], 1)
+            values += origin[at]
+            return values
+
+        points, channels = origin.shape
+        return cls(read, np.arange(len(factors.coefficients)), points, channels, dtype, factors)
 
     @classmethod
     def from_array(cls, values: Scratch) -> "Fields":
@@ -41,6 +66,7 @@ class Fields:
         return replace(cls.from_array(mapped()), source=lambda rows, at: mapped()[rows, at])
 
     def write_npy(self, path: Path) -> None:
+        """Write the fields batch by batch, as one .npy file."""
         header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
         with path.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
@@ -52,25 +78,35 @@ class Fields:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """(samples, points, channels)"""
         return (len(self), self.points, self.channels)
 
     def take(self, samples: Array | slice) -> "Fields":
         """Select samples without reading them."""
-        return Fields(self.source, self.rows[samples], self.points, self.channels, self.dtype)
+        return replace(self, rows=self.rows[samples])
 
     def read(self, samples: Array | slice = slice(None), points: slice = slice(None)) -> Array:
+        """Return the chosen samples at consecutive points, as (samples, points, channels)."""
         return np.asarray(self.source(self.rows[samples], points), dtype=self.dtype)
 
     def batches(self) -> list[slice]:
         """Slices of samples that are small enough to work on at once."""
         return list(row_blocks(len(self), self.points * self.channels))
 
-    def check_values(self, present: Array) -> None:
-        """Refuse NaN or infinity at the marked (points, channels)."""
-        for batch in self.batches():
-            bad = (present & ~np.isfinite(self.read(batch))).any(axis=(1, 2))
-            if bad.any():
+    def mapped(self, function: Callable[[Array], Array]) -> "Fields":
+        """The fields that result from applying a function to each value, as they are read."""
+        return replace(self, source=lambda rows, at: function(self.source(rows, at)), factors=None)
+
+    def observed(self, present: Array) -> Array:
+        """Count each sample's values at the marked (points, channels). Refuses infinity."""
+        counts = np.full(len(self), np.count_nonzero(present))
+        for batch in self.batches() if self.factors is None else ():
+            values = self.read(batch)
+            infinite = (present & np.isinf(values)).any(axis=(1, 2))
+            if infinite.any():
                 raise InputError(
-                    f"Field {self.rows[batch][bad][0]} of the data (counting from 0) holds NaN or "
-                    "infinity where the training fields have values. Remove or correct it."
+                    f"Field {self.rows[batch][infinite][0]} of the data (counting from 0) holds "
+                    "infinity. Correct it, or use NaN for a value that was not observed."
                 )
+            counts[batch] -= np.count_nonzero(present & np.isnan(values), axis=(1, 2))
+        return counts

@@ -16,7 +16,8 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
     """Return orthonormal modes of the scaled fields, and each field's coefficients.
 
     The shapes are (modes, points * channels) and (samples, modes), strongest first. The fields
-    are read twice: once to find their range, and once to project on it.
+    are read twice: once to find their range, and once to project on it, unless they are in
+    compact form.
     """
     size = fields.points * fields.channels
     width = min(rank + 16, size, len(fields))
@@ -26,8 +27,15 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
         for batch in blocks(len(fields), max(width // 2, BLOCK_VALUES // size, 1)):
             yield scaling.apply(fields.take(batch)).reshape(-1, size)
 
-    basis = _range(batches(), size, width, seed)
-    projected = np.concatenate([scaled @ basis for scaled in batches()])
+    if (factors := fields.factors) is None:
+        basis = _range(batches(), size, width, seed)
+        projected = np.concatenate([scaled @ basis for scaled in batches()])
+    else:
+        parts = np.concatenate([factors.modes, [factors.origin - scaling.centre]])
+        parts = np.divide(parts, scaling.spread, out=np.zeros_like(parts), where=scaling.varying)
+        basis, triangle = np.linalg.qr(parts.reshape(-1, size).T)
+        projected = np.c_[factors.coefficients[fields.rows], np.ones(len(fields))] @ triangle.T
+        basis, projected = basis.astype(np.float32), projected.astype(np.float32)
     _, strengths, rotation = np.linalg.svd(projected, full_matrices=False)
     rotation = rotation[: max(1, min(rank, int((strengths > _NOISE * strengths[0]).sum())))]
     return rotation @ basis.T, projected @ rotation.T

@@ -25,6 +25,7 @@ class InputScaling:
 
     @classmethod
     def fit(cls, samples: Samples) -> "InputScaling":
+        """Measure the samples' inputs, which must hold no NaN."""
         kind = samples.layout.inputs
         logarithmic = isinstance(kind, InputFields) and kind.logarithmic
         values = samples.inputs.reshape(-1, len(kind.channels)).astype(np.float64)
@@ -40,6 +41,7 @@ class InputScaling:
         return ((values - self.centre) / self.spread).astype(np.float32)
 
     def arrays(self) -> dict[str, Array]:
+        """The arrays to save in a `ModelState`."""
         return {
             "input.centre": self.centre,
             "input.spread": self.spread,
@@ -48,6 +50,7 @@ class InputScaling:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "InputScaling":
+        """Undo `arrays`."""
         logarithmic = bool(arrays["input.logarithmic"][0])
         return cls(arrays["input.centre"], arrays["input.spread"], logarithmic)
 
@@ -61,26 +64,36 @@ class FieldScaling:
 
     centre: Array  # (points, channels)
     spread: Array  # (points, channels)
+    gaps: float = 0.0  # the share of the values inside the domain that were NaN
 
     @classmethod
     def fit(cls, fields: Fields) -> "FieldScaling":
-        # Sums are taken about the first field, so 101325 +/- 0.1 loses nothing to cancellation.
-        origin = fields.read(slice(0, 1))[0]
-        absent = np.isnan(origin)
-        total, squares = np.zeros((2, *origin.shape))
+        """Measure the fields, from the values that they have."""
+        if (factors := fields.factors) is not None:
+            coefficients = factors.coefficients[fields.rows]
+            mean = coefficients.mean(axis=0)
+            root = np.linalg.qr(coefficients - mean, mode="r") / len(fields) ** 0.5
+            spread = np.linalg.norm(np.tensordot(root, factors.modes, 1), axis=0)
+            return cls(factors.origin + np.tensordot(mean, factors.modes, 1), spread)
+        # Sums are taken about a first value, so 101325 +/- 0.1 loses nothing to cancellation.
+        origin = fields.read(slice(0, 1))[0].astype(np.float64)
+        count, total, squares = np.zeros((3, *origin.shape))
         for batch in fields.batches():
             values = fields.read(batch)
-            if np.any(np.isfinite(values) == absent):
-                raise InputError(
-                    "The training fields hold NaN or infinity at some points in some samples "
-                    "only. A point must have a value in every sample, or be NaN in all of them."
-                )
+            gaps = np.isnan(values)
+            count += len(values)
+            if gaps.any():
+                origin = np.where(np.isnan(origin), np.fmax.reduce(values), origin)
+                count -= gaps.sum(axis=0)
             offsets = np.subtract(values, origin, dtype=np.float64)
+            offsets[gaps] = 0
             total += offsets.sum(axis=0)
             squares += np.einsum("npc,npc->pc", offsets, offsets)
-        shift = total / len(fields)
-        spread = np.sqrt(np.maximum(squares / len(fields) - shift**2, 0))
-        return cls(origin + shift, np.nan_to_num(spread))
+        if not np.isfinite(squares).all():
+            raise InputError("The training fields hold infinity. Use NaN for a value not observed.")
+        shift, squares = total / count.clip(min=1), squares / count.clip(min=1)
+        missing = 1 - count.sum() / max(1, len(fields) * np.count_nonzero(count))
+        return cls(origin + shift, np.sqrt(np.maximum(squares - shift**2, 0)), float(missing))
 
     @property
     def varying(self) -> Array:
@@ -113,8 +126,10 @@ class FieldScaling:
         return fields
 
     def arrays(self) -> dict[str, Array]:
+        """The arrays to save in a `ModelState`."""
         return {"field.centre": self.centre, "field.spread": self.spread}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "FieldScaling":
+        """Undo `arrays`."""
         return cls(arrays["field.centre"], arrays["field.spread"])

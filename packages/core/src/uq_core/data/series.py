@@ -51,6 +51,7 @@ def windowed(
     ends = [steps[field_of_step[steps] >= 0] for steps in ends]
     last = np.concatenate(ends)
     inputs = windows(record, length)[last - length + 1]
-    samples = Samples(layout, inputs, fields.take(field_of_step[last]), times[last])
+    spells = repeats(record, length)[last - length + 1]
+    samples = Samples(layout, inputs, fields.take(field_of_step[last]), times[last], None, spells)
     cuts = np.cumsum([len(steps) for steps in ends])[:2]
     return samples, Split(*np.split(np.arange(len(last)), cuts))

@@ -19,7 +19,7 @@ VALIDATION_BLOCKS = 5
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Disjoint sample numbers."""
+    """Disjoint sample numbers. A backtest trains on the first two parts, and scores both."""
 
     train: Array
     calibration: Array
@@ -30,6 +30,14 @@ def split_in_order(count: int, shares: Sequence[float]) -> Split:
     """Cut `range(count)` into three consecutive parts in proportion to `shares`."""
     ends = np.rint(count * np.cumsum(shares) / sum(shares)).astype(int)
     return Split(*np.split(np.arange(count), ends[:2]))
+
+
+def block_starts(count: int, blocks: int, groups: Array | None) -> Array:
+    """The first sample of the second and later of consecutive blocks. A group is never cut."""
+    starts = np.arange(1, blocks) * count // blocks
+    if groups is not None:
+        starts = np.array([np.argmax(groups == groups[start]) for start in starts])
+    return np.unique(starts[starts > 0])
 
 
 def hold_out(count: int, share: float, times: Array | None, gap: int = 0) -> tuple[Array, Array]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
-from uq_core.conformal.drift import Replay
+from uq_core.conformal.drift import Replay, Tracker
 from uq_core.conformal.functional import field_passes
 from uq_core.errors import InputError
-from uq_core.evaluation.averages import PLAIN, Averages
+from uq_core.evaluation.averages import PLAIN, Average, weighting_paths
 from uq_core.evaluation.intervals import consistent_range, coverage_interval
 from uq_core.protocols import ConformalCalibrator, PredictiveDistribution
 
@@ -34,38 +34,70 @@ class Assessment:
         self.rule = rule
         self.score = calibration.score
         self.level = calibration.level
-        self.replay = None if delay is None else Replay(rule.risk(self.level), delay)
-        self.averages = Averages(self.score, channels)
-        self.misses = np.zeros(self.score.weights.shape)  # at each point, with fixed bands
+        self.replay = None if delay is None else Replay(Tracker(rule.risk(self.level), delay))
+        # At each point, how often it counted and how often the fixed band missed it.
+        self.counts, self.misses = np.zeros((2, *self.score.weights.shape))
         self._series: dict[str, list[Any]] = defaultdict(list)
-        self._absent = None if self.score.present.all() else ~self.score.present
-        self._equal_weights = self.score.counted.astype(np.float64)
-        self._spots = np.flatnonzero(self.score.counted)
+        self._paths = weighting_paths(self.score, channels)
+        self._usual = self._averages(self.score.present, self.score.weights)
         self._rng = np.random.default_rng(0)
 
     def add(self, truth: Array, predicted: PredictiveDistribution, thresholds: Array) -> None:
-        """Take one (points, channels) field, with the thresholds of the band that it got."""
-        truth = self._filled(truth.astype(np.float64))
-        error = self._filled(np.abs(truth - predicted.mean))
-        missed, width = self._add_band("", truth, predicted, thresholds)
-        if not np.isfinite(error.max() + width.max()):
+        """Take one (points, channels) field, with the thresholds of the band that it got.
+
+        The truth may be NaN where it was not observed.
+        """
+        weights = self.score.weights_for(truth, predicted.mean)
+        seen, usual = self.score.present & ~np.isnan(truth), weights is self.score.weights
+        over_seen, over_counted = self._usual if usual else self._averages(seen, weights)
+        counted, complete = weights > 0, bool(seen.all())
+
+        def known(values: Array) -> Array:
+            return values if complete else np.where(seen, values, 0.0)
+
+        truth = known(truth.astype(np.float64))
+
+        def band(multiplier: float) -> tuple[Array, Array]:
+            """How far the truth lies outside the band, and the band's width."""
+            lower, upper = map(known, self.score.limits(predicted, thresholds * multiplier))
+            return np.maximum(np.maximum(lower - truth, truth - upper), 0), upper - lower
+
+        error, size, (beyond, width) = known(np.abs(truth - predicted.mean)), np.abs(truth), band(1)
+        peak, largest = size.max(), error.max()
+        if not np.isfinite(largest + width.max()) or not counted.any():
             raise InputError(
-                f"Test sample {len(self._series['mae'])} has a truth or a prediction that is "
-                "NaN or infinite inside the domain. Remove or correct that sample."
+                f"Test sample {len(self._series['mae'])} has no value, or a truth or a prediction "
+                "that is NaN or infinite inside the domain. Remove or correct that sample."
             )
-        self._add_errors(np.abs(truth), error)
-        self.misses += missed
+        missed = self._add_band("", beyond, width, weights, over_counted)
+        self.misses += missed & counted
+        self.counts += counted
         gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
-        spots = self._rng.choice(self._spots, _PAIRS_A_FIELD)
+        spots = self._rng.choice(np.flatnonzero(counted), _PAIRS_A_FIELD)
         self._record(
-            passed=field_passes(missed, self._equal_weights, self.level.alpha),
-            raw_coverage=self.averages.counted(error <= gaussian * self._filled(predicted.scale)),
+            seen=over_seen.totals,
+            counted=over_counted.totals,
+            mae=over_seen(error),
+            mse=over_seen(error * error),
+            energy=over_seen(size * size),
+            relative_error=over_counted(error / (size + (1e-8 * peak or 1e-8))),
+            peak=peak,
+            max_error=largest,
+            passed=field_passes(missed, counted.astype(np.float64), self.level.alpha),
+            raw_coverage=over_counted(error <= gaussian * known(predicted.scale)),
             pairs=(width.flat[spots] / 2, error.flat[spots]),
         )
         if self.replay is not None:
-            self._record(multiplier=self.replay.multiplier)
-            self._add_band("tracked_", truth, predicted, thresholds * self.replay.multiplier)
-            self.replay.record(self._series["tracked_loss"][-1])
+            issued = self.replay.multiplier
+            self._record(multiplier=issued)
+            self._add_band("tracked_", *band(issued), weights, over_counted)
+
+            def loss_at(multiplier: float) -> float:
+                if multiplier == issued:
+                    return self._series["tracked_loss"][-1]
+                return self.rule.loss(band(multiplier)[0] > 0, weights, self.level)
+
+            self.replay.record(loss_at, whole=bool(seen[self.score.counted].all()))
 
     def series(self, name: str) -> Array:
         """One value for each test field, as a plain mean over points."""
@@ -85,7 +117,7 @@ class Assessment:
 
     def metrics(self) -> dict[str, Any]:
         metrics = self._measures(PLAIN)
-        for weighting, path in enumerate(self.averages.paths[1:], start=1):
+        for weighting, path in enumerate(list(self._paths)[1:], start=1):
             parent = metrics.setdefault(path[0], {}) if len(path) == 2 else metrics
             parent[path[-1]] = self._measures(weighting)
 
@@ -94,6 +126,8 @@ class Assessment:
         metrics |= {
             "psnr": 20 * log10(peak / metrics["rmse"]) if peak and metrics["rmse"] else None,
             "coverage_interval": coverage_interval(coverage, ordered),
+            "coverage_by_load": by_load(self.series("energy"), coverage),
+            "max_error": float(self.series("max_error").max()),
             "min_coverage": float(coverage.min()),
             "raw_coverage": float(self.series("raw_coverage").mean()),
             "failure_rate": 1 - metrics["coverage"],
@@ -105,48 +139,38 @@ class Assessment:
         if self.replay is not None:
             metrics["tracked"] = self._band_measures("tracked_", PLAIN) | {
                 "promised_rate": 1 - float(self.series("tracked_loss").mean()),
-                "multiplier": exp(self.replay.final_theta()),
-                "delay": self.replay.delay,
+                "multiplier": exp(self.replay.state.theta),
+                "delay": self.replay.tracker.delay,
             }
         return metrics
 
-    def _filled(self, values: Array) -> Array:
-        return values if self._absent is None else np.where(self._absent, 0.0, values)
+    def _averages(self, seen: Array, weights: Array) -> tuple[Average, Average]:
+        """Over the observed points, and over those of them that count towards coverage."""
+        return Average(self._paths, seen, weights), Average(self._paths, weights > 0, weights)
 
     def _record(self, prefix: str = "", **values: Any) -> None:
         for name, value in values.items():
             self._series[prefix + name].append(value)
 
-    def _add_errors(self, size: Array, error: Array) -> None:
-        peak = size.max()
-        self._record(
-            mae=self.averages.present(error),
-            mse=self.averages.present(error * error),
-            energy=self.averages.present(size * size),
-            relative_error=self.averages.counted(error / (size + (1e-8 * peak or 1e-8))),
-            peak=peak,
-        )
-
     def _add_band(
-        self, prefix: str, truth: Array, predicted: PredictiveDistribution, thresholds: Array
-    ) -> tuple[Array, Array]:
-        """Record how one band did, and return where it missed and how wide it was."""
-        lower, upper = map(self._filled, self.score.limits(predicted, thresholds))
-        beyond = np.maximum(np.maximum(lower - truth, truth - upper), 0)
-        missed, widths = beyond > 0, upper - lower
-        width = self.averages.counted(widths)
+        self, prefix: str, beyond: Array, widths: Array, weights: Array, average: Average
+    ) -> Array:
+        """Record how one band did, and return where it missed."""
+        missed, width = beyond > 0, average(widths)
         self._record(
             prefix,
             # The weights sum to 1 only to rounding, and a field that is all missed must give 0.
-            coverage=np.clip(np.round(1 - self.averages.counted(missed), 10), 0, 1),
+            coverage=np.clip(np.round(1 - average(missed), 10), 0, 1),
             mean_width=width,
-            interval_score=width + 2 / self.level.alpha * self.averages.counted(beyond),
-            loss=self.rule.loss(missed, self.score.weights, self.level),
+            interval_score=width + 2 / self.level.alpha * average(beyond),
+            loss=self.rule.loss(missed, weights, self.level),
         )
-        return missed, widths
+        return missed
 
-    def _mean(self, name: str, weighting: int) -> float:
-        return float(np.array(self._series[name])[:, weighting].mean())
+    def _mean(self, name: str, weighting: int, over: str = "counted") -> float:
+        """The mean over all values, in which a field with gaps weighs less."""
+        values, totals = (np.array(self._series[key])[:, weighting] for key in (name, over))
+        return float(values @ totals / (totals.sum() or 1))
 
     def _band_measures(self, prefix: str, weighting: int) -> dict[str, Any]:
         names = ("coverage", "mean_width", "interval_score")
@@ -156,8 +180,8 @@ class Assessment:
         squares, energy = (np.array(self._series[name])[:, weighting] for name in ("mse", "energy"))
         return {
             "relative_l2": mean_relative_l2(squares, energy),
-            "mae": self._mean("mae", weighting),
-            "rmse": float(np.sqrt(squares.mean())),
+            "mae": self._mean("mae", weighting, "seen"),
+            "rmse": self._mean("mse", weighting, "seen") ** 0.5,
             "relative_error": self._mean("relative_error", weighting),
         } | self._band_measures("", weighting)
 
@@ -177,6 +201,12 @@ class Assessment:
             "expected_range": None if ordered else expected,
             "met": bool(kept.mean() >= least - 1e-12),
         }
+
+
+def by_load(loads: Array, shares: Array) -> list[float] | None:
+    """The mean share in each fifth of the samples, from the smallest loads to the largest."""
+    fifths = np.array_split(np.argsort(loads, kind="stable"), 5)
+    return [float(shares[fifth].mean()) for fifth in fifths] if len(loads) >= 5 else None
 
 
 def mean_relative_l2(squared_errors: Array, energies: Array) -> float | None:
@@ -204,8 +234,9 @@ class RelativeError:
 
     def add(self, truths: Array, predictions: Array) -> None:
         for truth, field in zip(truths, np.broadcast_to(predictions, truths.shape), strict=True):
-            truth = np.where(self._present, truth.astype(np.float64), 0)
-            error = np.where(self._present, truth - field, 0)
+            seen = self._present & ~np.isnan(truth)
+            truth = np.where(seen, truth.astype(np.float64), 0)
+            error = np.where(seen, truth - field, 0)
             self._sums.append((np.vdot(error, error), np.vdot(truth, truth)))
 
     def value(self) -> float | None:

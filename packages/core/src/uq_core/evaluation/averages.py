@@ -10,33 +10,31 @@ from uq_core.conformal.score import Score
 PLAIN = 0
 
 
-class Averages:
-    """Each result is a vector with one entry a weighting, the plain mean first."""
-
-    def __init__(self, score: Score, channels: Sequence[str]) -> None:
-        # A weighting's path says where its figures go in metrics.json.
-        self.paths: list[tuple[str, ...]] = [()]
-        weightings = [np.ones(score.weights.shape)]
-        if score.by_area:
-            self.paths.append(("weighted",))
-            weightings.append(score.weights)
-        if len(channels) > 1:
-            for selector, name in zip(np.eye(len(channels)), channels, strict=True):
-                if (score.counted * selector).any():
-                    self.paths.append(("channels", name))
-                    weightings.append(weightings[PLAIN] * selector)
-        self._present = _normalised(np.stack(weightings) * score.present)
-        self._counted = _normalised(np.stack(weightings) * score.counted)
-
-    def present(self, values: Array) -> Array:
-        """Over all points of the domain."""
-        return self._present @ values.ravel()
-
-    def counted(self, values: Array) -> Array:
-        """Leaving out constant points, which any band covers."""
-        return self._counted @ values.ravel()
+def weighting_paths(score: Score, channels: Sequence[str]) -> dict[tuple[str, ...], int | None]:
+    """Where each weighting's figures go in metrics.json, and the channel that it is limited to."""
+    paths: dict[tuple[str, ...], int | None] = {(): None}
+    if score.by_area:
+        paths["weighted",] = None
+    for at, name in enumerate(channels if len(channels) > 1 else ()):
+        if score.counted[:, at].any():
+            paths["channels", name] = at
+    return paths
 
 
-def _normalised(weightings: Array) -> Array:
-    flat = weightings.reshape(len(weightings), -1)
-    return flat / flat.sum(axis=1, keepdims=True)
+class Average:
+    """Calling it gives a vector with one mean for each weighting, the plain one first."""
+
+    def __init__(
+        self, paths: dict[tuple[str, ...], int | None], chosen: Array, areas: Array
+    ) -> None:
+        """Average over the `chosen` (points, channels)."""
+        rows = np.zeros((len(paths), *chosen.shape))
+        for row, (path, channel) in zip(rows, paths.items(), strict=True):
+            columns = slice(None) if channel is None else channel
+            row[:, columns] = (chosen * areas if path == ("weighted",) else chosen)[:, columns]
+        rows = rows.reshape(len(paths), -1)
+        self.totals = rows.sum(axis=1)  # how much this field weighs beside others
+        self._rows = rows / np.where(self.totals > 0, self.totals, 1)[:, None]
+
+    def __call__(self, values: Array) -> Array:
+        return self._rows @ values.ravel()

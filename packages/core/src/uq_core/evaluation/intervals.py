@@ -3,8 +3,6 @@
 from math import log, sqrt
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import betaincinv, betaln, rel_entr
 
 from uq_core.arrays import Array
 from uq_core.conformal.ranks import conformal_rank
@@ -20,6 +18,8 @@ def coverage_interval(shares: Array, ordered: bool = False) -> tuple[float, floa
     which holds however the points of a field are correlated. In a time series, each block of
     sqrt(n) consecutive fields counts as one.
     """
+    from scipy.special import betaincinv
+
     count, mean = len(shares), float(np.mean(shares))
     if not ordered and np.isin(shares, (0, 1)).all():
         passes = round(mean * count)
@@ -27,7 +27,15 @@ def coverage_interval(shares: Array, ordered: bool = False) -> tuple[float, floa
         high = betaincinv(passes + 1, count - passes, 1 - TAIL) if passes < count else 1.0
         return float(low), float(high)
 
-    budget = log(1 / TAIL) / (sqrt(count) if ordered else count)
+    return share_interval(mean, sqrt(count) if ordered else count)
+
+
+def share_interval(mean: float, count: float) -> tuple[float, float]:
+    """Hoeffding's KL interval, at 95%, for the mean of so many independent shares."""
+    from scipy.optimize import brentq
+    from scipy.special import rel_entr
+
+    budget = log(1 / TAIL) / count
 
     def excess(share: float) -> float:
         return rel_entr(mean, share) + rel_entr(1 - mean, 1 - share) - budget
@@ -42,6 +50,8 @@ def consistent_range(
     risk: float, calibration: int, test: int, confidence: float | None = None
 ) -> tuple[float, float]:
     """Where the pass rate of a valid band falls 99.9% of the time: a beta-binomial range."""
+    from scipy.special import betaln
+
     rank = min(conformal_rank(risk, calibration, confidence), calibration)
     passes = np.arange(test + 1)
     logs = betaln(passes + rank, test - passes + calibration + 1 - rank)

@@ -13,7 +13,7 @@ _BAND = ("coverage", "mean_width", "interval_score")
 _MEASURES = ("relative_l2", "mae", "rmse", "relative_error", *_BAND)
 METRICS = (
     *_MEASURES,
-    *("min_coverage", "field_pass_rate", "promised.rate"),
+    *("min_coverage", "max_error", "field_pass_rate", "promised.rate"),
     *(f"tracked.{name}" for name in (*_BAND, "promised_rate")),
     *(f"weighted.{name}" for name in _MEASURES),
 )

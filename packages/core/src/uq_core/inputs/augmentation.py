@@ -1,19 +1,35 @@
-"""Random outages in training, so that a network does not lean on any one replaceable sensor."""
+"""Making clean readings like those of service: instruments' errors, and random outages."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.inputs.relations import Relations
+from uq_core.data.layout import Instrument
+from uq_core.inputs.checking import InputCheck
 
 # Dropping a sensor that the others cannot stand in for would only add noise to the training.
 _LEAST_EXPLAINED = 0.9
 _MOST_AT_ONCE = 3
 
 
-def with_random_outages(inputs: Array, relations: Relations, share: float, seed: int) -> Array:
-    """Drop one to three sensors from `share` of the windows, and fill them in as usual."""
+def with_instrument_errors(inputs: Array, instruments: Sequence[Instrument]) -> Array:
+    """Add noise to each reading of (samples, steps, sensors), and an offset to each window."""
+    noise, offset = np.array([(each.noise, each.offset) for each in instruments]).T
+    rng = np.random.default_rng(0)
+    errors = noise * rng.standard_normal(inputs.shape)
+    errors += offset * rng.standard_normal(inputs[:, :1].shape)
+    return (inputs + errors).astype(np.result_type(inputs, np.float32))
+
+
+def with_random_outages(inputs: Array, check: InputCheck, share: float, seed: int) -> Array:
+    """Drop one to three sensors from `share` of the windows, and fill them in as usual.
+
+    A network then does not lean on any one sensor that the others can stand in for.
+    """
+    relations = check.relations
     explained = relations.explained(np.ones(inputs.shape[-1], dtype=bool))
-    replaceable = np.flatnonzero(explained >= _LEAST_EXPLAINED)
+    replaceable = np.flatnonzero((explained >= _LEAST_EXPLAINED) & check.measured)
     most = min(_MOST_AT_ONCE, len(replaceable) // 2)
     if most == 0:
         return inputs

@@ -1,22 +1,25 @@
-"""Deciding, for each window, which sensors to believe.
+"""Deciding, for each window, which sensors to believe. This is where a sensor is set aside.
 
 The check is part of the model: training fixes it, and calibration windows pass through it too.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
+from uq_core.inputs.faults import name_fault
 from uq_core.inputs.outages import INTACT, Outage, outage_of, sensors_needed
 from uq_core.inputs.ranges import InputRanges
 from uq_core.inputs.relations import Relations
-from uq_core.inputs.tolerances import Tolerances
+from uq_core.inputs.tolerances import Tolerances, repeats_within
 
 OUTSIDE = "the whole input is outside what was calibrated"
+FROZEN = "the readings keep repeating, as from a frozen logger"
 _MOST_BLAMED = 3
 _LEAST_EXPLAINED = 0.5
 
@@ -29,6 +32,8 @@ class Finding:
     score: float = 0.0  # above 1 where the input is unusual
     usable: bool = True
     remarks: tuple[str, ...] = ()
+    # For each sensor that was set aside, its last reading and what the others expect.
+    expected: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,60 +44,85 @@ class InputCheck:
     tolerances: Tolerances
 
     @classmethod
-    def fit(cls, kind: Histories | InputFields, inputs: Array) -> "InputCheck":
+    def fit(
+        cls, kind: Histories | InputFields, inputs: Array, repeats: Array | None = None
+    ) -> "InputCheck":
         windows = inputs.reshape(len(inputs), -1, len(kind.channels))
-        for sensor, silent in zip(
-            kind.channels, np.all(np.isnan(windows), axis=(0, 1)), strict=True
-        ):
-            if silent:
-                raise InputError(
-                    f"{sensor.name} has no reading in the training part. Leave it out."
-                )
-        ranges = InputRanges.fit(windows)
+        for at in np.flatnonzero(np.isnan(windows).all(axis=(0, 1))):
+            name = kind.channels[at].name
+            raise InputError(f"{name} has no reading in the training part. Leave it out.")
+        ranges = InputRanges.fit(windows, sound=isinstance(kind, Histories) and kind.virtual)
         spaced = windows[:: 1 + windows.size // 2**22].astype(np.float64)
         tame = np.where(ranges.outside(spaced), np.nan, spaced)
         relations = Relations.fit(tame)
-        return cls(kind, ranges, relations, Tolerances.fit(tame, relations))
+        repeats = repeats_within(tame) if repeats is None else repeats
+        return cls(kind, ranges, relations, Tolerances.fit(tame, repeats, relations))
 
-    def apply(self, inputs: Array, outage: Outage | None = None) -> tuple[Array, list[Finding]]:
+    @cached_property
+    def names(self) -> list[str]:
+        return [sensor.name for sensor in self.kind.channels]
+
+    @cached_property
+    def measured(self) -> Array:
+        """For each input, False if it is commanded or part of an input field."""
+        if isinstance(self.kind, InputFields):
+            return np.zeros(len(self.names), dtype=bool)
+        return np.array([name not in self.kind.controls for name in self.names])
+
+    @cached_property
+    def predictable(self) -> Array:
+        """For each sensor, whether the others predicted it in training."""
+        return self._can_contradict(np.ones(len(self.names), dtype=bool))
+
+    def apply(
+        self,
+        inputs: Array,
+        repeats: Array | None = None,
+        outage: Outage | None = None,
+        believe: bool = False,
+    ) -> tuple[Array, list[Finding]]:
         """Return the inputs with missing and faulty readings filled in, and what was found.
 
-        With `outage`, every window suffers that one, which must hold its own gaps.
+        Args:
+            repeats: (samples, sensors), where the windows were cut from one record.
+            outage: one that every window suffers, and that holds each window's own gaps.
+            believe: score the readings, but set none aside.
         """
-        windows = inputs.reshape(len(inputs), -1, len(self.kind.channels))
+        windows = inputs.reshape(len(inputs), -1, len(self.names))
         completed = np.array(windows, dtype=np.result_type(windows, np.float32))
         findings = [self._gaps(np.isnan(window), outage) for window in windows]
+        # A sensor that the others know nothing of may well be constant, as a closed valve is.
+        stuck = np.zeros((len(windows), len(self.names)))
+        if self.predictable.any():
+            repeats = repeats_within(windows) if repeats is None else repeats
+            stuck = repeats / self.tolerances.repeats * self.predictable
         alike = defaultdict(list)
         for sample, finding in enumerate(findings):
             if finding.usable:
                 alike[finding.outage].append(sample)
         for shared, samples in alike.items():
             missing = shared.mask(windows.shape[1:])
+            present = ~np.all(missing, axis=0)
             for block in row_blocks(len(samples), missing.size, values=2**20):
                 rows = samples[block]
                 completed[rows] = self.relations.fill(np.where(missing, np.nan, windows[rows]))
-                scores = self._scores(windows[rows], completed[rows], ~np.all(missing, axis=0))
-                for sample, score in zip(rows, scores.tolist(), strict=True):
-                    finding = replace(findings[sample], score=score)
-                    if score > 1:
-                        finding = self._diagnose(windows[sample], completed[sample], finding)
+                scores = self._scores(windows[rows], completed[rows], stuck[rows], present)
+                for at, score in zip(rows, scores.tolist(), strict=True):
+                    finding = replace(findings[at], score=score)
+                    if score > 1 and not believe:
+                        finding = self._diagnose(windows[at], completed[at], stuck[at], finding)
                     if finding.usable and finding.faulty:
                         lost = shared.without(finding.faulty).mask(missing.shape)
-                        completed[sample] = self.relations.fill(
-                            np.where(lost, np.nan, windows[[sample]])
-                        )
-                    findings[sample] = finding
+                        completed[at] = self.relations.fill(np.where(lost, np.nan, windows[[at]]))
+                    findings[at] = finding
         return completed.reshape(inputs.shape), findings
-
-    def _names(self, sensors: Array) -> str:
-        return ", ".join(self.kind.channels[at].name for at in np.flatnonzero(sensors))
 
     def _gaps(self, gaps: Array, imposed: Outage | None) -> Finding:
         if imposed is not None or not gaps.any():
             return Finding(imposed or INTACT)
-        gapped = np.any(gaps, axis=0)
-        missing, remark = tuple(np.flatnonzero(gapped).tolist()), f"missing: {self._names(gapped)}"
-        outage = outage_of(gaps) if isinstance(self.kind, Histories) else None
+        missing = tuple(np.flatnonzero(np.any(gaps, axis=0)).tolist())
+        remark = f"missing: {', '.join(self.names[at] for at in missing)}"
+        outage = outage_of(gaps) if self.measured[list(missing)].all() else None
         if outage is None:
             return Finding(missing=missing, usable=False, remarks=("too little is left", remark))
         return Finding(outage, missing, remarks=(remark,))
@@ -103,89 +133,92 @@ class InputCheck:
             wild |= windows <= 0
         return wild
 
-    def _sensor_scores(self, windows: Array, scaled: Array, believed: Array) -> Array:
+    def _beyond(self, windows: Array) -> Array:
+        """Where a record's sensors can be judged by one another, their range is not used."""
         if isinstance(self.kind, InputFields):
-            return np.zeros((len(windows), len(believed)))
-        disagreement = self.tolerances.disagreement(scaled, believed, self.relations)
-        return np.maximum(disagreement, self.tolerances.stuck(windows))
+            return np.zeros((len(windows), len(self.names)))
+        return self.ranges.beyond(windows) * (~self.predictable | (self.kind.step is None))
 
-    def _scores(self, windows: Array, completed: Array, present: Array) -> Array:
+    def _sensor_scores(self, scaled: Array, stuck: Array, believed: Array) -> Array:
+        if not self.measured.any():
+            return np.zeros((len(scaled), len(believed)))
+        disagreement = self.tolerances.disagreement(scaled, believed, self.relations)
+        return np.maximum(disagreement * self.measured, stuck)
+
+    def _scores(self, windows: Array, completed: Array, stuck: Array, present: Array) -> Array:
         scaled = self.relations.standardised(completed)
-        worst = self._sensor_scores(windows, scaled, present)[:, present].max(axis=1)
-        scores = np.maximum(worst, self.tolerances.distance(scaled, present))
+        each = np.maximum(self._sensor_scores(scaled, stuck, present), self._beyond(windows))
+        scores = np.maximum(each[:, present].max(axis=1), self.tolerances.distance(scaled, present))
         return np.where(self._wild(windows).any(axis=(1, 2)), np.inf, scores)
 
-    def _diagnose(self, window: Array, completed: Array, finding: Finding) -> Finding:
+    def _diagnose(self, window: Array, completed: Array, stuck: Array, finding: Finding) -> Finding:
+        """Set aside the sensors that the rest contradict, or else find the whole input unusual."""
         present = ~np.all(finding.outage.mask(window.shape), axis=0)
-        scaled = self.relations.standardised(completed[None])
-        wild = self._wild(window)
+        scaled, wild = self.relations.standardised(completed[None]), self._wild(window)
         far = np.any(wild, axis=0)
         readings = [
             self.ranges.describe(at, self.kind.channels[at], window[wild[:, at], at][0])
             for at in np.flatnonzero(far).tolist()
         ]
-        believed = present & ~far
-        refused = replace(finding, usable=False, remarks=(OUTSIDE, *readings, *finding.remarks))
-        if (far & present).any():
-            if (
-                believed.sum() < max(present.sum() / 2, sensors_needed(len(present)))
-                or self._sensor_scores(window[None], scaled, believed)[0, far & present].min() <= 1
-            ):
-                return refused  # most readings are far out, or the others agree with them
-            if not self._can_contradict(believed)[far & present].all():
-                faulty = tuple(np.flatnonzero(far).tolist())
-                return replace(refused, faulty=faulty, remarks=(*readings, *finding.remarks))
+        blamed = self._blame(scaled, stuck, present, far)
+        if blamed is None:
+            frozen = 2 * (stuck[present] > 1).sum() >= present.sum()
+            beyond = np.flatnonzero((self._beyond(window[None])[0] > 1) & ~far)
+            readings += [f"{self.names[at]} is beyond its training range" for at in beyond]
+            remarks = (FROZEN if frozen else OUTSIDE, *readings, *finding.remarks)
+            return replace(finding, usable=not (far & present).any(), remarks=remarks)
 
-        blamed = self._blame(window, scaled, believed)
-        remarks = []
-        if blamed is None or self.tolerances.distance(scaled, believed & ~blamed)[0] > 1:
-            blamed, remarks = np.zeros_like(far), [OUTSIDE]
         faulty = tuple(np.flatnonzero(blamed | far).tolist())
-        expected = self.relations.expected(scaled[0], believed & ~blamed)[0]
+        expected = self.relations.expected(scaled[0], present & ~blamed)[0]
         expected = expected * self.relations.spread + self.relations.centre
-        remarks += [self._name_fault(window, expected, at, faulty) for at in faulty]
-        return replace(finding, faulty=faulty, remarks=(*remarks, *readings, *finding.remarks))
+        faults = [
+            f"{self.names[at]} is stuck"
+            if stuck[at] > 1
+            else name_fault(window, expected, at, faulty, self.names)
+            for at in faulty
+        ]
+        last = {self.names[at]: (float(window[-1, at]), float(expected[-1, at])) for at in faulty}
+        remarks = (*faults, *readings, *finding.remarks)
+        return replace(finding, faulty=faulty, remarks=remarks, expected=last)
 
     def _can_contradict(self, believed: Array) -> Array:
         """For each sensor. If the others know little of it, an odd reading may well be true."""
-        return self.relations.explained(believed) >= _LEAST_EXPLAINED
+        return (self.relations.explained(believed) >= _LEAST_EXPLAINED) & self.measured
 
-    def _blame(self, window: Array, scaled: Array, present: Array) -> Array | None:
-        """Return a minority without which the rest agree, or None if there is no such."""
-        blamed = np.zeros_like(present)
+    def _blame(self, scaled: Array, stuck: Array, present: Array, far: Array) -> Array | None:
+        """Return a few sensors without which the rest agree, or None if there are none such.
+
+        `far` marks those with a reading far out of range, which must be among them.
+        """
+        blamed, least = far & present, sensors_needed(len(present))
+        if (present & ~far).sum() < max(present.sum() / 2, least):
+            return None
         while True:
-            scores = self._sensor_scores(window[None], scaled, present & ~blamed)[0]
+            scores = self._sensor_scores(scaled, stuck[None], present & ~blamed)[0]
             suspects = np.where(present & ~blamed, scores, 0)
             if suspects.max() <= 1:
-                # Two faults at once can frame a third sensor, which the rest now clear.
-                blamed &= scores > 1
-                stuck = self.tolerances.stuck(window[None])[0] > 1
-                return (
-                    blamed
-                    if (stuck | self._can_contradict(present & ~blamed))[blamed].all()
-                    else None
-                )
+                break
             blamed[np.argmax(suspects)] = True
-            left = present.sum() - blamed.sum()
-            if blamed.sum() > _MOST_BLAMED or left < max(
-                blamed.sum() + 1, sensors_needed(len(present))
-            ):
+            added = (blamed & ~far).sum()
+            if added > _MOST_BLAMED or (present & ~blamed).sum() < max(added + 1, least):
                 return None
+        # Two faults at once can frame a third sensor, which the rest now clear.
+        blamed &= scores > 1
+        rest, odd = present & ~blamed, blamed & (stuck <= 1)
+        if (
+            (far & present & ~blamed).any()
+            or not (blamed | far).any()
+            or not self._can_contradict(rest)[odd].all()
+            or self.tolerances.distance(scaled, rest)[0] > 1
+            or (odd.any() and self._moved_together(scaled[0], present, rest))
+        ):
+            return None
+        return blamed
 
-    def _name_fault(self, window: Array, expected: Array, at: int, faulty: tuple[int, ...]) -> str:
-        name, seen = self.kind.channels[at].name, np.isfinite(window[:, at])
-        readings = window[seen, at]
-        errors = np.abs(readings - expected[seen, at])
-        if self.tolerances.stuck(window[None])[0, at] > 1:
-            return f"{name} is stuck"
-        if len(readings) < len(window) / 2 or errors.max() > 3 * np.median(errors):
-            return f"{name} is spiking"
-        for other in faulty:
-            if np.abs(readings - expected[seen, other]).mean() < errors.mean() / 3:
-                return f"{name} seems swapped with {self.kind.channels[other].name}"
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = readings / expected[seen, at]
-        ratio = np.median(ratios)
-        if ratio > 0 and not 0.6 < ratio < 1.6 and np.ptp(ratios) < 0.2 * ratio:
-            return f"{name} seems to be in other units, at {ratio:.3g} times the expected reading"
-        return f"{name} disagrees with the other sensors"
+    def _moved_together(self, scaled: Array, present: Array, rest: Array) -> bool:
+        """Whether one gain, or one offset, of all sensors explains the window as well as faults."""
+        relations = self.relations
+        directions = [scaled + relations.centre / relations.spread, 1 / relations.spread]
+        together = min(relations.misfit(scaled, present, free) for free in directions)
+        # Each sensor that is left out, like the one free direction, lowers the misfit by chance.
+        return together + 2 < relations.misfit(scaled, rest) + 2 * (present & ~rest).sum()

@@ -1,6 +1,6 @@
 """Which readings of a window count as missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -16,6 +16,7 @@ class Outage:
 
     sensors: frozenset[int] = frozenset()
     readings: frozenset[tuple[int, int]] = frozenset()
+    undated: bool = False  # the readings lack the dates that the model's calendar terms need
 
     def mask(self, shape: tuple[int, ...]) -> Array:
         """(steps, sensors), True where missing."""
@@ -27,10 +28,11 @@ class Outage:
 
     def without(self, sensors: tuple[int, ...]) -> "Outage":
         """This outage, with those sensors lost as well."""
-        return Outage(self.sensors.union(sensors), self.readings)
+        return replace(self, sensors=self.sensors.union(sensors))
 
 
 INTACT = Outage()
+UNDATED = Outage(undated=True)
 
 
 def sensors_needed(sensors: int) -> int:

@@ -10,6 +10,7 @@ from uq_core.data.geometry import Quantity
 # In widths of the central 95% of the training readings.
 _BEYOND_BULK = 2.0
 _BEYOND_EXTREMES = 0.5
+_CLEARLY_BEYOND = 0.1  # as a share of the whole training range
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +20,22 @@ class InputRanges:
     low: Array
     median: Array
     high: Array
+    extremes: Array | None = None  # (2, channels), of the training readings that were not spikes
 
     @classmethod
-    def fit(cls, inputs: Array) -> "InputRanges":
+    def fit(cls, inputs: Array, sound: bool = False) -> "InputRanges":
+        """Where all readings are known to be `sound`, none of them is taken for a spike."""
         columns = inputs.reshape(-1, inputs.shape[-1]).T
-        return cls(*np.array([_limits(column[np.isfinite(column)]) for column in columns]).T)
+        found = np.array([_limits(column[np.isfinite(column)], sound) for column in columns]).T
+        return cls(found[0], found[1], found[2], found[3:])
+
+    def beyond(self, windows: Array) -> Array:
+        """(samples, channels): over 1 where a reading clearly passes the training extremes."""
+        if self.extremes is None:
+            return np.zeros((len(windows), windows.shape[-1]))
+        least, most = self.extremes
+        excess = np.fmax.reduce(np.maximum(least - windows, windows - most), axis=1, initial=0)
+        return excess / np.maximum(_CLEARLY_BEYOND * (most - least), 1e-6 * np.abs(most) + 1e-300)
 
     def outside(self, inputs: Array) -> Array:
         return (inputs < self.low) | (inputs > self.high)
@@ -38,18 +50,20 @@ class InputRanges:
         )
 
 
-def _limits(values: Array) -> tuple[float, float, float]:
+def _limits(values: Array, sound: bool) -> tuple[float, ...]:
     values = np.sort(values).astype(np.float64)
     low, median, high = np.quantile(values, [0.025, 0.5, 0.975])
     if low == high:
         low, high = values[0], values[-1]
     width = max(high - low, 1e-6 * abs(median))
-    lowest = -_tail_end(-values[values < low][::-1], -low, width)
-    highest = _tail_end(values[values > high], high, width)
+    lowest = values[0] if sound else -_tail_end(-values[values < low][::-1], -low, width)
+    highest = values[-1] if sound else _tail_end(values[values > high], high, width)
     return (
         min(low - _BEYOND_BULK * width, lowest - _BEYOND_EXTREMES * width),
         median,
         max(high + _BEYOND_BULK * width, highest + _BEYOND_EXTREMES * width),
+        lowest,
+        highest,
     )
 
 

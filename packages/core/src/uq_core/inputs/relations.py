@@ -43,6 +43,18 @@ class Relations:
         """The share of each sensor's variance that the other present ones predict."""
         return 1 - self._regression(present.tobytes())[1] ** 2 / self.covariance.diagonal()
 
+    def misfit(self, scaled: Array, present: Array, free: Array | None = None) -> float:
+        """How badly the present sensors agree: the mean squared Mahalanobis distance of the steps.
+
+        With `free`, (steps, sensors), each step may first move by any multiple of that direction.
+        """
+        root = np.linalg.cholesky(self.covariance[np.ix_(present, present)])
+        left = np.linalg.solve(root, scaled[:, present].T)
+        if free is not None:
+            along = np.linalg.solve(root, np.broadcast_to(free, scaled.shape)[:, present].T)
+            left -= along * (along * left).sum(axis=0) / ((along**2).sum(axis=0) + 1e-300)
+        return float((left**2).sum(axis=0).mean())
+
     def fill(self, windows: Array) -> Array:
         """Replace each NaN by its expected value. A step with no readings is interpolated."""
         gaps = np.isnan(windows)

@@ -23,7 +23,7 @@ class Tolerances:
     novelty: Array  # (3,): of all sensors together, in peak size, mean size and roughness
 
     @classmethod
-    def fit(cls, windows: Array, relations: Relations) -> "Tolerances":
+    def fit(cls, windows: Array, repeats: Array, relations: Relations) -> "Tolerances":
         """Each part of the training data is scored by relations fitted on the rest."""
         everyone = np.ones(windows.shape[-1], dtype=bool)
         offsets, jumps = [], []
@@ -39,7 +39,7 @@ class Tolerances:
         return cls(
             _tolerance(np.concatenate(offsets), least=4),
             _tolerance(np.concatenate(jumps), least=1),
-            _tolerance(_longest_repeats(usable), least=_LEAST_REPEATS),
+            _tolerance(repeats, least=_LEAST_REPEATS),
             _tolerance(_sizes(scaled), least=1e-3),
         )
 
@@ -49,10 +49,6 @@ class Tolerances:
         offset = np.abs(scaled - expected) / (self.offset * errors + EVENT_SHARE * np.abs(expected))
         allowed = self.jump * errors + EVENT_SHARE * np.abs(_about_median(expected))
         return np.maximum(offset, np.abs(_about_median(scaled - expected)) / allowed).max(axis=1)
-
-    def stuck(self, windows: Array) -> Array:
-        """(samples, sensors)"""
-        return _longest_repeats(windows) / self.repeats
 
     def distance(self, scaled: Array, present: Array) -> Array:
         """(samples,): how far the present sensors, together, are from the training inputs."""
@@ -67,7 +63,8 @@ def _about_median(values: Array) -> Array:
     return values - np.median(values, axis=1, keepdims=True)
 
 
-def _longest_repeats(windows: Array) -> Array:
+def repeats_within(windows: Array) -> Array:
+    """(samples, sensors): the most times that a reading repeats the one before it, in a row."""
     equal = windows[:, 1:] == windows[:, :-1]
     total = np.cumsum(equal, axis=1)
     return (total - np.maximum.accumulate(np.where(equal, 0, total), axis=1)).max(axis=1, initial=0)

@@ -16,6 +16,23 @@ def is_labelled(value: object) -> bool:
     return is_instance(value, "xarray", "DataArray", "Dataset")
 
 
+def is_table(value: object) -> bool:
+    return is_instance(value, "pandas", "DataFrame", "Series")
+
+
+def as_labelled(value: Any, series_dim: str = "row") -> Any:
+    """A pandas object as an xarray one, so that its rows and columns are checked like any axis."""
+    if not is_table(value):
+        return value
+    import xarray
+
+    dims = ("row", "column") if value.ndim == 2 else (series_dim,)
+    ticks = {
+        dim: axis.to_flat_index().to_numpy() for dim, axis in zip(dims, value.axes, strict=True)
+    }
+    return xarray.DataArray(value.to_numpy(na_value=np.nan), ticks, dims)
+
+
 def locate(wanted: Array, given: Array, units: str = "") -> Array:
     """Return where each wanted label stands among the given ones, or -1 where it is absent."""
     same = _same(wanted[:, None], given, 1e-5 * np.ptp(wanted) if _numeric(wanted) else 0)
@@ -204,5 +221,5 @@ def _require_same(name: str, key: str, ours: Coordinate, theirs: Coordinate) -> 
         return
     raise InputError(
         f"The coordinate `{key}` of {name} has {found} where {expected} is expected. Give the same "
-        "labels in the same order, for example with sel() or sortby()."
+        "labels in the same order, for example with sel(), sortby() or reindex_like()."
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from uq_core.arrays import Array, leading_directions
+from uq_core.arrays import BLOCK_VALUES, Array, evenly, leading_directions
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
 from uq_core.data.modes import pod_modes
@@ -16,6 +16,7 @@ from uq_core.protocols import Fit, FitContext, ModelState, PredictiveDistributio
 
 PENALTIES = np.logspace(-8, 3, 45)  # for each sample, on inputs of unit spread
 _MOST_FEATURES = 1024
+_LEAST_SCALED = 128  # validation fields that measure the scale, however large they are
 
 
 class PodOptions(Options):
@@ -71,12 +72,16 @@ class PodBackend:
             return features[held] @ weights + intercept
 
         penalty = min(PENALTIES, key=lambda p: ((predicted(p) - coefficients[held]) ** 2).sum())
-        scale = _error_scale(training.take(held), predicted(penalty), modes, fields)
-        weights, intercept = _Ridge(features, coefficients).solve(penalty)
-        if directions is not None:
-            weights = directions.T @ weights
-        model = PodModel(inputs, fields, weights, intercept, modes, scale)
-        return Fit(model, details={"penalty": float(penalty), "modes": len(modes)})
+        some = evenly(len(held), max(_LEAST_SCALED, BLOCK_VALUES // modes.shape[1]))
+        scale = _error_scale(training.take(held[some]), predicted(penalty)[some], modes, fields)
+
+        def model(ridge: _Ridge) -> PodModel:
+            weights, intercept = ridge.solve(penalty)
+            weights = weights if directions is None else directions.T @ weights
+            return PodModel(inputs, fields, weights, intercept, modes, scale)
+
+        details = {"penalty": float(penalty), "modes": len(modes)}
+        return Fit(model(_Ridge(features, coefficients)), (), details, (held, model(trial)))
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> PodModel:
         arrays = state.arrays

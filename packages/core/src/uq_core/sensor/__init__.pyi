@@ -1,2 +1,5 @@
+from .ledger import DriftState as DriftState
 from .selections import Selection as Selection
 from .selections import WholeField as WholeField
+from .updating import Update as Update
+from .verification import Verification as Verification

@@ -12,10 +12,10 @@ from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError, RunFolderError
 from uq_core.io.tables.text import check_file
 from uq_core.protocols import Curve
-from uq_core.runtime.files import file_hash
+from uq_core.runtime.files import file_hash, settings_key
 from uq_core.runtime.folders import finish_replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
 WEIGHTS = "weights.safetensors"
 SETUP = "setup.safetensors"
@@ -25,12 +25,14 @@ REPORT = "report.html"
 DRIFT = "drift.sqlite"  # made in service
 # What recalibration needs, and a slim run leaves out.
 BASELINE = "baseline.safetensors"
+BLOCK_MODELS = "blocks.safetensors"
 INPUTS = "inputs.safetensors"
 TRUTHS = {"calibration": "calibration_truth.npy", "test": "test_truth.npy"}
 RUN_FILES = (
     *(MANIFEST, WEIGHTS, SETUP, CALIBRATION, METRICS, REPORT, DRIFT, f"{DRIFT}-journal"),
-    *(BASELINE, INPUTS, *TRUTHS.values()),
+    *(BASELINE, BLOCK_MODELS, INPUTS, *TRUTHS.values()),
 )
+_DIGEST = "digest"  # of the rest of the manifest
 _MOST_BYTES = 2**26
 
 
@@ -102,16 +104,28 @@ def write_json(path: Path, values: Any) -> None:
     path.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    values = manifest.model_dump(mode="json")
+    write_json(folder / MANIFEST, values | {_DIGEST: settings_key(values)})
+
+
+def _is_sealed(values: dict[str, Any]) -> bool:
+    rest = {name: value for name, value in values.items() if name != _DIGEST}
+    return values.get(_DIGEST) == settings_key(rest)
+
+
 def read_manifest(folder: Path) -> Manifest:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the run folder that `uq run` wrote.")
     finish_replacing(folder, MANIFEST)
     values = read_json(folder, MANIFEST)
-    if values.get("format_version") != FORMAT_VERSION:
+    if values.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{folder} has format version {values.get('format_version')}, and this release reads "
-            f"version {FORMAT_VERSION}. Open it with the release that wrote it, or a later one."
+            f"up to {FORMAT_VERSION}. Open it with the release that wrote it, or a later one."
         )
+    if (values["format_version"] > 1 or _DIGEST in values) and not _is_sealed(values):
+        raise damaged(folder, f"{MANIFEST} has changed, and does not match its own digest")
     try:
         return Manifest.model_validate(values)
     except ValidationError as error:

@@ -1,6 +1,5 @@
-"""`uq update`: holding late truth against the bands that were issued."""
+"""`uq update`: from late truths to entries of the ledger."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,77 +9,95 @@ from uq_core.errors import InputError
 from uq_core.io.queries import Query
 from uq_core.io.truths import Truth
 from uq_core.sensor.calibrated import CalibratedModel, Outcome
-from uq_core.sensor.tracker import Arrival, Tracker
+from uq_core.sensor.ledger import Ledger
+from uq_core.sensor.window_errors import UNCOUNTED, WindowErrors
+
+_FILL_VALUES = (999, 999.9, 999.99, 9999, 9999.9, 99_999, 999_999, 32_767, 32_768, 65_535)
+# How a temperature reads on another scale, for each mix-up.
+_OTHER_SCALES = {
+    "kelvin, not in degrees Celsius": lambda value: value + 273.15,
+    "degrees Celsius, not in kelvin": lambda value: value - 273.15,
+    "degrees Fahrenheit, not in degrees Celsius": lambda value: 1.8 * value + 32,
+    "degrees Celsius, not in degrees Fahrenheit": lambda value: (value - 32) / 1.8,
+}
 
 
 @dataclass(frozen=True)
 class Update:
-    applied: int
-    repeated: int  # already counted, so ignored
+    """What `VirtualSensor.update` did. It counts windows, however many probes each has."""
+
+    applied: int  # new, added to, or corrected
+    repeated: int  # already known
     skipped: int  # with no window, no band or no value, or from before the test period
-    coverage: float | None  # of the promised kind, over the applied truths
+    coverage: float | None  # of the promised kind, over the bands that the applied windows had
     multiplier: float
 
 
 def apply_truths(
-    truths: dict[int, Truth], unmatched: int, query: Query, model: CalibratedModel, tracker: Tracker
+    truths: dict[int, Truth], unmatched: int, query: Query, model: CalibratedModel, ledger: Ledger
 ) -> Update:
+    """Check every truth before any is entered, so that a refusal changes nothing."""
     windows, keys = np.array(sorted(truths), dtype=int), query.keys()
-    risk, together = model.method.risk, tracker.awaiting([keys[at] for at in windows])
-    losses: list[float] = []
-    offered = 0
+    entries = []
     for batch in row_blocks(len(windows), model.estimator.score.weights.size):
-        arrivals = []
-        for window, outcome in zip(
-            windows[batch], model.predict(query.inputs[windows[batch]]), strict=True
-        ):
-            if outcome.predicted is not None:
-                arrival = _arrival(keys[window], query, truths[window], outcome, model)
-                arrivals += [arrival] if arrival else []
-        losses += tracker.apply(arrivals, risk, together)
-        offered += len(arrivals)
+        rows = windows[batch]
+        for window, outcome in zip(rows, model.predict(query.take(rows)), strict=True):
+            if outcome.predicted is not None and (errors := _errors(truths[window], outcome)):
+                entries.append((keys[window], errors))
+    losses = ledger.add(entries, model.method)
     coverage = 1 - float(np.mean(losses)) if losses else None
-    skipped = unmatched + len(windows) - offered
-    return Update(len(losses), offered - len(losses), skipped, coverage, tracker.state().multiplier)
+    skipped = unmatched + len(windows) - len(entries)
+    repeated = len(entries) - len(losses)
+    return Update(len(losses), repeated, skipped, coverage, ledger.state().multiplier)
 
 
-def _arrival(
-    window: str, query: Query, truth: Truth, outcome: Outcome, model: CalibratedModel
-) -> Arrival | None:
-    assert outcome.predicted is not None
-    values, method = truth.read(), model.method
+def _errors(truth: Truth, outcome: Outcome) -> WindowErrors | None:
+    assert outcome.predicted is not None and outcome.thresholds is not None
+    values, score = truth.read(), outcome.calibration.score
     if np.isinf(values).any():
         raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
-    mean, weights = outcome.predicted.mean, model.estimator.score.weights
-    half = outcome.limits()[1] - mean
-    if truth.probes is not None:
-        mean, half = truth.probes.read(mean), truth.probes.read(half)
-        weights = np.sign(truth.probes.read(weights))
-    errors: Array = np.abs(values - mean)
-    seen = np.where(np.isnan(errors), 0, weights)
+    if (crossing := np.abs(score.bounded(values) - values) > 0).any():
+        raise InputError(
+            f"A truth holds {values[crossing][0]:g}, beyond the field's bound of "
+            f"{score.bounded(values)[crossing][0]:g}, which no band crosses. Use NaN for points "
+            "not observed, and clip noise to the bound. If the value is real, train again with it."
+        )
+    fields = [outcome.predicted.mean, *score.reach(outcome.predicted, outcome.thresholds)]
+    fields.append(np.where(score.counted, 0, score.floor))
+    mean, below, above, steady = map(truth.probes.read, fields) if truth.probes else fields
+    errors = np.abs(values - mean)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = errors / np.where(values < mean, below, above)
+    ratios = np.where(errors < steady, UNCOUNTED, np.where(errors == 0, 0, ratios))
+    seen = ratios >= 0
     if not seen.any():
         return None
-
-    _check_size(values[seen > 0], mean[seen > 0], half[seen > 0])
-
-    def loss(multiplier: float) -> float:
-        return method.rule.loss(errors > half * multiplier * (1 + 1e-15), seen, method.level)
-
-    # A dated window has one truth at each place. Without dates, equal inputs may be different
-    # occasions, so the values tell them apart.
-    marks = [seen > 0] if truth.probes is None else [seen > 0, truth.probes.coordinates]
-    if query.times is None:
-        marks.append(np.nan_to_num(values).astype(np.float32))
-    key = hashlib.sha256(b"".join(mark.tobytes() for mark in marks)).hexdigest()[:32]
-    partial = truth.probes is not None or 2 * np.count_nonzero(seen) < np.count_nonzero(weights)
-    return Arrival(window, key, loss, probes=bool(partial))
+    _check_plausible(values[seen], mean[seen], (below + above)[seen] / 2)
+    if truth.probes is None:
+        return WindowErrors.of_field(ratios)
+    instants = np.zeros(len(values), dtype=int) if truth.instants is None else truth.instants
+    pairs = zip(truth.probes.coordinates.tolist(), instants.tolist(), strict=True)
+    return WindowErrors.of_probes([f"{place} {instant}" for place, instant in pairs], ratios)
 
 
-def _check_size(truth: Array, mean: Array, half: Array) -> None:
-    """An update cannot be taken back, so a truth in other units must not get in."""
-    ours, theirs, error = (np.median(np.abs(values)) for values in (mean, truth, truth - mean))
+def _check_plausible(truth: Array, mean: Array, half: Array) -> None:
+    """Refuse what is far likelier to be a slip in the file than a fact about the plant."""
+    errors, size = np.abs(truth - mean), np.abs(truth)
+    filler = (size > 1e19) | np.isclose(size[:, None], _FILL_VALUES, rtol=1e-6).any(axis=1)
+    filler &= (errors > 10 * half) & (errors > np.abs(mean).max() / 2)
+    if filler.any():
+        raise InputError(
+            f"A truth holds {truth[filler][0]:g} where the prediction is {mean[filler][0]:.3g}, "
+            "which looks like a mark for no value. Use NaN for points not observed."
+        )
+    ours, theirs, error = (np.median(np.abs(values)) for values in (mean, truth, errors))
+    found = f"A truth is about {theirs:.4g} where the prediction is about {ours:.4g}"
     if error > 100 * np.median(half) and not ours / 5 <= theirs <= 5 * ours:
         raise InputError(
-            f"A truth is about {theirs:.3g} where the prediction is about {ours:.3g}, over a "
-            "hundred half-widths away. Check its units, and use NaN for points not observed."
+            f"{found}, over a hundred half-widths away. Check its units, and use NaN for points "
+            "not observed."
         )
+    for mixed_up, converted in _OTHER_SCALES.items():
+        left = np.median(np.abs(truth - converted(mean)))
+        if error > 5 * np.median(half) and left < min(error / 10, 5 * np.median(half) + 5):
+            raise InputError(f"{found}, as if it were in {mixed_up}. Check its units.")

@@ -11,24 +11,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import row_blocks
 from uq_core.conformal.band import Band, Problems, joined
+from uq_core.conformal.calibration import Calibration
+from uq_core.conformal.drift import Tracker
 from uq_core.conformal.level import percent
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
-from uq_core.data.layout import Histories
+from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
 from uq_core.io.queries import Query, array_query, as_table, read_file, table_query
 from uq_core.io.truths import match_truths
-from uq_core.plugins.registry import discover
 from uq_core.runtime.files import file_hash
-from uq_core.sensor.calibrated import CalibratedModel, Outcome
-from uq_core.sensor.manifest import MANIFEST, METRICS, read_json
+from uq_core.sensor.banding import band_of
+from uq_core.sensor.calibrated import CalibratedModel
+from uq_core.sensor.ledger import DriftState, Ledger
+from uq_core.sensor.manifest import DRIFT, MANIFEST, METRICS, read_json
+from uq_core.sensor.quantity_intervals import Quantities
 from uq_core.sensor.run import Run
-from uq_core.sensor.run_folder import read_run, read_samples
-from uq_core.sensor.selections import AtPoints, OtherResolution, Quantities, Selection, WholeField
-from uq_core.sensor.tracker import DriftState, Tracker
+from uq_core.sensor.run_folder import read_run
+from uq_core.sensor.selections import AtPoints, OtherResolution, Selection, WholeField
+from uq_core.sensor.stored_samples import read_held_out
 from uq_core.sensor.updating import Update, apply_truths
+from uq_core.sensor.verification import Verification, verify
 
 _UNCALIBRATED = (
     "UNCALIBRATED: these values are interpolated between the calibrated points, so their limits "
@@ -38,16 +43,27 @@ _CACHED_QUANTITY_SETS = 16
 
 
 class VirtualSensor:
-    """What `uq.run` and `uq.load` return."""
+    """A trained, calibrated model in use. `uq.run` and `uq.load` return one.
 
-    def __init__(self, path: Path, run: Run) -> None:
+    Attributes:
+        path: its run folder.
+        layout: the sensors, the geometry and the channels.
+        source: where its training data came from.
+    """
+
+    def __init__(self, path: Path, run: Run, device: str = "auto") -> None:
         self.path, self.run, self.layout = path, run, run.trained.layout
-        self.source = run.trained.record.source
-        self._manifest = path.resolve() / MANIFEST
+        self.source, folder = run.trained.record.source, path.resolve()
+        self._manifest = folder / MANIFEST
         self._identity = file_hash(self._manifest)
-        self._tracker = Tracker(path, run.theta, run.delay)
-        samples = cache(partial(read_samples, path.resolve(), self.layout, "calibration"))
-        self._model = CalibratedModel(run.trained.estimator, run.calibration, samples)
+        kind = self.layout.inputs
+        step = (kind.step if isinstance(kind, Histories) else None) or Step()
+        self._step_seconds = step.seconds or step.months * 30.4375 * DAY
+        tracker = Tracker(run.risk, run.delay, run.theta)
+        weights = run.calibration.score.weights
+        self._ledger = Ledger(folder / DRIFT, tracker, self._step_seconds, weights)
+        held_out = cache(partial(read_held_out, folder, run.trained, device))
+        self._model = CalibratedModel(run.trained.estimator, run.calibration, held_out, run.undated)
         self._quantities = lru_cache(_CACHED_QUANTITY_SETS)(
             lambda texts: Quantities(self.layout, texts, self._model)
         )
@@ -57,7 +73,8 @@ class VirtualSensor:
 
     @property
     def guarantee(self) -> str:
-        return self._guarantee(WholeField(self.layout), self.drift.multiplier)
+        """What a band promises for sound readings, with the truths received so far."""
+        return self._promise(self.run.calibration, WholeField(self.layout), self.drift.multiplier)
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -66,12 +83,14 @@ class VirtualSensor:
 
     @property
     def metrics(self) -> dict[str, Any]:
+        """The contents of metrics.json."""
         return read_json(self.path, METRICS)
 
     @property
     def drift(self) -> DriftState:
         """The tracker's state now, including updates by other processes."""
-        return self._tracker.state()
+        self._require_same_run()
+        return self._ledger.state()
 
     def predict(
         self, readings: Any, units: str = "", *, at: Any = None, quantities: Sequence[str] = ()
@@ -108,11 +127,27 @@ class VirtualSensor:
                 "The dates do not overlap: no truth belongs to a window of the readings."
             )
         start = self.run.trained.history.facts["periods"].get("test", [None])[0]
-        if query.times is not None and start and self._dated:
+        if query.times is not None and start and self._step_seconds:
             # The model has learnt from earlier truths, so they would make its bands look too wide.
             unseen = {at: t for at, t in truths.items() if query.times[at] >= np.datetime64(start)}
             truths, unmatched = unseen, unmatched + len(truths) - len(unseen)
-        return apply_truths(truths, unmatched, query, self._model, self._tracker)
+        return apply_truths(truths, unmatched, query, self._model, self._ledger)
+
+    def forget(self, start: Any = None, end: Any = None) -> int:
+        """Take back the truths of the windows from `start` to `end`, and return their number.
+
+        Both are dates, and are included. With neither, all truths are taken back.
+        """
+        self._require_same_run()
+        return self._ledger.forget(_microseconds(start, "start"), _microseconds(end, "end", True))
+
+    def verify(self, readings: Any, units: str = "") -> Verification:
+        """Test from a log alone whether the plant behaves like the training data.
+
+        Each sensor is predicted from the others. `readings` is as for `predict`.
+        """
+        inputs = self.query(readings, units).inputs
+        return verify(self.run.trained.cross_check, self.layout.inputs, inputs)
 
     def query(self, readings: Any, units: str = "") -> Query:
         """Check readings and cut them into windows."""
@@ -130,6 +165,7 @@ class VirtualSensor:
         return table_query(readings, kind, units)
 
     def select(self, query: Query, at: Any = None, quantities: Sequence[str] = ()) -> Selection:
+        """Check a choice of points or quantities, for `bands`."""
         texts = (quantities,) if isinstance(quantities, str) else tuple(quantities)
         if at is not None and texts:
             raise InputError("Ask for chosen points or for derived quantities, not both at once.")
@@ -150,86 +186,62 @@ class VirtualSensor:
     def bands(self, query: Query, selection: Selection) -> Iterator[Band]:
         """Yield the bands batch by batch, so that a long record needs little memory."""
         self._require_same_run()
-        drift, gaps = self.drift, bool(np.isnan(query.inputs).any())
-        guarantee = self._guarantee(selection, drift.multiplier, gaps)
+        multipliers = self._ledger.issue(query.keys())
+        calibration = self._model.complete[self._model.without_outage(query)]
+        gaps = bool(np.isnan(query.inputs).any())
+        promise = self._promise(calibration, selection, multipliers.min(), gaps)
         size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
-        self._tracker.note_issued(query.keys(), drift)
         for batch in row_blocks(len(query), size):
-            inputs = resample(query.inputs[batch], self.layout.inputs.shape)
-            band = self._band(self._model.predict(inputs), selection, drift.multiplier, guarantee)
-            yield replace(band, times=query.take(batch).times)
+            part = query.take(batch)
+            inputs = resample(part.inputs, self.layout.inputs.shape)
+            outcomes = self._model.predict(replace(part, inputs=inputs))
+            band = band_of(self.run, outcomes, selection, multipliers[batch], promise)
+            yield replace(band, times=part.times)
 
     def _require_same_run(self) -> None:
-        """The stored samples and the tracker are read on demand, and must be this model's."""
-        if self._manifest.exists() and file_hash(self._manifest) != self._identity:
+        """The stored samples and the ledger are read on demand, and must be this model's."""
+        if not self._manifest.exists():
+            raise RunFolderError(
+                f"{self._manifest.parent} was moved or deleted after it was loaded, and with it "
+                "the truths that set the band's width. Load it again from where it is now."
+            )
+        if file_hash(self._manifest) != self._identity:
             raise RunFolderError(
                 f"{self._manifest.parent} was replaced after it was loaded. Load it again, "
                 "or restart the service."
             )
 
-    @property
-    def _dated(self) -> bool:
-        kind = self.layout.inputs
-        return isinstance(kind, Histories) and kind.step is not None and kind.step.dated
-
-    def _band(
-        self, outcomes: list[Outcome], selection: Selection, multiplier: float, guarantee: str
-    ) -> Band:
-        dtype, shape = self.run.trained.record.dtype, selection.layout.field_shape
-        fields: Array = np.full((3, len(outcomes), *shape), np.nan, dtype)
-        for sample, one in enumerate(outcomes):
-            if one.predicted is not None:
-                fields[:, sample] = np.reshape(selection.interval(one, multiplier), (3, *shape))
-        # Rounding to the field's own precision must not move a limit inward.
-        fields[1], fields[2] = np.nextafter(fields[1], -np.inf), np.nextafter(fields[2], np.inf)
-
-        score = self.run.calibration.score
-
-        def names(sensors: tuple[int, ...]) -> tuple[str, ...]:
-            return tuple(self.sensors[at] for at in sorted(set(sensors)))
-
-        return Band(
-            fields[0],
-            fields[1],
-            fields[2],
-            guarantee,
-            calibrated=selection.calibrated,
-            multipliers=(multiplier,) * len(outcomes),
-            has_band=np.array([one.predicted is not None for one in outcomes]),
-            within_promise=np.array([one.within_promise(self.run.alarm_rate) for one in outcomes]),
-            masked=selection.marks(~score.present),
-            assumed=selection.marks(score.present & ~score.counted),
-            status=tuple(one.status(self.run.alarm_rate) for one in outcomes),
-            faulty_sensors=tuple(
-                names(one.finding.missing + one.finding.faulty) for one in outcomes
-            ),
-            missing_sensors=tuple(names(one.finding.missing) for one in outcomes),
-            p_value=tuple(one.p_value for one in outcomes),
-            reasons=tuple(one.reason for one in outcomes),
-        )
-
-    def _guarantee(self, selection: Selection, multiplier: float, gaps: bool = False) -> str:
-        calibration, covers = self.run.calibration, self.source.covers
-        ending = f"; the band covers {covers}." if covers else "."
+    def _promise(
+        self, calibration: Calibration, selection: Selection, multiplier: float, gaps: bool = False
+    ) -> str:
+        trained = self.run.trained
         if not selection.calibrated:
-            return _UNCALIBRATED + ending
+            return _UNCALIBRATED + trained.assumptions
         if isinstance(selection, Quantities):
-            level = replace(calibration.level, confidence=None)
-            calibration = replace(
-                calibration, promise=selection.promise, samples=selection.samples, level=level
-            )
+            calibration = selection.described(calibration)
         elif multiplier < 1:
-            target = percent(1 - self.run.risk)
             return (
                 f"Drift tracking narrowed this band to {multiplier:.3g} of its calibrated width, "
-                f"so it promises only a long-run rate near {target}, and only while truth keeps "
-                f"arriving{ending}"
+                f"so it promises only a long-run rate near {percent(1 - self.run.risk)}, and only "
+                f"while truth keeps arriving{trained.assumptions}"
             )
-        return calibration.guarantee(
-            ordered=self.run.trained.record.ordered, covers=covers, gaps=gaps
-        )
+        ordered = trained.record.ordered
+        return calibration.guarantee(ordered=ordered, gaps=gaps, ending=trained.assumptions)
 
 
 def load(run: str | Path, device: str = "auto") -> VirtualSensor:
     """Open a run folder, checking that its weights are the ones that were calibrated."""
-    return VirtualSensor(Path(run), read_run(Path(run), discover(), device))
+    return VirtualSensor(Path(run), read_run(Path(run), device), device)
+
+
+def _microseconds(time: Any, name: str, end: bool = False) -> int | None:
+    """An end that is given as a day, a month or a year includes all of it."""
+    if time is None:
+        return None
+    try:
+        moment = pd.to_datetime(time, format="ISO8601" if isinstance(time, str) else None, utc=True)
+        if end and isinstance(time, str) and ":" not in time:
+            moment = pd.Period(time).end_time
+        return int(moment.to_datetime64().astype("datetime64[us]").astype(np.int64))
+    except (ValueError, TypeError):
+        raise InputError(f"{name} is '{time}', but must be a date such as 2024-01-31.") from None

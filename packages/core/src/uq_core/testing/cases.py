@@ -97,14 +97,10 @@ def values_are_usable(loader: Loader) -> None:
     require(np.isfinite(geometry.coordinates).all(), "The coordinates are not finite.")
     areas = np.ones(1) if geometry.weights is None else geometry.weights
     require(np.isfinite(areas).all() and areas.min() >= 0, "Weights are negative or not finite.")
-    absent = np.isnan(samples.targets.read(slice(1)))
-    require(not absent.all(), "The first field is NaN everywhere.")
     for batch in samples.targets.batches():
         fields = samples.targets.read(batch)
-        require(
-            np.where(absent, np.isnan(fields), np.isfinite(fields)).all(),
-            "A point must be finite in every field, or NaN in all of them.",
-        )
+        require(not np.isinf(fields).any(), "A field holds infinity; NaN marks a gap.")
+        require(not np.isnan(fields).all(axis=(1, 2)).any(), "A field is NaN everywhere.")
 
 
 def splits_are_disjoint(loader: Loader) -> None:

@@ -1,32 +1,48 @@
-"""Loading a case's data, and choosing the samples to train, calibrate and test on."""
+"""Loading a case's data, and fixing all that comes before a model: parts, checks and the score."""
 
-import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, evenly
+from uq_core.conformal.backtest import BLOCKS
 from uq_core.conformal.method import Method
 from uq_core.conformal.score import Score
+from uq_core.data.bounds import find_bounds
 from uq_core.data.dataset import Dataset, Samples, Source, time_label
-from uq_core.data.layout import Layout
+from uq_core.data.gaps import filled
+from uq_core.data.layout import Histories, Layout
+from uq_core.data.low_rank import compact
 from uq_core.data.scaling import FieldScaling
+from uq_core.data.splits import block_starts
 from uq_core.errors import InputError
-from uq_core.inputs.checking import Finding, InputCheck
+from uq_core.inputs.augmentation import with_instrument_errors
+from uq_core.inputs.checking import InputCheck
+from uq_core.inputs.cross_check import CrossCheck
+from uq_core.inputs.tolerances import repeats_within
+from uq_core.models.transform import LogTransform, choose_transform
 from uq_core.plugins.registry import discover, implementation
 from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
+from uq_core.sensor.estimator import as_numbers
+from uq_core.workflows.sample_selection import notes_on, one_of_each_group, without_copies
 from uq_core.workflows.settings import Plan
 
 LEAST_TRAINING = 10
 # The least scale, as a share of a channel's spread in training.
 FLOOR = 1e-4
+# A backtest scores all its windows, unless they hold more values than this.
+_SCORED_VALUES = 2**23
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """The three parts of the data, and what the training part fixes about inputs and scores."""
+    """The three parts of the data, and what the training part fixes about inputs and scores.
+
+    In a backtest, `train` is all that precedes the test period, `calibration` is drawn from it,
+    and `block_starts` holds the times at which its second and later blocks start.
+    """
 
     train: Samples  # with gaps and faulty readings filled in
     calibration: Samples  # as they came, since each outage checks them anew
@@ -36,6 +52,10 @@ class Prepared:
     scaling: FieldScaling
     score: Score
     counts: dict[str, int]
+    transform: LogTransform | None = None
+    cross_check: CrossCheck | None = None
+    block_starts: Array = field(default_factory=lambda: np.empty(0))
+    input_scores: Array | None = None  # in a backtest, by checks that had not seen each block
 
     def facts(self) -> dict[str, Any]:
         """The sizes and periods of the parts, for metrics.json."""
@@ -55,52 +75,121 @@ def prepare(plan: Plan, progress: Progress) -> Prepared:
     dataset = implementation(plan.case.implementation)(plan.case_options, context)
     layout = dataset.samples.layout
     discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
-    return divide(dataset, plan.method, progress)
+    data = divide(dataset, plan.method, plain=plan.settings.preset == "paper")
+    for line in (data.source.description, *data.source.notes):
+        progress.say(line)
+    return data
 
 
-def divide(dataset: Dataset, method: Method, progress: Progress) -> Prepared:
-    """Drop samples that prediction would refuse, and those that repeat an earlier part's."""
-    samples, split = dataset.samples, dataset.split
-    _require_training(len(split.train))
-    check = InputCheck.fit(samples.layout.inputs, samples.inputs[split.train])
-    completed, findings = check.apply(samples.inputs)
+def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
+    """Drop samples that prediction would refuse, and those that copy an earlier part's.
+
+    `plain` keeps to the published recipe: one split, no transform and no inferred bounds.
+    """
+    samples, split, kind = dataset.samples, dataset.split, dataset.samples.layout.inputs
+    backtested = samples.times is not None and not plain
+    parts, copies = without_copies(samples, [split.train, split.calibration, split.test])
+    if backtested:
+        parts[:2] = [np.concatenate(parts[:2])] * 2
+    _require_training(len(parts[0]))
+    if isinstance(kind, Histories) and kind.instruments:
+        # A real instrument repeats itself where the field does, which the drawn noise would hide.
+        repeats = repeats_within(samples.inputs) if samples.repeats is None else samples.repeats
+        noisy = with_instrument_errors(samples.inputs, kind.instruments)
+        samples = replace(samples, inputs=noisy, repeats=repeats)
+    check = _fit_check(samples.take(parts[0]))
+    virtual = isinstance(kind, Histories) and kind.virtual
+    completed, findings = check.apply(samples.inputs, samples.repeats, believe=virtual)
     usable = np.array([finding.usable for finding in findings])
-    gapped = np.array([bool(finding.missing) for finding in findings])
-    parts = [rows[usable[rows]] for rows in (split.train, split.calibration, split.test)]
-    parts, repeats = _without_repeats(samples, parts)
-    notes = _notes(samples, findings)
-    if repeats:
-        notes.append(f"{repeats} samples repeat one of an earlier split and were left out.")
+    parts = [rows[usable[rows]] for rows in parts]
+    notes = notes_on(samples, findings)
+    if copies:
+        notes.append(f"{copies} samples repeat one of an earlier split and were left out.")
     if samples.groups is not None:
-        parts[1:] = [_one_of_each_group(rows, samples.groups) for rows in parts[1:]]
+        parts[1:] = [one_of_each_group(rows, samples.groups) for rows in parts[1:]]
         notes.append(
             "Samples of one group are not independent, so calibration and test use one random "
             "sample of each group."
         )
     _require_training(len(parts[0]), *notes)
+    if backtested:
+        size = samples.targets.points * samples.targets.channels
+        most = max(len(split.calibration), _SCORED_VALUES // size)
+        parts[1] = parts[1][evenly(len(parts[1]), most)]
     counts = {
-        "with_gaps": int(gapped.sum()),
+        "with_gaps": sum(bool(finding.missing) for finding in findings),
         "with_sensor_set_aside": sum(bool(finding.faulty) for finding in findings),
         "refused": int((~usable).sum()),
-        "duplicates": repeats,
+        "duplicates": copies,
     }
+
     train = replace(samples, inputs=completed).take(parts[0])
     calibration, test = map(samples.take, parts[1:])
-    intact = int((~gapped[parts[1]]).sum())
-    if intact < len(calibration):
-        notes.append(
-            f"The {intact} calibration windows with no gap set the band for complete inputs. The "
-            "others join them for the outages that they share."
+    transform = None if plain else choose_transform(train)
+    if transform is None:  # the compact form's error would swamp the smallest fields
+        train = replace(train, targets=compact(train.targets))
+        scored = train.targets.take(np.flatnonzero(np.isin(parts[0], parts[1])))
+        calibration = replace(
+            calibration, targets=scored if backtested else compact(calibration.targets)
         )
-    source = replace(dataset.source, notes=(*dataset.source.notes, *notes))
-    for line in (source.description, *source.notes):
-        progress.say(line)
-    _check_counts(calibration, test, method)
     scaling = FieldScaling.fit(train.targets)
     score = _training_score(scaling, samples.layout)
-    for part in (calibration, test):
-        part.targets.check_values(score.present)
-    return Prepared(train, calibration, test, source, check, scaling, score, counts)
+    bounds = find_bounds([train, calibration], scaling.varying, not plain, transform is not None)
+    calibration, test = (
+        part.take(np.flatnonzero(part.targets.observed(score.counted)))
+        for part in (calibration, test)
+    )
+    notes += _check_counts(calibration, test, method)
+    if scaling.gaps:
+        notes.append(
+            f"{scaling.gaps:.1%} of the training fields' values are gaps. They are estimated for "
+            "training only: bands and metrics rest on observed values."
+        )
+        train = _gaps_filled(train, scaling, check)
+    if transform is not None:
+        notes.append("The field spans decades, so it is learnt on a logarithmic scale.")
+
+    source = replace(dataset.source, notes=(*dataset.source.notes, *notes))
+    score = replace(score, bounds=bounds)
+    data = Prepared(train, calibration, test, source, check, scaling, score, counts, transform)
+    raw = samples.take(parts[0])
+    if isinstance(kind, Histories):
+        cross = CrossCheck.fit(raw.inputs, check.measured, raw.times is not None)
+        data = replace(data, cross_check=cross)
+    return _with_blocks(data, raw) if backtested else data
+
+
+def _fit_check(samples: Samples) -> InputCheck:
+    return InputCheck.fit(samples.layout.inputs, samples.inputs, samples.repeats)
+
+
+def _with_blocks(data: Prepared, record: Samples) -> Prepared:
+    """Cut the record into blocks, and score each one's inputs by a check fitted on the others."""
+    assert record.times is not None
+    times = as_numbers(record.times)
+    starts = np.unique(times[block_starts(len(record), BLOCKS, record.groups)])
+    block, scores = np.searchsorted(starts, times, side="right"), []
+    complete = ~np.isnan(record.inputs).reshape(len(record), -1).any(axis=1)
+    for number in np.unique(block[complete]):
+        rows = np.flatnonzero(complete & (block == number))
+        own, rest = (
+            record.take(rows[evenly(len(rows), 2000)]),
+            record.take(np.flatnonzero(block != number)),
+        )
+        try:
+            check = _fit_check(rest) if len(rest) else data.check
+        except InputError:  # a sensor has readings in this block only
+            check = data.check
+        scores += [found.score for found in check.apply(own.inputs, own.repeats, believe=True)[1]]
+    finite = np.array(scores)[np.isfinite(scores)]
+    return replace(data, block_starts=starts[starts > times[0]], input_scores=finite)
+
+
+def _gaps_filled(train: Samples, scaling: FieldScaling, check: InputCheck) -> Samples:
+    readings = np.empty((len(train), 0))
+    if isinstance(check.kind, Histories):
+        readings = check.relations.standardised(train.inputs[:, -1])
+    return replace(train, targets=filled(train.targets, scaling, readings))
 
 
 def _training_score(scaling: FieldScaling, layout: Layout) -> Score:
@@ -111,11 +200,13 @@ def _training_score(scaling: FieldScaling, layout: Layout) -> Score:
     spread = scaling.channel_spread
     floor = np.where(spread > 0, FLOOR * spread, 1e-9 * np.where(size > 0, size, 1.0))
     areas = 1.0 if layout.geometry.weights is None else layout.geometry.weights[:, None]
-    return Score(floor, ~np.isnan(scaling.centre), scaling.varying * areas)
+    present = ~np.isnan(scaling.centre)
+    constant = present & ~scaling.varying
+    return Score(floor, present, scaling.varying * areas, constant if constant.any() else None)
 
 
-def _check_counts(calibration: Samples, test: Samples, method: Method) -> None:
-    """Refuse parts that are too small to calibrate or to test on."""
+def _check_counts(calibration: Samples, test: Samples, method: Method) -> list[str]:
+    """Refuse parts that are too small to calibrate or to test on. Return any notes."""
     channels = len(calibration.layout.channels)
     method.require(len(calibration), channels)
     if len(test) == 0:
@@ -131,6 +222,11 @@ def _check_counts(calibration: Samples, test: Samples, method: Method) -> None:
             f"{needed} are needed. {sensors[worst].name} has the most gaps: leave that sensor out, "
             "or change the split."
         )
+    note = (
+        f"The {complete} calibration windows with no gap set the band for complete inputs. The "
+        "others join them for the outages that they share."
+    )
+    return [note] if complete < len(calibration) else []
 
 
 def _require_training(count: int, *notes: str) -> None:
@@ -139,54 +235,3 @@ def _require_training(count: int, *notes: str) -> None:
             " ".join([*notes, f"There are {count} usable training samples, but at least"])
             + f" {LEAST_TRAINING} are needed. Give more data, or leave out sensors with many gaps."
         )
-
-
-def _notes(samples: Samples, findings: list[Finding]) -> list[str]:
-    sensors = samples.layout.inputs.channels
-    notes = []
-    for words, lists in (
-        ("have gaps", [finding.missing for finding in findings]),
-        ("had a sensor set aside as faulty", [finding.faulty for finding in findings]),
-    ):
-        counts = np.bincount([at for listed in lists for at in listed], minlength=len(sensors))
-        worst = [
-            f"{sensors[at].name} ({counts[at]})" for at in np.argsort(-counts)[:3] if counts[at]
-        ]
-        if worst:
-            notes.append(
-                f"{sum(map(bool, lists))} of {len(samples)} windows {words}, most often at "
-                f"{', '.join(worst)}."
-            )
-    refused = [finding for finding in findings if not finding.usable]
-    if refused:
-        notes.append(
-            f"{len(refused)} of {len(samples)} samples can get no band and were left out. In the "
-            f"first, {'; '.join(refused[0].remarks[:2])}."
-        )
-    return notes
-
-
-def _one_of_each_group(rows: Array, groups: Array) -> Array:
-    shuffled = np.random.default_rng(0).permutation(rows)
-    return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
-
-
-def _without_repeats(samples: Samples, parts: list[Array]) -> tuple[list[Array], int]:
-    def digest(values: Array) -> bytes:
-        return hashlib.sha256(values.tobytes()).digest()
-
-    keys = [[digest(samples.inputs[row]) for row in rows] for rows in parts]
-    first, second, third = map(set, keys)
-    shared = (first & second) | ((first | second) & third)
-    earlier: set[bytes] = set()
-    kept = []
-    for rows, inputs in zip(parts, keys, strict=True):
-        # Fields are read only where the inputs already match.
-        whole = {
-            row: key + digest(samples.targets.read(np.array([row])))
-            for row, key in zip(rows, inputs, strict=True)
-            if key in shared
-        }
-        kept.append(np.array([row for row in rows if whole.get(row) not in earlier], dtype=int))
-        earlier.update(whole.values())
-    return kept, sum(map(len, parts)) - sum(map(len, kept))

@@ -1,6 +1,7 @@
 """`uq calibrate`: a new promise for a trained model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from uq_core.conformal.level import Level
@@ -9,7 +10,8 @@ from uq_core.evaluation.requirements import Requirement
 from uq_core.plugins.registry import discover
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.destination import Destination
-from uq_core.sensor.run_folder import read_baseline, read_run, read_samples
+from uq_core.sensor.run_folder import read_run
+from uq_core.sensor.stored_samples import read_baseline, read_held_out, read_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.evaluation import evaluate
 from uq_core.workflows.saving import save
@@ -40,7 +42,7 @@ def recalibrate(
     destination = Destination(Path(out), overwrite)
     destination.check()
     registry = discover()
-    old = read_run(Path(run), registry, device)
+    old = read_run(Path(run), device)
     calibration = old.calibration
     method, before = calibrator or calibration.method, calibration.level
     spec = registry.calibrator_spec(method)
@@ -52,16 +54,15 @@ def recalibrate(
     chosen, layout = registry.method(method, level), old.trained.layout
     chosen.require(calibration.samples, len(layout.channels))
     progress = progress or Progress()
-    held, test = (read_samples(Path(run), layout, part) for part in ("calibration", "test"))
+    held = read_held_out(Path(run), old.trained, device)
     results = evaluate(
         old.trained,
+        replace(held, input_scores=calibration.input_scores),
         read_baseline(Path(run), layout),
-        held,
-        test,
+        read_samples(Path(run), layout, "test"),
         chosen,
         progress,
         delay=old.delay if delay is None else delay,
         alarm_rate=old.alarm_rate,
-        track=False,
     )
-    return save(results, destination, requirements, slim, progress)
+    return save(results, destination, requirements, slim, progress, device)

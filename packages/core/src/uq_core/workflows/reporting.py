@@ -2,20 +2,21 @@
 
 from typing import Any
 
+import numpy as np
+
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories
 from uq_core.evaluation.report.page import Subject, render
 from uq_core.sensor.selections import WholeField
-from uq_core.workflows.evaluation import Results
+from uq_core.workflows.evaluation import Results, outcomes
 
 
 def run_report(results: Results, metrics: dict[str, Any]) -> str:
     trained, test, layout = results.run.trained, results.test, results.test.layout
 
     def example(sample: int) -> tuple[Array, ...]:
-        one = slice(sample, sample + 1)
-        (outcome,) = results.model.predict(test.inputs[one])
-        return test.targets.read(one)[0], *WholeField(layout).interval(outcome, 1.0)
+        ((truth, outcome),) = outcomes(results.model, test.take(np.array([sample])))
+        return truth, *WholeField(layout).interval(outcome, 1.0)
 
     subject = Subject(
         results.assessment,

@@ -1,11 +1,14 @@
 """The last step of `uq run` and `uq calibrate`: the report and the run folder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from uq_core.data.low_rank import compact
 from uq_core.evaluation.requirements import Requirement
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.destination import Destination
-from uq_core.sensor.run_folder import write_run, write_samples
+from uq_core.sensor.run_folder import write_run
+from uq_core.sensor.stored_samples import write_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.evaluation import Results
 from uq_core.workflows.reporting import run_report
@@ -17,15 +20,19 @@ def save(
     requirements: Sequence[Requirement],
     slim: bool,
     progress: Progress,
+    device: str,
 ) -> VirtualSensor:
     """Write the run folder. A `slim` one lacks the samples that recalibration needs."""
     checked = [required.check(results.metrics) for required in requirements]
     run, metrics = results.run, results.metrics | {"requirements": checked}
     with progress.task("Saving", 1):
         report = run_report(results, metrics)
+        test = results.test
+        if not slim and run.trained.estimator.transform is None:
+            test = replace(test, targets=compact(test.targets))
         with destination.writing() as folder:
             if not slim:
-                parts = {"calibration": results.model.samples(), "test": results.test}
-                write_samples(folder, run.trained.record, parts, results.baseline)
+                held = results.model.held_out()
+                write_samples(folder, run.trained, held, test, results.baseline)
             write_run(folder, run, metrics, report)
-    return VirtualSensor(destination.path, run)
+    return VirtualSensor(destination.path, run, device)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from uq_core.arrays import evenly
 from uq_core.errors import InputError
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import implementation
 from uq_core.protocols import Backend, DistributedBackend, FitContext
 from uq_core.runtime.progress import Progress
 from uq_core.runtime.team import Team
-from uq_core.sensor.calibrated import Estimator
 from uq_core.sensor.destination import Destination, first_free
 from uq_core.sensor.manifest import History, ModelRecord
 from uq_core.sensor.run import Trained
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.evaluation import evaluate
-from uq_core.workflows.fitting import checkpoint_for, fit, versions
+from uq_core.workflows.fitting import checkpoint_for, fit, versions, with_widths
 from uq_core.workflows.preparation import prepare
 from uq_core.workflows.saving import save
 from uq_core.workflows.settings import Plan, make_plan
@@ -79,35 +79,43 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         loaded, alpha = perf_counter(), plan.method.level.alpha
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)
         context = replace(context, checkpoint=checkpoint_for(plan, data.train, context))
-        fitted = fit(backend, plan, data.train, data.check, context)
+        fitted = fit(backend, plan.backend_options, data, context, plan.outages)
     if not team.leads:
         raise SystemExit(0)
-    finished, layout = perf_counter(), data.train.layout
-    baseline = fitted
-    if plan.backend_options != PodOptions():
-        baseline = PodBackend().fit(data.train, PodOptions(), context)
+    some = data.train.inputs[evenly(len(data.train), 8)]
+    if plan.backend_options != PodOptions() and not np.nanmax(fitted.estimator.predict(some).scale):
+        raise InputError("The model's scale is zero everywhere. Is its dropout turned off?")
+    paper, layout = settings.preset == "paper", data.train.layout
+    estimator = fitted.estimator if paper else with_widths(fitted, data, alpha)
+    finished, baseline = perf_counter(), fitted
+    if plan.backend_options != PodOptions() or plan.outages or data.transform:
+        quiet = replace(context, progress=Progress())
+        baseline = fit(PodBackend(), PodOptions(), replace(data, transform=None), quiet)
 
     seconds = np.diff([started, loaded, finished, perf_counter()]).tolist()
     facts = data.facts() | {
-        "parameters": fitted.model.parameters,
+        "parameters": fitted.fit.model.parameters,
         "points": layout.geometry.points,
         "device": device,
         "processes": team.size,
-        "training": dict(fitted.details),
+        "training": dict(fitted.fit.details),
         "seconds": dict(zip(("data", "train", "baseline"), seconds, strict=True)),
     }
     trained = Trained(
         ModelRecord.of(plan.backend.name, data.train, data.source),
-        History(settings=plan.record(), versions=versions(plan), curves=fitted.curves, facts=facts),
+        History(
+            settings=plan.record(), versions=versions(plan), curves=fitted.fit.curves, facts=facts
+        ),
         layout,
-        Estimator(fitted.model, data.check, data.score),
+        estimator,
         data.scaling.centre,
+        data.cross_check,
     )
-    published = plan.backend.published_rule if settings.preset == "paper" else None
+    published = plan.backend.published_rule if paper else None
     results = evaluate(
         trained,
-        baseline.model,
-        data.calibration,
+        fitted.held_out,
+        [baseline.fit.model, *(baseline.held_out.models if len(data.block_starts) else ())],
         data.test,
         plan.method,
         progress,
@@ -115,7 +123,7 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         alarm_rate=settings.alarm_rate,
         published=implementation(published) if published else None,
     )
-    sensor = save(results, destination, plan.requirements, settings.slim, progress)
+    sensor = save(results, destination, plan.requirements, settings.slim, progress, device)
     context.checkpoint.clear()
     return sensor
 

@@ -12,7 +12,7 @@ from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.level import Level
 from uq_core.conformal.score import ComputedScores, Score
 from uq_core.errors import InputError
-from uq_core.io.labels import Labels, is_labelled
+from uq_core.io.labels import Labels, as_labelled, is_labelled, is_table
 from uq_core.io.numeric import FieldShape, numbers
 from uq_core.plugins.registry import discover
 from uq_core.protocols import PredictiveDistribution
@@ -51,7 +51,13 @@ class ArrayCalibration:
         fields = [self.field.restore(values) for values in flat]
         if labels and is_labelled(mean):
             fields = [labels.like(mean, values) for values in fields]
-        return Band(fields[0], fields[1], fields[2], self.guarantee)
+        return Band(
+            fields[0],
+            fields[1],
+            fields[2],
+            self.guarantee,
+            axes=mean.axes if is_table(mean) else None,
+        )
 
     def report(
         self,
@@ -93,8 +99,7 @@ class ArrayCalibration:
     def _predicted(
         self, labels: Labels | None, mean: Any, scale: Any, truth: Any = None
     ) -> PredictiveDistribution:
-        if labels:
-            labels.require_same_samples({"mean": mean, "truth": truth, "scale": scale})
+        _require_same_samples(labels, mean, truth, scale)
         means = _values("mean", mean, labels, whole=True)
         if means.ndim == 0 or means.shape[1:] != self.field.shape:
             raise InputError(
@@ -127,7 +132,8 @@ def calibrate(
 ) -> ArrayCalibration:
     """Calibrate a model on samples that it has not seen. Samples are on the first axis.
 
-    Arrays may come from NumPy, torch, JAX or xarray. The variables of a Dataset are channels.
+    Arrays may come from NumPy, torch, JAX, pandas or xarray. Labels must agree.
+    The variables of a Dataset are channels.
 
     Args:
         mean, truth: predictions and true values, of one shape.
@@ -141,9 +147,8 @@ def calibrate(
     """
     chosen = discover().method(method, Level(alpha, delta, confidence))
     labels = _labels(mean, truth, sample_dim=sample_dim)
-    if labels:
-        labels.require_same_samples({"mean": mean, "truth": truth, "scale": scale})
-    elif sample_dim is not None:
+    _require_same_samples(labels, mean, truth, scale)
+    if not labels and sample_dim is not None:
         raise InputError("sample_dim is for xarray objects. Move the samples to the first axis.")
     means = _values("mean", mean, labels, whole=True)
     truths = _values("truth", truth, labels, whole=True)
@@ -155,6 +160,9 @@ def calibrate(
     if scale is not None and not any(np.any(one, where=score.present) for one in scales):
         raise InputError("scale is zero everywhere. Turn dropout on, or pass scale=None.")
 
+    if scale is not None:
+        score = chosen.adjusted(score)
+        scales = score.floored(scales) if score.relative_floor else scales
     scores = ComputedScores(score, truths, PredictiveDistribution(means, scales))
     calibration = Calibration.fit(chosen, score, scores)
     return ArrayCalibration(calibration, field, scale is not None, labels)
@@ -166,11 +174,25 @@ def load_calibration(path: str | Path) -> ArrayCalibration:
 
 
 def _labels(*sources: Any, sample_dim: str | None = None) -> Labels | None:
-    labelled = [source for source in sources if is_labelled(source)]
+    labelled = [source for source in map(as_labelled, sources) if is_labelled(source)]
     return Labels.of(*labelled, sample_dim=sample_dim) if labelled else None
 
 
+def _along(source: Any, labels: Labels | None, whole: bool) -> Any:
+    """Beside tables, a Series that is no mean or truth has one value for each column."""
+    return (
+        as_labelled(source, "row" if whole or not labels.dims else "column") if labels else source
+    )
+
+
+def _require_same_samples(labels: Labels | None, mean: Any, truth: Any, scale: Any) -> None:
+    if labels:
+        given = {"mean": as_labelled(mean), "truth": as_labelled(truth)}
+        labels.require_same_samples(given | {"scale": _along(scale, labels, whole=False)})
+
+
 def _values(name: str, source: Any, labels: Labels | None, *, whole: bool = False) -> Array:
+    source = _along(source, labels, whole)
     if not is_labelled(source):
         return numbers(name, source)
     if labels is None:
@@ -237,6 +259,11 @@ def _checked_scale(
 ) -> Array:
     values = _values("scale", 1.0 if scale is None else scale, labels)
     scales = field.spread("scale", values, samples)
+    if np.isinf(np.fmax.reduce(scales, axis=0, initial=1)[score.present]).any():
+        raise InputError(
+            "scale holds infinity, but must be finite. Give a large number there, or leave those "
+            "points out with `mask`."
+        )
     least = np.fmin.reduce(scales, axis=0, initial=1)[score.present].min()
     if least < 0 or (least == 0 and not score.floor.any()):
         raise InputError(

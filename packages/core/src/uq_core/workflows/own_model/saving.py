@@ -65,7 +65,9 @@ def read_calibration(path: Path) -> tuple[Calibration, FieldShape, bool, Labels 
             "calibrate again."
         )
     return (
-        Calibration.restore(arrays, header, Score(*(arrays[name] for name in _SCORE))),
+        Calibration.restore(
+            arrays, header, Score(arrays["floor"], arrays["present"], arrays["weights"])
+        ),
         FieldShape(tuple(header["field"]["shape"]), header["field"]["channel_axis"]),
         header["scaled"],
         header["labels"] and _labels_from(header["labels"], arrays),

@@ -1,0 +1,44 @@
+"""Thresholds from calibration fields that have gaps."""
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.level import Level
+from uq_core.conformal.method import Method
+from uq_core.conformal.pooled import Pooled
+from uq_core.conformal.score_arrays import Scores
+from uq_core.runtime.disk_arrays import Scratch, scratch
+
+
+def thresholds_with_gaps(method: Method, scores: Scores, weights: Array) -> tuple[Array, str]:
+    """Return thresholds for scores that are NaN at gaps, and words to add to the promise."""
+    words = " (of the values that are observed, if gaps do not depend on the values"
+    own = getattr(method.rule, "thresholds_with_gaps", None)
+    if own is None:
+        return method.rule.thresholds(
+            _completed(scores, weights), weights, method.level
+        ), words + ")"
+    thresholds = own(scores, method.level)
+    if few := np.count_nonzero(np.isnan(thresholds)):
+        pooled = Pooled().thresholds(
+            _completed(scores, weights), weights, Level(method.level.alpha)
+        )
+        thresholds = np.where(np.isnan(thresholds), pooled, thresholds)
+        words += (
+            f"; {few} points have too few observations of their own, and get the band that keeps "
+            "this rate on average over all points"
+        )
+    return thresholds, words + ")"
+
+
+def _completed(scores: Scores, weights: Array) -> Scratch:
+    """Give each gap a score drawn from the same field, which keeps the field's own quantiles."""
+    completed, rng = scratch(scores.shape, np.float64), np.random.default_rng(0)
+    for at in range(len(scores)):
+        field = np.array(scores[at])
+        for values, areas in zip(field.T, weights.T, strict=True):
+            gaps = np.isnan(values)
+            known = values[~gaps & (areas > 0)]
+            values[gaps] = rng.choice(known, gaps.sum()) if len(known) else 0
+        completed[at : at + 1] = field[None]
+    return completed

@@ -1,0 +1,146 @@
+"""Fitting the width model, and keeping it only where it does better on samples left out."""
+
+from collections.abc import Iterable
+from statistics import NormalDist
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.score import PredictiveDistribution
+from uq_core.data.scaling import FieldScaling
+from uq_core.models.widths import SAMPLE_FEATURES, PointFacts, WidthModel
+
+_LEAST_SAMPLES = 30
+_FOLDS = 5
+_PROBES, _PAIRS = 256, 40_000
+_SMOOTHING = 0.1  # of the quantile loss's corner, in logarithms of the error
+# The gain in the loss that a larger model must bring. The loss is in logarithms of the width.
+_LEAST_GAIN = 0.01
+
+
+def fit_widths(
+    batches: Iterable[tuple[Array, PredictiveDistribution, Array]],
+    scaling: FieldScaling,
+    alpha: float,
+) -> WidthModel | None:
+    """Return None where the model's own scale does as well.
+
+    Each batch is truths, their prediction by a model that has not seen them, and the standardised
+    readings. Batches come in the samples' order.
+    """
+    varying = np.flatnonzero(scaling.varying.any(axis=1))
+    probes = np.sort(np.random.default_rng(0).permutation(varying)[:_PROBES])
+    sums, kept = np.zeros((6, *scaling.spread.shape)), []
+    for truths, predicted, readings in batches:
+        errors = truths - predicted.mean
+        kept.append((*(a[:, probes] for a in (errors, predicted.mean, predicted.scale)), readings))
+        seen = ~np.isnan(errors)
+        errors[~seen] = 0
+        signed = errors * np.abs(errors)
+        parts = (seen, np.abs(errors), signed, np.abs(signed), predicted.scale)
+        sums[:5] += [part.sum(axis=0) for part in parts]
+        sums[5] += len(errors)
+    if sum(len(batch[0]) for batch in kept) < _LEAST_SAMPLES:
+        return None
+    errors, mean, scale, readings = map(np.concatenate, zip(*kept, strict=True))
+    facts = _point_facts(sums, scaling)
+    near = facts.at(probes)
+    of_samples = near.sample_features(mean, scale, readings)
+
+    usable = np.argwhere(~np.isnan(errors) & scaling.varying[probes])
+    pairs = tuple(usable[np.sort(np.random.default_rng(0).permutation(len(usable))[:_PAIRS])].T)
+    of_points = [np.broadcast_to(f, mean.shape)[pairs] for f in near.point_features(mean, scale)]
+    features = np.column_stack([of_samples[pairs[0]], *of_points])
+    # With few samples a far quantile is too noisy, and calibration sets the size anyway.
+    tail = float(np.clip(25 / len(errors), alpha / 2, max(0.1, alpha / 2)))
+    problem = _Quantiles((errors / near.error)[pairs], tail, len(errors))
+    folds = pairs[0] * _FOLDS // len(errors)
+
+    best, size = problem.held_out(features[:, :1], folds, of_points[2], symmetric=True), 0
+    for columns in (SAMPLE_FEATURES, features.shape[1]):
+        losses = problem.held_out(features[:, :columns], folds)
+        gains = best - losses
+        if gains.mean() > _LEAST_GAIN + gains.std(ddof=1) / len(gains) ** 0.5:
+            best, size = losses, columns
+    if size == 0:
+        return None
+    coefficients = problem.fit(features[:, :size], np.arange(len(folds)))
+    coefficients[:, 0] -= np.log(NormalDist().inv_cdf(1 - min(tail, 0.4)))  # to a Gaussian's sigma
+    limits = np.array([of_samples.min(axis=0), of_samples.max(axis=0)])
+    return WidthModel(**vars(facts), probes=probes, limits=limits, coefficients=coefficients)
+
+
+def _point_facts(sums: Array, scaling: FieldScaling) -> PointFacts:
+    seen, sizes, signed, squares, scales, samples = np.nan_to_num(sums)
+    counted = np.maximum((seen * scaling.varying).sum(axis=0), 1)
+    typical = (sizes * scaling.varying).sum(axis=0) / counted
+    # One typical error is added to each point's own, which may be few or all 0.
+    error = np.maximum((sizes + typical) / (seen + 1) * scaling.varying, 1e-300)
+    skew = signed / (squares + 1e-300) * seen / (seen + 100)
+    spread = np.where(scaling.varying, scaling.spread, np.maximum(scaling.channel_spread, 1e-30))
+    usual_scale = np.where(scales > 0, scales / np.maximum(samples, 1), 1.0)
+    return PointFacts(
+        np.nan_to_num(scaling.centre), spread, usual_scale, error, skew.astype(np.float32)
+    )
+
+
+class _Quantiles:
+    """Quantile regression of the logarithm of each side's error.
+
+    In logarithms a small field's misses count as much as a large one's.
+    """
+
+    def __init__(self, errors: Array, tail: float, samples: int) -> None:
+        self._logs = np.log(np.maximum([-errors, errors], 1e-12))
+        self._tail, self._penalty = tail, 1 / samples
+
+    def held_out(
+        self, features: Array, folds: Array, offset: Array | None = None, symmetric: bool = False
+    ) -> Array:
+        """Each fold's loss, for coefficients fitted on the others. `offset` joins the widths."""
+        logs, losses = self._logs - (0 if offset is None else offset), []
+        for fold in np.unique(folds):
+            rest, own = np.flatnonzero(folds != fold)[::2], folds == fold
+            widths = self.fit(features, rest, logs, symmetric) @ features[own].T
+            beyond = np.maximum(logs[:, own] - widths, 0) / self._tail
+            losses.append((widths + (0 if offset is None else offset[own]) + beyond).mean())
+        return np.array(losses)
+
+    def fit(
+        self, features: Array, rows: Array, logs: Array | None = None, symmetric: bool = False
+    ) -> Array:
+        """Return (2, features) coefficients, by Newton's method."""
+        logs, centre = (self._logs if logs is None else logs)[:, rows], features[rows].mean(axis=0)
+        centre[0], count = 0, features.shape[1]
+        spread = np.maximum(features[rows].std(axis=0), 0.05)
+        spread[0] = 1
+        scaled = (features[rows] - centre) / spread
+        # The sides share their coefficients unless the data shows that they differ.
+        shared = np.diag(np.r_[0, np.ones(count - 1)])
+        apart = np.eye(count) * (1e6 if symmetric else 2)
+        penalty = self._penalty * np.block([[shared + apart, -apart], [-apart, shared + apart]])
+
+        def loss(flat: Array) -> float:
+            widths = flat.reshape(2, -1) @ scaled.T
+            beyond = _SMOOTHING * np.logaddexp(0, (logs - widths) / _SMOOTHING) / self._tail
+            return (widths + beyond).mean(axis=1).sum() + flat @ penalty @ flat / 2
+
+        flat = np.zeros(2 * count)
+        flat[::count] = np.quantile(logs, 1 - self._tail)
+        now = loss(flat)
+        for _ in range(25):
+            over = (1 + np.tanh((logs - flat.reshape(2, -1) @ scaled.T) / _SMOOTHING / 2)) / 2
+            slope = ((1 - over / self._tail) @ scaled).ravel() / len(rows) + penalty @ flat
+            curvature = penalty + 1e-3 * np.eye(2 * count)
+            for side, weights in enumerate(over * (1 - over) / (_SMOOTHING * self._tail)):
+                own = slice(side * count, (side + 1) * count)
+                curvature[own, own] += (scaled.T * weights) @ scaled / len(rows)
+            step = np.linalg.solve(curvature, slope)
+            while (trial := loss(flat - step)) > now and np.abs(step).max() > 1e-3:
+                step /= 2
+            flat, before, now = flat - step, now, trial
+            if before - now < 1e-4:
+                break
+        coefficients = flat.reshape(2, -1) / spread
+        coefficients[:, 0] -= coefficients @ centre
+        return coefficients

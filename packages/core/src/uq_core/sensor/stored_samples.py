@@ -1,0 +1,81 @@
+"""The part of a run folder that calibrating again needs, and that a slim run leaves out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
+from uq_core.data.fields import Factors, Fields
+from uq_core.data.layout import Layout
+from uq_core.errors import InputError
+from uq_core.protocols import Model, ModelState, Predictor
+from uq_core.runtime.files import save_arrays
+from uq_core.sensor import stored_arrays as stored
+from uq_core.sensor.estimator import HeldOut, as_numbers
+from uq_core.sensor.manifest import BASELINE, BLOCK_MODELS, INPUTS, TRUTHS, read_manifest, verified
+from uq_core.sensor.run import Trained
+from uq_core.sensor.run_folder import restore
+
+
+def write_samples(
+    folder: Path, trained: Trained, held: HeldOut, test: Samples, baseline: Sequence[Predictor]
+) -> None:
+    """`baseline` is the deployed linear model, and then its model for each block, if any."""
+
+    def states(models: Sequence[Predictor]) -> tuple[ModelState, list[ModelState]]:
+        first, *more = (cast(Model, model).state() for model in models)
+        return first, more
+
+    stored.save_states(folder / BASELINE, *states(baseline), trained.record)
+    arrays: dict[str, Array] = {"block_starts": held.starts}
+    if len(held.models) > 1:
+        stored.save_states(folder / BLOCK_MODELS, *states(held.models), trained.record)
+    for part, samples in (("calibration", held.samples), ("test", test)):
+        targets, times = samples.targets, samples.times
+        if targets.factors is None:
+            targets.write_npy(folder / TRUTHS[part])
+        else:
+            own = replace(targets.factors, coefficients=targets.factors.coefficients[targets.rows])
+            arrays |= stored.prefixed(f"{part}.factors", own)
+        arrays |= stored.prefixed(part, {"inputs": samples.inputs, "repeats": samples.repeats})
+        if times is not None:
+            name = "microseconds" if times.dtype.kind == "M" else "times"
+            arrays[f"{part}.{name}"] = as_numbers(times)
+    save_arrays(folder / INPUTS, arrays, stored.label(trained.record))
+
+
+def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
+    """Open the stored calibration or test samples."""
+    manifest = read_manifest(folder)
+    if INPUTS not in manifest.files:
+        raise InputError(
+            "The run was saved with --slim, so it lacks the calibration samples. "
+            "Run again without --slim to be able to recalibrate."
+        )
+    arrays = stored.unprefixed(part, stored.load(folder, manifest, INPUTS)[0])
+    dates, factors = arrays.get("microseconds"), stored.unprefixed("factors", arrays)
+    times = arrays.get("times") if dates is None else dates.view("datetime64[us]")
+    if factors:
+        truths = Fields.from_factors(Factors(**factors), np.dtype(manifest.model.dtype))
+    else:
+        truths = Fields.from_npy(verified(folder, manifest, TRUTHS[part]).resolve())
+    return Samples(layout, arrays["inputs"], truths, times, repeats=arrays.get("repeats"))
+
+
+def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
+    """Open the calibration samples, with the models that have not seen them."""
+    samples, manifest = read_samples(folder, trained.layout, "calibration"), read_manifest(folder)
+    if BLOCK_MODELS not in manifest.files:
+        return HeldOut(samples, (trained.estimator.model,))
+    states = stored.load_states(folder, manifest, BLOCK_MODELS)
+    models = tuple(restore(trained.record.backend, s, trained.layout, device) for s in states)
+    return HeldOut(samples, models, stored.load(folder, manifest, INPUTS)[0]["block_starts"])
+
+
+def read_baseline(folder: Path, layout: Layout) -> list[Model]:
+    states = stored.load_states(folder, read_manifest(folder), BASELINE)
+    return [restore("pod", state, layout, "cpu") for state in states]
