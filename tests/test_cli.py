@@ -245,3 +245,8 @@ def test_light_commands_import_nothing_heavy(word):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "jax", "numpy", "numba", "fastapi"}
+
+
+def test_a_missing_argument_is_named():
+    status, output = cli("predict")
+    assert (status, "Missing argument 'RUN'" in output) == (2, True)

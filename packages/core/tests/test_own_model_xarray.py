@@ -19,7 +19,8 @@ def field(seed, name="sst", units="K"):
 
 
 def wind(seed):
-    return xr.Dataset({"u": field(seed, units="m/s"), "v": 100 * field(seed + 10, units="cm/s")})
+    v = (100 * field(seed + 10)).assign_attrs(units="cm/s")
+    return xr.Dataset({"u": field(seed, units="m/s"), "v": v})
 
 
 def test_dimensions_are_matched_by_name_and_carried_into_the_band():
