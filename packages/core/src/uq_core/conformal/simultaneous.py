@@ -9,6 +9,7 @@ from uq_core.conformal.level import Level, percent
 from uq_core.conformal.ranks import conformal_rank, kth_smallest, samples_needed
 from uq_core.conformal.score_arrays import Scores, map_points
 
+_TYPICAL_SCORES = 4
 _TINY = np.finfo(np.float64).tiny
 
 
@@ -46,9 +47,9 @@ def joint_thresholds(scores: Scores, risk: float) -> Array:
 
     fields, points, _ = scores.shape
     energies = sum(map_points(lambda values: (values**2).sum(axis=1), scores, 2**20))
-    # A point whose scores are all 0 gets the shape of one typical score, or its first error would
-    # count as infinite. The other fields fix that too.
-    typical = np.asarray(energies / (points * (fields + 1)))[:, None]
+    # A point whose scores are all 0 gets the shape of a few typical scores, or its first error
+    # would count as infinite. The other fields fix that too.
+    typical = np.asarray(energies / points * min(0.25, _TYPICAL_SCORES / fields))[:, None]
     least = _TINY + _sums_of_others(typical)
 
     def worst_and_shape(values: Array) -> tuple[Array, Array]:

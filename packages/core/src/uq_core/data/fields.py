@@ -93,10 +93,6 @@ class Fields:
         """Slices of samples that are small enough to work on at once."""
         return list(row_blocks(len(self), self.points * self.channels))
 
-    def mapped(self, function: Callable[[Array], Array]) -> "Fields":
-        """The fields that result from applying a function to each value, as they are read."""
-        return replace(self, source=lambda rows, at: function(self.source(rows, at)), factors=None)
-
     def observed(self, present: Array) -> Array:
         """Count each sample's values at the marked (points, channels). Refuses infinity."""
         counts = np.full(len(self), np.count_nonzero(present))

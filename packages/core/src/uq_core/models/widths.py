@@ -12,7 +12,7 @@ import numpy as np
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.score import PredictiveDistribution
 
-SAMPLE_FEATURES = 8  # the first is the constant 1
+SAMPLE_FEATURES = 10  # the first is the constant 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +40,21 @@ class PointFacts:
         yield self.skew
 
     def sample_features(self, mean: Array, scale: Array, readings: Array) -> Array:
-        """(samples, 8), from a prediction at these points and the standardised readings."""
+        """(samples, 10), from a prediction at these points and the standardised readings."""
 
         def log_size(values: Array) -> Array:
-            return np.log(np.square(values).reshape(len(mean), -1).mean(axis=1) + 1e-4) / 2
+            return np.log(np.square(values).reshape(len(mean), -1).mean(axis=1) + 1e-6) / 2
 
         anomaly, last = (mean - self.centre) / self.spread, readings[:, -1]
         usual = np.sqrt((self.centre**2 + self.spread**2).mean(axis=0))
+        load, departure = log_size(mean / usual), log_size(anomaly)
         return np.column_stack(
             [
                 np.ones(len(mean)),
-                log_size(mean / usual),
-                log_size(anomaly),
+                load,
+                load**2,
+                departure,
+                departure**2,
                 anomaly.mean(axis=(1, 2)),
                 log_size(scale / self.usual_scale),
                 log_size(last),
@@ -64,8 +67,8 @@ class PointFacts:
 @dataclass(frozen=True, eq=False)
 class WidthModel(PointFacts):
     probes: Array  # the points from which the features of a sample are computed
-    limits: Array  # (2, 8): the range of those features in the fit, which they are held to
-    coefficients: Array  # (2, 8 or 13): for the lower and the upper side
+    limits: Array  # (2, 10): the range of those features in the fit, which they are held to
+    coefficients: Array  # (2, 10 or 15): for the lower and the upper side
 
     def apply(self, predicted: PredictiveDistribution, readings: Array) -> PredictiveDistribution:
         """Replace the model's own scale by one for each side."""

@@ -12,7 +12,7 @@ from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import Outage
-from uq_core.models.transform import LogTransform
+from uq_core.models.transform import Transform
 from uq_core.models.widths import WidthModel
 from uq_core.protocols import DatedPredictor, Predictor
 
@@ -54,7 +54,7 @@ class Estimator:
     model: Predictor
     check: InputCheck
     score: Score
-    transform: LogTransform | None = None
+    transform: Transform | None = None
     widths: WidthModel | None = None
 
     @property
@@ -73,7 +73,7 @@ class Estimator:
             predicted = self.widths.apply(predicted, self.standardised(inputs))
         if self.transform is None:
             return predicted
-        predicted = self.transform.undo(predicted)
+        predicted = self.transform.undo(predicted, inputs)
         return replace(predicted, mean=self.score.bounded(predicted.mean))
 
     def predict_plain(self, inputs: Array, times: Array | None) -> PredictiveDistribution:

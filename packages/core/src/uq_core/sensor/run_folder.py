@@ -13,7 +13,7 @@ from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.ranges import InputRanges
 from uq_core.inputs.relations import Relations
 from uq_core.inputs.tolerances import Tolerances
-from uq_core.models.transform import LogTransform
+from uq_core.models.transform import LoadTransform, LogTransform
 from uq_core.models.widths import WidthModel
 from uq_core.plugins.registry import discover, implementation
 from uq_core.protocols import Model, ModelState
@@ -47,7 +47,7 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     stored.save_states(folder / WEIGHTS, cast(Model, estimator.model).state(), (), record)
     parts = {part: getattr(estimator.check, part) for part in _CHECKS} | {
         "scoring": estimator.score,
-        "transform": estimator.transform,
+        type(estimator.transform).__name__: estimator.transform,
         "widths": estimator.widths,
         "cross_check": trained.cross_check,
     }
@@ -95,7 +95,7 @@ def read_run(folder: Path, device: str) -> Run:
         restore(record.backend, state, layout, device),
         InputCheck(record.inputs, **{name: part(name, kind) for name, kind in _CHECKS.items()}),
         score,
-        part("transform", LogTransform),
+        part("LogTransform", LogTransform) or part("LoadTransform", LoadTransform),
         part("widths", WidthModel),
     )
     cross_check, undated = part("cross_check", CrossCheck), header.get("undated")

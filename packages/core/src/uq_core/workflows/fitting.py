@@ -16,6 +16,7 @@ from uq_core.data.layout import Histories
 from uq_core.data.scaling import FieldScaling
 from uq_core.inputs.augmentation import with_random_outages
 from uq_core.inputs.outages import INTACT
+from uq_core.models.transform import transformed
 from uq_core.models.width_fitting import fit_widths
 from uq_core.protocols import Backend, Fit, FitContext
 from uq_core.runtime.checkpoint import Checkpoint
@@ -50,7 +51,7 @@ def fit(
         inputs = with_random_outages(training.inputs, data.check, outages, context.seed)
         training = replace(training, inputs=inputs)
     if data.transform is not None:
-        training = data.transform.samples(training)
+        training = transformed(training, data.transform)
     if data.transform is not None or data.scaling.gaps:
         context = replace(context, scaling=FieldScaling.fit(training.targets))
     final, models = backend.fit(training, options, context), []
@@ -98,14 +99,14 @@ def with_widths(fitted: Fitted, data: Prepared, alpha: float) -> Estimator:
     held, _ = estimator.under_outage(held, INTACT, most)
     transform, scaling = data.transform, data.scaling
     if transform is not None:
-        scaling = FieldScaling.fit(transform.samples(data.train).targets)
+        scaling = FieldScaling.fit(transformed(data.train, transform).targets)
 
     def batches() -> Iterator[tuple[Array, PredictiveDistribution, Array]]:
         for own, samples in estimator.batches(held):
             truths, inputs = samples.targets.read(), samples.inputs
             predicted = own.predict_plain(inputs, samples.times)
             yield (
-                transform.fields(truths) if transform else truths,
+                transform.fields(truths, inputs) if transform else truths,
                 predicted,
                 own.standardised(inputs),
             )

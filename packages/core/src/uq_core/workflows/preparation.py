@@ -21,7 +21,7 @@ from uq_core.inputs.augmentation import with_instrument_errors
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.tolerances import repeats_within
-from uq_core.models.transform import LogTransform, choose_transform
+from uq_core.models.transform import LogTransform, Transform, choose_transform
 from uq_core.plugins.registry import discover, implementation
 from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
@@ -30,8 +30,9 @@ from uq_core.workflows.sample_selection import notes_on, one_of_each_group, with
 from uq_core.workflows.settings import Plan
 
 LEAST_TRAINING = 10
-# The least scale, as a share of a channel's spread in training.
+# The least scale, as a share of a point's spread in training, or its channel's if it has none.
 FLOOR = 1e-4
+_SMALL_FIELDS = 1e-4  # the floor is this much lower for a field that spans decades
 # A backtest scores all its windows, unless they hold more values than this.
 _SCORED_VALUES = 2**23
 
@@ -52,7 +53,7 @@ class Prepared:
     scaling: FieldScaling
     score: Score
     counts: dict[str, int]
-    transform: LogTransform | None = None
+    transform: Transform | None = None
     cross_check: CrossCheck | None = None
     block_starts: Array = field(default_factory=lambda: np.empty(0))
     input_scores: Array | None = None  # in a backtest, by checks that had not seen each block
@@ -133,8 +134,10 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
             calibration, targets=scored if backtested else compact(calibration.targets)
         )
     scaling = FieldScaling.fit(train.targets)
-    score = _training_score(scaling, samples.layout)
-    bounds = find_bounds([train, calibration], scaling.varying, not plain, transform is not None)
+    score = _training_score(scaling, samples.layout, transform is not None)
+    bounds = find_bounds(
+        [train, calibration], scaling.varying, not plain, isinstance(transform, LogTransform)
+    )
     calibration, test = (
         part.take(np.flatnonzero(part.targets.observed(score.counted)))
         for part in (calibration, test)
@@ -147,7 +150,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
         )
         train = _gaps_filled(train, scaling, check)
     if transform is not None:
-        notes.append("The field spans decades, so it is learnt on a logarithmic scale.")
+        notes.append(f"The field spans decades, so it is learnt {transform}.")
 
     source = replace(dataset.source, notes=(*dataset.source.notes, *notes))
     score = replace(score, bounds=bounds)
@@ -192,13 +195,15 @@ def _gaps_filled(train: Samples, scaling: FieldScaling, check: InputCheck) -> Sa
     return replace(train, targets=filled(train.targets, scaling, readings))
 
 
-def _training_score(scaling: FieldScaling, layout: Layout) -> Score:
+def _training_score(scaling: FieldScaling, layout: Layout, spanning: bool) -> Score:
     """Fix the floor, the mask and the weights from training data alone."""
     if not scaling.varying.any():
         raise InputError("All training fields are the same, so there is nothing to learn.")
     size = np.abs(np.nan_to_num(scaling.centre)).max(axis=0)
     spread = scaling.channel_spread
     floor = np.where(spread > 0, FLOOR * spread, 1e-9 * np.where(size > 0, size, 1.0))
+    own = FLOOR * scaling.spread * (_SMALL_FIELDS if spanning else 1)
+    floor = np.where(scaling.varying, own, floor)
     areas = 1.0 if layout.geometry.weights is None else layout.geometry.weights[:, None]
     present = ~np.isnan(scaling.centre)
     constant = present & ~scaling.varying
