@@ -55,7 +55,7 @@ def counts(tmp_path):
 
 def test_a_run_reports_fixed_coverage_first_and_says_what_it_covers(finished):
     folder, output = finished
-    assert output.index("Fixed bands") < output.index("With drift tracking")
+    assert output.index("its promise in the test") < output.index("With drift tracking")
     for text in (
         output,
         *((folder / name).read_text() for name in ("report.html", "metrics.json")),

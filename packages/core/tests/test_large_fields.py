@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 import uq_core as uq
 from uq_core.conformal.score_arrays import map_points
 from uq_core.data.geometry import Mesh, Quantity
-from uq_core.evaluation.report.maps import draw_field
+from uq_core.evaluation.report.painting import paint
 from uq_core.runtime import disk_arrays as scratch
 
 AXES = (Quantity("x"), Quantity("y"))
@@ -55,7 +55,7 @@ def test_a_large_mesh_is_an_image_under_its_coarse_cells():
     first = np.arange(161**2).reshape(161, 161)[:-1, :-1].ravel()
     mesh = Mesh(AXES, corners, cells=(("quad", first[:, None] + [0, 161, 162, 1]),))
     axes = Figure().subplots()
-    draw_field(axes, mesh, corners[:, 0], "x")
+    paint(axes, mesh, [0, 1], corners[:, 0])
     image, polygons = axes.collections
     assert len(polygons.get_paths()) == 2 * 160 - 1
     centres = (image.get_coordinates()[1:, 1:, 0] + image.get_coordinates()[1:, :-1, 0]) / 2

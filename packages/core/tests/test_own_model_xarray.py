@@ -135,9 +135,7 @@ def test_scattered_points_are_drawn_at_their_coordinates():
 
 
 def test_the_report_names_the_variables_and_their_units(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "uq_core.evaluation.report.page.Picture.data", ""
-    )  # rasterising takes seconds
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # it is slow
     calibration = uq.calibrate(wind(0), wind(1), alpha=0.2)
     metrics = calibration.report(tmp_path / "report.html", wind(2), wind(3).transpose())
     covered = calibration.band(wind(2)).covers(wind(3)).mean()

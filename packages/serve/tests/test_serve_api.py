@@ -2,89 +2,26 @@
 
 import io
 import json
-import shutil
 import socket
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import replace
 
-import httpx
 import hypothesis
-import jsonschema_rs
 import numpy as np
 import pytest
 import schemathesis
-import uvicorn
-from prometheus_client.parser import text_string_to_metric_families
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 import uq_core as uq
 from uq_core.conformal.band import PARTS
-from uq_core.sensor.stored_samples import read_samples
-from uq_serve.app import create_app
-from uq_serve.limits import Limits
-from uq_serve.metrics import Metrics
-from uq_serve.replies import About, Drift
-from uq_serve.server import listen
+from uq_core.sensor import read_samples
 
 NPZ = "application/x-npz"
 AS_JSON, AS_NPZ = {"Content-Type": "application/json"}, {"Content-Type": NPZ}
 TOKEN = "a-token-for-these-tests"
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    """A small simulated dose run, made once for all of this package's modules."""
-    folder = tmp_path_factory.getbasetemp() / "served-dose"
-    return uq.load(folder) if folder.exists() else uq.run("pod", "dose", preset="quick", out=folder)
-
-
-@pytest.fixture(scope="module")
-def test_set(trained):
-    return read_samples(trained.path, trained.layout, "test")
-
-
-@pytest.fixture
-def sensor(trained, tmp_path):
-    return uq.load(shutil.copytree(trained.path, tmp_path / "run"))
-
-
-@pytest.fixture
-def serve():
-    """Start a server, and return a client that checks every JSON reply against the schema."""
-    with ExitStack() as stack:
-
-        def start(sensor, token=None, **limits):
-            app = create_app(sensor, token, Limits(**limits))
-            listener, url = listen("127.0.0.1", 0)
-            server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
-            thread = threading.Thread(target=server.run, args=([listener],))
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
-            hooks = {"response": [lambda reply: conform(reply, app.openapi())]}
-            client = httpx.Client(base_url=url, event_hooks=hooks, timeout=60, trust_env=False)
-            return stack.enter_context(client)
-
-        yield start
-
-
-@pytest.fixture
-def client(serve, sensor):
-    return serve(sensor)
-
-
-def conform(reply, schema):
-    operation = schema["paths"].get(reply.url.path, {}).get(reply.request.method.lower())
-    if operation:
-        kind = reply.headers["content-type"].partition(";")[0]
-        promised = operation["responses"][str(reply.status_code)]["content"][kind]["schema"]
-        if kind == "application/json":
-            body = json.loads(reply.read(), parse_constant=pytest.fail)
-            jsonschema_rs.validate(promised | {"components": schema["components"]}, body)
 
 
 def listed(array):
@@ -107,11 +44,6 @@ def week(sensor, test_set, at):
 
 def true_field(test_set, at):
     return test_set.targets.read(slice(at, at + 1)).reshape(test_set.layout.field_shape)
-
-
-def scraped(text):
-    families = text_string_to_metric_families(text)
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def test_json_and_binary_give_the_band_and_the_status_of_the_library(client, sensor, test_set):
@@ -169,7 +101,7 @@ def test_pushed_days_give_the_band_of_the_same_rows_sent_whole(client, sensor, t
     assert client.get("/state").json()["latest"]["windows"] == newest["windows"]
 
 
-def test_truth_counts_once_in_every_form_and_widens_later_bands(client, sensor, test_set):
+def test_truth_counts_once_in_every_form_and_widens_later_bands(client, sensor, test_set, scraped):
     rows = week(sensor, test_set, 30)
     client.post("/readings", json={"rows": rows})
     upper = np.float32(client.post("/predict", json={}).json()["upper"][0])
@@ -190,7 +122,7 @@ def test_truth_counts_once_in_every_form_and_widens_later_bands(client, sensor, 
     assert client.post("/truth", json=blind).json()["outcome"] == "skipped"
     assert uq.load(sensor.path).drift.updates == 2
 
-    metrics = scraped(client.get("/metrics").text)
+    metrics = scraped(client)
     assert metrics["uq_recent_coverage",] == 0.5
     assert metrics["uq_truths_total", "repeated"] == 1
     assert metrics["uq_requests_total", "200", "/truth"] == 4
@@ -273,7 +205,7 @@ def test_a_stalled_upload_gives_up_its_place(serve, sensor):
 
 @pytest.mark.parametrize(("limits", "code"), [({"queue": 1}, 429), ({"wait_seconds": 0.1}, 503)])
 def test_a_busy_model_turns_work_away_and_health_still_answers(
-    serve, sensor, test_set, limits, code
+    serve, sensor, test_set, scraped, limits, code
 ):
     entered, released, bands = threading.Event(), threading.Event(), sensor.bands
     sensor.bands = lambda *given: (entered.set(), released.wait(30), bands(*given))[-1]
@@ -284,7 +216,7 @@ def test_a_busy_model_turns_work_away_and_health_still_answers(
         second = client.post("/predict", json=body)
         assert second.status_code == code and "retry-after" in second.headers
         assert client.get("/health").json()["queue"] == 1
-        assert scraped(client.get("/metrics").text)["uq_queue_length",] == 1
+        assert scraped(client)["uq_queue_length",] == 1
         released.set()
         assert first.result().status_code == 200
     assert client.post("/predict", json=body).status_code == 200
@@ -339,14 +271,14 @@ def test_with_a_token_only_the_empty_page_is_open(serve, sensor):
     assert client.get("/").is_success and client.get("/docs", headers=right).status_code == 404
 
 
-def test_a_sensors_name_stays_text_in_the_metrics(client, test_set):
-    name = 'a"} 1\nuq_forged{b="\\'
-    reply = client.post("/predict", json={"readings": listed(test_set.inputs[:1])}).json()
-    reply["windows"][0]["faulty_sensors"] = [name]
-    metrics = Metrics((name,), simulated=True)
-    metrics.show_latest(About(**{key: reply[key] for key in About.model_fields}))
-    drift = Drift(updates=0, recent_coverage=None, target=0.95, multiplier=1)
-    assert scraped(metrics.text(drift, 0).decode())["uq_sensor_faulty", name] == 1
+def test_a_sensors_name_stays_text_in_the_metrics(serve, sensor, test_set, scraped):
+    name, inputs = 'a"} 1\nuq_forged{b="\\', sensor.layout.inputs
+    renamed = (replace(inputs.channels[0], name=name), *inputs.channels[1:])
+    sensor.layout = replace(sensor.layout, inputs=replace(inputs, channels=renamed))
+    client = serve(sensor)
+    client.post("/readings", json={"rows": [week(sensor, test_set, 0)[0] | {"values": {}}]})
+    metrics = scraped(client)
+    assert ("uq_sensor_faulty", name) in metrics and all(key[0] != "uq_forged" for key in metrics)
 
 
 def test_a_run_without_dates_explains_why_it_takes_no_pushes(serve, sensor, test_set):
@@ -383,7 +315,7 @@ def fuzz(client, examples):
     for path, methods in document["paths"].items():
         operation = schema[path][next(iter(methods))]
         modes = list(schemathesis.GenerationMode)
-        for mode in modes if "post" in methods or path == "/state" else modes[:1]:
+        for mode in modes if "post" in methods or path in ("/maps", "/place") else modes[:1]:
             settings(hypothesis.given(operation.as_strategy(generation_mode=mode))(check))()
     return codes
 
@@ -410,5 +342,5 @@ def test_input_fields_and_meshes_are_served_too(serve, tmp_path, case):
         reply = client.post("/truth", json=body | (probe if at else {"field": listed(truth)}))
         assert reply.json()["outcome"] == "applied"
     last = len(sensor.layout.channels) - 1
-    assert client.get(f"/state?channel={last}").json()["picture"].startswith("data:image/png")
+    assert len(client.get(f"/maps?channel={last}").json()["pictures"]) == 2
     assert client.get("/run").json()["field_shape"] == list(expected.shape[1:])

@@ -1,6 +1,5 @@
-"""`uq serve` as a process on 127.0.0.1: its guards, a kill, and the page in a browser."""
+"""`uq serve` as a process on 127.0.0.1: its guards, and kills."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -11,31 +10,15 @@ from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 import uq_core as uq
 from uq_core.sensor.stored_samples import read_samples
 from uq_serve.access import TOKEN_VARIABLE, token_for
 from uq_serve.server import listen
+from uq_serve.store import FILE, Store, identity
 
 UQ = [sys.executable, "-m", "uq_core"]
 TOKEN = "a-token-for-these-tests"
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    """A small simulated dose run, made once for all of this package's modules."""
-    folder = tmp_path_factory.getbasetemp() / "served-dose"
-    return uq.load(folder) if folder.exists() else uq.run("pod", "dose", preset="quick", out=folder)
 
 
 @pytest.fixture(autouse=True)
@@ -121,68 +104,24 @@ def test_a_kill_during_updates_loses_none_that_was_acknowledged(trained, tmp_pat
     assert (replay.applied, replay.repeated) == (0, len(acknowledged))
 
 
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        expect.set_options(timeout=60_000)
-        yield browser.new_page(viewport={"width": 1250, "height": 760})
-        browser.close()
+@pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.slow)])
+def test_a_kill_during_pushes_loses_no_acknowledged_reading(trained, tmp_path, rows, kills):
+    run, acknowledged = shutil.copytree(trained.path, tmp_path / "run"), []
 
+    def send(client, enough):
+        with suppress(httpx.TransportError):
+            for count, day in enumerate(range(len(acknowledged), 1000)):
+                client.post("/readings", json={"rows": rows([day])}).raise_for_status()
+                acknowledged.extend(rows([day]))
+                if count == 8:
+                    enough.set()
 
-def test_the_page_follows_the_service_from_login_to_its_death(trained, tmp_path, page):
-    name = "a&lt;b" if os.name == "nt" else "<img src=x>&lt;"
-    run = shutil.copytree(trained.path, tmp_path / name)
-    (tmp_path / "token").write_text(TOKEN + "\n")
-    samples = read_samples(run, trained.layout, "test")
-    window = samples.inputs[0].copy()
-    window[-1, 7] /= 12
-    rows = [
-        {
-            "time": f"2024-01-0{day + 1}T00:00:00Z",
-            "values": dict(zip(trained.sensors, row, strict=True)),
-        }
-        for day, row in enumerate(window.tolist())
-    ]
-    del rows[3]["values"]["OULU"]
-    urls, faults = [], []
-    page.on("request", lambda request: urls.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-
-    with served(run, "--token-file", tmp_path / "token") as (server, client):
-        client.headers["Authorization"] = f"Bearer {TOKEN}"
-        page.goto(str(client.base_url))
-        page.fill("#token", "not-the-token")
-        page.click("button")
-        expect(page.locator("#trouble")).to_have_text("That token is wrong.")
-        page.fill("#token", TOKEN)
-        page.click("button")
-        expect(page.locator("#status")).to_have_text("waiting")
-        expect(page.locator("h1")).to_have_text(name)
-
-        pushed = client.post("/readings", json={"rows": rows}).json()
-        mean = client.post("/predict", json={"points": [[0, 0]]}).json()["mean"][0][0]
-        probes = {"points": [[0, 0]] * 4, "values": [mean, mean, mean, 2 * mean]}
-        client.post("/truth", json=probes | {"time": rows[-1]["time"]}).raise_for_status()
-        expect(page.locator("#coverage")).to_have_text("75.0%")
-        expect(page.locator("#status")).to_have_text("suspect")
-        expect(page.locator("#time")).to_have_text("2024-01-07")
-        expect(page.locator("#guarantee")).to_have_text(pushed["guarantee"])
-        expect(page.locator("#simulated")).to_be_visible()
-        expect(page.locator("li:not(.ok)")).to_have_text(["OULU: missing", "INVK: set aside"])
-        expect(page.locator("#maps")).to_have_js_property("naturalWidth", 1210)
-        page.screenshot(path=tmp_path / "page.png")
-
-        dead = {"time": "2024-01-08T00:00:00Z", "values": {}}
-        client.post("/readings", json={"rows": [dead]}).raise_for_status()
-        expect(page.locator("#status")).to_have_text("degraded, no band")
-        expect(page.locator("#maps")).to_be_hidden()
-
-        server.kill()
-        expect(page.locator("#trouble")).to_contain_text("out of date")
-    assert not faults
-    assert all(url.startswith((str(client.base_url), "data:")) and TOKEN not in url for url in urls)
+    for kill in range(kills):
+        with served(run, "--keep", "1000") as (server, client), ThreadPoolExecutor(1) as pool:
+            sender = pool.submit(send, client, enough := threading.Event())
+            assert enough.wait(120)
+            threading.Event().wait(0.003 * kill)  # lands the kills at different stages of a push
+            server.kill()
+            sender.result()
+        held = Store(run / FILE, identity(trained), 12).load().values[: len(acknowledged)]
+        assert held.tolist() == [list(row["values"].values()) for row in acknowledged]

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
@@ -9,29 +10,37 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from uq_core import VirtualSensor
-from uq_serve import replies
+from uq_serve import replies, views
 from uq_serve.bodies import bodies_for
+from uq_serve.display import Display
 from uq_serve.gate import Gate, error_reply
-from uq_serve.limits import Limits
+from uq_serve.limits import LARGEST_NUMBER, Limits
 from uq_serve.metrics import TEXT
 from uq_serve.reading import JSON, NPZ, Model, check_headers, parse, receive
 from uq_serve.schema import BINARY, errors, request_body, schema_of
 from uq_serve.service import Service
-from uq_serve.work_queue import WorkQueue
+from uq_serve.work_queue import Turns, WorkQueue, one_turn
 
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "place", "parts")},
 }
 
 
 def create_app(
-    sensor: VirtualSensor, token: str | None = None, limits: Limits | None = None
+    sensor: VirtualSensor,
+    token: str | None = None,
+    limits: Limits | None = None,
+    store: Path | None = None,
 ) -> FastAPI:
-    """Return the ASGI application. With no token, serve it on loopback only."""
+    """Return the ASGI application. With no token, serve it on loopback only.
+
+    `store` is the file that keeps pushed readings; by default it is in the run folder.
+    """
     limits = limits or Limits()
-    service, queue, bodies = Service(sensor, limits), WorkQueue(limits), bodies_for(sensor)
+    service, queue, bodies = Service(sensor, limits, store), WorkQueue(limits), bodies_for(sensor)
+    display = Display(service)
     app = FastAPI(
         docs_url=None,  # FastAPI's own pages load scripts from other sites
         redoc_url=None,
@@ -43,12 +52,15 @@ def create_app(
     app.add_middleware(Gate, token=token, public=_PAGE.keys(), metrics=service.metrics)
 
     async def answer(
-        request: Request, model: type[Model], kinds: tuple[str, ...], job: Callable[[Model], bytes]
+        request: Request,
+        model: type[Model],
+        kinds: tuple[str, ...],
+        job: Callable[[Model], Turns[bytes]],
     ) -> bytes:
         kind = check_headers(request, kinds, limits)
         with queue.place():
             body = parse(await receive(request, limits), kind, model, limits)
-            return await queue.run(lambda: job(body))
+            return await queue.run_turns(job(body), request.is_disconnected)
 
     @app.post(
         "/predict",
@@ -75,8 +87,9 @@ def create_app(
         openapi_extra=request_body("Push", (JSON,)),
     )
     async def push(request: Request) -> Response:
-        """Add readings to the rolling window, and issue the newest window's band."""
-        return Response(await answer(request, bodies.push, (JSON,), service.push), media_type=JSON)
+        """Store readings, and issue the newest window's band. The reply comes after both."""
+        reply = await answer(request, bodies.push, (JSON,), one_turn(service.push))
+        return Response(reply, media_type=JSON)
 
     @app.post(
         "/truth",
@@ -86,16 +99,42 @@ def create_app(
     )
     async def truth(request: Request) -> Response:
         """Feed in one window's truth. The reply comes once it is on disk."""
-        reply = await answer(request, bodies.truth, (JSON, NPZ), service.truth)
+        reply = await answer(request, bodies.truth, (JSON, NPZ), one_turn(service.truth))
         return Response(reply, media_type=JSON)
 
-    @app.get("/state", response_model=replies.State, responses=errors(422, 429, 503))
-    async def state(
-        channel: Annotated[int, Query(ge=0, lt=len(sensor.layout.channels))] = 0,
-    ) -> Response:
-        """What the page shows."""
+    channels = Query(ge=0, lt=len(sensor.layout.channels))
+    bounded = Query(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)
+    share = Query(ge=0, le=1, description="A spot on a map, as a share of the image's side.")
+
+    @app.get("/state", response_model=views.State, responses=errors(429, 503))
+    async def state() -> Response:
+        """Whether all is well, and what to do if not."""
         with queue.place():
-            return Response(await queue.run(lambda: service.state(channel)), media_type=JSON)
+            return Response(await queue.run(display.state), media_type=JSON)
+
+    @app.get("/maps", response_model=views.Maps, responses=errors(422, 429, 503))
+    async def maps(
+        request: Request,
+        channel: Annotated[int, channels] = 0,
+        limit: Annotated[float | None, bounded] = None,
+    ) -> Response:
+        """The page's pictures: the field, its band's width, and where it is over a limit."""
+        with queue.place():
+            reply = await queue.run_turns(display.maps(channel, limit), request.is_disconnected)
+        return Response(reply, media_type=JSON)
+
+    @app.get("/place", response_model=views.Place, responses=errors(409, 422, 429, 503))
+    async def place(
+        request: Request,
+        at: Annotated[str, Query(max_length=200, description="Coordinates, or a name.")] = "",
+        across: Annotated[float, share] = 0.5,
+        down: Annotated[float, share] = 0.5,
+        channel: Annotated[int, channels] = 0,
+    ) -> Response:
+        """The band at the field's nearest point, for the page's window and those before it."""
+        with queue.place():
+            job = display.place(at.strip() or (across, down), channel)
+            return Response(await queue.run_turns(job, request.is_disconnected), media_type=JSON)
 
     @app.get("/run", response_model=replies.Description, responses=errors(503))
     def run() -> Response:
@@ -112,7 +151,7 @@ def create_app(
     @app.get("/metrics", response_class=Response, responses=errors(503) | {200: text})
     def metrics() -> Response:
         """In Prometheus's text format."""
-        return Response(service.metrics.text(service.drift(), queue.length), media_type=TEXT)
+        return Response(service.scraped(queue.length), media_type=TEXT)
 
     for path, (name, kind) in _PAGE.items():
         app.add_api_route(path, _page_file(name, kind), include_in_schema=False)

@@ -79,6 +79,7 @@ class Windows(Body):
 class Predict(Windows):
     points: Any = None
     quantities: Quantities | None = Field(None, description="Such as peak or mean:lat=30..60.")
+    show: bool = Field(True, description="False keeps it off the page of a run without dates.")
 
 
 class Truth(Windows):

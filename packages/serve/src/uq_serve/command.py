@@ -26,6 +26,14 @@ def serve(
     keep: Annotated[
         int, Option(min=2, max=100_000, help="For how many steps a pushed window awaits its truth.")
     ] = Limits.keep,
+    store: Annotated[
+        Path | None,
+        Option(help="The file that keeps pushed readings; else RUN/readings.sqlite."),
+    ] = None,
+    silent_after: Annotated[
+        int | None,
+        Option(min=1, metavar="SECONDS", help="When a feed counts as silent; else two steps."),
+    ] = None,
     device: Annotated[
         str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")
     ] = "auto",
@@ -37,12 +45,13 @@ def serve(
 
     from uq_core import load
     from uq_serve.app import create_app
-    from uq_serve.server import listen, run_server
+    from uq_serve.server import listen, web_server
 
     sensor = load(run, device)
-    app = create_app(sensor, token, Limits(body_mib, queue, keep))
+    limits = Limits(body_mib, queue, keep, silent_seconds=silent_after)
+    app = create_app(sensor, token, limits, store)
     listener, url = listen(host, port)
     notes = " Its data is simulated." * sensor.source.simulated
     notes += " Requests need the token." * bool(token)
     print(f"Serving {run} at {url} until Ctrl+C.{notes}", flush=True)
-    run_server(app, listener)
+    web_server(app, limits).run([listener])

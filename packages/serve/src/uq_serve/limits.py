@@ -14,14 +14,20 @@ LARGEST_NUMBER = 1e30  # leaves room for a change of units in single precision
 
 @dataclass(frozen=True)
 class Limits:
+    """Those limits that can be chosen."""
+
     body_mib: int = 8
     queue: int = 16  # requests that are arriving, waiting or running
     keep: int = 100  # steps of pushed readings behind the newest window
     upload_seconds: float = 20
-    wait_seconds: float = 30
+    wait_seconds: float = 30  # for each turn at the model
+    work_seconds: float = 60  # for all turns of one request
+    stall_seconds: float = 10  # for a request's headers, or with no part of a reply taken
+    silent_seconds: float | None = None  # with no new reading; by default, two steps
 
     @property
     def body_bytes(self) -> int:
+        """The largest body."""
         return self.body_mib * 2**20
 
 

@@ -1,6 +1,8 @@
 """What Prometheus reads."""
 
+from collections.abc import Sequence
 from math import nan
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -11,12 +13,16 @@ from prometheus_client import (
     generate_latest,
 )
 
+from uq_serve.latest import Latest
 from uq_serve.replies import About, Drift
+from uq_serve.views import Condition, ConditionName
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Metrics:
+    """Counts as requests come, and reads the rest at each scrape."""
+
     def __init__(self, sensors: tuple[str, ...], simulated: bool) -> None:
         self._sensors = sensors
         self._registry = registry = CollectorRegistry()
@@ -36,8 +42,12 @@ class Metrics:
         self.truths = counter("truths", "Truths received", "outcome")
         self._status = gauge("latest_status", "1 for the latest window's status", "status")
         self._has_band = gauge("latest_has_band", "1 if the latest window has a band")
-        self._issued = gauge("latest_issued_timestamp_seconds", "When it was issued")
+        self._within = gauge("latest_within_promise", "1 if the guarantee holds for it")
+        self._issued = gauge("latest_issued_timestamp_seconds", "When the last new reading came")
+        self._well = gauge("well", "1 if the page is green")
+        self._condition = gauge("condition", "1 for each that holds now", "condition")
         self._faulty = gauge("sensor_faulty", "1 if missing or set aside in it", "sensor")
+        self._disagrees = gauge("sensor_disagrees", "1 if it fails the test of uq verify", "sensor")
         self._queue = gauge("queue_length", "Requests in hand")
         self._updates = gauge("drift_updates", "Truths counted in the run folder")
         self._coverage = gauge("recent_coverage", "Over the last 100 truths")
@@ -53,16 +63,23 @@ class Metrics:
         for window in about.windows:
             self._windows.labels(window.status, str(window.has_band).lower()).inc()
 
-    def show_latest(self, about: About) -> None:
-        (window,) = about.windows
-        for status in ("ok", "degraded", "suspect"):
-            self._status.labels(status).set(status == window.status)
-        for sensor in self._sensors:
-            self._faulty.labels(sensor).set(sensor in window.faulty_sensors)
-        self._has_band.set(window.has_band)
-        self._issued.set_to_current_time()
-
-    def text(self, drift: Drift, queue: int) -> bytes:
+    def text(
+        self, latest: Latest | None, conditions: Sequence[Condition], drift: Drift, queue: int
+    ) -> bytes:
+        """All metrics, in Prometheus's text format."""
+        self._well.set(not conditions)
+        for name in get_args(ConditionName):
+            self._condition.labels(name).set(any(found.name == name for found in conditions))
+        if latest is not None:
+            (window,) = latest.about.windows
+            for status in ("ok", "degraded", "suspect"):
+                self._status.labels(status).set(status == window.status)
+            for sensor in self._sensors:
+                self._faulty.labels(sensor).set(sensor in window.faulty_sensors)
+                self._disagrees.labels(sensor).set(sensor in latest.disagreeing)
+            self._has_band.set(window.has_band)
+            self._within.set(window.within_promise)
+            self._issued.set(latest.advanced.astype("M8[us]").astype(int) / 1e6)
         self._queue.set(queue)
         self._updates.set(drift.updates)
         self._coverage.set(nan if drift.recent_coverage is None else drift.recent_coverage)

@@ -17,6 +17,7 @@ from uq_core.data.geometry import Quantity
 Numbers = Annotated[
     Any, WithJsonSchema({"type": "array", "items": {"type": ["array", "number", "null"]}})
 ]
+Flags = Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": ["array", "boolean"]}})]
 
 
 class Reply(BaseModel):
@@ -32,12 +33,20 @@ class Named(Reply):
     units: str
 
 
+class SetAside(Reply):
+    name: str
+    reading: float | None = Field(description="Its last in the window, in the run's units.")
+    expected: float | None = Field(description="What the other sensors imply.")
+
+
 class Window(Reply):
     time: str | None = Field(description="The start of its last step, where readings have dates.")
     status: Literal["ok", "degraded", "suspect"]
     has_band: bool
+    within_promise: bool = Field(description="If not, any limits are only a guide.")
     faulty_sensors: list[str] = Field(description="Missing or set aside.")
     missing_sensors: list[str]
+    set_aside: list[SetAside]
     p_value: float | None = Field(description="Of the input, against the calibration inputs.")
     reason: str
 
@@ -45,11 +54,12 @@ class Window(Reply):
 class About(Reply):
     """All of a prediction but its numbers."""
 
-    guarantee: str
+    guarantee: str = Field(description="It holds only for windows that are within_promise.")
+    assumed_values: int = Field(description="How many of a window's values are marked as assumed.")
     calibrated: bool = Field(description="False for points between those of the field.")
     simulated: bool
     source: str
-    multiplier: float = Field(description="Of the calibrated width, by the drift tracker.")
+    multiplier: float = Field(description="Of the calibrated width; the least of the windows'.")
     channels: list[Named] = Field(description="Of the field, or the quantities asked for.")
     windows: list[Window]
 
@@ -60,6 +70,11 @@ class Prediction(About):
     mean: Numbers
     lower: Numbers
     upper: Numbers
+    assumed: Flags | None = Field(
+        None,
+        description="In the shape of one field, if there are any: true where the field was "
+        "constant in training, so that the band only assumes that it stays so.",
+    )
 
 
 class Pushed(About):
@@ -67,7 +82,7 @@ class Pushed(About):
 
 
 class Drift(Reply):
-    updates: int = Field(description="Truths counted so far.")
+    updates: int = Field(description="Windows that have a truth.")
     recent_coverage: float | None = Field(description="Of the promised kind, over the last 100.")
     target: float
     multiplier: float
@@ -87,7 +102,7 @@ class Health(Reply):
 
 
 class Description(Reply):
-    guarantee: str
+    guarantee: str = Field(description="For windows that are within_promise.")
     simulated: bool
     source: str
     sensors: list[Named]
@@ -100,19 +115,6 @@ class Description(Reply):
     coordinates: Numbers | None = Field(description="Of a mesh: (points, axes).")
 
 
-class State(Reply):
-    name: str
-    simulated: bool
-    source: str
-    sensors: list[str]
-    channels: list[Named]
-    drift: Drift
-    latest: About | None
-    pushed: bool = Field(description="Whether the latest band is of pushed readings.")
-    age_seconds: float | None = Field(description="Since the latest band was issued.")
-    picture: str | None = Field(description="Its field and width, as the data URL of a PNG.")
-
-
 def named(quantities: tuple[Quantity, ...]) -> list[Named]:
     return [Named(name=quantity.name, units=quantity.units) for quantity in quantities]
 
@@ -121,14 +123,25 @@ def stamp(time: Any) -> str:
     return f"{np.datetime64(time, 'us')}".removesuffix(".000000") + "Z"
 
 
+def time_in_words(time: Any) -> str:
+    """A date, with its time of day unless that is midnight."""
+    date, clock = str(np.datetime64(time, "s")).split("T")
+    return date if clock == "00:00:00" else f"{date} {clock.removesuffix(':00')} UTC"
+
+
 def about(band: Band, channels: tuple[Quantity, ...], source: Source) -> About:
     windows = [
         {
             "time": None if band.times is None else stamp(band.times[at]),
             "status": band.status[at],
             "has_band": has_band,
+            "within_promise": bool(band.within_promise[at]),
             "faulty_sensors": band.faulty_sensors[at],
             "missing_sensors": band.missing_sensors[at],
+            "set_aside": [
+                SetAside(name=name, reading=reading, expected=expected)
+                for name, (reading, expected) in band.expected[at].items()
+            ],
             "p_value": band.p_value[at] if isfinite(band.p_value[at]) else None,
             "reason": band.reasons[at],
         }
@@ -136,6 +149,7 @@ def about(band: Band, channels: tuple[Quantity, ...], source: Source) -> About:
     ]
     return About(
         guarantee=band.guarantee,
+        assumed_values=0 if band.assumed is None else int(band.assumed.sum()),
         calibrated=band.calibrated,
         simulated=source.simulated,
         source=source.description,
@@ -153,6 +167,8 @@ def as_json(reply: Reply, **arrays: Array) -> bytes:
 
 def band_bytes(band: Band, described: About, binary: bool) -> bytes:
     arrays: dict[str, Any] = {part: getattr(band, part) for part in PARTS}
+    if band.assumed is not None:
+        arrays["assumed"] = band.assumed.reshape(band.mean.shape[1:])
     if not binary:
         return as_json(described, **arrays)
     file = io.BytesIO()

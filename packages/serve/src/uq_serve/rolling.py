@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,29 +15,33 @@ from uq_core.io import Query, conversion, step_labels
 from uq_serve.bodies import Row
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.replies import stamp
+from uq_serve.store import Held
 
 _CLOCK_ERROR = np.timedelta64(5, "m")
 _RESTART = "Nothing was stored. If the time is right, push it with `restart`, to start afresh."
 
 
 def dated_step(layout: Layout) -> Step | None:
+    """The run's step, if it was trained on a dated record and so takes pushes."""
     step = layout.inputs.step if isinstance(layout.inputs, Histories) else None
     return step if step is not None and step.dated else None
 
 
-@dataclass(frozen=True, eq=False)
-class Record:
+def step_length(step: Step) -> np.timedelta64:
+    """Of a dated step, at its longest."""
+    return np.timedelta64(round(1e6 * (step.seconds or step.months * 31 * DAY)), "us")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Record(Held):
     """Dated readings in the run's units. Changes make a new one, so a refusal changes nothing."""
 
     sensor: VirtualSensor
     step: Step
-    times: Array  # ascending
-    values: Array  # (times, sensors), NaN at gaps
-    advanced: np.datetime64 | None = None  # the server's clock when the newest row came
-    dropped: np.datetime64 | None = None  # the time of the newest row that was let go
 
     @classmethod
-    def empty(cls, sensor: VirtualSensor) -> "Record":
+    def of(cls, sensor: VirtualSensor, held: Held | None = None) -> "Record":
+        """A record of these rows, or an empty one."""
         step = dated_step(sensor.layout)
         if step is None:
             raise Refusal(
@@ -44,15 +49,17 @@ class Record:
                 "This run was not trained on a dated record, so it takes no dated rows. Send whole "
                 "windows as `readings`, to /predict or /truth.",
             )
-        return cls(sensor, step, np.empty(0, "M8[us]"), np.empty((0, len(sensor.sensors))))
+        held = held or Held.nothing(len(sensor.sensors))
+        return cls(held.times, held.values, held.advanced, held.dropped, sensor=sensor, step=step)
 
     @property
     def length(self) -> np.timedelta64:
         """Of a step, at its longest."""
-        return np.timedelta64(round(1e6 * (self.step.seconds or self.step.months * 31 * DAY)), "us")
+        return step_length(self.step)
 
     @property
     def steps(self) -> int:
+        """Of a window."""
         return self.sensor.layout.inputs.shape[0]
 
     def merged(self, rows: Sequence[Row], units: str) -> "Record":
@@ -79,7 +86,7 @@ class Record:
         reach = (self.steps + keep) * self.length
         if not restart:
             self._check_times(np.unique(np.array([row.time for row in rows], "M8[us]")), reach, now)
-        record = (Record.empty(self.sensor) if restart else self).merged(rows, units)
+        record = (Record.of(self.sensor) if restart else self).merged(rows, units)
         times, most = record.times, MOST_HELD_VALUES // len(self.sensor.sensors)
         if len(times) > most and times[-most - 1] > times[-1] - (self.steps + 2) * self.length:
             raise InputError(
@@ -87,43 +94,49 @@ class Record:
                 "periods before pushing them."
             )
         first = max(int(times.searchsorted(times[-1] - reach)), len(times) - most)
-        advanced = record.advanced is None or times[-1] > self.times[-1]
+        # Rows that are sent again, even with `restart`, are no sign of a live feed.
+        advanced = self.advanced is None or times[-1] != self.times[-1]
         return replace(
             record,
             times=times[first:],
             values=record.values[first:],
-            advanced=now if advanced else record.advanced,
+            advanced=now if advanced else self.advanced,
             dropped=times[first - 1] if first else record.dropped,
         )
 
-    def table(self, rows: slice = slice(None)) -> pd.DataFrame:
-        return pd.DataFrame(self.values[rows], self.times[rows], list(self.sensor.sensors))
+    def table(self) -> pd.DataFrame:
+        """The rows, as `uq predict` takes them."""
+        return pd.DataFrame(self.values, self.times, list(self.sensor.sensors))
 
     def newest(self) -> Query:
         """The window that ends at the newest step, or just before it while that step is filling."""
-        table, query = self._around(self._newest_time())
-        last = step_labels(table.index, self.step) == pd.DatetimeIndex(query.times)[-1]
-        counts = table[last].mask(table[last] == 0) if self._zero_is_gap else table[last]
+        return self.recent(1)
+
+    def recent(self, most: int) -> Query:
+        """The newest window and the whole ones before it, oldest first."""
+        labels, query = self._windows
+        last = self.values[labels == pd.DatetimeIndex(query.times)[-1]]
+        reported = (~np.isnan(last) & ((last != 0) | (not self._zero_is_gap))).any()
         # Core makes a gap of a step with under half of its readings.
-        return query.newest() if counts.notna().any(axis=None) else query.take(np.array([-1]))
+        end = len(query) - int(reported and np.isnan(query.inputs[-1, -1]).all())
+        first = max(end - most, int(pd.DatetimeIndex(query.times).searchsorted(labels[0])))
+        whole = [at for at in range(first, end - 1) if self._is_whole(query, at)]
+        return query.take(np.array([*whole, end - 1]))
 
     def at(self, time: np.datetime64) -> Query:
         """The window that ends at the step of this pushed row, or else at the step of this time."""
-        newest = self._newest_time()
-        held = f"The readings held run from {stamp(self.times[0])} to {stamp(newest)}."
-        if self.times[0] - self.length < time < newest + self.length:
-            table, query = self._around(time)
-            starts, moment = pd.DatetimeIndex(query.times), pd.Timestamp(time)
-            if moment in table.index:
-                moment = step_labels(table.index, self.step)[table.index.get_loc(moment)]
-            at = int(starts.searchsorted(moment, side="right")) - 1
-            one = pd.DateOffset(months=self.step.months, seconds=self.step.seconds)
-            if at >= 0 and moment < starts[at] + one:
-                oldest = starts[at] - (self.steps - 1) * self.length
-                if self.dropped is None or self.dropped < oldest:
-                    return query.take(np.array([at]))
+        labels, query = self._windows
+        starts, moment = pd.DatetimeIndex(query.times), pd.Timestamp(time)
+        for row in np.flatnonzero(self.times == time):
+            moment = labels[row]
+        at = int(starts.searchsorted(moment, side="right")) - 1
+        one = pd.DateOffset(months=self.step.months, seconds=self.step.seconds)
+        if labels[0] <= moment < starts[at] + one and self._is_whole(query, at):
+            return query.take(np.array([at]))
         raise Refusal(
-            409, f"No pushed window ends at {stamp(time)}. {held} Send its `rows` with the request."
+            409,
+            f"No pushed window ends at {stamp(time)}. The readings held run from "
+            f"{stamp(self.times[0])} to {stamp(self.times[-1])}. Send its `rows` with the request.",
         )
 
     @property
@@ -131,21 +144,24 @@ class Record:
         kind = self.sensor.layout.inputs
         return isinstance(kind, Histories) and kind.zero_is_gap
 
-    def _newest_time(self) -> np.datetime64:
+    def _is_whole(self, query: Query, at: int) -> bool:
+        """Whether none of this window's rows was let go."""
+        assert query.times is not None
+        oldest = query.times[at] - (self.steps - 1) * self.length
+        return self.dropped is None or bool(self.dropped < oldest)
+
+    @cached_property
+    def _windows(self) -> tuple[pd.DatetimeIndex, Query]:
+        """Each row's step, and the windows that `uq predict` would cut.
+
+        All rows go in, since a logger may have frozen long before the newest window.
+        """
         if not len(self.times):
             raise Refusal(409, "No readings were pushed yet. Push some, or send them as `rows`.")
-        return self.times[-1]
-
-    def _around(self, time: np.datetime64) -> tuple[pd.DataFrame, Query]:
-        """Cut the rows near a time into windows, just as `uq predict` would."""
-        start = time - (self.steps + 2) * self.length
-        table = self.table(slice(*self.times.searchsorted([start, time + 2 * self.length])))
         # Two empty rows in front make gaps of the steps that nothing was pushed for.
-        front = pd.DatetimeIndex([start - 3 * self.length, start - 2 * self.length])
-        table = table.reindex(front.append(table.index))
-        if len(table) == len(front):
-            table = table.reindex(front.append(pd.DatetimeIndex([time])))
-        return table, self.sensor.query(table)
+        front = pd.DatetimeIndex(self.times[0] - (self.steps + np.array([2, 1])) * self.length)
+        table = self.table().reindex(front.append(pd.DatetimeIndex(self.times)))
+        return step_labels(table.index, self.step)[len(front) :], self.sensor.query(table)
 
     def _check_times(self, times: Array, reach: np.timedelta64, now: np.datetime64) -> None:
         """One mistyped time would otherwise push every real reading out of the window."""

@@ -6,7 +6,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from uq_core.errors import InputError
-from uq_serve.limits import MOST_CONNECTIONS
+from uq_serve.connection import Connection
+from uq_serve.limits import Limits
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
@@ -26,14 +27,15 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{shown}:{listener.getsockname()[1]}"
 
 
-def run_server(app: ASGIApp, listener: socket.socket) -> None:
+def web_server(app: ASGIApp, limits: Limits) -> uvicorn.Server:
+    """Return the server, whose `run` takes a list of listening sockets."""
     config = uvicorn.Config(
         app,
+        http=type("Connection", (Connection,), {"stall_seconds": limits.stall_seconds}),
         log_level="warning",
         ws="none",
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=MOST_CONNECTIONS,
         timeout_graceful_shutdown=10,
     )
-    uvicorn.Server(config).run([listener])
+    return uvicorn.Server(config)

@@ -1,60 +1,59 @@
-"""What the endpoints do. All but `drift` and `description` run on the queue's one thread.
+"""What the endpoints do. All but `/run` and `/metrics` run on the queue's one thread.
 
 The virtual sensor reads a string as a path, so it is only ever handed arrays and tables.
 """
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from math import prod
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from uq_core import Band, VirtualSensor
 from uq_core.arrays import Array
-from uq_core.conformal import PARTS, joined
+from uq_core.conformal import PARTS
 from uq_core.data.geometry import Grid
-from uq_core.errors import InputError, RunFolderError
+from uq_core.errors import InputError
 from uq_core.io import Query
 from uq_core.sensor import Selection, WholeField
-from uq_serve import replies
+from uq_serve import clock, replies
 from uq_serve.bodies import Predict, Push, Truth, Windows
+from uq_serve.conditions import conditions
+from uq_serve.feed import Feed
+from uq_serve.issuing import issue, issue_in_turns, run_folder
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
 from uq_serve.metrics import Metrics
-from uq_serve.picture import picture
 from uq_serve.replies import About, named
 from uq_serve.rolling import Record, dated_step
+from uq_serve.store import FILE
+from uq_serve.views import Condition
+from uq_serve.work_queue import Turns
 
 _REASONS = {
     "applied": "",
-    "repeated": "A truth for this window was counted before.",
+    "repeated": "This truth was counted before.",
     "skipped": "The window has no band or is from before the run's test period, or the truth has "
-    "no value where the field varies.",
+    "no value that counts.",
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Latest:
-    """The band on show. It is kept as issued, since looking at it must not issue another."""
-
-    band: Band
-    about: About
-    issued: float = field(default_factory=time.monotonic)
-    pictures: dict[int, str] = field(default_factory=dict)
-
-
 class Service:
-    def __init__(self, sensor: VirtualSensor, limits: Limits) -> None:
+    """One run's predictions, readings and truths."""
+
+    def __init__(self, sensor: VirtualSensor, limits: Limits, store: Path | None = None) -> None:
         self.sensor, self.limits, self.source = sensor, limits, sensor.source
         self.metrics = Metrics(sensor.sensors, self.source.simulated)
-        self._record: Record | None = None
-        self._latest: Latest | None = None
+        self.feed = Feed(sensor, store or sensor.path / FILE)
+        # An alarm must be back in the metrics before any request. Trouble shows in `/state`.
+        with suppress(Refusal):
+            self.feed.refresh()
 
-    def predict(self, body: Predict, binary: bool) -> bytes:
+    def predict(self, body: Predict, binary: bool) -> Turns[bytes]:
+        """The reply to `/predict`."""
         query = self._query(body)
-        with self._folder():
+        with run_folder(self.sensor):
             selection = self.sensor.select(query, body.points, body.quantities or ())
         most = max(1, min(MOST_WINDOWS, MOST_REPLY_VALUES // prod(selection.layout.field_shape)))
         if len(query) > most:
@@ -62,53 +61,49 @@ class Service:
                 f"The request holds {len(query)} windows, but a reply of this kind holds at most "
                 f"{most}. Send fewer at a time."
             )
-        band, about = self._issue(query, selection)
-        # A question about some other day must not displace a live feed.
-        if isinstance(selection, WholeField) and self._record is None:
-            self._show(band, about)
+        if body.quantities:  # choosing them may have calibrated them
+            yield
+        band = yield from issue_in_turns(self.sensor, query, selection)
+        about = self._counted(band, selection)
+        if body.show and isinstance(selection, WholeField) and not self.feed.takes_pushes:
+            self.feed.show(query, band)
         if body.quantities:  # a lone quantity keeps its axis too
             band = replace(band, **{p: getattr(band, p).reshape(len(query), -1) for p in PARTS})
         return replies.band_bytes(band, about, binary)
 
     def push(self, body: Push) -> bytes:
-        now = np.datetime64(time.time_ns() // 1000, "us")
-        record = self._held().pushed(body.rows, body.units, self.limits.keep, now, body.restart)
-        band, about = self._issue(record.newest(), WholeField(self.sensor.layout))
-        self._record = record
-        self._show(band, about)
+        """The reply to `/readings`, once they are on disk."""
+        held, whole = self.feed.record(), WholeField(self.sensor.layout)
+        record = held.pushed(body.rows, body.units, self.limits.keep, clock.now(), body.restart)
+        band = issue(self.sensor, record.newest(), whole)
+        self.feed.keep(record, band)
+        about = self._counted(band, whole)
         return replies.as_json(replies.Pushed(**dict(about), held_rows=len(record.times)))
 
     def truth(self, body: Truth) -> bytes:
+        """The reply to `/truth`, once it is on disk."""
         if body.readings is None and body.rows is None and body.time is None:
             raise InputError("Say which window this is the truth of: give time, rows or readings.")
         query, truth = self._query(body).take(slice(-1, None)), self._true_values(body)
-        with self._folder():
+        with run_folder(self.sensor):
             update = self.sensor.update(query, truth)  # returns once it is on disk
         outcome = "applied" if update.applied else "repeated" if update.repeated else "skipped"
         self.metrics.truths.labels(outcome).inc()
         counted = {"outcome": outcome, "reason": _REASONS[outcome], "coverage": update.coverage}
         return replies.as_json(replies.Counted.model_validate(counted | {"drift": self.drift()}))
 
-    def state(self, channel: int) -> bytes:
-        latest, layout = self._latest, self.sensor.layout
-        if latest and latest.about.windows[0].has_band and channel not in latest.pictures:
-            latest.pictures[channel] = picture(latest.band, layout, channel, self.source.simulated)
-        state = replies.State(
-            name=self.sensor.path.resolve().name,
-            simulated=self.source.simulated,
-            source=self.source.description,
-            sensors=list(self.sensor.sensors),
-            channels=named(layout.channels),
-            drift=self.drift(),
-            latest=latest.about if latest else None,
-            pushed=self._record is not None,
-            age_seconds=time.monotonic() - latest.issued if latest else None,
-            picture=latest.pictures.get(channel) if latest else None,
-        )
-        return replies.as_json(state)
+    def conditions(self, drift: replies.Drift) -> list[Condition]:
+        """All that keeps the page from being green, gravest first."""
+        return conditions(self.feed, drift, self.limits)
+
+    def scraped(self, queue: int) -> bytes:
+        """The reply to `/metrics`."""
+        drift = self.drift()
+        return self.metrics.text(self.feed.latest, self.conditions(drift), drift, queue)
 
     def drift(self) -> replies.Drift:
-        with self._folder():
+        """The tracker's state now."""
+        with run_folder(self.sensor):
             drift = self.sensor.drift
         return replies.Drift(
             updates=drift.updates,
@@ -118,8 +113,9 @@ class Service:
         )
 
     def description(self) -> bytes:
+        """The reply to `/run`."""
         layout, geometry = self.sensor.layout, self.sensor.layout.geometry
-        with self._folder():
+        with run_folder(self.sensor):
             guarantee = self.sensor.guarantee
         description = replies.Description(
             guarantee=guarantee,
@@ -137,9 +133,6 @@ class Service:
         mesh = {} if isinstance(geometry, Grid) else {"coordinates": geometry.coordinates}
         return replies.as_json(description, **mesh)
 
-    def _held(self) -> Record:
-        return self._record or Record.empty(self.sensor)
-
     def _query(self, body: Windows) -> Query:
         if sum(given is not None for given in (body.readings, body.rows, body.time)) > 1:
             raise InputError("Give only one of readings, rows and time.")
@@ -148,9 +141,9 @@ class Service:
         if body.rows is None:
             if body.units:
                 raise InputError("`units` is for readings in this request, but it has none.")
-            held = self._held()
+            held = self.feed.record()
             return held.newest() if body.time is None else held.at(np.datetime64(body.time))
-        record = Record.empty(self.sensor).merged(body.rows, body.units)
+        record = Record.of(self.sensor).merged(body.rows, body.units)
         first, last = record.times[[0, -1]]
         if last - first > (record.steps + MOST_WINDOWS) * record.length:
             raise InputError(
@@ -169,23 +162,7 @@ class Service:
         table = np.column_stack([body.points, np.array(body.values, dtype=np.float64)])
         return pd.DataFrame(table, columns=names)
 
-    def _issue(self, query: Query, selection: Selection) -> tuple[Band, About]:
-        with self._folder():
-            band = joined(self.sensor.bands(query, selection), len(query))
+    def _counted(self, band: Band, selection: Selection) -> About:
         about = replies.about(band, selection.layout.channels, self.source)
         self.metrics.count_windows(about)
-        return band, about
-
-    def _show(self, band: Band, about: About) -> None:
-        last = Band(band.mean[-1:], band.lower[-1:], band.upper[-1:], band.promise)
-        self._latest = Latest(last, about.model_copy(update={"windows": about.windows[-1:]}))
-        self.metrics.show_latest(self._latest.about)
-
-    @contextmanager
-    def _folder(self) -> Iterator[None]:
-        """Trouble with the run folder is not the client's fault, and its path is not theirs."""
-        try:
-            yield
-        except (RunFolderError, OSError) as error:
-            folder = str(self.sensor.path.resolve())
-            raise Refusal(503, str(error).replace(folder, "RUN")) from None
+        return about

@@ -1,17 +1,23 @@
 """One bounded queue, so that the model runs one job at a time and off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from time import monotonic
 from typing import TypeVar
 
 from uq_serve.limits import Limits, Refusal
 
+Given = TypeVar("Given")
 Result = TypeVar("Result")
+# A job that yields wherever other requests may have a turn.
+Turns = Generator[None, None, Result]
 
 
 class WorkQueue:
+    """Gives requests their turns at the model, in order of arrival."""
+
     def __init__(self, limits: Limits) -> None:
         self.limits, self.length = limits, 0
         self._turn = asyncio.Lock()  # first come, first served
@@ -31,6 +37,7 @@ class WorkQueue:
             self.length -= 1
 
     async def run(self, job: Callable[[], Result]) -> Result:
+        """Do a job that takes one turn."""
         try:
             async with asyncio.timeout(self.limits.wait_seconds):
                 await self._turn.acquire()
@@ -44,3 +51,32 @@ class WorkQueue:
             return await asyncio.get_running_loop().run_in_executor(self._worker, job)
         finally:
             self._turn.release()
+
+    async def run_turns(self, job: Turns[bytes], gone: Callable[[], Awaitable[bool]]) -> bytes:
+        """Do a job, going to the back of the queue after each turn, until its client is `gone`."""
+        deadline = monotonic() + self.limits.work_seconds
+        while (reply := await self.run(lambda: _next_turn(job))) is None:
+            if monotonic() > deadline or await gone():
+                raise Refusal(
+                    503,
+                    f"The request was not done in {self.limits.work_seconds:g} s, since each new "
+                    "outage must be calibrated. Send fewer windows with gaps at a time.",
+                )
+        return reply
+
+
+def one_turn(job: Callable[[Given], Result]) -> Callable[[Given], Turns[Result]]:
+    """Give a plain function the form of a job with turns."""
+
+    def turns(given: Given) -> Turns[Result]:
+        yield from ()
+        return job(given)
+
+    return turns
+
+
+def _next_turn(job: Turns[bytes]) -> bytes | None:
+    try:
+        return next(job)
+    except StopIteration as finished:
+        return bytes(finished.value)

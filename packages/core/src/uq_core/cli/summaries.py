@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from uq_core.cli.console import console, print_table
 from uq_core.errors import InputError
-from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side, verdicts
+from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side
 from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
 
 if TYPE_CHECKING:
@@ -14,10 +14,15 @@ if TYPE_CHECKING:
 
 def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     """Return the exit status: 1 if a requirement was not met."""
-    columns = side_by_side(metrics)
-    print_table(["Test split", *columns], metric_rows(list(columns.values()), brief=True))
-    for sentence in (*verdicts(metrics), f"Guarantee: {metrics['guarantee']}"):
-        console.print(sentence, end="\n\n", soft_wrap=True)
+    from uq_core.evaluation.report.summary import Summary
+    from uq_core.sensor.manifest import read_manifest
+
+    model, columns = read_manifest(folder).model, side_by_side(metrics)
+    summary = Summary(metrics, model.channels, model.source, model.inputs)
+    rows = metric_rows(list(columns.values()), brief=True, units=summary.units)
+    print_table(["Test split", *columns], rows)
+    for paragraph in summary.paragraphs():
+        console.print(paragraph, end="\n\n", soft_wrap=True)
     console.print(f"Saved to {folder}. Open {folder / 'report.html'}", soft_wrap=True)
     return int(not all(required["met"] for required in metrics["requirements"]))
 

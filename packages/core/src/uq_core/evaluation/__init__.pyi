@@ -1,2 +1,1 @@
-from .report.maps import aspect as aspect
-from .report.maps import draw_field as draw_field
+from .report.maps import Map as Map

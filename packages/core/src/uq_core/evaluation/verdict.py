@@ -1,6 +1,7 @@
 """The metrics in plain words, for the closing summary and the report."""
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from uq_core.conformal.level import percent
@@ -9,7 +10,7 @@ Metrics = Mapping[str, Any]
 
 
 def share(value: float | None) -> str:
-    return "n/a" if value is None else f"{100 * value:.2f}%"
+    return "n/a" if value is None else f"{100 * value:z.2f}%"
 
 
 def error_share(value: float | None) -> str:
@@ -17,42 +18,74 @@ def error_share(value: float | None) -> str:
 
 
 def number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3g}"
+    """To three digits, and without an exponent unless it would take many zeros."""
+    if value is None:
+        return "n/a"
+    rounded = Decimal(f"{value:.3g}")
+    return (
+        f"{rounded:,f}" if rounded.is_finite() and -8 < rounded.adjusted() < 9 else f"{value:.3g}"
+    )
 
 
-def _promised_share(metrics: Metrics, rate: float) -> str:
-    """Say so where the rate counts whole fields, since the table beside it counts points."""
-    whole_fields = metrics.get("calibrator") in ("functional", "simultaneous")
-    return share(rate) + (" of fields passed" if whole_fields else "")
+def amount(value: float | None, units: str) -> str:
+    return "n/a" if value is None else f"{number(value)} {units}".strip()
+
+
+def counted(metrics: Metrics) -> str:
+    """What the promised rate is a share of."""
+    return {
+        "functional": f"fields with {percent(1 - metrics.get('alpha', 0))} of their values inside",
+        "simultaneous": "fields wholly inside",
+    }.get(metrics.get("calibrator", ""), "true values inside")
 
 
 def coverage_verdict(metrics: Metrics) -> str:
+    """Whether the promise was kept, with no truth supplied."""
     promised = metrics["promised"]
-    low, high = promised["interval"]
-    target = percent(promised["target"])
-    rate = _promised_share(metrics, promised["rate"])
-    measured = f"{rate} (95% interval {share(low)} to {share(high)})"
-    if "tracked" in metrics:
-        outcome = "met" if promised["met"] else "MISSED"
-        return f"Fixed bands {outcome} their {target} target in the test period: {measured}."
-    if not promised["met"]:
-        return f"The bands MISSED their {target} target by more than chance allows: {measured}."
-    above = promised["rate"] > promised["expected_range"][1]
-    outcome = "exceeded" if above else "are consistent with"
-    return f"The bands {outcome} their {target} target on the test split: {measured}."
+    target, rate = promised["target"], promised["rate"]
+    low, high = (f"{100 * end:.1f}%" for end in promised["interval"])
+    digits = 1 if abs(rate - target) > 5e-4 else 3  # a miss must not be rounded to the target
+    sentence = (
+        f"The band {'kept' if promised['met'] else 'MISSED'} its promise in the test. It had "
+        f"{100 * rate:z.{digits}f}% of {counted(metrics)}, where {percent(target)} was promised"
+    )
+    if promised["met"] and rate < target:
+        sentence += ", a shortfall that chance can explain"
+    return f"{sentence}. Allowing for chance, the rate is between {low} and {high}."
 
 
-def tracking_verdict(metrics: Metrics) -> str:
+def saved_band_verdict(metrics: Metrics) -> str:
+    """How the saved band differs from the tested one, or what to do about a miss."""
+    multiplier = metrics.get("saved_multiplier", 1)
+    if multiplier > 1:
+        cause = "It fell short late in the test, so" if metrics["promised"]["met"] else "Therefore"
+        return (
+            f"{cause} the saved band was widened, by {error_share(multiplier - 1)}. "
+            "That wider band has not been tested on new data."
+        )
+    if metrics["promised"]["met"]:
+        return ""
+    remedy = "supply truth with the command uq update, or " if "tracked" in metrics else ""
+    return f"Do not rely on it as it is: {remedy}calibrate on data that is more like the test's."
+
+
+def backtest_verdict(metrics: Metrics) -> str:
+    blocks, margin = metrics["backtest"]["blocks"], metrics["backtest"]["margin"]
+    return (
+        f"The record before the test was cut into {len(blocks)} periods, each predicted by a model "
+        f"that had not seen it. To allow for how much they differ, the band is {margin:.3g} times "
+        "as wide as those periods needed together."
+    )
+
+
+def tracking_verdict(metrics: Metrics, units: str = "") -> str:
     tracked = metrics["tracked"]
     delay = tracked["delay"]
     arrival = f"{delay} predictions late" if delay else "before the next prediction"
     return (
-        f"With drift tracking, and each truth arriving {arrival}: "
-        f"{_promised_share(metrics, tracked['promised_rate'])} at a mean width of "
-        f"{number(tracked['mean_width'])}, "
-        f"final multiplier {number(tracked['multiplier'])}. Tracking brings any model near its "
-        "target, so judge by width and interval score; it promises nothing if you supply no truth. "
-        f"The saved sensor starts at {number(metrics['saved_multiplier'])} times its fixed width."
+        f"With drift tracking, which needs each truth to arrive {arrival}, the band would have had "
+        f"{100 * tracked['promised_rate']:.1f}% of {counted(metrics)}, at a mean width of "
+        f"{amount(tracked['mean_width'], units)}."
     )
 
 
@@ -67,18 +100,18 @@ def baseline_verdict(metrics: Metrics) -> str:
     }
     lost = [name for name, won in contests.items() if not won]
     if not lost:
-        return "The network beats the linear baseline in error and in interval score."
+        return "This model beats the linear baseline in error and in interval score."
     return (
-        f"The linear baseline beats the network in {' and in '.join(lost)}: "
+        f"The linear baseline beats this model in {' and in '.join(lost)}: "
         "consider --backend pod, more data or longer training."
     )
 
 
-def verdicts(metrics: Metrics) -> list[str]:
-    """Fixed coverage comes first."""
-    sentences = [coverage_verdict(metrics)]
+def remarks(metrics: Metrics, units: str = "") -> list[str]:
+    """What is worth saying after the promise, the error and the width."""
+    sentences = []
     if "tracked" in metrics:
-        sentences.append(tracking_verdict(metrics))
+        sentences.append(tracking_verdict(metrics, units))
     if "baseline" in metrics:
         sentences.append(baseline_verdict(metrics))
     if "published" in metrics:
@@ -114,13 +147,14 @@ _ROWS: tuple[tuple[str, tuple[str, ...], Callable[[Any], str], bool], ...] = (
     ("Relative L2 error", ("relative_l2",), error_share, True),
     ("RMSE", ("rmse",), number, True),
     ("MAE", ("mae",), number, False),
+    ("Largest error", ("max_error",), number, False),
     ("PSNR (dB)", ("psnr",), number, False),
     ("Mean relative error", ("relative_error",), error_share, False),
     ("Points covered", ("coverage",), share, True),
     ("Area covered", ("weighted", "coverage"), share, False),
     ("Points covered before calibration", ("raw_coverage",), share, False),
     ("Points covered in the worst field", ("min_coverage",), share, False),
-    ("Fields with 1 - alpha of their points covered", ("field_pass_rate",), share, False),
+    ("Fields that reach the target by themselves", ("field_pass_rate",), share, False),
     ("Critical outliers", ("critical_outliers",), str, False),
     ("Mean width", ("mean_width",), number, True),
     ("Interval score", ("interval_score",), number, True),
@@ -130,6 +164,7 @@ _ROWS: tuple[tuple[str, tuple[str, ...], Callable[[Any], str], bool], ...] = (
     ("Tracked: interval score", ("tracked", "interval_score"), number, True),
     ("Tracked: final multiplier", ("tracked", "multiplier"), number, False),
 )
+_IN_UNITS = {"rmse", "mae", "max_error", "mean_width", "interval_score"}
 
 
 def lookup(metrics: Any, path: tuple[str, ...]) -> Any:
@@ -138,9 +173,20 @@ def lookup(metrics: Any, path: tuple[str, ...]) -> Any:
     return metrics
 
 
-def metric_rows(columns: list[Metrics], brief: bool = False) -> list[list[str]]:
-    """A label and one cell for each set of metrics. Rows that none of them has are left out."""
-    rows = []
+def shared_units(units: Mapping[str, str]) -> str:
+    """The units of figures that span all channels, given those of each."""
+    distinct = set(units.values())
+    return "in mixed units" if len(distinct) > 1 else "".join(distinct)
+
+
+def metric_rows(
+    columns: list[Metrics], brief: bool = False, units: Mapping[str, str] | None = None
+) -> list[list[str]]:
+    """A label and one cell for each set of metrics. Rows that none of them has are left out.
+
+    `units` gives each channel's, by name.
+    """
+    rows, units = [], units or {}
     channels = dict.fromkeys(name for column in columns for name in column.get("channels", {}))
     per_channel = [
         (f"{name}: {label}", ("channels", name, *path), form, True)
@@ -151,6 +197,8 @@ def metric_rows(columns: list[Metrics], brief: bool = False) -> list[list[str]]:
     for label, path, form, headline in (*_ROWS, *per_channel):
         values = [lookup(column, path) for column in columns]
         if (headline or not brief) and any(value is not None for value in values):
+            own = units.get(path[1], "") if path[0] == "channels" else shared_units(units)
+            label += f" ({own})" if own and path[-1] in _IN_UNITS else ""
             rows.append([label, *("" if value is None else form(value) for value in values)])
     return rows
 

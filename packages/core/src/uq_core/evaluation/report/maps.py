@@ -1,102 +1,183 @@
-"""Drawing one field on its geometry."""
+"""Maps of one geometry, for the report and the live page."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from math import cos, radians
+from textwrap import fill
+from typing import Any, Literal
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Grid, Mesh
+from uq_core.data.geometry import Geometry, Grid
+from uq_core.data.layout import Histories, InputFields
+from uq_core.evaluation.report.coastlines import coastlines
+from uq_core.evaluation.report.drawing import BLUE, WIDTH, blank, data_url, style
+from uq_core.evaluation.report.painting import cell_edges, paint
+from uq_core.evaluation.report.sensor_marks import mark_sensors
 
-_CORNERS = {"triangle": 3, "quad": 4}
-# Beyond so many points, whatever is smaller than a pixel is averaged into an image.
-_MOST_DRAWN = 20_000
-_PIXELS = 256
-
-
-def aspect(geometry: Geometry) -> float:
-    """Height over width of a map, kept within what a page can show."""
-    if len(geometry.axes) == 1:
-        return 0.7
-    extent = np.ptp(geometry.coordinates, axis=0)
-    height, width = extent[-2:] if isinstance(geometry, Grid) else extent[1::-1]
-    same_units = geometry.axes[-1].units[:3] == geometry.axes[-2].units[:3]
-    return float(np.clip(height / width, 0.25, 1.2)) if width and same_units else 0.7
+NO_VALUE = "#8c8c8c"
+_LEFT, _BELOW, _ABOVE, _WIDE = 0.7, 1.2, 0.1, 3.7  # inches
+_BEYOND: tuple[Literal["neither", "min", "max", "both"], ...] = ("neither", "min", "max", "both")
 
 
-def draw_field(axes: Axes, geometry: Geometry, values: Array, title: str, **style: Any) -> None:
-    """Draw (points,) values. NaN stays blank. A 3-D grid shows its middle slice."""
-    axes.set_title(title, fontsize=10)
-    axes.tick_params(labelsize=7)
-    if len(geometry.axes) == 1:
-        order = np.argsort(geometry.coordinates[:, 0])
-        axes.plot(geometry.coordinates[order, 0], values[order])
-        axes.set_xlabel(geometry.axes[0].label, fontsize=8)
-        return
+class Map:
+    """Draws fields on one geometry, with its coastlines and sensors, as data URLs of images.
 
-    shown: Any
-    if isinstance(geometry, Grid):
-        up, across = geometry.axes[-2:]
-        image = values.reshape(geometry.shape)
-        if image.ndim == 3:
-            middle = len(image) // 2
-            image = image[middle]
-            at = f"{geometry.axes[0].name} = {geometry.ticks[0][middle]:.3g}"
-            axes.set_title(f"{title}, {at}", fontsize=10)
-        shown = axes.pcolormesh(geometry.ticks[-1], geometry.ticks[-2], image, **style)
-    else:
-        across, up = geometry.axes[:2]
-        shown = _draw_mesh(axes, geometry, values, style)
-    axes.set_box_aspect(aspect(geometry))
-    axes.set_xlabel(across.label, fontsize=8)
-    axes.set_ylabel(up.label, fontsize=8)
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
-    bar.ax.tick_params(labelsize=7)
-    bar.ax.yaxis.get_offset_text().set_fontsize(7)
+    A 1-D field is drawn as a curve, a 3-D grid by its middle slice, and a 3-D mesh from above.
+    """
+
+    def __init__(self, geometry: Geometry, inputs: Histories | InputFields | None = None) -> None:
+        self.geometry, self._coordinates = geometry, geometry.coordinates
+        globe = _longitude_and_latitude(geometry)
+        order = range(len(geometry.axes))
+        self.plane = list(globe or (order[::-1] if isinstance(geometry, Grid) else order)[:2])
+        self.shown = np.ones(geometry.points, dtype=bool)
+        self.note = ""  # says which part of a 3-D field is shown
+        if len(order) == 3:
+            (depth,) = set(order) - set(self.plane)
+            self.note = f"Seen along {geometry.axes[depth].name}."
+            if isinstance(geometry, Grid):
+                middle = geometry.ticks[depth][geometry.shape[depth] // 2]
+                self.shown = self._coordinates[:, depth] == middle
+                self.note = f"The slice at {geometry.axes[depth].label} = {middle:.4g}."
+        self._limits = np.array([self._span(axis) for axis in self.plane])
+        self.coast = coastlines(*self._limits.ravel()) if globe else np.empty((0, 2))
+        self.sensors: dict[str, Array] = {}
+        if isinstance(inputs, Histories) and inputs.positions:
+            for sensor, position in zip(inputs.channels, inputs.positions, strict=True):
+                self.sensors[sensor.name] = np.array(position, dtype=np.float64)[self.plane]
+        if globe:
+            west = self._limits[0, 0]
+            for spot in self.sensors.values():
+                spot[0] = (spot[0] - west) % 360 + west
+        high = _WIDE * self._proportions(bool(globe))
+        self._height = _BELOW + high + _ABOVE
+        self.aspect = self._height / WIDTH  # of a whole image
+        self._box = (_LEFT / WIDTH, _BELOW / self._height, _WIDE / WIDTH, high / self._height)
+
+    def field(self, values: Array, label: str, low: float, high: float, colours: str) -> str:
+        """Draw (points,) values on a scale from `low` to `high`, whose ends point to any beyond."""
+        if not low < high:
+            low, high = low - (abs(low) / 10 or 1), low + (abs(low) / 10 or 1)
+        label = fill(label[:100], 50)
+        with self._drawing() as axes:
+            if len(self.plane) == 1:
+                x = self._coordinates[:, 0]
+                axes.plot(np.sort(x), values[np.argsort(x)], ".-", color=BLUE, markersize=3)
+                axes.set_ylim(np.nanmin([low, *values]), np.nanmax([high, *values]))
+                axes.figure.text(0.55, 0.35 / self._height, label, ha="center")
+            else:
+                left, _, wide, _ = self._box
+                axes.figure.colorbar(
+                    self._paint(values, matplotlib.colormaps[colours], low, high),
+                    axes.figure.add_axes((left, 0.55 / self._height, wide, 0.1 / self._height)),
+                    orientation="horizontal",
+                    label=label,
+                    ticks=MaxNLocator(4),
+                    extend=_BEYOND[int(np.any(values < low)) + 2 * int(np.any(values > high))],
+                )
+            return self._image()
+
+    def classes(self, codes: Array, colours: Mapping[str, str]) -> str:
+        """Draw (points,) indices into `colours`, which gives the colour of each class by name."""
+        palette, low, high = ListedColormap(list(colours.values())), -0.5, len(colours) - 0.5
+        keys = dict(colours) | ({"no value": NO_VALUE} if np.isnan(codes).any() else {})
+        with self._drawing() as axes:
+            if len(self.plane) == 1:
+                x = self._coordinates[:, 0]
+                axes.scatter(x, codes, 25, codes, cmap=palette, vmin=low, vmax=high)
+                axes.set_ylim(low, high)
+                axes.yaxis.set_visible(False)
+            else:
+                self._paint(codes, palette, low, high, classes=True)
+            patches = [Patch(fc=c, ec="#555555", lw=0.4, label=name) for name, c in keys.items()]
+            axes.figure.legend(handles=patches, loc="lower center", ncols=2)
+            return self._image()
+
+    def point_at(self, across: float, down: float) -> int:
+        """The shown point that is nearest to a spot, given as shares of the image's sides."""
+        offsets = self.spots(np.flatnonzero(self.shown)) - [across, down]
+        offsets = (offsets * [1, self.aspect])[:, : len(self.plane)]
+        return int(np.flatnonzero(self.shown)[np.argmin((offsets**2).sum(axis=1))])
+
+    def spots(self, points: Array) -> Array:
+        """Where these points are in an image, as (points, 2) shares from its left and its top."""
+        shares = np.full((len(points), 2), 0.5)
+        places = self._coordinates[points][:, self.plane] - self._limits[:, 0]
+        shares[:, : len(self.plane)] = places / np.ptp(self._limits, axis=1)
+        across, up = (self._box[:2] + shares * self._box[2:]).T
+        return np.column_stack([across, 1 - up])
+
+    def _span(self, axis: int) -> Sequence[float]:
+        if isinstance(self.geometry, Grid):
+            return cell_edges(np.sort(self.geometry.ticks[axis]).astype(float))[[0, -1]].tolist()
+        corners = self.geometry.vertices
+        places = (self._coordinates if corners is None else corners)[:, axis]
+        margin = 0.04 * np.ptp(places) or 0.5
+        return places.min() - margin, places.max() + margin
+
+    def _proportions(self, on_globe: bool) -> float:
+        """Height over width, kept within what a page can show."""
+        units = {self.geometry.axes[axis].units for axis in self.plane}
+        if len(self.plane) == 1 or not (on_globe or len(units) == 1):
+            return 0.65
+        width, height = np.ptp(self._limits, axis=1)
+        width *= cos(radians(self._limits[1].mean())) if on_globe else 1
+        return float(np.clip(height / width, 0.25, 1.1))
+
+    @cached_property
+    def _axes(self) -> Axes:
+        """What all maps of the geometry share. Building it takes longer than drawing a field."""
+        axes = blank(self._height).add_axes(self._box)
+        axes.locator_params(nbins=5)
+        axes.set(**dict(zip(("xlim", "ylim"), self._limits, strict=False)), autoscale_on=False)
+        for axis, at in zip((axes.xaxis, axes.yaxis), self.plane, strict=False):
+            axis.set_label_text(self.geometry.axes[at].label.replace("degrees_", "degrees "))
+        if len(self.coast):  # two strokes, to show on dark colours and on light ones
+            axes.plot(*self.coast.T, color="white", linewidth=1.0, alpha=0.5)
+            axes.plot(*self.coast.T, color="#222222", linewidth=0.4)
+        if self.sensors:
+            mark_sensors(axes, self.sensors)
+        return axes
+
+    @contextmanager
+    def _drawing(self) -> Iterator[Axes]:
+        """Yield the shared axes, and afterwards take away what was drawn."""
+        with style():
+            axes = self._axes
+            shared = {*axes.get_children(), *axes.figure.get_children()}
+            try:
+                yield axes
+            finally:
+                for artist in {*axes.get_children(), *axes.figure.get_children()} - shared:
+                    axes.figure.delaxes(artist) if isinstance(artist, Axes) else artist.remove()
+                axes.yaxis.set_visible(True)
+
+    def _paint(
+        self, values: Array, colours: Any, low: float, high: float, classes: bool = False
+    ) -> Any:
+        scale = {"cmap": colours.with_extremes(bad=NO_VALUE), "vmin": low, "vmax": high}
+        return paint(self._axes, self.geometry, self.plane, values, classes, **scale)
+
+    def _image(self) -> str:
+        return data_url(self._axes.figure)
 
 
-def _draw_mesh(axes: Axes, mesh: Mesh, values: Array, style: dict[str, Any]) -> Any:
-    """Fill the cells of a plane mesh. Anything else is shown as points, seen from above."""
-    corners = [_CORNERS.get(kind.rstrip("0123456789")) for kind, _ in mesh.cells]
-    large = mesh.points > _MOST_DRAWN
-    if not corners or None in corners:
-        if large:
-            return _draw_pixels(axes, mesh.coordinates, values, style)
-        order = np.argsort(mesh.coordinates[:, -1])
-        x, y = mesh.coordinates[order].T[:2]
-        size = min(60, max(1, 12_000 / mesh.points))
-        return axes.scatter(x, y, s=size, c=values[order], linewidths=0, **style)
-    blocks = [cells[:, :count] for (_, cells), count in zip(mesh.cells, corners, strict=True)]
-    vertices = mesh.vertices
-    if vertices is None:
-        vertices = mesh.coordinates
-        values = np.concatenate([values[cells].mean(axis=1) for cells in blocks])
-    outlines = [vertices[:, :2][cells] for cells in blocks]
-    if large:
-        centres = np.concatenate([outline.mean(axis=1) for outline in outlines])
-        pixel = np.ptp(centres, axis=0) / _PIXELS
-        coarse = [(np.ptp(outline, axis=1) > pixel).any(axis=1) for outline in outlines]
-        image = _draw_pixels(axes, centres, values, style)
-        style = style | dict(zip(("vmin", "vmax"), image.get_clim(), strict=True))
-        outlines = [outline[kept] for outline, kept in zip(outlines, coarse, strict=True)]
-        values = values[np.concatenate(coarse)]
-    polygons = [polygon for outline in outlines for polygon in outline]
-    shown = PolyCollection(
-        polygons, array=values, edgecolors="face", linewidths=0.2, antialiased=False
-    )
-    shown.set(cmap=style.get("cmap"), clim=(style.get("vmin"), style.get("vmax")))
-    axes.add_collection(shown)
-    axes.autoscale_view()
-    return shown
-
-
-def _draw_pixels(axes: Axes, places: Array, values: Array, style: dict[str, Any]) -> Any:
-    """Show the mean of the values in each pixel, on a colour scale that spans all of them."""
-    from scipy.stats import binned_statistic_2d
-
-    known = ~np.isnan(values)
-    pixels = min(_PIXELS, 1 + int(len(values) ** 0.5 / 2))
-    means, x, y, _ = binned_statistic_2d(*places[known, :2].T, values[known], bins=pixels)
-    limits = {"vmin": values[known].min(), "vmax": values[known].max()}
-    return axes.pcolormesh(x, y, means.T, **limits | style)
+def _longitude_and_latitude(geometry: Geometry) -> tuple[int, ...]:
+    """The numbers of those two axes, or nothing. Rotated poles have other names and units."""
+    found = []
+    for names, units in ((("lon", "longitude"), "e"), (("lat", "latitude"), "n")):
+        for at, axis in enumerate(geometry.axes):
+            spelt = axis.units.lower().replace("degrees", "degree").replace("_", "")
+            plain = axis.name.lower() in names and spelt in ("", "deg", "degree")
+            if plain or spelt.startswith(f"degree{units}"):
+                found.append(at)
+                break
+    return tuple(found) if len(found) == 2 else ()

@@ -1,5 +1,6 @@
 """The report of a run, for arrays that come with no run."""
 
+from collections.abc import Iterator, Sequence
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,10 @@ from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
-from uq_core.data.layout import InputFields
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment
-from uq_core.evaluation.report.page import Subject, render
+from uq_core.evaluation.report.page import render
+from uq_core.evaluation.report.subject import Subject
 from uq_core.io.labels import Labels
 from uq_core.io.numeric import FieldShape
 from uq_core.plugins.registry import discover
@@ -56,16 +57,16 @@ def write_report(
     if not scaled:
         metrics["raw_coverage"] = None
 
-    def example(sample: int) -> tuple[Array, ...]:
-        limits = calibration.score.limits(predicted[sample], calibration.thresholds)
-        return truths[sample].astype(np.float64), predicted.mean[sample], *limits
+    def examples(samples: Array) -> Iterator[Sequence[Array]]:
+        for sample in samples:
+            limits = calibration.score.limits(predicted[sample], calibration.thresholds)
+            yield truths[sample].astype(np.float64), predicted.mean[sample], *limits
 
     page = render(
         title,
-        Subject(assessment, _geometry(field, labels), channels, example),
+        Subject(assessment, _geometry(field, labels), channels, examples),
         metrics,
-        source=Source(description, simulated, notes=() if scaled else (_UNSCALED,)),
-        inputs=InputFields((Quantity("not recorded"),), ()),
+        Source(description, simulated, notes=() if scaled else (_UNSCALED,)),
     )
     with staged(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -1,0 +1,50 @@
+"""Marking sensors on a map, with names that do not overlap."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
+
+from uq_core.arrays import Array
+
+_MOST_NAMED = 40
+_NAME_SIZE = 7.5
+
+
+def mark_sensors(axes: Axes, sensors: Mapping[str, Array]) -> None:
+    """Places are (across, up); one with no `up` goes on the lower edge.
+
+    A name that finds no free spot beside its sensor is left out.
+    """
+    places = np.array([(*spot, 0)[:2] for spot in sensors.values()])
+    flat = len(next(iter(sensors.values()))) == 1
+    pixels = (axes.get_xaxis_transform() if flat else axes.transData).transform(places)
+    inside = np.array([axes.bbox.padded(8).contains(*pixel) for pixel in pixels])
+    shares = axes.transAxes.inverted().transform
+    look: dict[str, Any] = {
+        "markerfacecolor": "white",
+        "markeredgecolor": "black",
+        "clip_on": False,
+    }
+    axes.plot(*shares(pixels)[inside].T, "^", markersize=5, transform=axes.transAxes, **look)
+    if len(places) > _MOST_NAMED:
+        return
+    em = _NAME_SIZE * axes.figure.dpi / 72
+    taken = [Bbox([pixel - em / 4, pixel + em / 4]) for pixel in pixels]
+    backing = {"facecolor": "white", "alpha": 0.75, "pad": 0.6, "linewidth": 0}
+    for name, (x, y) in zip(np.array(list(sensors))[inside], pixels[inside], strict=True):
+        text = axes.text(
+            0, 0, name[:16], size=_NAME_SIZE, bbox=backing, va="bottom", transform=axes.transAxes
+        )
+        wide, high = text.get_window_extent().size
+        beside = [(dx, dy) for dy in (-0.5, -1.2, 0.2) for dx in (em / 2, -em / 2 - wide)]
+        for dx, dy in (*beside, (-wide / 2, 0.5), (-wide / 2, -1.5)):
+            box = Bbox.from_bounds(x + dx, y + dy * high, wide, high)
+            if axes.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
+                text.set_position(tuple(shares(box.p0)))
+                taken.append(box.padded(2))
+                break
+        else:
+            text.remove()

@@ -1,0 +1,120 @@
+"""The report's first screen and the command's closing words, which say the same."""
+
+from dataclasses import dataclass
+
+from uq_core.data.dataset import Source
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories, InputFields
+from uq_core.evaluation import verdict
+from uq_core.evaluation.verdict import Metrics, amount, lookup
+
+_EXCHANGEABLE = " (Exchangeable means so alike that their order could be shuffled unnoticed.)"
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """One channel's errors and mean width in the test, with their units."""
+
+    name: str
+    typical: str
+    largest: str
+    width: str
+    saved_width: str  # "" unless the saved band is wider
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Whether the promise was kept, how wrong and how wide the sensor is, and what it assumes."""
+
+    metrics: Metrics
+    channels: tuple[Quantity, ...]
+    source: Source
+    inputs: Histories | InputFields | None = None
+
+    @property
+    def units(self) -> dict[str, str]:
+        """Of each channel, by name."""
+        return {channel.name: channel.units for channel in self.channels}
+
+    @property
+    def result(self) -> str:
+        """The outcome of the test, and what became of the band."""
+        sentences = verdict.coverage_verdict(self.metrics), verdict.saved_band_verdict(self.metrics)
+        return " ".join(filter(None, sentences))
+
+    @property
+    def sizes(self) -> list[Sizes]:
+        """A channel that never varies has none."""
+        found, multiplier = [], self.metrics.get("saved_multiplier", 1)
+        for channel in self.channels:
+            several = len(self.channels) > 1
+            own = lookup(self.metrics, ("channels", channel.name)) if several else self.metrics
+            if own:
+                width = own["mean_width"]
+                values = (own["mae"], own.get("max_error"), width, multiplier * width)
+                typical, largest, tested, saved = (
+                    "" if v is None else amount(v, channel.units) for v in values
+                )
+                found.append(
+                    Sizes(channel.name, typical, largest, tested, saved * (multiplier > 1))
+                )
+        return found
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What must be true in service for the test's figures to carry over."""
+        found = ["New cases are like those that it was calibrated and tested on."]
+        if "backtest" in self.metrics:
+            found = ["The future changes no more than the record did from one period to the next."]
+        elif "tracked" in self.metrics:
+            found = ["The future is like the calibration period, with no drift."]
+        if isinstance(self.inputs, Histories):
+            found.append(_instruments(self.inputs))
+        if self.source.covers:
+            found.append(f"The band covers {self.source.covers}.")
+        elif self.source.simulated:
+            found.append("The simulation is right: the band does not cover its error.")
+        return found
+
+    @property
+    def guarantee(self) -> str:
+        """The formal sentence, with its one term of art explained."""
+        sentence: str = self.metrics["guarantee"]
+        return sentence + _EXCHANGEABLE * ("exchangeable" in sentence)
+
+    @property
+    def remarks(self) -> list[str]:
+        """On tracking, the baseline, odd inputs and the user's requirements."""
+        return verdict.remarks(self.metrics, verdict.shared_units(self.units))
+
+    def paragraphs(self) -> list[str]:
+        """For a terminal. A guarantee that the test has refuted is left out."""
+        sizes = [
+            f"{size.name}: typically off by {size.typical}"
+            + f", and at worst by {size.largest}" * bool(size.largest)
+            + f". The band is {size.width} wide on average"
+            + f", and {size.saved_width} as saved" * bool(size.saved_width)
+            + "."
+            for size in self.sizes
+        ]
+        assumed = "\n  ".join(["It assumes:", *self.assumptions])
+        kept = [f"Guarantee: {self.guarantee}"] if self.metrics["promised"]["met"] else []
+        return [self.result, "\n".join(sizes), assumed, *kept, *self.remarks]
+
+
+def _instruments(inputs: Histories) -> str:
+    errors = []
+    for name in ("noise", "offset"):
+        stated = zip(inputs.instruments, inputs.channels, strict=False)
+        by_units: dict[str, list[float]] = {}
+        for instrument, sensor in stated:
+            by_units.setdefault(sensor.units, []).append(getattr(instrument, name))
+        spans = [
+            " to ".join(dict.fromkeys(amount(end, units) for end in (min(sizes), max(sizes))))
+            for units, sizes in by_units.items()
+            if any(sizes)
+        ]
+        errors += [f"{name} of {' or '.join(spans)}"] if spans else []
+    if errors:
+        return f"The sensors are no worse than allowed for: {', and '.join(errors)}."
+    return "The sensors are as accurate as those in its data, and sit in the same places."

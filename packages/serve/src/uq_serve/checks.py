@@ -1,0 +1,59 @@
+"""What the input checks say of the recent windows. None of it needs the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from uq_core import InputError, VirtualSensor
+from uq_core.arrays import Array
+from uq_core.io import Query
+from uq_core.sensor import Verification
+from uq_serve.issuing import checked
+
+VERIFIED_WINDOWS = 50
+_MOST_STEPS_TRIED = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """Of the windows up to the one on the page, oldest first."""
+
+    sensor: VirtualSensor
+    recent: Query
+    times: Array
+    aside: Array  # (windows, sensors): whether each was set aside
+    completed: Array  # the last window, with its missing and faulty readings replaced
+
+    @classmethod
+    def of(cls, sensor: VirtualSensor, recent: Query, times: Array) -> "Checks":
+        """Check each of these windows."""
+        completed, findings = checked(sensor, recent)
+        aside = np.zeros((len(recent), len(sensor.sensors)), dtype=bool)
+        for flags, finding in zip(aside, findings, strict=True):
+            flags[list(finding.faulty)] = True
+        return cls(sensor, recent, times, aside, completed[-1])
+
+    @cached_property
+    def verification(self) -> Verification | None:
+        """The test of `uq verify`, where the run has one and there are enough windows.
+
+        A fault that was named has its own alarm, which must end with its repair.
+        """
+        windows = np.flatnonzero(~self.aside.any(axis=1))[-VERIFIED_WINDOWS:]
+        try:
+            return self.sensor.verify(self.recent.take(windows))
+        except InputError:
+            return None
+
+    def sound_steps(self, at: int) -> int:
+        """How many of a sensor's last readings pass the check, with its earlier ones replaced."""
+        readings = self.recent.inputs[-1, :, at]
+        if self.recent.times is None or not np.abs(np.diff(readings[-2:])).sum() > 0:
+            return 0  # the newest is frozen, a gap, or the only one
+        trials = np.repeat(self.completed[None], min(len(readings) - 1, _MOST_STEPS_TRIED), axis=0)
+        for count, trial in enumerate(trials, start=1):
+            trial[-count:, at] = readings[-count:]
+        findings = checked(self.sensor, Query(trials))[1]
+        passed = [found.usable and found.score <= 1 and not found.missing for found in findings]
+        return [*passed, False].index(False)

@@ -1,0 +1,38 @@
+"""Finding the point of the field that an operator means."""
+
+import re
+
+import numpy as np
+
+from uq_core.data.interpolation import Probes
+from uq_core.data.layout import Histories, Layout
+from uq_core.errors import InputError
+
+
+def point_named(layout: Layout, text: str) -> int:
+    """The point nearest to typed coordinates, or to the station or sensor of that name."""
+    geometry, kind = layout.geometry, layout.inputs
+    known = dict(zip(geometry.names or (), geometry.coordinates.tolist(), strict=False))
+    if isinstance(kind, Histories):
+        known = dict(zip((s.name for s in kind.channels), kind.positions, strict=False)) | known
+    coordinates = {name.casefold(): at for name, at in known.items()}.get(text.casefold())
+    try:
+        words = re.split(r"[,;\s]+", text.strip("()[] "))
+        coordinates = coordinates or [float(word) for word in words]
+    except ValueError:
+        coordinates = []
+    if len(coordinates) != len(geometry.axes):
+        axes = ", ".join(axis.name for axis in geometry.axes)
+        example = ", ".join(f"{value:.4g}" for value in geometry.coordinates[geometry.points // 2])
+        names = f", or a name such as {next(iter(known))}" if known else ""
+        raise InputError(f"'{text}' is not a place. Type {axes}, such as {example}{names}.")
+    probes = Probes.at(geometry, [coordinates])
+    return int(probes.neighbours[0, np.argmax(probes.weights[0])])
+
+
+def point_name(layout: Layout, point: int) -> str:
+    """Its coordinates, after its own name if it has one."""
+    geometry = layout.geometry
+    pairs = zip(geometry.axes, geometry.coordinates[point], strict=True)
+    where = ", ".join(f"{axis.name} {value:.6g}" for axis, value in pairs)
+    return f"{geometry.names[point]} ({where})" if geometry.names else where

@@ -1,0 +1,137 @@
+"""The file that carries the held readings over a restart or a kill."""
+
+import hashlib
+import json
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from uq_core import VirtualSensor
+from uq_core.arrays import Array
+from uq_serve.limits import Refusal
+
+FILE = "readings.sqlite"
+_WAIT_SECONDS = 5
+_TABLES = (
+    "readings (microseconds INTEGER PRIMARY KEY, doubles BLOB NOT NULL)",
+    "feed (run TEXT PRIMARY KEY, revision TEXT, advanced INTEGER, dropped INTEGER)",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """Rows of readings in the run's units."""
+
+    times: Array  # ascending, in microseconds
+    values: Array  # (times, columns), NaN at gaps
+    advanced: np.datetime64 | None = None  # the server's clock when the newest row came
+    dropped: np.datetime64 | None = None  # the time of the newest row that was let go
+
+    @classmethod
+    def nothing(cls, columns: int) -> "Held":
+        """No rows yet."""
+        return cls(np.empty(0, "M8[us]"), np.empty((0, columns)))
+
+
+def identity(sensor: VirtualSensor) -> str:
+    """What tells one run from another. Calibrating a run again does not change it."""
+    with (sensor.path / "weights.safetensors").open("rb") as file:
+        weights = hashlib.file_digest(file, "sha256").hexdigest()
+    inputs = sensor.layout.inputs
+    return json.dumps([weights, inputs.shape, [channel.label for channel in inputs.channels]])
+
+
+class Store:
+    """Keeps `held` equal to an SQLite file, which several services of one run may share."""
+
+    def __init__(self, path: Path, run: str, columns: int) -> None:
+        self.path, self.held = path.resolve(), Held.nothing(columns)
+        self.foreign = False  # the file is another run's, so its readings are not used
+        self._run, self._revision = run, ""
+
+    def load(self) -> Held:
+        """Return what the file holds. It is the same object for as long as that is unchanged."""
+        if not self.path.is_file():
+            return self.held
+        with self._transaction("DEFERRED") as database:
+            run, revision, *times = self._header(database)
+            self.foreign = run != self._run
+            if self.foreign and self._revision:
+                raise Refusal(503, f"Another run now uses {self.path.name}. Give each a --store.")
+            if not self.foreign and revision and revision != self._revision:
+                rows = database.execute("SELECT * FROM readings ORDER BY microseconds").fetchall()
+                values = np.frombuffer(b"".join(row[1] for row in rows), "<f8")
+                self.held = Held(
+                    np.array([row[0] for row in rows], "M8[us]"),
+                    values.reshape(len(rows), self.held.values.shape[1]),
+                    *(None if time is None else np.datetime64(time, "us") for time in times),
+                )
+                self._revision = revision
+        return self.held
+
+    def save(self, held: Held) -> None:
+        """Replace what `load` last gave, and return once the change is safely on disk."""
+        revision, old = secrets.token_hex(8), self.held
+        with self._transaction("IMMEDIATE") as database:
+            found = self._header(database)[1]
+            if found not in ("", self._revision):
+                raise Refusal(503, "Another service stored readings meanwhile. Send these again.")
+            old = old if found else Held.nothing(old.values.shape[1])  # the file may be deleted
+            for table in _TABLES:
+                database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            gone = np.setdiff1d(old.times, held.times).astype(np.int64)
+            database.executemany(
+                "DELETE FROM readings WHERE microseconds = ?", gone[:, None].tolist()
+            )
+            database.executemany("REPLACE INTO readings VALUES (?, ?)", _changed(old, held))
+            times = (t if t is None else int(t.astype(int)) for t in (held.advanced, held.dropped))
+            database.execute("REPLACE INTO feed VALUES (?, ?, ?, ?)", (self._run, revision, *times))
+        self.held, self._revision = held, revision
+
+    def _header(self, database: sqlite3.Connection) -> tuple[str, str, int | None, int | None]:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'feed'").fetchone():
+            return self._run, "", None, None
+        return database.execute("SELECT * FROM feed").fetchone() or (self._run, "", None, None)
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
+        try:
+            if self.foreign and mode == "IMMEDIATE":
+                self.path.replace(self.path.with_name(f"{self.path.name}.previous"))
+                self.foreign = False
+            connection = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
+            with closing(connection) as database:
+                database.execute("PRAGMA synchronous = EXTRA")
+                database.execute(f"BEGIN {mode}")
+                yield database
+                database.execute("COMMIT")
+        except (sqlite3.OperationalError, OSError) as error:
+            raise Refusal(
+                503,
+                f"{self.path.name} cannot be used, so nothing was stored: "
+                f"{getattr(error, 'strerror', error)}. If its folder is read-only or full, start "
+                "the service with --store FILE in another.",
+            ) from None
+        except (sqlite3.DatabaseError, ValueError) as error:
+            raise Refusal(
+                503,
+                f"{self.path.name} is damaged: {error}. Delete it, and push the readings again.",
+            ) from None
+
+
+def _changed(old: Held, new: Held) -> Iterator[tuple[int, bytes]]:
+    """The rows to write, so that a push costs no more than its own size."""
+    _, before, after = np.intersect1d(old.times, new.times, assume_unique=True, return_indices=True)
+    same = np.zeros(len(new.times), dtype=bool)
+    same[after] = np.isclose(old.values[before], new.values[after], 0, 0, equal_nan=True).all(
+        axis=1
+    )
+    for time, row in zip(
+        new.times[~same].astype(np.int64).tolist(), new.values[~same], strict=True
+    ):
+        yield time, row.astype("<f8").tobytes()

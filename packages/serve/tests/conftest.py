@@ -1,0 +1,183 @@
+"""Small simulated runs, and servers of them on 127.0.0.1."""
+
+import json
+import shutil
+import sys
+import threading
+from contextlib import ExitStack
+from types import ModuleType
+
+import httpx
+import jsonschema_rs
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
+
+import uq_core as uq
+from uq_core.data.dataset import Dataset, Samples, Source
+from uq_core.data.fields import Fields
+from uq_core.data.geometry import Mesh, Quantity
+from uq_core.data.layout import Histories, Layout
+from uq_core.data.splits import split_in_order
+from uq_core.options import Options
+from uq_core.plugins.registry import discover
+from uq_core.plugins.specs import CaseSpec
+from uq_core.runtime.progress import Progress
+from uq_core.sensor import read_samples
+from uq_core.workflows.settings import Settings, resolve
+from uq_core.workflows.training import train
+from uq_serve.app import create_app
+from uq_serve.limits import Limits
+from uq_serve.server import listen, web_server
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A small simulated dose run."""
+    return uq.run("pod", "dose", preset="quick", out=tmp_path_factory.mktemp("served"))
+
+
+@pytest.fixture(scope="session")
+def test_set(trained):
+    return read_samples(trained.path, trained.layout, "test")
+
+
+@pytest.fixture
+def sensor(trained, tmp_path):
+    return uq.load(shutil.copytree(trained.path, tmp_path / "run"))
+
+
+@pytest.fixture
+def serve():
+    """Start a server, and return a client that checks every JSON reply against the schema."""
+    with ExitStack() as stack:
+
+        def start(sensor, token=None, port=0, store=None, **chosen):
+            limits = Limits(**chosen)
+            app = create_app(sensor, token, limits, store)
+            listener, url = listen("127.0.0.1", port)
+            server = web_server(app, limits)
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            hooks = {"response": [lambda reply: conform(reply, app.openapi())]}
+            client = httpx.Client(base_url=url, event_hooks=hooks, timeout=60, trust_env=False)
+            client.stop = lambda: (setattr(server, "should_exit", True), thread.join())
+            stack.callback(client.stop)
+            return stack.enter_context(client)
+
+        yield start
+
+
+@pytest.fixture
+def client(serve, sensor):
+    return serve(sensor)
+
+
+def conform(reply, schema):
+    operation = schema["paths"].get(reply.url.path, {}).get(reply.request.method.lower())
+    if operation:
+        kind = reply.headers["content-type"].partition(";")[0]
+        promised = operation["responses"][str(reply.status_code)]["content"][kind]["schema"]
+        if kind == "application/json":
+            body = json.loads(reply.read(), parse_constant=pytest.fail)
+            jsonschema_rs.validate(promised | {"components": schema["components"]}, body)
+
+
+@pytest.fixture(scope="session")
+def trained_plate(tmp_path_factory):
+    """A run without dates, of two channels on a mesh. Its edge at x = 0 is held constant."""
+    rng, names = np.random.default_rng(0), ("a", "b", "<img src=x>", "d")
+    x, y = (part.ravel() for part in np.meshgrid(np.arange(6.0), np.arange(4.0), indexing="ij"))
+    first = np.arange(24).reshape(6, 4)[:-1, :-1].ravel()
+    axes, cells = (Quantity("x", "m"), Quantity("y", "m")), first[:, None] + [0, 4, 5, 1]
+    mesh = Mesh(axes, np.column_stack([x, y]), cells=(("quad", cells),))
+    inputs = Histories(tuple(Quantity(name, "V") for name in names), steps=3)
+    layout = Layout(inputs, mesh, (Quantity("temperature", "K"), Quantity("stress", "MPa")))
+    load = rng.uniform(1, 2, (400, 1, 1))
+    readings = load * [1, 2, 3, 4] + 0.01 * rng.standard_normal((400, 3, 4))
+    shape = np.column_stack([10 * x, x * (1 + y)])
+    fields = [300, 0] + shape * (load + 0.01 * rng.standard_normal((400, 24, 2)))
+    samples = Samples(layout, readings, Fields.from_array(fields))
+    dataset = Dataset(samples, split_in_order(400, (2, 1, 1)), Source("A simulated plate.", True))
+    module, registry = ModuleType("plate_case"), discover()
+    module.load = lambda options, context: dataset
+    options = f"{Options.__module__}:Options"
+    spec = CaseSpec(
+        name="plate",
+        summary="",
+        implementation="plate_case:load",
+        options=options,
+        inputs=None,
+        geometry=None,
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(registry.cases, "plate", spec)
+        patch.setitem(sys.modules, "plate_case", module)
+        settings = Settings(backend="pod", case="plate", out=tmp_path_factory.mktemp("plate"))
+        return train(resolve(settings, registry), Progress())
+
+
+@pytest.fixture
+def plate(trained_plate, tmp_path):
+    return uq.load(shutil.copytree(trained_plate.path, tmp_path / "plate"))
+
+
+@pytest.fixture(scope="session")
+def rows(trained, test_set):
+    """`rows(days, OULU=0.5)`: those days of the test period, with some sensors' readings scaled."""
+
+    def of(days, **factors):
+        made = []
+        for day in days:
+            values = dict(zip(trained.sensors, test_set.inputs[day, -1].tolist(), strict=True))
+            values |= {name: by and values[name] * by for name, by in factors.items()}
+            made.append(
+                {"time": f"{test_set.times[day].astype('M8[D]')}T00:00:00Z", "values": values}
+            )
+        return made
+
+    return of
+
+
+@pytest.fixture(scope="session")
+def scraped():
+    """`scraped(client)`: the metrics, by their name and their labels' values."""
+
+    def of(client):
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A headless Chromium that can reach only 127.0.0.1."""
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("Chromium is not on the PATH")
+    unused = ("gpu", "quic", "background-networking", "component-update", "sync")
+    flags = [
+        *(f"--disable-{feature}" for feature in unused),
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A desktop's page, on which no script may fail. It takes the tests' own TLS certificates."""
+    page = browser.new_page(viewport={"width": 1250, "height": 760}, ignore_https_errors=True)
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    yield page
+    page.close()
+    assert not faults
