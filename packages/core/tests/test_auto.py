@@ -1,5 +1,7 @@
 """The `auto` backend, on simulated problems whose best predictions are known."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -19,9 +21,12 @@ from uq_core.models.auto.calendar import cycles_in
 from uq_core.models.auto.options import AutoOptions
 from uq_core.models.auto.ridge import cross_validate, folds_of
 from uq_core.models.pod import PodBackend, PodOptions
+from uq_core.plugins.registry import discover
+from uq_core.plugins.specs import CaseSpec
 from uq_core.protocols import DatedPredictor, Fit, FitContext, ModelState
 from uq_core.runtime.files import load_arrays, save_arrays
 from uq_core.runtime.progress import Progress
+from uq_core.workflows.settings import Settings, resolve
 
 X = np.linspace(0, 1, 12)
 SHAPES = np.stack([np.ones_like(X), np.cos(np.pi * X)])
@@ -189,7 +194,7 @@ def test_a_better_network_is_kept_saved_and_trained_again_for_blocks(tmp_path):
     inputs = np.random.default_rng(0).standard_normal((100, 1, 2))
     samples = samples_of(inputs, inputs[:, 0])
     # With one mode the blend cannot hold this field, and the stand-in for a network can.
-    fitted = fit(samples, AutoOptions(rank=1, network="pod", tuning={"pod": {"rank": 2}}))
+    fitted = fit(samples, AutoOptions(rank=1, network="pod", network_tuning={"pod": {"rank": 2}}))
     assert fitted.details["chose"].startswith("the pod network")
     restored = saved_and_restored(fitted.model, samples.layout, tmp_path)
     for model in (restored, fit(samples, fitted.block_options).model, fitted.validation[1]):
@@ -220,9 +225,32 @@ def test_a_network_is_tried_only_where_it_is_likely_to_gain(monkeypatch):
     ("options", "message"),
     [
         ({"network": "pdo"}, "no backend `pdo`"),
-        ({"tuning": {"pod": {"rank": 0}}}, "tuning.pod.rank"),
+        ({"network_tuning": {"pod": {"rank": 0}}}, "network_tuning.pod.rank"),
     ],
 )
 def test_a_wrong_network_is_refused_by_name(options, message):
     with pytest.raises(InputError, match=message):
         fit(curved(20, 0), AutoOptions(**{"network": "pod"} | options))
+
+
+def test_it_is_the_default_and_a_network_gets_the_tuning_of_the_case():
+    registry, tuning = discover(), {"pod": {"default": {"rank": 3}}}
+    options = "uq_core.options:Options"
+    registry.cases["mine"] = CaseSpec(
+        name="mine",
+        summary="",
+        implementation="",
+        options=options,
+        inputs=None,
+        geometry=None,
+        tuning=tuning,
+    )
+    plan = resolve(Settings(case="mine"), registry)
+    assert plan.backend.name == "auto"
+    assert plan.backend_options.network_tuning["pod"] == {"rank": 3}
+
+
+def test_prediction_imports_neither_scipy_nor_a_framework():
+    heavy = "{'scipy', 'torch', 'jax'} & set(sys.modules)"
+    code = f"import sys, uq_core.models.auto.backend; sys.exit(str({heavy}) if {heavy} else 0)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -130,6 +130,12 @@ def resolve(settings: Settings, registry: Registry) -> Plan:
         "backend": {**backend.presets.get(preset, {}), **tuning.get(preset, {})},
         "case": dict(case.presets.get(preset, {})),
     }
+    if "network_tuning" in models["backend"].model_fields:  # it tries others, as tuned for the case
+        size = "default" if preset == "paper" else preset
+        values["backend"]["network_tuning"] = {
+            name: {**spec.presets.get(size, {}), **case.tuning.get(name, {}).get(size, {})}
+            for name, spec in registry.backends.items()
+        }
     for key, value in _dotted(settings.options, models):
         owner, name = _owner(key, models)
         values[owner][name] = value

@@ -119,7 +119,7 @@ def _against_network(
 ) -> Fit:
     """Train the network, and keep whichever of the two errs less on samples that neither saw."""
     training = blender.training
-    own = networks.network_options(name, options.tuning.get(name, {}), training.layout)
+    own = networks.network_options(name, options.network_tuning.get(name, {}), training.layout)
     fitted, held = networks.judging_split(training)
     context.progress.say(f"auto tries the {name} network. To skip that, add --set network=none.")
     network = networks.fit_network(name, training.take(fitted), own, context)

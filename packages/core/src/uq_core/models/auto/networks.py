@@ -86,10 +86,10 @@ def network_options(name: str, values: dict[str, Any], layout: Layout) -> Any:
     if reason := mismatch(spec, layout.inputs.kind, layout.geometry.kind):
         raise InputError(f"network={name} cannot be tried: {reason}. Leave that option out.")
     try:
-        return implementation(spec.options)(**{**spec.presets.get("default", {}), **values})
+        return implementation(spec.options)(**values)
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(map(str, ["tuning", name, *problem["loc"]]))
+        place = ".".join(map(str, ["network_tuning", name, *problem["loc"]]))
         raise InputError(f"{place} is not allowed: {problem['msg']}.") from None
 
 

@@ -15,4 +15,6 @@ class AutoOptions(Options):
     network: str = Field(
         "auto", description="a backend to try as well; none; or auto, where one is likely to gain"
     )
-    tuning: dict[str, dict[str, Any]] = Field({}, description="for each such backend, its options")
+    network_tuning: dict[str, dict[str, Any]] = Field(
+        {}, description="each such backend's options; the case's if unset"
+    )
