@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measuring import HEADER
 
-ROWS = ("dose_race", "fno_step", "darcy_race", "calibration", "prediction")
+ROWS = ("dose_race", "fno_step", "darcy_race", "calibration", "prediction", "records")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
