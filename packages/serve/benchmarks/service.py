@@ -111,14 +111,38 @@ def soak(
     return wrong
 
 
+def watch(
+    client: httpx.Client, server: psutil.Process, sensor: uq.VirtualSensor, count: int
+) -> None:
+    """Push the test period's rows, and after each ask for all that an open page does."""
+    test, memory, seconds = read_samples(sensor.path, sensor.layout, "test"), [], []
+    assert test.times is not None
+    for turn, (moment, window) in enumerate(zip(test.times[:count], test.inputs, strict=False)):
+        values = {n: float(v) for n, v in zip(sensor.sensors, window[-1], strict=True) if v == v}
+        rows = [{"time": f"{moment.astype('M8[s]')}Z", "values": values}]
+        start = time.perf_counter()
+        client.post("/readings", json={"rows": rows, "restart": not turn}).raise_for_status()
+        seconds.append(time.perf_counter() - start)
+        for path in ("/state", "/maps?limit=0", "/place"):
+            client.get(path).raise_for_status()
+        memory.append(server.memory_info().rss)
+    print(f"{len(seconds)} pushes with a page open: median {1000 * np.median(seconds):.0f} ms")
+    print(
+        "Server memory in MiB:", *(f"{max(part) / 2**20:.0f}" for part in np.array_split(memory, 6))
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--seconds", type=float, default=60, help="of the eight-client soak")
     parser.add_argument("--repeats", type=int, default=200, help="for each median")
+    parser.add_argument("--pushes", type=int, default=150, help="with a page open")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        run = shutil.copytree(options.run, Path(scratch) / "run")
+        run = shutil.copytree(
+            options.run, Path(scratch) / "run", ignore=shutil.ignore_patterns("readings.sqlite*")
+        )
         sensor = uq.load(run)
         inputs = read_samples(run, sensor.layout, "test").inputs.astype(np.float64)
         inputs = inputs[np.isfinite(inputs).reshape(len(inputs), -1).all(axis=1)]
@@ -137,7 +161,10 @@ def main() -> int:
                 fetch(client, window)
             over_http = median_ms(lambda window: fetch(client, window), windows, options.repeats)
             print(f"Over HTTP in binary, with unpacking: median {over_http:.1f} ms")
-            return int(soak(url, server, windows, bands, options.seconds) > 0)
+            wrong = soak(url, server, windows, bands, options.seconds)
+            if client.get("/run").json()["takes_pushes"]:
+                watch(client, server, sensor, options.pushes)
+            return int(wrong > 0)
 
 
 if __name__ == "__main__":

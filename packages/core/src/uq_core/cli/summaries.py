@@ -20,7 +20,7 @@ def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     model, columns = read_manifest(folder).model, side_by_side(metrics)
     summary = Summary(metrics, model.channels, model.source, model.inputs)
     rows = metric_rows(list(columns.values()), brief=True, units=summary.units)
-    print_table(["Test split", *columns], rows)
+    print_table(["Test split", *columns], [row for row in rows if "Tracked" not in row[0]])
     for paragraph in summary.paragraphs():
         console.print(paragraph, end="\n\n", soft_wrap=True)
     console.print(f"Saved to {folder}. Open {folder / 'report.html'}", soft_wrap=True)

@@ -58,7 +58,11 @@ def saved_band_verdict(metrics: Metrics) -> str:
     """How the saved band differs from the tested one, or what to do about a miss."""
     multiplier = metrics.get("saved_multiplier", 1)
     if multiplier > 1:
-        cause = "It fell short late in the test, so" if metrics["promised"]["met"] else "Therefore"
+        cause = (
+            "It fell short late in the test, so"
+            if metrics["promised"]["met"]
+            else "Because of the miss,"
+        )
         return (
             f"{cause} the saved band was widened, by {error_share(multiplier - 1)}. "
             "That wider band has not been tested on new data."
@@ -92,11 +96,10 @@ def tracking_verdict(metrics: Metrics, units: str = "") -> str:
 def baseline_verdict(metrics: Metrics) -> str:
     baseline = metrics["baseline"]
     if metrics["backend"] == "pod":
-        return "This model is the linear baseline; try a network to see whether it does better."
-    ours, theirs = metrics.get("tracked", metrics), baseline.get("tracked", baseline)
+        return "This is the baseline's linear model; try --backend auto, which may do better."
     contests = {
         "error": metrics["rmse"] < baseline["rmse"],
-        "interval score": ours["interval_score"] < theirs["interval_score"],
+        "interval score": metrics["interval_score"] < baseline["interval_score"],
     }
     lost = [name for name, won in contests.items() if not won]
     if not lost:

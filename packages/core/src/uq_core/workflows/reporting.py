@@ -27,6 +27,6 @@ def run_report(results: Results, metrics: dict[str, Any]) -> str:
         trained.history.curves,
         layout.inputs,
     )
-    names = ", ".join(channel.name for channel in layout.channels[:4])
+    names = ", ".join(channel.name.replace("_", " ") for channel in layout.channels[:4])
     title = f"Virtual sensor for {names}{' and more' * (len(layout.channels) > 4)}"
     return render(title, subject, metrics, trained.record.source, trained.history)

@@ -19,11 +19,12 @@ from uq_core.data.geometry import Geometry, Grid
 from uq_core.data.layout import Histories, InputFields
 from uq_core.evaluation.report.coastlines import coastlines
 from uq_core.evaluation.report.drawing import BLUE, WIDTH, blank, data_url, style
+from uq_core.evaluation.report.geography import longitude_and_latitude, on_globe
 from uq_core.evaluation.report.painting import cell_edges, paint
 from uq_core.evaluation.report.sensor_marks import mark_sensors
 
 NO_VALUE = "#8c8c8c"
-_LEFT, _BELOW, _ABOVE, _WIDE = 0.7, 1.2, 0.1, 3.7  # inches
+_RIGHT, _BELOW, _ABOVE = 0.25, 1.2, 0.1  # inches
 _BEYOND: tuple[Literal["neither", "min", "max", "both"], ...] = ("neither", "min", "max", "both")
 
 
@@ -34,8 +35,9 @@ class Map:
     """
 
     def __init__(self, geometry: Geometry, inputs: Histories | InputFields | None = None) -> None:
+        given, geometry = geometry, on_globe(geometry)
         self.geometry, self._coordinates = geometry, geometry.coordinates
-        globe = _longitude_and_latitude(geometry)
+        globe = longitude_and_latitude(geometry)
         order = range(len(geometry.axes))
         self.plane = list(globe or (order[::-1] if isinstance(geometry, Grid) else order)[:2])
         self.shown = np.ones(geometry.points, dtype=bool)
@@ -51,36 +53,39 @@ class Map:
         self.coast = coastlines(*self._limits.ravel()) if globe else np.empty((0, 2))
         self.sensors: dict[str, Array] = {}
         if isinstance(inputs, Histories) and inputs.positions:
-            for sensor, position in zip(inputs.channels, inputs.positions, strict=True):
-                self.sensors[sensor.name] = np.array(position, dtype=np.float64)[self.plane]
-        if globe:
-            west = self._limits[0, 0]
-            for spot in self.sensors.values():
-                spot[0] = (spot[0] - west) % 360 + west
-        high = _WIDE * self._proportions(bool(globe))
+            places = np.array(inputs.positions, dtype=np.float64)
+            if geometry is not given:
+                points = given.coordinates
+                places = self._coordinates[[np.abs(points - at).sum(1).argmin() for at in places]]
+            places, west = places[:, self.plane], self._limits[0, 0]
+            if globe:
+                places[:, 0] = (places[:, 0] - west) % 360 + west
+            self.sensors = {s.name: at for s, at in zip(inputs.channels, places, strict=True)}
+        left = 0.4 + 0.09 * (_tick_length(*self._limits[1]) if len(self.plane) > 1 else 8)
+        wide = WIDTH - left - _RIGHT
+        high = wide * self._proportions(bool(globe))
         self._height = _BELOW + high + _ABOVE
         self.aspect = self._height / WIDTH  # of a whole image
-        self._box = (_LEFT / WIDTH, _BELOW / self._height, _WIDE / WIDTH, high / self._height)
+        self._box = (left / WIDTH, _BELOW / self._height, wide / WIDTH, high / self._height)
 
     def field(self, values: Array, label: str, low: float, high: float, colours: str) -> str:
         """Draw (points,) values on a scale from `low` to `high`, whose ends point to any beyond."""
         if not low < high:
             low, high = low - (abs(low) / 10 or 1), low + (abs(low) / 10 or 1)
-        label = fill(label[:100], 50)
         with self._drawing() as axes:
             if len(self.plane) == 1:
                 x = self._coordinates[:, 0]
-                axes.plot(np.sort(x), values[np.argsort(x)], ".-", color=BLUE, markersize=3)
+                axes.plot(np.sort(x), values[np.argsort(x)], ".-", color=BLUE, markersize=2)
                 axes.set_ylim(np.nanmin([low, *values]), np.nanmax([high, *values]))
-                axes.figure.text(0.55, 0.35 / self._height, label, ha="center")
+                axes.set_ylabel(fill(label[:56], 28))
             else:
                 left, _, wide, _ = self._box
                 axes.figure.colorbar(
                     self._paint(values, matplotlib.colormaps[colours], low, high),
                     axes.figure.add_axes((left, 0.55 / self._height, wide, 0.1 / self._height)),
                     orientation="horizontal",
-                    label=label,
-                    ticks=MaxNLocator(4),
+                    label=fill(label[:100], 50),
+                    ticks=MaxNLocator(4 if _tick_length(low, high) < 7 else 3, prune="upper"),
                     extend=_BEYOND[int(np.any(values < low)) + 2 * int(np.any(values > high))],
                 )
             return self._image()
@@ -137,9 +142,15 @@ class Map:
         """What all maps of the geometry share. Building it takes longer than drawing a field."""
         axes = blank(self._height).add_axes(self._box)
         axes.locator_params(nbins=5)
+        if _tick_length(*self._limits[0]) > 6:
+            axes.locator_params("x", nbins=3)
         axes.set(**dict(zip(("xlim", "ylim"), self._limits, strict=False)), autoscale_on=False)
         for axis, at in zip((axes.xaxis, axes.yaxis), self.plane, strict=False):
-            axis.set_label_text(self.geometry.axes[at].label.replace("degrees_", "degrees "))
+            axis.set_label_text(
+                self.geometry.axes[at]
+                .label.replace("degrees_north", "°N")
+                .replace("degrees_east", "°E")
+            )
         if len(self.coast):  # two strokes, to show on dark colours and on light ones
             axes.plot(*self.coast.T, color="white", linewidth=1.0, alpha=0.5)
             axes.plot(*self.coast.T, color="#222222", linewidth=0.4)
@@ -170,14 +181,9 @@ class Map:
         return data_url(self._axes.figure)
 
 
-def _longitude_and_latitude(geometry: Geometry) -> tuple[int, ...]:
-    """The numbers of those two axes, or nothing. Rotated poles have other names and units."""
-    found = []
-    for names, units in ((("lon", "longitude"), "e"), (("lat", "latitude"), "n")):
-        for at, axis in enumerate(geometry.axes):
-            spelt = axis.units.lower().replace("degrees", "degree").replace("_", "")
-            plain = axis.name.lower() in names and spelt in ("", "deg", "degree")
-            if plain or spelt.startswith(f"degree{units}"):
-                found.append(at)
-                break
-    return tuple(found) if len(found) == 2 else ()
+def _tick_length(low: float, high: float) -> int:
+    """How many characters the longest tick label between these takes."""
+    ticks = MaxNLocator(5).tick_values(low, high)
+    return min(
+        11, max(len(np.format_float_positional(t, 8, fractional=False, trim="-")) for t in ticks)
+    )

@@ -24,7 +24,9 @@ def render(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
-    summary = Summary(metrics, subject.channels, source, subject.inputs)
+    score = subject.assessment.score
+    constant = int((score.present & ~score.counted).sum())
+    summary = Summary(metrics, subject.channels, source, subject.inputs, constant)
     maps, columns = Map(subject.geometry, subject.inputs), verdict.side_by_side(metrics)
     script = (files(__package__) / "picker.js").read_text(encoding="utf-8")
     with style():

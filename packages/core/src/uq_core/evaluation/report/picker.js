@@ -69,7 +69,7 @@ function draw() {
   const covered = data.covered[channel][point];
   part("covered").textContent = `At ${data.places[point]}, ` + (covered < 0
     ? "the truth was constant or unknown, so the band was not tested."
-    : `${(100 * covered).toFixed(1)}% of the test's truths were inside the band.`);
+    : `${(100 * covered).toFixed(1)}% of the truths that counted were inside the band.`);
   spots.forEach((spot, at) => spot.classList.toggle("chosen", at === point));
 }
 

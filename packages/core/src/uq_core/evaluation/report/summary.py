@@ -30,6 +30,7 @@ class Summary:
     channels: tuple[Quantity, ...]
     source: Source
     inputs: Histories | InputFields | None = None
+    constant: int = 0  # values of a field that never varied in training
 
     @property
     def units(self) -> dict[str, str]:
@@ -70,6 +71,8 @@ class Summary:
             found = ["The future is like the calibration period, with no drift."]
         if isinstance(self.inputs, Histories):
             found.append(_instruments(self.inputs))
+        if self.constant:
+            found.append(f"The {self.constant:,} values that were constant in training stay so.")
         if self.source.covers:
             found.append(f"The band covers {self.source.covers}.")
         elif self.source.simulated:

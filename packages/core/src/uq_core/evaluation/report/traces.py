@@ -51,7 +51,7 @@ def traces(subject: Subject, maps: Map) -> dict[str, Any]:
         if names
         else places,
         "spots": maps.spots(points).round(4).tolist(),
-        "first": int(np.argmax(np.nan_to_num(subject.missed_share[points, drawn[0]]))),
+        "first": int(np.argmax(subject.assessment.misses[points, drawn[0]])),
         "channels": [vars(subject.channels[at]) for at in drawn],
         "covered": np.nan_to_num(1 - subject.missed_share[picked].T, nan=-1).round(4).tolist(),
         "fields": len(samples),
@@ -70,7 +70,7 @@ def _spread_points(subject: Subject, maps: Map) -> Array:
     candidates = np.flatnonzero(present & maps.shown if (present & maps.shown).any() else present)
     if len(candidates) <= 1.5 * _POINTS:
         return candidates
-    worst = candidates[np.argmax(np.nan_to_num(subject.missed_share[candidates]).max(axis=1))]
+    worst = candidates[np.argmax(subject.assessment.misses[candidates].max(axis=1))]
     drawn = np.random.default_rng(0).permutation(candidates)[:_MOST_CANDIDATES]
     candidates = np.append(worst, drawn)
     spots = maps.spots(candidates) * [1, maps.aspect]
