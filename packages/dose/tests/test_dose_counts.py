@@ -5,7 +5,8 @@ import pytest
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io.tables.records import at_steps, sensor_columns
+from uq_core.io.tables.records import sensor_columns
+from uq_core.io.tables.steps import at_steps
 from uq_dose.counts import read_counts
 from uq_dose.stations import DAILY
 

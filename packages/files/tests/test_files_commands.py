@@ -33,7 +33,7 @@ def test_inspect_prints_a_command_and_a_toml_file_that_agree(capsys, waves, tmp_
     assert "time: 90, x: 30" in text
     assert "Enough samples: 74 to train, 74 to calibrate and 13 to test" in text
     assert shlex.split(text.splitlines()[-1]) == [
-        *("uq", "run", "--backend", "pod", "--case", "files", "--data", str(waves)),
+        *("uq", "run", "--backend", "auto", "--case", "files", "--data", str(waves)),
         *("--alpha", "0.1", "--set", "field=h", "--set", "sensors=12", "--set", "window=2"),
     ]
     (tmp_path / "run.toml").write_text(inspected(capsys, waves, "window=2", toml=True, alpha=0.1))

@@ -10,7 +10,7 @@ from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.io import NetcdfFile, read_npy, step_starts
+from uq_core.io import open_netcdf, read_npy, step_starts
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import DAILY, STATIONS
 
@@ -29,8 +29,7 @@ class Maps:
 
 
 def read_netcdf(path: Path, stride: int) -> Maps:
-    file = NetcdfFile(path)
-    dataset = file.dataset
+    dataset = open_netcdf(path)
     names = {name: _AXES.get(str(name).lower(), str(name).lower()) for name in dataset.variables}
     dataset = dataset.rename({old: new for old, new in names.items() if old != new})
     axes = ("time", "lat", "lon")
@@ -54,8 +53,7 @@ def read_netcdf(path: Path, stride: int) -> Maps:
     def read(rows: Array, points: slice) -> Array:
         # HDF5 reads ranges much faster than lists of rows.
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
-        with file:
-            maps = [variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
+        maps = [variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
         joined = np.concatenate([part.transpose(*axes).values for part in maps])
         return joined.reshape(len(rows), -1, 1)[:, points]
 

@@ -8,13 +8,14 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import SAMPLE_NAME, elapsed
-from uq_files.axes import CHANNEL_NAME, UNNAMED, Axes, dims, is_time, space_rank, with_names
+from uq_core.io import SAMPLE_NAME, elapsed, without
+from uq_files.axes import Axes, with_names
 from uq_files.catalogue import Catalogue
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.options import FilesOptions
 from uq_files.targets import channel_names
 from uq_files.timeline import axis_times, axis_units
+from uq_files.words import CHANNEL_NAME, UNNAMED, dims, is_time, space_rank
 
 _MOST_LIKELY_PARAMETERS = 16
 
@@ -41,8 +42,7 @@ def named_input(name: str, catalogue: Catalogue, options: FilesOptions) -> xr.Da
 
 def numbers(array: xr.DataArray, order: list[str], missing: float | None) -> Array:
     values = array.variable.compute().transpose(*order).values
-    absent = False if missing is None else values == missing
-    return np.where(absent, np.nan, values.astype(np.result_type(np.float32, values.dtype)))
+    return without(missing, values.astype(np.result_type(np.float32, values.dtype)))
 
 
 def pair_array(array: xr.DataArray, axes: Axes, options: FilesOptions) -> Inputs:
@@ -73,6 +73,7 @@ def pair_array(array: xr.DataArray, axes: Axes, options: FilesOptions) -> Inputs
         plain = [dim for dim in rest if not CHANNEL_NAME.fullmatch(dim)]
         labelled = len(rest) == 1 and array[rest[0]].dtype.kind in "OSU"
         few = len(rest) == 1 and sizes[0] <= _MOST_LIKELY_PARAMETERS
+        few &= not (options.window and axes.time and sizes == [field.sizes[axes.time]])
         times = [] if few or labelled else plain[:1]
     inputs = Inputs(*arranged(times, [dim for dim in rest if dim not in times]))
     ticks = axis_times(array, times[0]) if times and is_time(array, times[0]) else None

@@ -1,6 +1,5 @@
 """Which axis of an array counts samples, which is time, and which are space."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,23 +7,22 @@ import numpy as np
 import xarray as xr
 
 from uq_core.errors import InputError
-from uq_core.io import SAMPLE_NAME, TIME_NAME
-from uq_files.catalogue import Catalogue, listing
+from uq_core.io import SAMPLE_NAME
+from uq_files.catalogue import Catalogue
+from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import MOST_POINTS
-from uq_files.formats.meshes import FILE_AXIS
 from uq_files.options import FilesOptions
-
-UNNAMED = re.compile(r"(phony_)?dim_?\d+")
-_TIME_AXIS = re.compile(
-    TIME_NAME.pattern + r"|(?i:t.?coord\w*|(date|datetime|timestamp|year|month|day|hour|frame)s?)"
+from uq_files.words import (
+    CHANNEL_NAME,
+    TIME_AXIS,
+    UNNAMED,
+    dims,
+    is_time,
+    leaf,
+    listing,
+    space_rank,
 )
-CHANNEL_NAME = re.compile(r"(?i)(channel|component|variable|feature|parameter|sensor|station)s?")
-# Rank in a grid's order of axes: the last runs across a map, and the one before it upward.
-_SPACE_RANKS = {
-    re.compile(r"(?i)x|xx|x.?(coord\w*|grid)|r?lon(gitude)?s?"): 2,
-    re.compile(r"(?i)y|yy|y.?(coord\w*|grid)|r?lat(itude)?s?"): 1,
-    re.compile(r"(?i)z|zz|z.?(coord\w*|grid)|depth|height|lev(el)?"): 0,
-}
+
 _MOST_LIKELY_CHANNELS = 4
 
 
@@ -51,28 +49,6 @@ class Axes:
         return f"{listing(array.name for array in self.arrays)} ({', '.join(parts)})"
 
 
-def dims(array: xr.DataArray) -> list[str]:
-    return list(map(str, array.dims))
-
-
-def leaf(name: object) -> str:
-    return str(name).rpartition("/")[2]
-
-
-def space_rank(name: str) -> int | None:
-    return next((rank for words, rank in _SPACE_RANKS.items() if words.fullmatch(name)), None)
-
-
-def is_time(array: xr.DataArray, dim: str) -> bool:
-    about = array[dim].attrs
-    return bool(
-        _TIME_AXIS.fullmatch(dim)
-        or " since " in str(about.get("units"))
-        or about.get("axis") == "T"
-        or array[dim].dtype.kind == "M"
-    )
-
-
 def as_vector(array: xr.DataArray | None) -> xr.DataArray | None:
     if array is None or sum(size > 1 for size in array.shape) != 1 or array.size > MOST_POINTS:
         return None
@@ -83,6 +59,8 @@ def with_names(
     array: xr.DataArray, names: Sequence[str], option: str, catalogue: Catalogue
 ) -> xr.DataArray:
     """Drop the axes of length 1, and give the rest the user's names, if there are any."""
+    if names and len(names) == array.ndim - 1 and STACKED in array.attrs:  # named as in each piece
+        names = [array.attrs[STACKED], *names]
     if len(names) == array.ndim:
         names = [name for name, size in zip(names, array.shape, strict=True) if size != 1]
     array = array.squeeze(drop=True)
@@ -148,10 +126,18 @@ def find_axes(catalogue: Catalogue, options: FilesOptions, paired: Sequence[xr.D
     free = [dim for dim in dims(first) if dim not in (time, sample)]
     time = time or only("time", [dim for dim in free if is_time(first, dim)])
     sample = sample or only("sample", [dim for dim in free if SAMPLE_NAME.fullmatch(dim)])
-    if sample == FILE_AXIS and options.virtual and not (time or options.samples):
+    stacked = first.attrs.get(STACKED)
+    if stacked in free and not sample:
+        sample = stacked
+    if (
+        sample
+        and sample == stacked
+        and not (time or options.samples)
+        and (options.virtual or (options.window or 1) > 1)
+    ):
         raise InputError(
-            "The files may be independent simulations or steps in time. Say which, with "
-            f"--set samples={FILE_AXIS} or --set time={FILE_AXIS}."
+            f"The {sample}s may be independent simulations or steps in time. Say which, with "
+            f"--set samples={sample} or --set time={sample}."
         )
     free = [dim for dim in free if dim not in (time, sample)]
     texts = [dim for dim in free if CHANNEL_NAME.fullmatch(dim) or first[dim].dtype.kind in "OSU"]
@@ -182,7 +168,7 @@ def _with_vectors(
     """Name axes after the file's vectors, such as `x` or `t`, where the lengths leave no doubt."""
     for name, candidate in catalogue.arrays.items():
         word, vector = leaf(name), as_vector(candidate)
-        timely = _TIME_AXIS.fullmatch(word) or word == leaf(options.time)
+        timely = TIME_AXIS.fullmatch(word) or word == leaf(options.time)
         if vector is None or {name, word} & taken or not (timely or space_rank(word) is not None):
             continue
         fitting = [
@@ -238,9 +224,11 @@ def _check_settled(
     options: FilesOptions,
 ) -> None:
     about = f"{field.name}, whose axes are {dict(field.sizes)}"
+    example = _example(field, options)
+    last = ",".join([*example.split(",")[1:], example.split(",")[0]])
     fix = (
-        f"Name them in order, as in --set axes={_example(field, options)}. The names sample, time "
-        "and channel give roles, and other names are space."
+        f"Name them in order, as in --set axes={example} or --set axes={last}. The names sample, "
+        "time and channel give roles, and other names are space."
     )
     if not sample and not time:
         raise InputError(f"It is not clear which axis counts samples or time in {about}. {fix}")
@@ -250,7 +238,7 @@ def _check_settled(
         raise InputError(f"The first axis may be samples or space in {about}. {fix}")
     if len(space) > 1 and any(field.sizes[dim] <= _MOST_LIKELY_CHANNELS for dim in unnamed):
         raise InputError(f"A short axis may be channels or space in {about}. {fix}")
-    if not 1 <= len(space) <= 3:
+    if not (1 <= len(space) <= 3 or (not space and AT_ONE_POINT in field.attrs)):
         raise InputError(f"A field has 1 to 3 axes of space, not {len(space)} as {about}. {fix}")
 
 

@@ -1,5 +1,6 @@
 """From the user's files to a data set."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 from uq_core.data.dataset import Dataset, Source
@@ -7,26 +8,29 @@ from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.axes import find_axes
-from uq_files.catalogue import Catalogue, listing, open_data
+from uq_files.catalogue import Catalogue, open_data
 from uq_files.columns import input_tables, position_of
 from uq_files.job import Job
-from uq_files.options import FilesOptions
+from uq_files.options import FilesOptions, is_table
 from uq_files.paired import load_paired
+from uq_files.pieces import PIECE
 from uq_files.series import load_series
+from uq_files.table_fields import add_table_field, field_table
 from uq_files.trajectories import load_trajectories
+from uq_files.words import listing
 
 
 def load(options: FilesOptions, context: CaseContext) -> Dataset:
     if context.data is None:
         raise InputError("The case `files` needs --data PATH. `uq inspect PATH` prints a command.")
-    return assemble(open_data(context.data), options, context)
+    return assemble(open_data(context.data, options), options, context)
 
 
 def assemble(catalogue: Catalogue, options: FilesOptions, context: CaseContext) -> Dataset:
     options = _completed(catalogue, options)
     arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
     axes = find_axes(catalogue, options, [catalogue.array(name) for name in arrays])
-    tables = input_tables(catalogue, options)
+    tables = input_tables(catalogue, options, logs=not (axes.sample or options.group))
     in_table = any(position_of(table, options.time) is not None for table in tables.values())
     if (
         options.time
@@ -38,7 +42,7 @@ def assemble(catalogue: Catalogue, options: FilesOptions, context: CaseContext) 
             "nor a vector as long as one."
         )
     job = Job(catalogue, options, context, axes, arrays, tables)
-    if axes.time and (options.virtual if axes.sample else options.group):
+    if axes.time and (options.virtual or options.window if axes.sample else options.group):
         result = load_trajectories(job)
     else:
         result = load_paired(job) if axes.sample else load_series(job)
@@ -53,12 +57,17 @@ def assemble(catalogue: Catalogue, options: FilesOptions, context: CaseContext) 
         f"Data from {' and '.join(origins)}: {axes.describe()}, predicted from {what}, "
         f"{_form(inputs)}."
     )
-    notes = result.notes
+    notes = [*catalogue.notes, *result.notes]
     for name in tables:  # the run folder may be shared, so paths lose their folders
         notes = [note.replace(name, PurePath(name).name) for note in notes]
     # Whether the data is simulated is not in the files, so nothing is claimed either way.
     source = Source(description, simulated=False, notes=tuple(notes))
-    return Dataset(result.samples, result.split, source)
+    samples, layout = result.samples, result.samples.layout
+    if isinstance(inputs, Histories):
+        samples = replace(
+            samples, layout=replace(layout, inputs=replace(inputs, missing=options.missing))
+        )
+    return Dataset(samples, result.split, source)
 
 
 def _form(inputs: Histories | InputFields) -> str:
@@ -74,6 +83,7 @@ def field_candidates(catalogue: Catalogue) -> list[str]:
         if array.dtype.kind in "biuf"
         and sum(size > 1 for size in array.shape) > 1
         and not array.encoding.get("coordinate")
+        and not array.encoding.get(PIECE)
         and not name.endswith(("bnds", "bounds"))
     ]
 
@@ -81,13 +91,21 @@ def field_candidates(catalogue: Catalogue) -> list[str]:
 def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     """Fill in the field and the inputs, where the data leaves only one choice."""
     hint = f"`uq inspect {catalogue.path}` lists what it holds."
+    found = [name for name in field_candidates(catalogue) if name not in options.inputs]
+    if not options.field and not found and catalogue.skipped:
+        name, reason = next(iter(catalogue.skipped.items()))
+        raise InputError(f"{name} cannot be read. It is {reason}.")
+    tabular = catalogue.find(options.field[0]) is None if options.field else not found
+    named = any(not is_table(name) for name in options.field)
+    if tabular and (origin := field_table(catalogue, options)):
+        options = options.model_copy(update={"field": add_table_field(catalogue, origin, options)})
+        if not options.named_inputs and (len(catalogue.tables) > 1 or not named):
+            catalogue.tables.pop(origin, None)  # no column of it is left to be an input
     if not options.field:
-        found = [name for name in field_candidates(catalogue) if name not in options.inputs]
         if not found:
             raise InputError(
-                f"{catalogue.path.name} holds no field: an array with an axis of samples or time "
-                "and at least one of space. Tables hold inputs, so give --data the field's file or "
-                "the folder with both."
+                f"{catalogue.path.name} holds no field: a table, or an array with an axis of "
+                "samples or time and at least one of space."
             )
         if len(found) > 1:
             raise InputError(f"Name the field with --set field=NAME, among {listing(found)}.")

@@ -1,8 +1,8 @@
 """All that a file or a folder holds, by name."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +13,13 @@ from uq_core.errors import InputError, suggestion
 from uq_files.formats import hdf5, labelled, plain
 from uq_files.formats.contents import Contents
 from uq_files.formats.guards import check_count, reading
-from uq_files.formats.meshes import MESH_SUFFIXES, read_meshes
-from uq_files.formats.tables import read_any_table
-from uq_files.options import TABLE_SUFFIXES, is_table
+from uq_files.formats.mesh_files import MESH_SUFFIXES, mesh_files
+from uq_files.formats.meshes import read_meshes
+from uq_files.formats.openfoam import is_foam_case
+from uq_files.formats.tables import read_tables
+from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table
+from uq_files.pieces import with_pieces_joined
+from uq_files.words import listing, natural_order
 
 READERS: dict[str, Callable[[Path], Contents]] = {
     **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.read_netcdf),
@@ -26,25 +30,17 @@ READERS: dict[str, Callable[[Path], Contents]] = {
     ".mat": hdf5.read_matlab,
     **dict.fromkeys((".pt", ".pth"), plain.read_pt),
 }
-MOST_ARRAY_FILES = 64
-MOST_MESH_FILES = 100_000
-
-
-def listing(names: Iterable[object], most: int = 20) -> str:
-    words = list(map(str, names))
-    more = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more if words else "none"
-
-
-def natural_order(text: str) -> list[tuple[int, str]]:
-    """A sort key that puts run2 before run10."""
-    return [(int(n), "") if n else (-1, word) for n, word in re.findall(r"(\d+)|(\D+)", text)]
+MOST_FILES = 100_000
 
 
 @dataclass
 class Catalogue(Contents):
     path: Path = Path()
-    tables: dict[str, Path] = field(default_factory=dict)
+    # Numbered tables with one header are one table, named like run*.csv.
+    tables: dict[str, list[Path]] = field(default_factory=dict)
+    field_columns: dict[str, set[str]] = field(default_factory=dict)  # those of each table, by name
+    notes: list[str] = field(default_factory=list)  # some come only once the values are read
+    _read: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
 
     def find(self, name: str) -> xr.DataArray | None:
         """Look up by exact name, or else in any letter case and without the group."""
@@ -70,35 +66,45 @@ class Catalogue(Contents):
         return array
 
     def table(self, name: str, sheet: str = "") -> pd.DataFrame:
-        """Read a table of the data's folder, or else the one at that path."""
-        folder = self.path if self.path.is_dir() else self.path.parent
-        given = Path(name).expanduser()
-        return read_any_table(folder / given if (folder / given).is_file() else given, sheet)
+        """Read a table of the data's folder, or else the one at that path. `*` joins several."""
+        if (name, sheet) not in self._read:
+            folder = self.path if self.path.is_dir() else self.path.parent
+            given = Path(name).expanduser()
+            files = self.tables.get(name) or next(
+                filter(None, map(_matching, (folder / given, given))), [given]
+            )
+            self._read[name, sheet] = read_tables(files, sheet)
+        return self._read[name, sheet]
 
 
-def open_data(path: Path) -> Catalogue:
+def _matching(pattern: Path) -> list[Path]:
+    if pattern.is_file() or "*" not in pattern.name:
+        return [pattern] * pattern.is_file()
+    return sorted(pattern.parent.glob(pattern.name), key=lambda file: natural_order(file.name))
+
+
+def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     path = path if path.name not in ("", "..") else path.resolve()
     files = [path]
-    if path.is_dir() and not _is_zarr(path):
+    if path.is_dir() and not (_is_zarr(path) or is_foam_case(path)):
         files = [file for file in path.iterdir() if not file.name.startswith((".", "~$"))]
-        files = [file for file in files if file.is_file() or _is_zarr(file)]
+        files = [file for file in files if file.is_file() or _is_zarr(file) or is_foam_case(file)]
+        check_count(f"files in {path.name}", len(files), MOST_FILES)
         files.sort(key=lambda file: natural_order(file.name))
     elif not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is neither a file nor a folder.")
 
-    catalogue = Catalogue(path=path)
-    for file in files:
-        if is_table(file.name) and (file == path or file.suffix.lower() != ".txt"):
-            catalogue.tables[file.name] = file
-    parts = _read_arrays(files)
-    counts = Counter(name for contents in parts.values() for name in contents.arrays)
-    for origin, contents in parts.items():
-        for name, array in contents.arrays.items():
-            catalogue.arrays[f"{origin}/{name}" if counts[name] > 1 else name] = array
+    tables = [f for f in files if is_table(f.name) and (f == path or f.suffix.lower() != ".txt")]
+    catalogue = Catalogue(path=path, tables=_numbered(tables))
+    parts = _read_arrays(files, options or FilesOptions(), catalogue.notes)
+    for contents in parts.values():
         catalogue.meshes |= contents.meshes
         catalogue.skipped |= contents.skipped
+    catalogue.arrays = with_pieces_joined(
+        {k: v.arrays for k, v in parts.items()}, catalogue.skipped
+    )
     if not parts and not catalogue.tables:
         suffixes = ", ".join([*READERS, *MESH_SUFFIXES, *TABLE_SUFFIXES])
         raise InputError(f"{path} holds no data of a known format. Those are: {suffixes}.")
@@ -109,22 +115,36 @@ def _is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def _read_arrays(files: list[Path]) -> dict[str, Contents]:
-    meshes = [file for file in files if file.suffix.lower() in MESH_SUFFIXES]
-    check_count("mesh files", len(meshes), MOST_MESH_FILES)
+def _numbered(files: list[Path]) -> dict[str, list[Path]]:
+    alike = defaultdict(list)
+    for file in files:
+        with file.open("rb") as opened:
+            start = (
+                b""
+                if file.suffix.lower() in (".xlsx", ".xlsm", ".parquet")
+                else opened.readline(4096)
+            )
+        alike[re.sub(r"\d+([-_.]\d+)*", "*", file.name), re.sub(rb"\d", b"", start)].append(file)
+    uses = Counter(pattern for pattern, _ in alike)
+    tables: dict[str, list[Path]] = {}
+    for (pattern, _), members in alike.items():
+        joined = len(members) > 1 and uses[pattern] == 1
+        tables |= {pattern: members} if joined else {file.name: [file] for file in members}
+    return tables
+
+
+def _read_arrays(files: list[Path], options: FilesOptions, notes: list[str]) -> dict[str, Contents]:
+    meshes = mesh_files(files)
     readers = {
         file: reader
         for file in files
-        if (reader := labelled.read_zarr if file.is_dir() else READERS.get(file.suffix.lower()))
+        if (reader := labelled.read_zarr if _is_zarr(file) else READERS.get(file.suffix.lower()))
     }
-    if any(file.suffix.lower() != ".vtu" for file in meshes):  # XDMF keeps its numbers in HDF5
+    if any(
+        file.suffix.lower() in (".xdmf", ".xmf") for file in meshes
+    ):  # XDMF keeps its numbers in HDF5
         readers = {file: read for file, read in readers.items() if read is not hdf5.read_hdf5}
-    if len(readers) > MOST_ARRAY_FILES:
-        raise InputError(
-            f"The folder has {len(readers)} array files, and the limit is {MOST_ARRAY_FILES}. Only "
-            "mesh files are stacked: join these along their sample or time axis."
-        )
-    parts = {"mesh": read_meshes(meshes)} if meshes else {}
+    parts = {"mesh": read_meshes(meshes, options, notes)} if meshes else {}
     for file, reader in readers.items():
         with reading(file):
             parts[file.name] = reader(file)

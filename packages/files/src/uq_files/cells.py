@@ -40,8 +40,6 @@ def cell_mesh(mesh: meshio.Mesh) -> Mesh:
 
 
 def _parts(mesh: meshio.Mesh) -> tuple[tuple[Quantity, ...], Array, tuple[tuple[str, Array], ...]]:
-    if any(block.type.startswith("polyhedron") for block in mesh.cells):
-        raise InputError("The mesh has polyhedral cells. Save it tetrahedralised.")
     vertices = np.array(mesh.points, dtype=np.float64)
     if not np.isfinite(vertices).all():
         raise InputError("The mesh has points whose coordinates are not finite. Write it again.")

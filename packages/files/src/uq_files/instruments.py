@@ -7,9 +7,10 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories, Instrument
 from uq_core.errors import InputError
-from uq_files.catalogue import listing
 from uq_files.options import FilesOptions
-from uq_files.placement import ERRORS, Placement
+from uq_files.placement import Placement
+from uq_files.positions import ERRORS
+from uq_files.words import listing
 
 DEFAULT_NOISE = 0.01  # of a virtual sensor's spread in the training part
 

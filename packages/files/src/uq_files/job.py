@@ -8,6 +8,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.splits import Split
 from uq_core.errors import InputError
+from uq_core.io import is_snapshot
 from uq_core.protocols import CaseContext
 from uq_files.axes import Axes, as_vector
 from uq_files.catalogue import Catalogue
@@ -30,6 +31,13 @@ class Job:
     @property
     def time_units(self) -> str:
         return axis_units(self.axes.first, self.axes.time) if self.axes.time else ""
+
+    @property
+    def snapshots(self) -> bool:
+        asked = self.options.snapshots
+        return (
+            any(is_snapshot(array.attrs) for array in self.axes.arrays) if asked is None else asked
+        )
 
     def place(self, targets: Targets, training: Array) -> Placement:
         with self.context.progress.task("Placing sensors", 1):

@@ -1,6 +1,6 @@
 """Sensor logs, from tables and from arrays along time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,11 +10,11 @@ from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.io import TIME_NAME, named_like, time_units, timed_readings
 from uq_files.array_inputs import named_input, numbers
-from uq_files.axes import dims, is_time
 from uq_files.columns import check_distinct, choose_columns, position_of
 from uq_files.job import Job
 from uq_files.targets import channel_names
 from uq_files.timeline import axis_times
+from uq_files.words import dims, is_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,15 @@ def read_logs(job: Job, field_times: Array | None, notes: list[str]) -> list[Log
         channels, skipped = choose_columns(origin, table, reserved, job.catalogue, options)
         notes += skipped
         if channels:
-            sensors = Histories(channels, 1, time_units=job.time_units)
+            sensors = Histories(channels, 1, time_units=job.time_units, missing=options.missing)
             logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))
+    # Tables with the same columns are parts of one log.
+    parts: dict[tuple[Quantity, ...], list[Log]] = {}
+    for log in logs:
+        parts.setdefault(log.channels if log.timed else (Quantity(log.origin),), []).append(log)
+    logs = [
+        replace(own[0], readings=pd.concat([log.readings for log in own])) for own in parts.values()
+    ]
     check_distinct(channel for log in logs for channel in log.channels)
     return logs
 
@@ -61,9 +68,10 @@ def _from_array(name: str, job: Job, field_times: Array | None) -> Log:
     across = tuple(dim for dim in dims(array) if dim not in along)
     channels = tuple(channel_names(array, across))
     values = numbers(array, [*along, *across], job.options.missing).astype(float)
-    times = axis_times(array, along[0])
+    times = axis_times(array, along[0], unreal=not job.options.group)
     if times is None and len(values) == steps:
         times = field_times
     index = None if times is None else pd.Index(times, name="time")
     columns = [channel.name for channel in channels]
-    return Log(name, channels, pd.DataFrame(values.reshape(len(values), -1), index, columns))
+    readings = pd.DataFrame(values.reshape(len(values), -1), index, columns)
+    return Log(name, channels, readings[readings.index.notna()])

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, m
 from uq_core.data.splits import Shares
 from uq_core.options import Listed, Options
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet")
 
 
 def is_table(name: str) -> bool:
@@ -40,12 +40,16 @@ PerSensor = Annotated[tuple[str, ...], BeforeValidator(_as_entries), AfterValida
 
 
 class FilesOptions(Options):
-    field: Listed[str] = Field((), description="the arrays to predict, such as u,v")
+    field: Listed[str] = Field(
+        (), description="the arrays, columns or table to predict, such as u,v"
+    )
     inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
     table: Listed[str] = Field((), description="the tables that hold the named columns")
     sheet: str = Field("", description="of a workbook that has several")
     sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors to place")
-    positions: str = Field("", description="of virtual sensors: a table, or 'x=0,y=1; x=2,y=3'")
+    positions: str = Field(
+        "", description="of virtual sensors: a table, stations, or 'x=0,y=1; x=2,y=3'"
+    )
 
     noise: PerSensor = Field((), description="standard deviation of a reading: 0.1, or a=0.1,b=2")
     offset: PerSensor = Field((), description="likewise, of an error that lasts for a window")
@@ -57,10 +61,15 @@ class FilesOptions(Options):
     input_axes: Listed[str] = Field((), description="likewise, such as sample,time,channel")
     time: str = Field("", description="the axis, vector or column that is time")
     samples: str = Field("", description="the axis that counts independent samples")
-    coordinates: Listed[str] = Field((), description="arrays that place scattered points")
+    coordinates: Listed[str] = Field(
+        (), description="arrays that place scattered points, or a table of stations"
+    )
+    final: bool = Field(False, description="read only the last time of each solver file")
+    morphed: bool | None = Field(None, description="whether the nodes may move between files")
     missing: float | None = Field(None, description="a value that stands for none, such as -9999")
 
     window: int | None = Field(None, ge=1, le=10_000, description="steps of readings; 1 if unset")
+    snapshots: bool | None = Field(None, description="whether fields are instants, and not means")
     step: str = Field("", description="of a dated log, such as 10min; the field's if unset")
     key: str = Field("", description="the column that names each row's sample, or `row`")
     group: str = Field("", description="the column or vector whose equal values stay in one split")
@@ -97,7 +106,7 @@ class FilesOptions(Options):
         return self
 
     # A run folder records the options and may be shared, so paths lose their folders.
-    @field_serializer("inputs", "table", when_used="json")
+    @field_serializer("field", "inputs", "table", "coordinates", when_used="json")
     def _names_only(self, names: tuple[str, ...]) -> list[str]:
         return [self._name_only(name) for name in names]
 

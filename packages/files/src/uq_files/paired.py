@@ -7,15 +7,15 @@ from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_files.array_inputs import Inputs, joined, named_input, pair_array
-from uq_files.catalogue import listing
 from uq_files.columns import check_distinct
 from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
 from uq_files.options import FilesOptions
 from uq_files.placement import Placement
 from uq_files.splitting import arrange
-from uq_files.table_inputs import pair_table
+from uq_files.table_inputs import TableInputs, pair_table
 from uq_files.targets import open_targets
+from uq_files.words import listing
 
 
 def load_paired(job: Job) -> Result:
@@ -27,18 +27,20 @@ def load_paired(job: Job) -> Result:
             f"samples. Leave them out, or if {axes.sample} is time, --set time={axes.sample}."
         )
     count = axes.first.sizes[axes.sample]
-    parts = [
-        pair_array(named_input(name, catalogue, options), axes, options) for name in job.arrays
-    ]
-    tables = [pair_table(*item, axes, catalogue, options) for item in job.tables.items()]
-    parts += [table.inputs for table in tables if table.inputs.channels]
+    parts, tables = paired_inputs(job)
     notes = [note for table in tables for note in table.notes]
+    inputs = None if options.virtual else joined(parts)
+    grid = inputs.grid if inputs else ()
+    targets = open_targets(axes, (axes.sample,), catalogue, options, grid or None)
 
     present = np.logical_and.reduce([np.ones(count, bool), *(table.present for table in tables)])
     if not present.all():
         absent = listing(axes.first[axes.sample].values[~present], 5)
         notes.append(f"These fields have no inputs and were left out: {absent}.")
-    rows = np.flatnonzero(present)
+    if not targets.filled.all():
+        empty = listing(axes.first[axes.sample].values[~targets.filled], 5)
+        notes.append(f"These fields hold no value and were left out: {empty}.")
+    rows = np.flatnonzero(present & targets.filled)
     dates = next((table.dates for table in tables if table.dates is not None), None)
     ordered = dates is not None if options.ordered is None else options.ordered
     if ordered and dates is not None:
@@ -52,15 +54,12 @@ def load_paired(job: Job) -> Result:
 
     kind: Histories | InputFields
     placement = None
-    if options.virtual:
-        targets = open_targets(axes, (axes.sample,), catalogue, options)
+    if inputs is None:
         placement = job.place(targets, rows[cut.split.train])
         kind, values = placement.histories(1, None), placement.readings()[:, None]
         notes.append(placement.note())
     else:
-        inputs = joined(parts)
         check_distinct(inputs.channels)
-        targets = open_targets(axes, (axes.sample,), catalogue, options, inputs.grid or None)
         kind, values = _kind(inputs, targets.geometry.shape, notes)
     kind, values = _as_measured(kind, values, rows[cut.split.train], options, placement)
 
@@ -77,6 +76,16 @@ def load_paired(job: Job) -> Result:
         targets.layout(kind), values[rows], targets.fields.take(rows), times, cut.groups
     )
     return Result(samples, cut.split, notes + cut.notes)
+
+
+def paired_inputs(job: Job) -> tuple[list[Inputs], list[TableInputs]]:
+    """The inputs of each sample from every array and table, and what else the tables say."""
+    axes, catalogue, options = job.axes, job.catalogue, job.options
+    parts = [
+        pair_array(named_input(name, catalogue, options), axes, options) for name in job.arrays
+    ]
+    tables = [pair_table(*item, axes, catalogue, options) for item in job.tables.items()]
+    return parts + [table.inputs for table in tables if table.inputs.channels], tables
 
 
 def _as_measured(

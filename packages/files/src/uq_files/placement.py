@@ -3,25 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import scipy.linalg
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.fields import Fields
+from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step
 from uq_core.data.modes import pod_modes
 from uq_core.data.scaling import FieldScaling
 from uq_core.errors import InputError
-from uq_core.io import column_names, sensor_columns
-from uq_files.catalogue import Catalogue, listing
-from uq_files.columns import position_of
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_count, check_size
-from uq_files.options import FilesOptions, is_table
-from uq_files.space import is_latitude, is_longitude
+from uq_files.catalogue import Catalogue
+from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.options import FilesOptions
+from uq_files.positions import axis_names, given_positions, on_the_map
 from uq_files.targets import Targets
-
-MOST_SENSORS = 1000
-ERRORS = ("noise", "offset", "lag")  # in the order of an Instrument
+from uq_files.words import listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +26,25 @@ class Placement:
 
     targets: Targets
     points: Array
-    names: list[str]
+    given: list[str] | None  # the names that the user gave
     how: str
     errors: dict[str, Array]  # the columns of the positions table that are among ERRORS
 
+    @property
+    def names(self) -> list[str]:
+        stations = self.targets.geometry.names
+        numbers = range(1, len(self.points) + 1)
+        return self.given or (
+            [stations[at] for at in self.points] if stations else list(map(str, numbers))
+        )
+
     def histories(self, steps: int, step: Step | None) -> Histories:
         channels, places = self.targets.channels, self.targets.geometry.coordinates[self.points]
-        alone = len(channels) == 1
+        alone, stations = len(channels) == 1, self.targets.geometry.names
         sensors = tuple(
-            Quantity(name if alone and not name.isdigit() else f"{c.name}_{name}", c.units)
+            Quantity(
+                name if alone and (stations or not name.isdigit()) else f"{c.name}_{name}", c.units
+            )
             for name in self.names
             for c in channels
         )
@@ -53,14 +59,17 @@ class Placement:
         return values.reshape(len(fields), -1).astype(np.float64)
 
     def note(self) -> str:
-        geometry = self.targets.geometry
+        geometry = on_the_map(self.targets.geometry)
+        # Coordinates far from their origin need more digits to tell the points apart.
+        extent = np.ptp(geometry.coordinates, axis=0).max() or 1
+        digits = 6 + int(np.log10(max(1, np.abs(geometry.coordinates).max() / extent)))
         places = [
-            f"{name} ({', '.join(f'{value:.6g}' for value in place)})"
+            f"{name} ({', '.join(f'{value:.{digits}g}' for value in place)})"
             for name, place in zip(self.names, geometry.coordinates[self.points], strict=True)
         ]
         columns = [sensor.name for sensor in self.histories(1, None).channels]
         return (
-            f"The sensors read the field itself, at ({_axis_names(geometry)}) "
+            f"The sensors read the field itself, at ({axis_names(geometry)}) "
             f"{self.how}: {listing(places, 24)}. New readings need the columns "
             f"{listing(columns, 24)}."
         )
@@ -73,23 +82,47 @@ def place(
     if len(training) < 2:
         raise InputError("The training part holds under two fields. Give more data.")
     fields = targets.fields.take(np.sort(training))
+    fields = fields if np.isin(targets.reporting, (0, 1)).all() else _gaps_at_mean(fields)
     scaling = FieldScaling.fit(fields)
     present = np.asarray(np.isfinite(scaling.centre).all(axis=1))
     if options.sensors is None:
-        names, wanted, errors = _positions(targets.geometry, catalogue, options)
-        points = _nearest_points(targets.geometry, present, names, wanted)
-        return Placement(targets, points, names, "nearest to the given positions", errors)
+        given = given_positions(targets.geometry, present, catalogue, options)
+        return Placement(
+            targets, given.points, given.names, "nearest to the given positions", given.errors
+        )
     usable = present & scaling.varying.any(axis=1)
     if options.sensors > usable.sum():
         raise InputError(
             f"sensors is {options.sensors}, but the field varies at only {usable.sum()} points."
         )
+    # A sensor must report. Like the split, this looks at where values are, not at what they are.
+    shares = np.sort(targets.reporting[usable])[::-1]
+    least = min(0.98 * shares[0], shares[min(len(shares), 3 * options.sensors // 2) - 1])
+    steady = usable & (targets.reporting >= least)
     size = (min(options.sensors + 16, len(fields)), fields.points, fields.channels)
     check_size("The basis that places the sensors", size, 4, MOST_LOADED_BYTES)
     modes = pod_modes(fields, scaling.per_channel(), options.sensors, options.data_seed)[0]
-    points = pivots(modes.reshape(len(modes), fields.points, -1), usable, options.sensors)
-    names = [str(number + 1) for number in range(len(points))]
-    return Placement(targets, points, names, "chosen by pivoted QR on the training part", {})
+    points = pivots(modes.reshape(len(modes), fields.points, -1), steady, options.sensors)
+    how = "chosen by pivoted QR on the training part"
+    among = f", among the {steady.sum()} points that report most often" * bool(
+        (steady != usable).any()
+    )
+    return Placement(targets, points, None, how + among, {})
+
+
+def _gaps_at_mean(fields: Fields) -> Fields:
+    total, count = np.zeros((2, fields.points, fields.channels))
+    for batch in fields.batches():
+        values = fields.read(batch)
+        total += np.nansum(values, axis=0)
+        count += (~np.isnan(values)).sum(axis=0)
+    mean = total / np.where(count > 0, count, np.nan)
+
+    def read(rows: Array, points: slice) -> Array:
+        values = fields.source(rows, points)
+        return np.where(np.isnan(values), mean[points], values)
+
+    return Fields(read, fields.rows, fields.points, fields.channels, fields.dtype)
 
 
 def pivots(modes: Array, usable: Array, count: int) -> Array:
@@ -105,75 +138,3 @@ def pivots(modes: Array, usable: Array, count: int) -> Array:
         order = scipy.linalg.qr(columns, mode="r", pivoting=True)[1][: len(modes)]
         chosen += dict.fromkeys(left[order // modes.shape[2]].tolist())
     return np.array(chosen[:count])
-
-
-def _axis_names(geometry: Geometry) -> str:
-    return ", ".join(axis.name for axis in geometry.axes)
-
-
-def _positions(
-    geometry: Geometry, catalogue: Catalogue, options: FilesOptions
-) -> tuple[list[str], Array, dict[str, Array]]:
-    if is_table(options.positions):
-        table = catalogue.table(options.positions, options.sheet)
-    else:
-        entries = [entry for entry in options.positions.split(";") if entry.strip()]
-        pairs = [[pair.partition("=")[::2] for pair in entry.split(",")] for entry in entries]
-        table = pd.DataFrame([{k.strip(): v.strip() or None for k, v in row} for row in pairs])
-    check_count("positions", len(table), MOST_SENSORS)
-    try:
-        axes = tuple(Quantity(axis.name) for axis in geometry.axes)
-        wanted = sensor_columns(table, Histories(axes, 1)).to_numpy()
-        if np.isnan(wanted).any():
-            raise InputError("A coordinate is empty.")
-    except InputError as error:
-        example = ",".join(f"{axis.name}=0" for axis in geometry.axes)
-        raise InputError(
-            f"Each position needs a value of {_axis_names(geometry)}, as columns of a table or as "
-            f"in --set 'positions={example}; {example.replace('0', '1')}'. {error}"
-        ) from None
-    labels = [
-        at for at, name in enumerate(column_names(table)) if name.lower() in ("name", "sensor")
-    ]
-    names = [
-        str(name) for name in (table.iloc[:, labels[0]] if labels else range(1, len(table) + 1))
-    ]
-    if len({name.casefold() for name in names}) < len(names):
-        raise InputError(f"Two positions have the same name, among {listing(names)}.")
-    stated = tuple(Quantity(name) for name in ERRORS if position_of(table, name) is not None)
-    errors = sensor_columns(table, Histories(stated, 1))
-    if (errors < 0).any(axis=None):
-        raise InputError(f"The positions' {listing(errors.columns)} must be at least 0.")
-    return names, wanted, {name: column.to_numpy() for name, column in errors.items()}
-
-
-def _nearest_points(geometry: Geometry, present: Array, names: list[str], wanted: Array) -> Array:
-    """Refuse a position that is off the domain, rather than move it far."""
-    coordinates = geometry.coordinates
-    latitudes = [at for at, axis in enumerate(geometry.axes) if is_latitude(axis)]
-
-    def distances(position: Array) -> Array:
-        offsets = coordinates - position
-        for at in (at for at, axis in enumerate(geometry.axes) if is_longitude(axis)):
-            shrink = np.cos(np.radians(position[latitudes[0]])) if latitudes else 1
-            offsets[:, at] = ((offsets[:, at] + 180) % 360 - 180) * shrink
-        return np.linalg.norm(offsets, axis=1)
-
-    points: list[int] = []
-    for name, position in zip(names, wanted, strict=True):
-        away = np.where(present, distances(position), np.inf)
-        point = int(np.argmin(away))
-        neighbours = np.sort(distances(coordinates[point]))[: 1 + 2 * len(geometry.axes)]
-        if away[point] > 1.5 * neighbours[-1]:
-            raise InputError(
-                f"Sensor {name} is at ({_axis_names(geometry)}) = {tuple(position.tolist())}, "
-                "where the field has no values. The nearest are at "
-                f"{tuple(coordinates[point].tolist())}."
-            )
-        if point in points:
-            raise InputError(
-                f"Sensors {names[points.index(point)]} and {name} fall on the same point, "
-                f"{tuple(coordinates[point].tolist())}. Move or remove one."
-            )
-        points.append(point)
-    return np.array(points)

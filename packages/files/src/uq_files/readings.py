@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_files.axes import dims, is_time
-from uq_files.catalogue import READERS, listing, open_data
+from uq_files.catalogue import READERS, open_data
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.formats.tables import read_any_table
+from uq_files.space import point_names
 from uq_files.targets import channel_names
 from uq_files.timeline import axis_times
+from uq_files.words import dims, is_time, listing
 
 
 def read_readings(path: Path) -> pd.DataFrame | Array:
@@ -21,9 +23,10 @@ def read_readings(path: Path) -> pd.DataFrame | Array:
     arrays = {
         name: array.rename(name)
         for name, array in open_data(path).arrays.items()
-        if not array.encoding.get("coordinate") and array.dtype.kind in "biuf"
+        if not (array.encoding.get("coordinate") or name.endswith(("bnds", "bounds")))
+        and array.dtype.kind in "biuf"
     }
-    logs = []
+    logs, seen = [], set[str]()
     for name, array in arrays.items():
         along = [dim for dim in dims(array) if is_time(array, dim)]
         times = axis_times(array, along[0]) if along and array.ndim <= 2 else None
@@ -31,7 +34,15 @@ def read_readings(path: Path) -> pd.DataFrame | Array:
             check_size(name, array.shape, 8, MOST_LOADED_BYTES)
             across = tuple(dim for dim in dims(array) if dim != along[0])
             values = array.compute().transpose(along[0], *across).values.reshape(len(times), -1)
-            labels = [f"{c.name} [{c.units}]" for c in channel_names(array, across)]
+            channels = channel_names(array, across)
+            labels = [f"{c.name} [{c.units}]" for c in channels]
+            stations = point_names(array, across[0]) if across else None
+            if stations and not seen & set(
+                stations
+            ):  # virtual sensors are named after their stations
+                seen |= set(stations)
+                labels += [f"{name} [{channels[0].units}]" for name in stations]
+                values = np.hstack([values, values])
             logs.append(pd.DataFrame(values, pd.Index(times, name="time"), labels))
     if logs:
         if not all(log.index.equals(logs[0].index) for log in logs):

@@ -10,24 +10,14 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_files.axes import Axes, leaf, space_rank
+from uq_core.io import numbers_of
+from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue
-from uq_files.options import FilesOptions
+from uq_files.columns import place_columns
+from uq_files.options import FilesOptions, is_table
+from uq_files.words import is_latitude, is_longitude, leaf, listing, quantity, space_rank
 
-_LATITUDE = re.compile(r"(?i)lat(itude)?s?|degrees?_?n(orth)?")
-_LONGITUDE = re.compile(r"(?i)lon(gitude)?s?|degrees?_?e(ast)?")
-
-
-def quantity(array: xr.DataArray) -> Quantity:
-    return Quantity(leaf(array.name), str(array.attrs.get("units", "")))
-
-
-def is_latitude(axis: Quantity) -> bool:
-    return any(map(_LATITUDE.fullmatch, (axis.name, axis.units)))
-
-
-def is_longitude(axis: Quantity) -> bool:
-    return any(map(_LONGITUDE.fullmatch, (axis.name, axis.units)))
+_STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
 
 
 def _rank(axis: Quantity) -> int:
@@ -41,12 +31,70 @@ def map_order(axes: Axes) -> tuple[str, ...]:
 
 def grid_of(field: xr.DataArray, order: tuple[str, ...]) -> Grid:
     axes = tuple(quantity(field[dim]) for dim in order)
+    if len(order) == 1 and (names := point_names(field, order[0])):  # stations, in no order
+        labels = field[order[0]].values
+        numbered = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
+        return Grid(
+            axes, (np.float64(1) * (labels if numbered else np.arange(len(names))),), None, names
+        )
+    if not order:
+        return Grid((Quantity("point"),), (np.zeros(1),))
+    places = _geographic(field, order)
+    if places is not None and not set(order) & set(field.coords):
+        counts = tuple(np.arange(size, dtype=np.float64) for size in places.shape[:2])
+        return Grid(axes, counts, _areas(places), None, places.reshape(-1, 2))
+    geographic = None if places is None else places.reshape(-1, 2)
     ticks = tuple(_ticks(field[dim], axis) for dim, axis in zip(order, axes, strict=True))
     lengths = [_lengths(at, axis) for at, axis in zip(ticks, axes, strict=True)]
     on_sphere = any(map(is_latitude, axes))
     if not on_sphere and all(np.ptp(length) <= 1e-3 * length.mean() for length in lengths):
-        return Grid(axes, ticks)
-    return Grid(axes, ticks, reduce(np.multiply.outer, lengths).ravel())
+        return Grid(axes, ticks, None, None, geographic)
+    return Grid(axes, ticks, reduce(np.multiply.outer, lengths).ravel(), None, geographic)
+
+
+def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
+    """The names of the points along an axis: distinct texts, or the numbers of stations."""
+    own = [c for c in field.coords.values() if c.dims == (dim,)]
+    for labels in sorted(
+        own, key=lambda c: (c.dtype.kind not in "OSU", "cf_role" not in c.attrs, c.name != dim)
+    ):
+        numbers = labels.dtype.kind in "iu" and _STATION.fullmatch(str(labels.name))
+        if labels.dtype.kind in "OSU" or (
+            numbers and (labels.values != np.arange(labels.size)).any()
+        ):
+            names = tuple(
+                (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip()
+                for v in labels.values
+            )
+            if all(names) and len({name.casefold() for name in names}) == len(names):
+                return names
+    return None
+
+
+def _geographic(field: xr.DataArray, order: tuple[str, ...]) -> Array | None:
+    """(rows, columns, 2): the latitudes and longitudes of a curvilinear grid."""
+    planes = [c for c in field.coords.values() if len(order) == 2 and set(order) <= set(c.dims)]
+    found = [
+        next((c for c in planes if role(quantity(c))), None) for role in (is_latitude, is_longitude)
+    ]
+    # Some models repeat them at every time.
+    firsts = [
+        c.variable.isel(dict.fromkeys(set(c.dims) - set(order), 0)) for c in found if c is not None
+    ]
+    if len(firsts) < 2:
+        return None
+    places = np.stack([c.compute().transpose(*order).values for c in firsts], axis=-1).astype(
+        np.float64
+    )
+    return places if np.isfinite(places).all() else None
+
+
+def _areas(places: Array) -> Array:
+    latitude, longitude = np.moveaxis(np.radians(places), -1, 0)
+    ring = np.cos(latitude)
+    on_sphere = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], -1)
+    down, across = np.gradient(on_sphere, axis=(0, 1))
+    return np.linalg.norm(np.cross(down, across), axis=-1).ravel()
 
 
 def _ticks(coordinate: xr.DataArray, axis: Quantity) -> Array:
@@ -78,9 +126,13 @@ def mesh_of(axes: Axes, catalogue: Catalogue, options: FilesOptions) -> Geometry
     """The mesh or the scattered points that the field lies on, or None on a grid."""
     field = axes.first
     shape = tuple(field.sizes[dim] for dim in axes.space)
+    names = point_names(field, axes.space[0]) if len(shape) == 1 else None
+    if options.coordinates and is_table(options.coordinates[0]):
+        return _stations(options.coordinates[0], names, catalogue)
     if options.coordinates:
-        return _scattered([catalogue.array(name) for name in options.coordinates], shape)
-    if len(shape) > 1:
+        given = [catalogue.array(name) for name in options.coordinates]
+        return replace(_scattered(given, shape), names=names)
+    if len(shape) != 1:
         return None
     for dim in catalogue.array(options.field[0]).dims:
         if dim in catalogue.meshes:
@@ -93,7 +145,7 @@ def mesh_of(axes: Axes, catalogue: Catalogue, options: FilesOptions) -> Geometry
         and (_rank(quantity(coordinate)) or space_rank(str(name)) is not None)
     ]
     if len(own) > 1:
-        return _scattered(own, shape)
+        return replace(_scattered(own, shape), names=names)
     if axes.space[0] not in field.coords:
         for name, array in catalogue.arrays.items():
             used = {name, leaf(name)} & {*options.field, *options.inputs}
@@ -103,6 +155,28 @@ def mesh_of(axes: Axes, catalogue: Catalogue, options: FilesOptions) -> Geometry
                     f"so, add --set coordinates={name}. If not, point --data at a file without it."
                 )
     return None
+
+
+def _stations(origin: str, names: tuple[str, ...] | None, catalogue: Catalogue) -> Mesh:
+    """Place named points by a table with a row for each."""
+    table = catalogue.table(origin)
+    keys = [column.astype(str).str.strip() for _, column in table.items()]
+    key = max(keys, key=lambda column: column.isin(names or ()).sum())
+    absent = sorted(set(names or ()) - set(key))
+    places = place_columns(table)
+    if not names or absent or not places or key[key.isin(names)].duplicated().any():
+        raise InputError(
+            f"{origin} must have one row for each of the field's named points, with its name and "
+            f"columns such as x and y, or lat and lon. It lacks: {listing(absent)}."
+        )
+    rows = table.set_axis(key).loc[list(names)]
+    columns = [
+        xr.DataArray(
+            numbers_of(rows.iloc[:, at], axis.name), name=axis.name, attrs={"units": axis.units}
+        )
+        for at, axis in places.items()
+    ]
+    return replace(_scattered(columns, (len(names),)), names=names)
 
 
 def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:

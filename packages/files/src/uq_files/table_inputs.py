@@ -23,12 +23,15 @@ from uq_core.io import (
 )
 from uq_files.array_inputs import Inputs
 from uq_files.axes import Axes
-from uq_files.catalogue import Catalogue, listing
+from uq_files.catalogue import Catalogue
 from uq_files.columns import choose_columns, position_of
-from uq_files.formats.meshes import FILE_AXIS
+from uq_files.formats.contents import FILE_AXIS
 from uq_files.options import FilesOptions
+from uq_files.words import listing
 
-_MESH_SUFFIX = re.compile(r"\.(vtu|xdmf|xmf)$")
+_MESH_SUFFIX = re.compile(
+    r"\.(vt[ukisrpm]|pvd|pvtu|xdmf|xmf|e|exo|ex2|foam|csv|nc|h5|npy|npz|mat)$"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,7 @@ def pair_table(
     if labels is not None and labels.dtype.kind in "OSU" and not options.key:
         of_column = _match(pd.Series(table.columns), labels, count)
         if (of_column >= 0).sum() > count / 2:
-            return _from_columns(origin, table, of_column, count)
+            return _from_columns(origin, table, of_column, count, options.missing)
 
     key, sample = _samples_of_rows(origin, table, labels, count, axes.sample, options)
     notes = []
@@ -65,7 +68,7 @@ def pair_table(
     reserved += named_like(table, TIME_NAME, ()) if long else []
     channels, skipped = choose_columns(origin, table, reserved, catalogue, options)
 
-    sensors = Histories(channels, 1)
+    sensors = Histories(channels, 1, missing=options.missing)
     if long:
         readings = timed_readings(table, sensors)
     else:  # a repeated row must agree with its first, which equal times make sure of
@@ -108,9 +111,11 @@ def _inputs(
     return Inputs(channels, values, (), elapsed(times), time_units(table))
 
 
-def _from_columns(origin: str, table: pd.DataFrame, sample: Array, count: int) -> TableInputs:
+def _from_columns(
+    origin: str, table: pd.DataFrame, sample: Array, count: int, missing: float | None
+) -> TableInputs:
     columns = tuple(Quantity(str(name)) for name in table.columns[sample >= 0])
-    readings = timed_readings(table, Histories(columns, 1))
+    readings = timed_readings(table, Histories(columns, 1, missing=missing))
     times, stacked = stack_histories(readings, np.zeros(len(table)))
     histories = stacked[0].T
     values = np.full((count, histories.shape[1], 1), np.nan)

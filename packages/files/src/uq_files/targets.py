@@ -1,7 +1,7 @@
 """The field to predict, as rows that are read on demand."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 
 import numpy as np
@@ -11,11 +11,14 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Quantity
 from uq_core.data.layout import Histories, InputFields, Layout
+from uq_core.errors import InputError
+from uq_core.io import without
 from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue
 from uq_files.formats.guards import MOST_POINTS, MOST_STREAMED_BYTES, check_count, check_size
 from uq_files.options import FilesOptions
-from uq_files.space import grid_of, map_order, mesh_of, quantity
+from uq_files.space import grid_of, map_order, mesh_of
+from uq_files.words import quantity
 
 KEPT_BYTES = 2**28  # a smaller field is read once and kept in memory
 MOST_CHANNELS = 1000
@@ -27,6 +30,27 @@ class Targets:
     geometry: Geometry
     channels: tuple[Quantity, ...]
     bounds: tuple[float | None, float | None]
+
+    @cached_property
+    def _reported(self) -> tuple[Array, Array]:
+        rows, points = np.zeros(len(self.fields), bool), np.zeros(self.fields.points)
+        for batch in self.fields.batches():
+            known = ~np.isnan(self.fields.read(batch))
+            rows[batch] = known.any(axis=(1, 2))
+            points += known.all(axis=2).sum(axis=0)
+        if not rows.any():
+            raise InputError(f"Every value of {self.channels[0].name} is missing.")
+        return rows, points / rows.sum()
+
+    @property
+    def filled(self) -> Array:
+        """(rows,) whether a field has any value. One that has none is a gap."""
+        return self._reported[0]
+
+    @property
+    def reporting(self) -> Array:
+        """(points,) the share of the filled fields in which each point has its values."""
+        return self._reported[1]
 
     def layout(self, inputs: Histories | InputFields) -> Layout:
         return Layout(inputs, self.geometry, self.channels, *self.bounds)
@@ -70,9 +94,7 @@ def open_targets(
         ordered = [part.transpose(*rows, *space, *across, missing_dims="ignore") for part in parts]
         blocks = [part.values.reshape(length, geometry.points, -1) for part in ordered]
         block = np.concatenate(blocks, axis=2)
-        absent = None if options.missing is None else block == options.missing
-        block = block.astype(dtype, copy=False)
-        return block if absent is None else np.where(absent, dtype.type(np.nan), block)
+        return without(options.missing, block.astype(dtype, copy=False))
 
     everything = cache(lambda: read({}))
     length = field.sizes[rows[-1]]

@@ -1,7 +1,5 @@
 """The times of a field series, and their place among even steps."""
 
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,15 +9,19 @@ from uq_core.data.dataset import time_label
 from uq_core.data.fields import Fields
 from uq_core.data.layout import DAY, Step
 from uq_core.errors import InputError
-from uq_core.io import index_by_time
+from uq_core.io import JITTER, cf_dates, index_by_time, seconds_in
 
 _MONTH = 30.4375 * DAY
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "us")
 
 
-def axis_times(array: xr.DataArray, dim: str) -> Array | None:
-    """Dates in UTC, plain numbers, or None where the axis has no times."""
+def axis_times(array: xr.DataArray, dim: str, unreal: bool = False) -> Array | None:
+    """Dates in UTC, plain numbers, or None where the axis has no times.
+
+    A model calendar with days such as 30 February stays in plain numbers. With `unreal`, it gives
+    dates, and NaT for those days.
+    """
     if dim not in array.coords:
         return None
     ticks = array[dim].variable.to_base_variable()
@@ -34,10 +36,17 @@ def axis_times(array: xr.DataArray, dim: str) -> Array | None:
     times = ticks.values
     if pd.isna(times).any() or (times.dtype.kind == "f" and np.isinf(times).any()):
         raise InputError(f"The axis {dim} has a step with no time. Give it one, or remove it.")
-    # A model's calendar, such as one of 360 days, stays in plain numbers.
-    with suppress(ValueError, OverflowError):
-        times = xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us").decode(ticks).values
-    return times.astype("M8[us]" if times.dtype.kind == "M" else np.float64)
+    dates = times if times.dtype.kind == "M" else cf_dates(times, ticks.attrs)
+    if dates is None or (np.isnat(dates).any() and not unreal):
+        return times.astype(np.float64)
+    return dates.astype("M8[us]")
+
+
+def axis_period(array: xr.DataArray, dim: str) -> float | None:
+    """The seconds that each field covers, where the axis has bounds."""
+    about = array[dim].attrs
+    unit = seconds_in(str(about.get("units"))) or _MONTH
+    return about["period"] * unit if "period" in about else None
 
 
 def axis_units(array: xr.DataArray, dim: str) -> str:
@@ -50,7 +59,7 @@ def axis_units(array: xr.DataArray, dim: str) -> str:
 
 def distinct_rows(times: Array, fields: Fields) -> Array:
     """The rows in time order. Those that repeat a time must agree, and then count once."""
-    order = np.argsort(times, kind="stable")
+    order = np.argsort(times, kind="stable")[: pd.notna(times).sum()]
     repeats = np.flatnonzero(times[order][1:] == times[order][:-1])
     for at in repeats:
         first, second = fields.read(order[at : at + 2])
@@ -64,21 +73,25 @@ def distinct_rows(times: Array, fields: Fields) -> Array:
     return np.delete(order, repeats + 1)
 
 
-def usual_step(times: Array) -> Step:
-    """The spacing of ascending dates, which may jitter and have gaps."""
+def usual_step(times: Array, exact: bool = False) -> Step:
+    """The spacing of ascending dates, which may jitter and have gaps.
+
+    `exact` times are known to be instants, or the starts of their periods.
+    """
     gaps = np.sort(np.diff(times) / _SECOND)
     seconds = float(gaps[(len(gaps) - 1) // 2])
     months = round(seconds / _MONTH)
     by_calendar = gaps[0] >= 27 * DAY and (gaps[0] != gaps[-1] or seconds >= 365 * DAY)
     if by_calendar and abs(seconds - months * _MONTH) <= 3 * DAY:
-        return Step(months=months)
+        first = int(times[0].astype("M8[M]").astype(np.int64))
+        return Step(months=months, offset_months=exact * first % months)
     if np.mean(gaps == seconds) < 0.5:  # a jittering clock most likely aims at a round step
         rounded = (unit * round(seconds / unit) for unit in (DAY, 3600, 60, 1, 1e-3))
         seconds = next((step for step in rounded if abs(step - seconds) < 0.03 * seconds), seconds)
-    return stepping(seconds, times)
+    return stepping(seconds, times, exact)
 
 
-def stepping(seconds: float, times: Array) -> Step:
+def stepping(seconds: float, times: Array, exact: bool = False) -> Step:
     """Steps of this length that start when most of the times do."""
     length = np.timedelta64(round(seconds * 1e6), "us")
     remainders = (times - _EPOCH) % length / _SECOND
@@ -88,9 +101,8 @@ def stepping(seconds: float, times: Array) -> Step:
         angle = np.angle(np.exp(2j * np.pi * remainders / seconds).sum())
         offset = round(angle / (2 * np.pi) * seconds, 6) % seconds
     # A daily mean that is stamped at noon belongs to its calendar day.
-    return Step(
-        seconds, offset_seconds=0.0 if (seconds, offset) == (DAY, DAY / 2) else float(offset)
-    )
+    at_noon = (seconds, offset) == (DAY, DAY / 2) and not exact
+    return Step(seconds, offset_seconds=0.0 if at_noon else float(offset))
 
 
 def length_of(step: Step) -> float:
@@ -101,17 +113,24 @@ def on_calendar(times: Array, step: Step) -> Array:
     """Move the stamps of means over a day or over months to the start of their period."""
     if step.months:
         months = times.astype("M8[M]").astype(np.int64)
-        starts = (months - months % step.months).astype("M8[M]").astype("M8[us]")
+        starts = (
+            (months - (months - step.offset_months) % step.months).astype("M8[M]").astype("M8[us]")
+        )
         return starts if len(np.unique(starts)) == len(starts) else times
     days = times.astype("M8[D]").astype("M8[us]")
     at_noon = ((times - days) / _SECOND == DAY / 2).all()
     return days if at_noon and (step.seconds, step.offset_seconds) == (DAY, 0) else times
 
 
-def nearest(steps: Array, times: Array) -> tuple[Array, Array]:
-    """For each step, the number of the nearest time or -1, and how many steps away that lies."""
+def nearest(steps: Array, times: Array, snapshots: bool) -> tuple[Array, Array]:
+    """For each step, the number of the nearest time or -1, and how many steps away that lies.
+
+    A snapshot is never given to a step that comes after it.
+    """
     spacing = np.median(np.diff(steps))
+    low = -JITTER if snapshots else -0.5
     after = np.clip(np.searchsorted(times, steps), 1, len(times) - 1)
-    chosen = after - (steps - times[after - 1] < times[after] - steps)
+    before, ahead = (steps - times[after - 1]) / spacing, (times[after] - steps) / spacing
+    chosen = after - ((before < ahead) & (before <= -low))
     distance = (times[chosen] - steps) / spacing
-    return np.where((distance >= -0.5) & (distance < 0.5), chosen, -1), np.abs(distance)
+    return np.where((distance >= low) & (distance < 1 + low), chosen, -1), np.abs(distance)

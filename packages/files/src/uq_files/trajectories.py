@@ -7,13 +7,17 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
+from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
-from uq_core.io import elapsed, step_numbers, usual_gap
+from uq_core.io import elapsed, seconds_in, step_numbers, usual_gap
+from uq_files.array_inputs import joined
+from uq_files.columns import check_distinct
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
 from uq_files.logs import read_logs
+from uq_files.paired import paired_inputs
 from uq_files.splitting import arrange
 from uq_files.targets import open_targets
 from uq_files.timeline import axis_times
@@ -40,18 +44,24 @@ def load_trajectories(job: Job) -> Result:
 
     window = options.window or 1
     check_size("The set of windows", (count, window), 8, MOST_LOADED_BYTES)
+    notes = [f"The {runs.max() + 1} simulations are split whole, and no window spans two."]
     by_run = np.lexsort((times, runs))
     each = np.split(by_run, np.flatnonzero(np.diff(runs[by_run])) + 1)
     rows = _windows(each, times, window, own_times is not None)
+    if axes.sample and not options.virtual:
+        channels, record = _own_sensors(job, own_times, notes)
+        rows = rows[~np.isnan(record[rows]).all(axis=(1, 2))]
+    rows = rows[targets.filled[rows[:, -1]]]
     cut = arrange(len(rows), labels[rows[:, -1]], bool(options.ordered), options, job.context)
     rows = rows[cut.order]
-    notes = [f"The {runs.max() + 1} simulations are split whole, and no window spans two."]
     step = _step([times[run] for run in each], window) if own_times is not None else Step()
     placement, training = None, np.unique(rows[cut.split.train])
     if options.virtual:
-        placement = job.place(targets, training)
+        placement = job.place(targets, training[targets.filled[training]])
         sensors, record = placement.histories(window, step), placement.readings()
         notes.append(placement.note())
+    elif axes.sample:
+        sensors = Histories(channels, window, step)
     else:
         logs = read_logs(job, own_times, notes)
         for log in logs:
@@ -74,6 +84,28 @@ def load_trajectories(job: Job) -> Result:
     fields = targets.fields.take(rows[:, -1])
     samples = Samples(targets.layout(sensors), record[rows], fields, order, cut.groups)
     return Result(samples, cut.split, notes + cut.notes)
+
+
+def _own_sensors(
+    job: Job, times: Array | None, notes: list[str]
+) -> tuple[tuple[Quantity, ...], Array]:
+    """(runs * steps, sensors) from each simulation's histories, and from its parameters."""
+    parts, tables = paired_inputs(job)
+    notes += [note for table in tables for note in table.notes]
+    inputs, length = joined(parts), job.axes.first.sizes[job.axes.time]
+    check_distinct(inputs.channels)
+    fitting = not inputs.grid and inputs.values.shape[1] == length
+    if fitting and times is not None and inputs.times is not None:
+        given, own = seconds_in(inputs.time_units), seconds_in(job.time_units)
+        since = inputs.times * (given / own if given and own else 1)
+        fitting = np.abs(since - elapsed(times)).max() <= 0.25 * usual_gap(np.sort(times))
+    if not fitting:
+        raise InputError(
+            f"With a window, {inputs.channels[0].name} needs a reading at each of the field's "
+            f"{length} times in every simulation, but has the shape {inputs.values.shape[1:-1]} or "
+            "other times. Resample it, or leave out window to predict whole simulations."
+        )
+    return inputs.channels, inputs.values.reshape(-1, len(inputs.channels)).astype(np.float64)
 
 
 def _step(times: list[Array], window: int) -> Step:

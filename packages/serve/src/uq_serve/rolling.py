@@ -11,7 +11,7 @@ from uq_core import VirtualSensor
 from uq_core.arrays import Array
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.errors import InputError
-from uq_core.io import Query, conversion, step_labels
+from uq_core.io import Query, convert, step_labels
 from uq_serve.bodies import Row
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.replies import stamp
@@ -65,7 +65,6 @@ class Record(Held):
     def merged(self, rows: Sequence[Row], units: str) -> "Record":
         """A later value replaces an earlier one of the same sensor and time."""
         channels = self.sensor.layout.inputs.channels
-        factors = [conversion(units, channel.units, channel.name) for channel in channels]
         columns = {name: at for at, name in enumerate(self.sensor.sensors)}
         arriving = np.array([row.time for row in rows], "M8[us]")
         times = np.union1d(self.times, arriving)
@@ -76,7 +75,8 @@ class Record(Held):
                 if name not in columns:
                     raise InputError(f"There is no sensor '{name}', only {', '.join(columns)}.")
                 at = columns[name]
-                values[place, at] = np.nan if value is None else value * factors[at]
+                value = np.nan if value is None else value
+                values[place, at] = convert(value, units, channels[at].units, name)
         return replace(self, times=times, values=values)
 
     def pushed(

@@ -19,6 +19,8 @@ class Step:
     months: int = 0
     offset_seconds: float = 0  # from the Unix epoch to the start of some step
     length: float = 0  # where time is a plain number, as in a simulation
+    offset_months: int = 0  # from January to the start of some step of several months
+    instants: bool = False  # the fields are snapshots, so a step has the latest reading up to it
 
     @property
     def dated(self) -> bool:
@@ -55,6 +57,8 @@ class Histories:
     controls: tuple[str, ...] = ()  # inputs that are commanded, so never stuck or replaced
     times: tuple[float, ...] = ()  # of the steps since the first, where a sample is a whole history
     time_units: str = ""  # of `times` and `step.length`, where the data states them
+    missing: float | None = None  # a reading that stands for none, such as -9999
+    strides: tuple[int, ...] = ()  # steps between each sensor's readings, where some are slow
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,15 +1,17 @@
 """Bringing true fields from xarray onto a run's grid."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from uq_core.arrays import Array
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.io.labels import locate
-from uq_core.io.tables.units import conversion
+from uq_core.io.tables.units import convert
 
 ALONG = "uq_field"
 _LONG_NAMES = {"latitude": "lat", "longitude": "lon"}
@@ -19,8 +21,8 @@ def _plain(name: object) -> str:
     return _LONG_NAMES.get(str(name).casefold(), str(name).casefold())
 
 
-def on_layout(truth: Any, layout: Layout) -> tuple[Any, list[float]]:
-    """Return a Dataset of the channels on `ALONG` and the grid's axes, and their unit factors."""
+def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[Array], Array]]:
+    """Return a Dataset of the channels on `ALONG` and the grid's axes, and a change of units."""
     grid = layout.geometry
     if not isinstance(grid, Grid):
         raise InputError("This run's field is on a mesh. Give its truth as an array or a table.")
@@ -41,10 +43,16 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, list[float]]:
             f"The truth must hold {', '.join(wanted)} on the axes {', '.join(axes)} and time, but "
             f"has {', '.join(map(str, dataset.data_vars))} on {', '.join(map(str, dataset.dims))}."
         )
-    factors = [
-        conversion(str(dataset[channel.name].attrs.get("units", "")), channel.units, channel.name)
-        for channel in layout.channels
-    ]
+    units = [str(dataset[name].attrs.get("units", "")) for name in wanted]
+    shifts, far = (
+        np.array(
+            [
+                convert(x, own, c.units, c.name)
+                for own, c in zip(units, layout.channels, strict=True)
+            ]
+        )
+        for x in (0.0, 1.0)
+    )
     dataset = dataset[wanted]
     for axis, ticks in zip(grid.axes, grid.ticks, strict=True):
         if axis.name in dataset.coords:
@@ -55,7 +63,23 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, list[float]]:
         elif dataset.sizes[axis.name] != len(ticks):
             raise InputError(f"The truth needs {len(ticks)} values along {axis.name}.")
     dataset = dataset.rename_dims({others[0]: ALONG}) if others else dataset.expand_dims(ALONG)
-    return dataset, factors
+    return dataset, lambda values: values * (far - shifts) + shifts
+
+
+def by_station(truth: Any, layout: Layout) -> Any:
+    """A table with a column for each station, if the truth names them. Otherwise, the truth."""
+    known = set(layout.geometry.names or ())
+    for name, labels in truth.coords.items() if len(layout.channels) == 1 else ():
+        if labels.ndim == 1 and known & set(names := labels.values.astype(str).tolist()):
+            field = truth.get(layout.channels[0].name) if hasattr(truth, "data_vars") else truth
+            others = [dim for dim in getattr(field, "dims", ()) if dim not in labels.dims]
+            if field is not None and name in field.coords and len(others) == 1:
+                field = field.to_dataset(name="truth").rename_dims({others[0]: ALONG})
+                columns = [f"{name} [{field.truth.attrs.get('units', '')}]" for name in names]
+                return pd.DataFrame(
+                    field.truth.transpose(ALONG, ...).values, times_of(field), columns
+                )
+    return truth
 
 
 def times_of(dataset: Any) -> pd.DatetimeIndex | None:

@@ -1,46 +1,172 @@
-"""Reading NetCDF on demand, without holding the file open."""
+"""Reading NetCDF on demand, by the CF conventions, without holding the file open."""
 
 import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from uq_core.arrays import Array
 from uq_core.errors import InputError
+from uq_core.io.cf_times import cf_dates, is_snapshot
 from uq_core.io.tables.text import check_file
 
+# What NetCDF stores where nothing was written. Bytes have no such value.
+_DEFAULT_FILL = {"f4": 9.969209968386869e36, "f8": 9.969209968386869e36, "i2": -32767}
+_DEFAULT_FILL |= {"i4": -2147483647, "u2": 65535, "u4": 4294967295}
+PACKING = (
+    *("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"),
+    *("scale_factor", "add_offset", "_Unsigned"),
+)
+AS_STORED: dict[str, Any] = dict.fromkeys(
+    ("mask_and_scale", "decode_times", "decode_timedelta", "cache"), False
+)
 
-class NetcdfFile:
-    """One group of a file, as an xarray `dataset` whose values are read on demand.
 
-    Read them inside `with file:`. That closes the file afterwards, so its owner can write it again.
+class _OnDemand(BackendArray):
+    def __init__(self, shape: Sequence[int], dtype: Any, read: Callable[[Any], Any]) -> None:
+        self.shape, self.dtype, self.read = tuple(shape), np.dtype(dtype), read
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        basic = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, basic, lambda at: np.asarray(self.read(at))
+        )
+
+
+def on_demand(
+    dims: Sequence[Any], shape: Sequence[int], dtype: Any, read: Callable[[Any], Any]
+) -> xr.Variable:
+    """A variable that calls `read` with an integer or a slice for each axis."""
+    return xr.Variable(dims, indexing.LazilyIndexedArray(_OnDemand(shape, dtype, read)))
+
+
+def unpacked(
+    stored: xr.Variable,
+    fill: float | None = None,
+    opened: Callable[[], AbstractContextManager] = nullcontext,
+) -> xr.Variable:
+    """Apply CF's attributes of packing and missing values, on demand.
+
+    Args:
+        fill: the `_FillValue`, where the variable states none.
+        opened: surrounds each read.
     """
+    about = {name: np.ravel(stored.attrs[name]) for name in PACKING if name in stored.attrs}
+    about = {"_FillValue": np.ravel(fill)} | about if fill is not None else about
+    about = about if stored.dtype.kind in "iuf" else {}
+    floats = [about[name] for name in ("scale_factor", "add_offset") if name in about]
+    dtype = np.result_type(np.float32, stored.dtype, *floats) if about else stored.dtype
 
-    def __init__(self, path: Path, group: str | None = None, **decoding: Any) -> None:
-        import xarray as xr
+    def read(at: Any) -> Array:
+        with opened():
+            values = stored[at].values
+        return _unpack(values, about, dtype) if about else values
 
-        check_file(path, 2**40)
-        self._lock = threading.RLock()
-        name = str(path.resolve())  # xarray reopens only files that it was given by name
-        with path.open("rb") as file:
-            classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
-        try:
-            self._store: Any = (
-                xr.backends.ScipyDataStore(name)
-                if classic
-                else xr.backends.H5NetCDFStore.open(name, group=group, phony_dims="sort")
+    variable = on_demand(stored.dims, stored.shape, dtype, read)
+    variable.attrs = {name: value for name, value in stored.attrs.items() if name not in about}
+    return variable
+
+
+def _unpack(stored: Array, about: Mapping[str, Array], dtype: np.dtype) -> Array:
+    about = {
+        name: value
+        for name, value in about.items()
+        if value.dtype.kind in "iuf" or name == "_Unsigned"
+    }
+    fills = [about[name] for name in ("_FillValue", "missing_value") if name in about]
+    kind = stored.dtype if stored.dtype.kind == "f" else None
+    absent = np.zeros(stored.shape, bool)
+    for fill in (fill for values in fills for fill in values.astype(kind or values.dtype)):
+        absent |= stored == fill
+    unsigned = str(about.get("_Unsigned", [""])[0]).lower() == "true" and stored.dtype.kind == "i"
+    packed = stored.astype(f"u{stored.itemsize}") if unsigned else stored
+    scale, offset = about.get("scale_factor", [1])[0], about.get("add_offset", [0])[0]
+    values = (packed.astype(dtype) * scale + offset).astype(dtype, copy=False)
+    low, high = (about.get("valid_range", ())[at : at + 1] for at in (0, 1))
+    for limit, beyond in (
+        (about.get("valid_min", low), np.less),
+        (about.get("valid_max", high), np.greater),
+    ):
+        if len(limit):
+            # CF states limits as stored, but many packed files state them unpacked, as floats.
+            real = np.asarray(limit).dtype.kind == "f" and stored.dtype.kind != "f"
+            absent |= (
+                beyond(values, limit[0])
+                if real
+                else beyond(packed, np.asarray(limit).astype(packed.dtype)[0])
             )
-            with self:
-                self.dataset = xr.open_dataset(self._store, cache=False, **decoding)
-        except (ValueError, OSError, IndexError):
-            raise InputError(
-                f"{path} is not a complete NetCDF file of version 4 or classic 3. Write or copy it "
-                "again, or if it is whole, convert it with `nccopy -k nc4`."
-            ) from None
+    return np.where(absent, np.nan, values)
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
 
-    def __exit__(self, *error: object) -> None:
-        try:
-            self._store.close()
-        finally:
-            self._lock.release()
+def decoded(
+    stored: xr.Dataset,
+    fills: Mapping[str, float],
+    opened: Callable[[], AbstractContextManager] = nullcontext,
+) -> xr.Dataset:
+    """Unpack every variable, and stamp each period in time by its start.
+
+    Times stay numbers, for `cf_dates`. An axis with bounds gets their length as its `period`.
+    """
+    variables = {}
+    for name, variable in stored.variables.items():
+        timely = " since " in str(variable.attrs.get("units")) or name in stored.coords
+        fill = None if timely and variable.ndim < 2 else fills.get(variable.dtype.str[1:])
+        variables[name] = unpacked(variable, fill, opened)
+    snapshots = any(is_snapshot(variable.attrs) for variable in variables.values())
+    for name, ticks in variables.items():
+        bounds = variables.get(ticks.attrs.get("bounds"))
+        timely = " since " in str(ticks.attrs.get("units")) and not snapshots
+        if timely and bounds is not None and bounds.shape == (*ticks.shape, 2):
+            edges = np.sort(bounds.values, axis=-1)
+            if np.isfinite(edges).all() and np.diff(edges).all():
+                about = ticks.attrs | {"period": float(np.median(np.diff(edges)))}
+                variables[name] = xr.Variable(ticks.dims, edges[..., 0], about)
+    coords = {name: variables.pop(name) for name in stored.coords}
+    return xr.Dataset(variables, coords, stored.attrs)
+
+
+def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.Dataset:
+    """One group of a file. The file is open only during a read, so its owner can write it again.
+
+    Args:
+        dates: whether to turn the axes of time into dates, where they can be.
+    """
+    check_file(path, 2**40)
+    name, lock = str(path.resolve()), threading.RLock()  # xarray reopens only a file given by name
+    with path.open("rb") as file:
+        classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
+
+    @contextmanager
+    def opened() -> Any:
+        with lock, store:
+            yield
+
+    try:
+        store: Any = (
+            xr.backends.ScipyDataStore(name)
+            if classic
+            else xr.backends.H5NetCDFStore.open(name, group=group, phony_dims="sort")
+        )
+        with opened():
+            stored = xr.open_dataset(store, **AS_STORED)
+        dataset = decoded(stored, _DEFAULT_FILL, opened)
+    except (ValueError, OSError, IndexError):
+        raise InputError(
+            f"{path} is not a complete NetCDF file of version 4 or classic 3. Write or copy it "
+            "again, or if it is whole, convert it with `nccopy -k nc4`."
+        ) from None
+    for key, ticks in dataset.coords.items() if dates else ():
+        timely = " since " in str(ticks.attrs.get("units")) or str(key).lower() in ("time", "date")
+        if (
+            timely
+            and ticks.ndim < 2
+            and (found := cf_dates(np.ravel(ticks), ticks.attrs)) is not None
+        ):
+            dataset = dataset.assign_coords({key: (ticks.dims, found.reshape(ticks.shape))})
+    return dataset

@@ -17,13 +17,11 @@ from uq_core.io.labels import in_sensor_order
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.histories import TIME_NAME, check_times, numbered_record, table_histories
-from uq_core.io.tables.records import (
-    at_steps,
-    column_names,
-    sensor_columns,
-)
+from uq_core.io.tables.long import widened
+from uq_core.io.tables.records import column_names, find_columns, sensor_columns, without
+from uq_core.io.tables.steps import at_steps, held
 from uq_core.io.tables.text import check_file, read_table
-from uq_core.io.tables.units import conversion
+from uq_core.io.tables.units import convert
 from uq_core.plugins.registry import discover, implementation, install_command
 
 MOST_ARRAY_BYTES = 2**33
@@ -114,7 +112,9 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
         for dim in filter(TIME_NAME.fullmatch, map(str, getattr(readings, "dims", ())[1:])):
             if dim in readings.coords and readings[dim].dtype.kind in "iufM":
                 check_times(readings[dim].values, kind)
-    inputs = inputs * [conversion(units, sensor.units, sensor.name) for sensor in kind.channels]
+    inputs = without(getattr(kind, "missing", None), inputs.astype(np.float64))
+    for at, sensor in enumerate(kind.channels if units else ()):
+        inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
     if isinstance(kind, Histories) and kind.zero_is_gap:
         inputs[inputs == 0] = np.nan
     return Query(inputs)
@@ -128,13 +128,17 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
                 "The table has no column of dates, so the order and spacing of its rows are "
                 "unknown. Add one, with dates such as 2024-01-31."
             )
-        record = at_steps(sensor_columns(table, kind, units), kind.step)
-    elif kind.steps == 1:  # each row stands by itself, as a set of parameters does
+        record = held(
+            at_steps(sensor_columns(table, kind, units), kind.step, bool(kind.strides)), kind
+        )
+    elif (
+        kind.steps == 1 and not kind.strides
+    ):  # each row stands by itself, as a set of parameters does
         record = sensor_columns(table, kind, units)
     elif kind.step is None:
         return Query(table_histories(table, kind, units))
     else:
-        record = numbered_record(table, kind, units)
+        record = held(numbered_record(table, kind, units), kind)
     if len(record) < kind.steps:
         raise InputError(
             f"The readings span {len(record)} {kind.step or 'rows'}, but one window needs "
@@ -160,9 +164,11 @@ def _without_long_gaps(query: Query, record: Array) -> Query:
 
 def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
     """An absent column is a sensor that is missing throughout."""
-    columns = column_names(table)
-    known = {name.casefold() for name in columns}
-    absent = [sensor.name for sensor in kind.channels if sensor.name.casefold() not in known]
+    names = [sensor.name for sensor in kind.channels]
+    if not find_columns(table, names):
+        table = widened(table)
+    columns, found = column_names(table), find_columns(table, names)
+    absent = [name for name in names if name not in found]
     needed = sensors_needed(len(kind.channels))
     if len(kind.channels) - len(absent) < needed:
         raise InputError(

@@ -1,7 +1,6 @@
 """Truth that arrives in service: whole fields, or a few probes."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,12 +14,13 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
-from uq_core.io.labelled_truths import ALONG, on_layout, times_of
-from uq_core.io.netcdf import NetcdfFile
+from uq_core.io.labelled_truths import ALONG, by_station, on_layout, times_of
 from uq_core.io.numeric import numbers
 from uq_core.io.queries import Query, as_table, read_npy
 from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.records import column_names, sensor_columns, step_starts
+from uq_core.io.tables.long import widened
+from uq_core.io.tables.records import column_names, find_columns, sensor_columns
+from uq_core.io.tables.steps import step_starts
 from uq_core.io.tables.text import read_table
 
 
@@ -35,21 +35,16 @@ class Truth:
 
 def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
     """Return the truths by window number, and how many more belong to no window."""
-    file: Any = nullcontext()
     if isinstance(truth, str | Path):
-        path = Path(truth)
-        if path.suffix.lower() == ".nc":
-            file = NetcdfFile(path)
-            truth = file.dataset
-        else:
-            truth = read_npy(path) if path.suffix.lower() == ".npy" else read_table(path)
+        truth = _read(Path(truth))
+    if hasattr(truth, "coords") and layout.geometry.names:
+        truth = by_station(truth, layout)
     if isinstance(truth, dict):
         truth = as_table(truth)
     if isinstance(truth, pd.DataFrame):
         return _probe_table(truth, query, layout)
     if hasattr(truth, "coords"):
-        with file:
-            return _labelled(truth, query, layout, file)
+        return _labelled(truth, query, layout)
     fields = numbers("truth", truth)
     if fields.shape == layout.field_shape:
         fields = fields[None]
@@ -59,6 +54,14 @@ def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Tr
             f"{(len(query), *layout.field_shape)}: one field for each window."
         )
     return {at: _whole(fields[at].view, layout) for at in range(len(query))}, 0
+
+
+def _read(path: Path) -> Any:
+    if path.suffix.lower() != ".nc":
+        return read_npy(path) if path.suffix.lower() == ".npy" else read_table(path)
+    from uq_core.io.netcdf import open_netcdf  # xarray is slow to load
+
+    return open_netcdf(path)
 
 
 def _whole(read: Callable[[], Any], layout: Layout) -> Truth:
@@ -88,6 +91,10 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     if len(channels) == 1 and "value" in names:
         channels = (Quantity("value", channels[0].units),)
     axes = tuple(Quantity(axis.name) for axis in layout.geometry.axes)
+    if layout.geometry.names and len(channels) == 1:
+        placed = len(find_columns(table, (q.name for q in (*axes, *channels)))) > len(axes)
+        if not placed or table.iloc[:, names.index(axes[0].name.casefold())].dtype.kind == "O":
+            return _station_table(widened(table), query, layout)
     points = _columns(table, axes)
     values = _columns(table, channels)
     if isinstance(table.index, pd.DatetimeIndex):
@@ -113,23 +120,45 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     return truths, int((windows < 0).sum())
 
 
-def _labelled(truth: Any, query: Query, layout: Layout, file: Any) -> tuple[dict[int, Truth], int]:
-    """Take an xarray object, matching its axes by name and its times to the windows."""
-    dataset, factors = on_layout(truth, layout)
-    axes = [axis.name for axis in layout.geometry.axes]
-    times = times_of(dataset) if query.times is not None else None
-    if times is not None:
+def _station_table(
+    table: pd.DataFrame, query: Query, layout: Layout
+) -> tuple[dict[int, Truth], int]:
+    """A row for each window, and a column for each station that was observed."""
+    names = layout.geometry.names or ()
+    found = find_columns(table, names)
+    if not found:
+        raise InputError(f"The truth names none of the run's stations, such as {names[0]}.")
+    given = _columns(table, tuple(Quantity(name, layout.channels[0].units) for name in found))
+    values = pd.DataFrame(given, columns=list(found)).reindex(columns=names).to_numpy()
+    dated = isinstance(table.index, pd.DatetimeIndex)
+    windows = _windows_of_fields(table.index if dated else None, len(table), query, layout)
+    truths = {int(w): _whole(values[at].view, layout) for at, w in enumerate(windows) if w >= 0}
+    return truths, len(windows) - len(truths)
+
+
+def _windows_of_fields(
+    times: pd.DatetimeIndex | None, count: int, query: Query, layout: Layout
+) -> Array:
+    if times is not None and query.times is not None:
         windows = _windows_of(times, query, layout, instants=False)
-    elif dataset.sizes[ALONG] == len(query):
-        windows = np.arange(len(query))
+    elif count == len(query):
+        windows = np.arange(count)
     else:
         raise InputError(f"The truth needs dates, or {len(query)} fields, one for each window.")
     if len(set(windows[windows >= 0])) < (windows >= 0).sum():
         raise InputError("The truth has several fields for one window. Give one for each step.")
+    return windows
+
+
+def _labelled(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
+    """Take an xarray object, matching its axes by name and its times to the windows."""
+    dataset, in_units = on_layout(truth, layout)
+    axes = [axis.name for axis in layout.geometry.axes]
+    times = times_of(dataset) if query.times is not None else None
+    windows = _windows_of_fields(times, dataset.sizes[ALONG], query, layout)
 
     def read(at: int) -> Array:
-        with file:
-            return dataset.isel({ALONG: at}).to_dataarray().transpose(*axes, ...).values * factors
+        return in_units(dataset.isel({ALONG: at}).to_dataarray().transpose(*axes, ...).values)
 
     found = {int(w): _whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0}
     return found, len(windows) - len(found)

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
+from uq_core.io import PACKING, unpacked
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import MOST_ARRAYS, MOST_LOADED_BYTES, check_count, check_size
 from uq_files.formats.plain import MATLAB_NUMBERS, read_old_matlab
+
+_ATTRIBUTES = (*PACKING, "units", "unit", "calendar", "cell_methods")
 
 
 def own_datasets(file: h5py.File, most: int = MOST_ARRAYS) -> dict[str, h5py.Dataset]:
@@ -47,8 +51,10 @@ def read_hdf5(path: Path) -> Contents:
             dims = labels if len(set(labels)) == len(labels) else None
             dtype = object if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
             array = on_demand(path, dataset.shape, dtype, partial(_read, path, name), dims)
-            units = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
-            contents.arrays[name] = array.assign_attrs(units=units)
+            about = {key: dataset.attrs[key] for key in _ATTRIBUTES if key in dataset.attrs}
+            about = {k: _text(v) if isinstance(v, bytes) else v for k, v in about.items()}
+            about["units"] = str(about.get("units", about.get("unit", "")))
+            contents.arrays[name] = xr.DataArray(unpacked(array.assign_attrs(about).variable))
     return contents
 
 

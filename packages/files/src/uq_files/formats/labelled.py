@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ import h5py
 import xarray as xr
 
 from uq_core.arrays import Array
+from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import NetcdfFile
+from uq_core.io import AS_STORED, decoded, open_netcdf, unpacked
 from uq_files.formats.contents import Contents, on_demand
 from uq_files.formats.guards import (
     MOST_LOADED_BYTES,
@@ -23,9 +23,7 @@ from uq_files.formats.guards import (
     optional,
 )
 from uq_files.formats.hdf5 import own_datasets
-
-# Times are decoded later and one by one, so that an odd calendar does not spoil the file.
-_DECODING: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+from uq_files.words import is_latitude, is_longitude
 
 # A store names its own codecs, and one of those on offer is pickle.
 _CODECS = {
@@ -46,9 +44,7 @@ def read_netcdf(path: Path) -> Contents:
                 groups.add(name.rpartition("/")[0])
     contents = Contents()
     for group in sorted(groups):
-        part = NetcdfFile(path, group or None, **_DECODING)
-        with part:
-            contents.arrays |= _arrays(path, group, part.dataset, part)
+        contents.arrays |= _arrays(path, group, open_netcdf(path, group or None, dates=False))
     return contents
 
 
@@ -59,43 +55,49 @@ def read_zarr(path: Path) -> Contents:
     if (path / ".zarray").exists() or "shape" in _metadata(path / "zarr.json"):
         arrays = {path.stem: zarr.open_array(store, mode="r")}
     elif labelled:
-        groups = xr.open_groups(store, engine="zarr", consolidated=False, cache=False, **_DECODING)
-        parts = (_arrays(path, name, group, nullcontext()) for name, group in groups.items())
+        groups = xr.open_groups(store, engine="zarr", consolidated=False, **AS_STORED)
+        parts = (
+            _arrays(path, name, decoded(_without_zero_fill(group), {}))
+            for name, group in groups.items()
+        )
         return Contents({name: array for part in parts for name, array in part.items()})
     else:
         members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
-    return Contents(
-        {
-            name: on_demand(path, array.shape, array.dtype, array.__getitem__).assign_attrs(
-                units=array.attrs.get("units", "")
-            )
-            for name, array in sorted(arrays.items())
-        }
-    )
+    contents = Contents()
+    for name, array in sorted(arrays.items()):
+        stored = on_demand(path, array.shape, array.dtype, array.__getitem__).variable
+        stored.attrs = dict(array.attrs)
+        contents.arrays[name] = xr.DataArray(unpacked(stored))
+    return contents
 
 
-def _arrays(path: Path, group: str, dataset: xr.Dataset, file: Any) -> dict[str, xr.DataArray]:
+def _without_zero_fill(dataset: xr.Dataset) -> xr.Dataset:
+    """Zarr 2 fills with 0 by default, which xarray takes for the mark of a missing value."""
+    for variable in dataset.variables.values():
+        if variable.attrs.get("_FillValue") == 0 and "scale_factor" not in variable.attrs:
+            del variable.attrs["_FillValue"]
+    return dataset
+
+
+def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArray]:
     def read(variable: xr.Variable, at: Any) -> Array:
-        with file:
-            return variable[at].values
+        return variable[at].values
 
+    # Many files do not declare their latitudes, longitudes and names as coordinates.
+    for name, variable in dataset.variables.items():
+        about = Quantity(str(name), str(variable.attrs.get("units", "")))
+        placing = variable.ndim <= 2 and (is_latitude(about) or is_longitude(about))
+        if placing or (variable.ndim == 1 and variable.dtype.kind in "OSU"):
+            dataset = dataset.set_coords(name)
     arrays = {}
     for name, variable in dataset.variables.items():
         dims = list(map(str, variable.dims))
-        arrays[name] = on_demand(
-            path, variable.shape, variable.dtype, partial(read, variable), dims
-        )
-        arrays[name].attrs = variable.attrs
-    found = {}
-    for name, array in arrays.items():
-        coords = {
-            other: dataset.variables[other] if other in dataset.indexes else arrays[other].variable
-            for other in dataset[name].coords
-        }
-        found[f"{group}/{name}".lstrip("/")] = array = array.assign_coords(coords)
+        array = on_demand(path, variable.shape, variable.dtype, partial(read, variable), dims)
+        array = array.assign_coords(dataset[name].coords).assign_attrs(variable.attrs)
         array.encoding["coordinate"] = name in dataset.coords
-    return found
+        arrays[f"{group}/{name}".lstrip("/")] = array
+    return arrays
 
 
 def _check_axes(name: str, shape: list[int]) -> None:

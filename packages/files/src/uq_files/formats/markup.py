@@ -1,5 +1,6 @@
-"""Checks on a VTU or XDMF file before meshio, which trusts what it reads, opens it."""
+"""Checks on an XML mesh file before meshio or VTK, which trust what they read, open it."""
 
+from math import prod
 from pathlib import Path
 from xml.parsers import expat
 
@@ -26,6 +27,9 @@ class Markup:
         self.path = path
         self.temporal = False
         self.raw = False
+        self.needs_vtk = False  # for what meshio does not read
+        self.field_data = False
+        self.members: list[tuple[Path, dict[str, str]]] = []  # the files that a collection lists
         self.root: dict[str, str] = {}
         self._rows = 0
         self._values = 0
@@ -51,14 +55,18 @@ class Markup:
 
     @property
     def _in_raw_vtu(self) -> bool:
-        return self.raw and self.path.suffix.lower() == ".vtu"
+        return self.raw and self._is_vtk
+
+    @property
+    def _is_vtk(self) -> bool:
+        return self.path.suffix.lower() not in (".xdmf", ".xmf")
 
     def _refuse(self, what: str, fix: str) -> None:
         raise InputError(f"{self.path.name} holds {what}, which is not read. {fix}.")
 
     def _doctype(self, name: str, system: str | None, public: str | None, own: int) -> None:
         # XDMF writers often add `<!DOCTYPE Xdmf SYSTEM "Xdmf.dtd" []>`, which nothing fetches.
-        if self.path.suffix.lower() == ".vtu":
+        if self._is_vtk:
             self._entity()
 
     def _entity(self, *declaration: object) -> None:
@@ -70,11 +78,24 @@ class Markup:
         self.temporal |= attributes.get("CollectionType") == "Temporal"
         if tag.rpartition(":")[2] == "include" and attributes.get("href"):
             self._refuse(f"an include of {attributes['href']}", "Write the mesh as one file")
-        if tag == "Piece":
-            if self._rows:
-                self._refuse("a second piece", "Merge the pieces, as with ParaView's Merge Blocks")
-            self._rows = max(int(attributes[f"NumberOf{kind}"]) for kind in ("Points", "Cells"))
+        if self._is_vtk and (name := attributes.get("file", attributes.get("Source"))):
+            member = self.path.parent / name.replace("\\", "/")
+            check_inside(member, self.path.parent, self.path)
+            if ("\\" in name and self.path.suffix.lower() != ".pvd") or not member.is_file():
+                raise InputError(f"{self.path.name} needs {member}, which is missing.")
+            self.members.append((member, attributes))
+        if tag == "Piece" or "WholeExtent" in attributes:
+            self.needs_vtk |= bool(self._rows)
+            ends = [
+                int(end)
+                for end in attributes.get("Extent", attributes.get("WholeExtent", "")).split()
+            ]
+            spanned = prod(abs(b - a) + 1 for a, b in zip(ends[::2], ends[1::2], strict=True))
+            counts = (int(count) for key, count in attributes.items() if key.startswith("NumberOf"))
+            self._rows = max([spanned, *counts])
             check_count(f"points or cells in {self.path.name}", self._rows, MOST_POINTS)
+        self.needs_vtk |= attributes.get("Name") in ("faces", "face_connectivity")  # polyhedra
+        self.field_data |= tag == "FieldData"
         if tag == "DataArray":
             self._values += self._rows * abs(int(attributes.get("NumberOfComponents") or 1))
             check_size(self.path.name, [self._values], 8, MOST_LOADED_BYTES)

@@ -1,124 +1,126 @@
-"""VTU and XDMF files: one, or a folder of them on the same mesh."""
+"""Solver files: one, or a folder of them with the same cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import meshio
 import numpy as np
 import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.runtime import Scratch, scratch
-from uq_files.cells import cell_mesh, point_mesh
-from uq_files.formats.contents import Contents, on_demand
-from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size, reading
-from uq_files.formats.markup import Markup
-from uq_files.formats.raw_vtu import read_raw_vtu
-
-MESH_SUFFIXES = (".vtu", ".xdmf", ".xmf")
-FILE_AXIS = "file"
+from uq_files.formats.contents import FILE_AXIS, STACKED, Contents, on_demand
+from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size
+from uq_files.formats.mesh_files import steps_of
+from uq_files.formats.snapshot import Snapshot
+from uq_files.options import FilesOptions
 
 
-def read_meshes(paths: Sequence[Path]) -> Contents:
+def read_meshes(paths: Sequence[Path], options: FilesOptions, notes: list[str]) -> Contents:
     """Arrays have the axes ([file], [time], point or cell, [component]). Only one file is read."""
-    snapshots = _snapshots(paths[0])
-    start, first = next(snapshots)
+    with steps_of(paths[0]) as steps:
+        steps = steps[-1:] if options.final else steps
+        first = steps[0][1]()
+        # The initial conditions often lack arrays that the solver adds.
+        variables = first.variables() | (steps[-1][1]().variables() if steps[1:] else {})
+        contents = Contents(meshes=first.geometries())
     ticks: dict[str, Array] = {}
     if len(paths) > 1:
         ticks[FILE_AXIS] = np.array([path.name for path in paths])
-    if start is not None:
-        ticks["time"] = np.array([start, *(time for time, _ in snapshots)])
-    with reading(paths[0]):
-        contents = Contents(meshes={"point": point_mesh(first), "cell": cell_mesh(first)})
-        for name, (place, values) in _variables(first).items():
-            contents.arrays[name] = _stacked(paths, first, ticks, name, place, values)
+    if len(steps) > 1:
+        ticks["time"] = np.array([time for time, _ in steps])
+    stack = _Stack(paths, first, ticks, options, notes)
+    for name, (place, values) in variables.items():
+        contents.arrays[name] = stack.array(name, place, values)
     return contents
 
 
-def _snapshots(path: Path) -> Iterator[tuple[float | None, meshio.Mesh]]:
-    with reading(path):
-        markup = Markup(path)
-        if path.suffix.lower() == ".vtu":
-            yield (
-                None,
-                read_raw_vtu(path, markup.root) if markup.raw else meshio.vtu.read(str(path)),
-            )
-            return
-        if not markup.temporal:
-            yield None, meshio.xdmf.read(str(path))
-            return
-        with meshio.xdmf.TimeSeriesReader(path) as series:
-            points, cells = series.read_points_cells()
-            for step in range(series.num_steps):
-                time, on_points, on_cells = series.read_data(step)
-                yield time, meshio.Mesh(points, cells, on_points, on_cells)
+@dataclass(frozen=True, eq=False)
+class _Stack:
+    paths: Sequence[Path]
+    first: Snapshot
+    ticks: dict[str, Array]
+    options: FilesOptions
+    notes: list[str]
 
+    def array(self, name: str, place: str, example: Array) -> xr.DataArray:
+        lead, vector = len(self.ticks), example.shape[1] > 1
+        shape = (*map(len, self.ticks.values()), *example.shape[: 1 + vector])
+        dtype = np.dtype(np.float32 if example.dtype == np.float32 else np.float64)
+        # Parsing is slow and a run reads the fields many times, so it is done once.
+        gathered = cache(lambda: self._gather(name, example.shape, dtype))
 
-def _variables(mesh: meshio.Mesh) -> dict[str, tuple[str, Array]]:
-    found = {name: ("point", values) for name, values in mesh.point_data.items()}
-    for name, blocks in mesh.cell_data.items():
-        found[f"cell/{name}" if name in found else name] = ("cell", np.concatenate(blocks))
-    return {name: (at, values.reshape(len(values), -1)) for name, (at, values) in found.items()}
+        def read(at: tuple[Any, ...]) -> Array:
+            rows = np.arange(np.prod(shape[:lead], dtype=int)).reshape(shape[:lead])[at[:lead]]
+            return gathered()[rows][(..., *at[lead:], *[0] * (not vector))]
 
+        array = on_demand(
+            self.paths[0], shape, dtype, read, [*self.ticks, place, *["component"] * vector]
+        )
+        about = {"cell_methods": "time: point"} | ({STACKED: FILE_AXIS} if self.paths[1:] else {})
+        return array.assign_coords(self.ticks).assign_attrs(about)
 
-def _stacked(
-    paths: Sequence[Path],
-    first: meshio.Mesh,
-    ticks: dict[str, Array],
-    name: str,
-    place: str,
-    example: Array,
-) -> xr.DataArray:
-    vector = example.shape[1] > 1
-    shape = (*map(len, ticks.values()), *example.shape[: 1 + vector])
-    dtype = np.float32 if example.dtype == np.float32 else np.float64
-    times = ticks.get("time", np.array([np.nan]))
-
-    @cache
-    def gathered() -> Scratch:
-        """Parsing is slow and a run reads the fields many times, so it is done once."""
-        check_size(name, shape, np.dtype(dtype).itemsize, MOST_STREAMED_BYTES)
-        stack = scratch((len(paths) * len(times), *example.shape), dtype)
-        for file, path in enumerate(paths):
-            seen: list[float] = []
-            for row, (time, mesh) in enumerate(_snapshots(path), start=file * len(times)):
-                _check_same_mesh(mesh, first, path, paths[0])
-                values = _variables(mesh).get(name, ("", np.empty(0)))[1]
-                if values.shape != example.shape:
-                    raise InputError(f"{path.name} has no {name} like that of {paths[0].name}.")
-                if len(seen) < len(times):
-                    stack[row : row + 1] = values[None]
-                seen.append(np.nan if time is None else time)
-            if len(seen) != len(times) or not np.allclose(seen, times, atol=0, equal_nan=True):
-                raise InputError(
-                    f"{path.name} holds other times than {paths[0].name}. Save every simulation "
-                    "at the same times."
-                )
+    def _gather(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Scratch:
+        origin, times = self.paths[0].name, self.ticks.get("time")
+        length = 1 if times is None else len(times)
+        check_size(name, (len(self.paths), length, *shape), dtype.itemsize, MOST_STREAMED_BYTES)
+        stack = scratch((len(self.paths) * length, *shape), dtype.type)
+        before, moves = self.first, []
+        for file, path in enumerate(self.paths):
+            with steps_of(path) as steps:
+                steps = steps[-1:] if self.options.final else steps
+                own: list[Any] = [time for time, _ in steps]
+                if len(own) != length or not (times is None or np.allclose(own, times, atol=0)):
+                    raise InputError(
+                        f"{path.name} holds other times than {origin}. Save every simulation at "
+                        "the same times, or read only their last with --set final=true."
+                    )
+                found = False
+                for row, (_, read) in enumerate(steps, start=file * length):
+                    snapshot = read()
+                    _check_same_cells(snapshot, self.first, path.name, origin)
+                    moves += [path.name] * _moved(snapshot.points, before.points)
+                    values = snapshot.variables().get(name, ("", np.empty(0)))[1]
+                    found |= values.shape == shape
+                    stack[row : row + 1] = (
+                        values[None] if values.shape == shape else np.full((1, *shape), np.nan)
+                    )
+                    before = snapshot
+                if not found:
+                    raise InputError(f"{path.name} has no {name} like that of {origin}.")
+        if moves:
+            self._accept(moves)
         return stack
 
-    def read(at: tuple[Any, ...]) -> Array:
-        rows = np.arange(len(paths) * len(times)).reshape(shape[: len(ticks)])[at[: len(ticks)]]
-        return gathered()[rows][(..., *at[len(ticks) :], *[0] * (not vector))]
-
-    dims = [*ticks, place, *["component"] * vector]
-    return on_demand(paths[0], shape, dtype, read, dims).assign_coords(ticks)
-
-
-def _check_same_mesh(mesh: meshio.Mesh, first: meshio.Mesh, path: Path, origin: Path) -> None:
-    tolerance = 1e-5 * np.ptp(first.points, axis=0).max()
-    if not (
-        mesh.points.shape == first.points.shape
-        and np.allclose(mesh.points, first.points, rtol=1e-7, atol=tolerance)
-        and len(mesh.cells) == len(first.cells)
-        and all(
-            np.array_equal(a.data, b.data) for a, b in zip(mesh.cells, first.cells, strict=True)
+    def _accept(self, moves: list[str]) -> None:
+        """Designs differ throughout. A file or two that differ are more likely a mistake."""
+        origin, asked = self.paths[0].name, self.options.morphed
+        usual = len(moves) >= max(3, len(self.paths) / 4) and len(self.first.connectivity)
+        if not (usual if asked is None else asked):
+            raise InputError(
+                f"{moves[0]} has another mesh than {origin}: its points have moved. Save every "
+                "result on one mesh, or if the mesh is morphed on purpose, --set morphed=true."
+            )
+        note = (
+            f"The mesh is morphed: nodes are matched by their numbers, and positions are those of "
+            f"{origin}. `uq predict --mesh FILE` writes a band on another design's nodes."
         )
+        self.notes.extend([note] * (note not in self.notes))
+
+
+def _check_same_cells(other: Snapshot, first: Snapshot, name: str, origin: str) -> None:
+    if other.points.shape != first.points.shape or not np.array_equal(
+        other.connectivity, first.connectivity
     ):
         raise InputError(
-            f"{path.name} has another mesh than {origin.name}: {len(mesh.points):,} points against "
-            f"{len(first.points):,}, or moved or renumbered ones. Save every result on one "
-            "undeformed mesh."
+            f"{name} has another mesh than {origin}: {len(other.points):,} points against "
+            f"{len(first.points):,}, or other cells. Save every result on the same cells."
         )
+
+
+def _moved(points: Array, before: Array) -> bool:
+    rounding = np.finfo(np.float32).eps if np.float32 in (points.dtype, before.dtype) else 0
+    return not np.allclose(points, before, rounding, 1e-5 * np.ptp(before, axis=0).max())

@@ -77,7 +77,13 @@ def read_npz(path: Path) -> Contents:
 
 def read_old_matlab(path: Path) -> Contents:
     def load(name: str) -> Array:
-        return scipy.io.loadmat(path, variable_names=[name], appendmat=False)[name]
+        values = scipy.io.loadmat(path, variable_names=[name], appendmat=False)[name]
+        if np.iscomplexobj(values):  # the list of contents does not show it
+            raise InputError(
+                f"{name} holds complex values, but must hold real numbers. Save its real and "
+                "imaginary parts as two arrays."
+            )
+        return values
 
     contents = Contents()
     with path.open("rb") as file:

@@ -3,14 +3,26 @@
 import csv
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.io import MOST_BYTES, check_file, index_by_time, parse_table, read_table
+from uq_core.io import (
+    MOST_BYTES,
+    TIME_NAME,
+    check_file,
+    index_by_time,
+    named_like,
+    parse_table,
+    read_table,
+)
+from uq_files.formats.contents import FILE_AXIS
 from uq_files.formats.guards import check_archive, check_count, check_size, optional, reading
+from uq_files.words import listing
 
 MOST_WORKBOOK_BYTES = 2**28
 MOST_WORKBOOK_CELLS = 10_000_000
@@ -25,6 +37,41 @@ def read_any_table(path: Path, sheet: str = "") -> pd.DataFrame:
         if suffix in (".xlsx", ".xlsm"):
             return _read_workbook(path, sheet)
         return _read_parquet(path) if suffix == ".parquet" else read_table(path)
+
+
+def read_tables(paths: Sequence[Path], sheet: str = "") -> pd.DataFrame:
+    """One table below the other. A column `file` tells them apart, unless their times do."""
+    if len(paths) == 1:
+        return read_any_table(paths[0], sheet)
+    check_size(
+        f"{paths[0].name} with the like files",
+        [sum(p.stat().st_size for p in paths)],
+        1,
+        MOST_BYTES,
+    )
+    tables = [read_any_table(path, sheet) for path in paths]
+    for path, table in zip(paths, tables, strict=True):
+        dated = table.index.dtype.kind == "M"
+        if (
+            set(table.columns) != set(tables[0].columns)
+            or dated != (tables[0].index.dtype.kind == "M")
+            or table.columns.has_duplicates
+        ):
+            raise InputError(
+                f"{path.name} has the columns {listing(table.columns)}, but {paths[0].name} has "
+                f"{listing(tables[0].columns)}. Give them the same, each once, and the same kind "
+                "of times."
+            )
+    whole = pd.concat(tables, ignore_index=not dated)
+    files = np.repeat([path.stem for path in paths], list(map(len, tables)))
+    clock = named_like(whole, TIME_NAME, ())
+    times = whole.index if dated else whole.iloc[:, clock[0]] if clock else np.zeros(len(whole))
+    apart = len(set(zip(times, files, strict=True))) < 1.5 * len(set(times))
+    return (
+        whole
+        if apart or FILE_AXIS in whole
+        else pd.concat([whole, pd.Series(files, whole.index, name=FILE_AXIS)], axis=1)
+    )
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -58,7 +105,7 @@ def _read_workbook(path: Path, sheet: str) -> pd.DataFrame:
     tables, problems = {}, {}
     for title, text in texts.items():
         try:
-            tables[title] = parse_table(text, f"sheet {title} of {path}")
+            tables[title] = parse_table(text, f"sheet {title} of {path}", "\t")
         except InputError as error:
             problems[title] = error
     # A sheet of notes is passed over, but not one that may be the data with a fault in it.

@@ -1,19 +1,45 @@
 """From a table to the readings of named sensors at regular steps."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import DAY, Histories, Step
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io.tables.units import conversion, split_units
+from uq_core.io.tables.units import convert, split_units
 
-MOST_STEPS = 5_000_000
+
+def column_quantities(table: pd.DataFrame) -> list[Quantity]:
+    """Each column's name and units. In `T (inlet)` beside `T (outlet)`, all of it is the name."""
+    split = {str(label).strip(): split_units(label) for label in table.columns}
+    uses = Counter(name for name, _ in split.values())
+    return [
+        Quantity(*split[label]) if uses[split[label][0]] == 1 else Quantity(label)
+        for label in (str(label).strip() for label in table.columns)
+    ]
 
 
 def column_names(table: pd.DataFrame) -> list[str]:
-    return [split_units(label)[0] for label in table.columns]
+    """The columns' names, without their units."""
+    return [quantity.name for quantity in column_quantities(table)]
+
+
+def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[int, str]]:
+    """The position and units of each name that a column has, exactly or else in any letter case."""
+    exact, loose = defaultdict(list), defaultdict(list)
+    for at, (label, column) in enumerate(zip(table.columns, column_quantities(table), strict=True)):
+        for name, units in ({str(label).strip(): ""} | {column.name: column.units}).items():
+            exact[name].append((at, units))
+            loose[name.casefold()].append((at, units))
+    found = {name: exact[name] or loose[name.casefold()] for name in names}
+    for name, columns in found.items():
+        if len(columns) > 1:
+            raise InputError(f"{len(columns)} columns are named {name}. Keep one of them.")
+    return {name: columns[0] for name, columns in found.items() if columns}
 
 
 def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:
@@ -21,30 +47,28 @@ def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
 
     `units` applies to the columns that declare none.
     """
-    columns = {}
+    columns, found = {}, find_columns(table, (sensor.name for sensor in sensors.channels))
     for sensor in sensors.channels:
-        position = _position(table, sensor)
-        declared = split_units(table.columns[position])[1] or units
-        values = _numbers(table.iloc[:, position], sensor.name)
-        columns[sensor.name] = values * conversion(declared, sensor.units, sensor.name)
+        if sensor.name not in found:
+            listed = ", ".join(column_names(table)[:50]) + ", ..." * (table.shape[1] > 50)
+            raise InputError(f"The readings have no column {sensor.name}. They have: {listed}.")
+        position, declared = found[sensor.name]
+        values = without(sensors.missing, numbers_of(table.iloc[:, position], sensor.name))
+        columns[sensor.name] = convert(values, declared or units, sensor.units, sensor.name)
     readings = pd.DataFrame(columns, index=table.index)
     return readings.mask(readings == 0) if sensors.zero_is_gap else readings
 
 
-def _position(table: pd.DataFrame, sensor: Quantity) -> int:
-    names = column_names(table)
-    found = [at for at, name in enumerate(names) if name == sensor.name] or [
-        at for at, name in enumerate(names) if name.casefold() == sensor.name.casefold()
-    ]
-    if len(found) > 1:
-        raise InputError(f"{len(found)} columns are named {sensor.name}. Keep one of them.")
-    if not found:
-        listed = ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
-        raise InputError(f"The readings have no column {sensor.name}. They have: {listed}.")
-    return found[0]
+def without(missing: float | None, values: Array) -> Array:
+    """NaN in place of the value that stands for none, even if it was stored in single precision."""
+    if missing is None:
+        return values
+    with np.errstate(over="ignore"):
+        return np.where((values == missing) | (values == np.float32(missing)), np.nan, values)
 
 
-def _numbers(column: pd.Series, name: str) -> Array:
+def numbers_of(column: pd.Series, name: str) -> Array:
+    """A column's finite numbers, with NaN at its gaps."""
     values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     bad = column.notna().to_numpy() & ~np.isfinite(values)
     if bad.any():
@@ -62,69 +86,13 @@ def in_time_order(readings: pd.DataFrame) -> pd.DataFrame:
     """Sort by time. Rows that repeat a time must agree, and then count once."""
     if readings.index.has_duplicates:
         groups = readings.groupby(level=0)
-        clashes = (groups.max() > groups.min()).any(axis=1)
-        if clashes.any():
+        clashes = groups.max() > groups.min()
+        if clashes.any(axis=None):
+            time = clashes.any(axis=1).idxmax()
             raise InputError(
-                f"The time {clashes.idxmax()} appears more than once, with different readings. "
+                f"The time {time} appears more than once, with different readings of "
+                f"{clashes.loc[time].idxmax()}. "
                 "Keep one row for each time; around a clock change, give the UTC offsets."
             )
         return groups.first()
     return readings.sort_index()
-
-
-def step_labels(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
-    """Return the start of the step that holds most of each row. The times must ascend.
-
-    A row stands for the interval that starts at its time.
-    """
-    length, gaps = _length(step), times[1:] - times[:-1]
-    spacing = gaps.median() if len(gaps) else length
-    if len(gaps) and gaps.min() > 1.5 * length:
-        raise InputError(
-            f"The rows are {spacing} apart, but a reading is needed every {length}. Export them at "
-            "that resolution or a finer one."
-        )
-    if (times[-1] - times[0]) / length > MOST_STEPS:
-        raise InputError(
-            f"The readings run from {times[0]} to {times[-1]}, which is over the limit of "
-            f"{MOST_STEPS:,} steps. Is a date mistyped?"
-        )
-    return step_starts(times, step, min(spacing, length))
-
-
-def step_starts(
-    times: pd.DatetimeIndex, step: Step, span: pd.Timedelta | None = None
-) -> pd.DatetimeIndex:
-    """Label intervals of length `span`, a whole step if None, that start at these times."""
-    if step.months:  # a monthly row may be stamped on any day of its month
-        months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
-        return pd.DatetimeIndex((months - months % step.months).astype("M8[M]").astype("M8[us]"))
-    length, offset = _length(step), pd.Timedelta(seconds=step.offset_seconds)
-    times = times - offset
-    held = (times + (length if span is None else span) * 0.499).floor(length)
-    # A stamp such as 23:59 closes its day; it does not open the next.
-    left = times.ceil(length) - times
-    closing = (left >= pd.Timedelta(seconds=0.9)) & (left <= pd.Timedelta(minutes=1))
-    closing &= length >= pd.Timedelta(days=1)
-    return (held.where(~closing, times.floor(length)) + offset).as_unit("us")
-
-
-def _length(step: Step) -> pd.Timedelta:
-    return pd.Timedelta(seconds=step.seconds or step.months * 30.4375 * DAY)
-
-
-def at_steps(readings: pd.DataFrame, step: Step) -> pd.DataFrame:
-    """Average to one row a step. A step with under half of its readings is a gap."""
-    if readings.empty:
-        raise InputError("The table has no rows of readings.")
-    readings, length = in_time_order(readings), _length(step)
-    labels = step_labels(readings.index, step)
-    groups = readings.groupby(labels)
-    # Each step is judged by its own spacing, since a record's resolution can change.
-    elapsed = pd.Series((readings.index - readings.index[0]) / length)
-    nearest = pd.concat([elapsed.diff(), -elapsed.diff(-1)], axis=1).min(axis=1)
-    spacing = nearest.fillna(1).groupby(labels.to_numpy()).median()
-    enough = groups.count().mul(spacing.to_numpy(), axis=0) >= 0.499
-    frequency = f"{step.months}MS" if step.months else length
-    steps = pd.date_range(labels[0], labels[-1], freq=frequency, unit="us")
-    return groups.mean().where(enough).reindex(steps)

@@ -1,18 +1,21 @@
 """Units that are declared beside a column's name."""
 
 import re
+from functools import cache, lru_cache
+from typing import Any
 
 from uq_core.errors import InputError
 
 _DECLARED = re.compile(r"(.*?)\s*(?:\[([^\[]*)\]|\(([^(]*)\))")
-_SECONDS = {
-    **dict.fromkeys(("s", "sec", "second"), 1),
-    **dict.fromkeys(("min", "minute"), 60),
-    **dict.fromkeys(("h", "hr", "hour"), 3600),
-    **dict.fromkeys(("d", "day"), 86400),
+_SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60}
+_SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
+# From the spellings of loggers and of UDUNITS to those of pint.
+_SPELLINGS = {
+    r"(?i:(?:°|º|deg(?:rees?)?)[ _]?)?([CF])(?:elsius|ahrenheit)?$": r"deg\1",
+    r"(?i)(?:cp(s)|cp(h)|(?:counts?|cts|c|imp)(?: per |/)(\w+))$": r"count/\1\2\3",
+    r"(?i)cpm$": "count/min",
+    r"mb$": "mbar",
 }
-_COUNT_RATES = {"cps": "counts/s", "hz": "counts/s", "cpm": "counts/min", "cph": "counts/h"}
-_COUNTS = ("counts", "count", "cts", "c", "imp", "1")
 
 
 def split_units(label: object) -> tuple[str, str]:
@@ -22,29 +25,55 @@ def split_units(label: object) -> tuple[str, str]:
     return (match[1], (match[2] or match[3] or "").strip()) if match and match[1] else (text, "")
 
 
-def _as_rate(units: str) -> tuple[str, int] | None:
-    units = _COUNT_RATES.get(units.lower(), units)
-    amount, _, period = re.sub(r"(?i) per ", "/", units).replace(" ", "").rpartition("/")
-    if period.lower() not in _SECONDS or not amount:
-        return None
-    return "counts" if amount.lower() in _COUNTS else amount, _SECONDS[period.lower()]
-
-
 def seconds_in(units: str) -> float | None:
     """The length of a unit of time such as `min` or `days since 2000-01-01`, or None."""
     word = units.partition(" since ")[0].strip().lower()
-    return {**_SECONDS, "ms": 1e-3}.get(word) or _SECONDS.get(word.removesuffix("s"))
+    return _SECONDS.get(word) or _SECONDS.get(word.removesuffix("s"))
 
 
-def conversion(declared: str, wanted: str, name: str) -> float:
-    """The factor from `declared` to `wanted`. Rates convert between periods; nothing else does."""
-    micro = str.maketrans("\u00b5\u03bc", "uu")
-    if not declared or not wanted or declared.translate(micro) == wanted.translate(micro):
-        return 1.0
-    given, needed = _as_rate(declared), _as_rate(wanted)
-    if given is None or needed is None or given[0] != needed[0]:
+def convert(values: Any, declared: str, wanted: str, name: str) -> Any:
+    """Convert the values of `name` between two units. Empty units stand for any."""
+    if not declared or not wanted or declared == wanted:
+        return values
+    line = _line(declared, wanted)
+    if line is None:
         raise InputError(
             f"{name} is declared in '{declared}', which cannot be converted to '{wanted}'. "
             f"Give it in {wanted}."
         )
-    return needed[1] / given[1]
+    return values * line[0] + line[1]
+
+
+@lru_cache(maxsize=256)
+def _line(declared: str, wanted: str) -> tuple[float, float] | None:
+    """The factor and the shift. pint takes 0.3 s to load, so only a conversion loads it."""
+    try:
+        given, needed = _parsed(declared), _parsed(wanted)
+        shift, far = (_registry().convert(value, given, needed) for value in (0.0, 2.0**20))
+    except Exception:  # pint's parser meets odd text with every kind of exception
+        return None
+    # To pint, a turn a second is 6.28 Hz and a sievert is a gray.
+    kinds = [
+        (
+            "radian" in str(_registry().get_root_units(unit)[1]),
+            bool(re.search("sievert|rem", str(unit))),
+        )
+        for unit in (given, needed)
+    ]
+    return ((far - shift) / 2**20, shift) if kinds[0] == kinds[1] else None
+
+
+def _parsed(text: str) -> Any:
+    for pattern, spelling in _SPELLINGS.items():
+        text = found.expand(spelling) if (found := re.match(pattern, text)) else text
+    text = re.sub(r"\^|\*\*", "", text.replace("\u03bc", "u"))
+    if len(text) > 60 or re.search(r"\d\d|\^|\* *\*", text):  # pint would work out any power
+        raise ValueError(text)
+    return _registry().parse_units(re.sub(r"(?<=[A-Za-z])(-?\d)\b", r"**\1", text))
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()

@@ -1,4 +1,4 @@
-"""VTU files with raw appended data, as ParaView writes them.
+"""VTU files through meshio, including those with raw appended data, as ParaView writes them.
 
 meshio renumbers such a file's offsets in place, and swaps two arrays whenever a new offset happens
 to equal an old one. So the data goes to meshio in base64, which it reads correctly.
@@ -14,12 +14,26 @@ from typing import Literal
 
 import meshio
 
+from uq_files.formats.markup import Markup
+
 _OFFSET = re.compile(rb"""\boffset\s*=\s*["']\s*(\d+)\s*["']""")
 
 
-def read_raw_vtu(path: Path, root: Mapping[str, str]) -> meshio.Mesh:
+def read_vtu(path: Path, markup: Markup) -> meshio.Mesh:
+    if not (markup.raw or markup.field_data):
+        return meshio.vtu.read(str(path))
+    head, mark, tail = path.read_bytes().partition(b"<AppendedData")
+    text = _in_base64(head, tail, markup.root) if markup.raw else head + mark + tail
+    # meshio fails on FieldData that is empty or holds text, and nothing here needs any.
+    before, _, inside = text.partition(b"<FieldData>")
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "plain.vtu")
+        copy.write_bytes(before + inside.partition(b"</FieldData>")[2])
+        return meshio.vtu.read(str(copy))
+
+
+def _in_base64(head: bytes, tail: bytes, root: Mapping[str, str]) -> bytes:
     """`root` holds the attributes of the VTKFile element."""
-    head, _, tail = path.read_bytes().partition(b"<AppendedData")
     data = tail.partition(b"_")[2].rpartition(b"</AppendedData>")[0]
     word = 8 if root.get("header_type") == "UInt64" else 4
     order: Literal["big", "little"] = "big" if root.get("byte_order") == "BigEndian" else "little"
@@ -31,9 +45,4 @@ def read_raw_vtu(path: Path, root: Mapping[str, str]) -> meshio.Mesh:
         moved[start] = len(encoded)
         encoded += b64encode(data[start:cut]) + b64encode(data[cut:end])
     head = _OFFSET.sub(lambda match: b'offset="%d"' % moved[int(match[1])], head)
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "base64.vtu")
-        copy.write_bytes(
-            head + b'<AppendedData encoding="base64">_' + encoded + b"</AppendedData></VTKFile>"
-        )
-        return meshio.vtu.read(str(copy))
+    return head + b'<AppendedData encoding="base64">_' + encoded + b"</AppendedData></VTKFile>"

@@ -1,0 +1,80 @@
+"""The dates that a numeric axis of time stands for."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+
+_BY_MONTH = re.compile(r"(?i)(month|year)s? since +(\d{1,4})-(\d\d?)(?:-(\d\d?))?.*")
+_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+def is_snapshot(attributes: Mapping[Any, Any]) -> bool:
+    """Whether a variable's `cell_methods` say that it holds instants, and not means over time."""
+    return bool(
+        re.search(r"(?i)\b\w*(time|t): *(\w+: *)*point", str(attributes.get("cell_methods")))
+    )
+
+
+def cf_dates(ticks: Array, attributes: Mapping[Any, Any]) -> Array | None:
+    """Dates in UTC, or None for plain numbers.
+
+    A model calendar's days keep their names, and those such as 30 February become NaT.
+    """
+    units, calendar = str(attributes.get("units", "")), str(attributes.get("calendar", "standard"))
+    if ticks.dtype.kind not in "iuf" or not ticks.size or not np.isfinite(ticks).all():
+        return None
+    if start := _BY_MONTH.fullmatch(units):  # whole months count, whatever their length
+        months = ticks.astype(float) * (12 if start[1].lower() == "year" else 1) + 1e-4
+        whole = np.floor(months) + 12 * (int(start[2]) - 1970) + int(start[3]) - 1
+        days = np.minimum(np.floor(30 * (months % 1)) + int(start[4] or 1) - 1, 27)
+        return (
+            (whole.astype("M8[M]") + days.astype("m8[D]")).astype("M8[us]")
+            if abs(whole).max() < 1e5
+            else None
+        )
+    if " since " not in units:
+        return _from_digits(ticks) if re.fullmatch(r"(?i)|.*(%Y|yyyy).*|date", units) else None
+    import xarray as xr
+
+    variable = xr.Variable("time", ticks, {"units": units, "calendar": calendar.lower()})
+    with suppress(ValueError, OverflowError):
+        return (
+            xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us")
+            .decode(variable)
+            .values.astype("M8[us]")
+        )
+    with suppress(ValueError, OverflowError):
+        return _on_real_calendar(xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable).values)
+    return None
+
+
+def _from_digits(ticks: Array) -> Array | None:
+    """20000131 is a date, and CDO adds the time of day as its fraction."""
+    whole = np.floor(ticks).astype(np.int64).astype(str)
+    form = _DIGITS.get(len(whole[0]))
+    if form is None or not all(text[:2] in ("18", "19", "20", "21") for text in whole[[0, -1]]):
+        return None
+    dates = pd.to_datetime(whole, format=form, errors="coerce")
+    # Ten digits may also count seconds since 1970, and six a solver's steps.
+    if dates.hasnans or len(set(map(len, whole))) > 1:
+        return None
+    return dates.to_numpy("M8[us]") + np.round(ticks % 1 * 86400).astype("m8[s]")
+
+
+def _on_real_calendar(dates: Array) -> Array | None:
+    parts = np.array(
+        [(d.year, d.month, d.day, d.hour * 3600 + d.minute * 60 + d.second) for d in dates]
+    )
+    if not 1 <= parts[:, 0].min() <= parts[:, 0].max() <= 9999:
+        return None
+    months = (12 * (parts[:, 0] - 1970) + parts[:, 1] - 1).astype("M8[M]")
+    days, last = months + (parts[:, 2] - 1).astype("m8[D]"), months + 1 - np.timedelta64(1, "D")
+    monthly = len(np.unique(months)) == len(months)
+    days = np.where(days <= last, days, last if monthly else np.datetime64("NaT"))
+    return (days + parts[:, 3].astype("m8[s]")).astype("M8[us]")

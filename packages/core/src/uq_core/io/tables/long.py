@@ -1,0 +1,72 @@
+"""Long tables, which have a row for each time and sensor."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from uq_core.errors import InputError
+from uq_core.io.tables.dates import TIME_PART
+from uq_core.io.tables.histories import TIME_NAME, named_like
+from uq_core.io.tables.records import column_names, in_time_order, numbers_of
+from uq_core.io.tables.text import MOST_BYTES, MOST_COLUMNS
+from uq_core.io.tables.units import convert, split_units
+
+LABEL_NAME = re.compile(
+    r"(?i)(sensor|station|site|tag|channel|variable|parameter|probe|device|signal|metric|point"
+    r"|node|location)(.?(id|name|code|no))?|name|id"
+)
+_VALUE_NAME = re.compile(r"(?i)_?values?|reading|measurement")
+_UNITS_NAME = re.compile(r"(?i)units?")
+
+
+def label_column(table: pd.DataFrame, times: pd.Index) -> int | None:
+    """The position of the column that says whose reading each row holds, if there is one."""
+    named = named_like(table, LABEL_NAME, ())
+    texts = [at for at, kind in enumerate(table.dtypes) if kind.kind == "O"]
+    valued = bool(named_like(table, _VALUE_NAME, ()))
+    for at in (*named, *texts):
+        labels = table.iloc[:, at]
+        distinct = len(set(zip(times, labels, strict=True)))
+        if labels.dtype.kind != "f" and distinct >= 1.5 * times.nunique():
+            return at
+        # Where the sensors take turns, only the column's name tells.
+        if at in named and at in texts and (valued or 1 < labels.nunique() <= len(labels) / 2):
+            return at
+    return None
+
+
+def widened(table: pd.DataFrame) -> pd.DataFrame:
+    """Give each sensor of a long log its own column. Any other table stays as it is."""
+    dated = isinstance(table.index, pd.DatetimeIndex)
+    clock = [] if dated else named_like(table, TIME_NAME, ())[:1]
+    times = pd.Index(table.iloc[:, clock[0]]) if clock else table.index
+    label = label_column(table, times) if dated or clock else None
+    if label is None:
+        return table
+    names, units = column_names(table), named_like(table, _UNITS_NAME, ())
+    others = {label, *clock, *named_like(table, TIME_PART, ())}
+    values = named_like(table, _VALUE_NAME, ())[:1] or [
+        at for at, kind in enumerate(table.dtypes) if kind.kind in "iuf" and at not in others
+    ]
+    labels = table.iloc[:, label].astype(str).str.strip().to_numpy()
+    count = len(set(labels)) * len(values)
+    if count > MOST_COLUMNS or 8 * count * times.nunique() > MOST_BYTES:
+        raise InputError(
+            f"{names[label]} names {count:,} sensors at {times.nunique():,} times, which is over "
+            "the limit of a table. Export fewer sensors, or round their times to one clock."
+        )
+    columns = {}
+    for sensor, rows in pd.Series(labels).groupby(labels, sort=False).indices.items():
+        for at in values:
+            name = sensor if len(values) == 1 else f"{names[at]}_{sensor}"
+            readings = numbers_of(table.iloc[rows, at], name).copy()
+            own = split_units(table.columns[at])[1]
+            stated = table.iloc[rows, units[0]].fillna("").to_numpy(str) if units else np.array([])
+            own = next(filter(None, stated.tolist()), own)
+            for unit in set(stated.tolist()):
+                readings[stated == unit] = convert(readings[stated == unit], unit, own, name)
+            column = pd.DataFrame({name: readings}, times[rows])
+            columns[f"{name} [{own}]" if own else name] = in_time_order(column)[name]
+    wide = pd.concat(columns, axis=1, sort=True) if columns else table.iloc[:0, :0]
+    return wide if dated else wide.reset_index()

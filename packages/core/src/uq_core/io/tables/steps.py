@@ -1,0 +1,98 @@
+"""Bringing dated readings to regular steps."""
+
+import numpy as np
+import pandas as pd
+
+from uq_core.data.layout import DAY, Histories, Step
+from uq_core.errors import InputError
+from uq_core.io.tables.records import in_time_order
+
+MOST_STEPS = 5_000_000
+JITTER = 0.01  # the share of its spacing by which a logger's clock may run late
+
+
+def step_labels(times: pd.DatetimeIndex, step: Step, slow: bool = False) -> pd.DatetimeIndex:
+    """Return the step of each row. The times must ascend.
+
+    A row stands for the interval that starts at its time, and belongs to the step that holds most
+    of that. Where the steps are instants, it belongs to the first that is not before it.
+
+    Args:
+        slow: whether the rows may be further apart than the steps.
+    """
+    length, gaps = _length(step), times[1:] - times[:-1]
+    spacing = gaps.median() if len(gaps) else length
+    if len(gaps) and gaps.min() > 1.5 * length and not slow:
+        raise InputError(
+            f"The rows are {spacing} apart, but a reading is needed every {length}. Export them at "
+            "that resolution or a finer one."
+        )
+    if (times[-1] - times[0]) / length > MOST_STEPS:
+        raise InputError(
+            f"The readings run from {times[0]} to {times[-1]}, which is over the limit of "
+            f"{MOST_STEPS:,} steps. Is a date mistyped?"
+        )
+    return step_starts(times, step, min(spacing, length))
+
+
+def step_starts(
+    times: pd.DatetimeIndex, step: Step, span: pd.Timedelta | None = None
+) -> pd.DatetimeIndex:
+    """Label intervals of length `span`, a whole step if None, that start at these times."""
+    if step.months:  # a monthly row may be stamped on any day of its month
+        months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
+        months -= (months - step.offset_months) % step.months
+        return pd.DatetimeIndex(months.astype("M8[M]").astype("M8[us]"))
+    length, offset = _length(step), pd.Timedelta(seconds=step.offset_seconds)
+    times, span = times - offset, length if span is None else span
+    if step.instants:
+        return ((times - span * JITTER).ceil(length) + offset).as_unit("us")
+    held = (times + span * 0.499).floor(length)
+    # A stamp such as 23:59 closes its day; it does not open the next.
+    left = times.ceil(length) - times
+    closing = (left >= pd.Timedelta(seconds=0.9)) & (left <= pd.Timedelta(minutes=1))
+    closing &= length >= pd.Timedelta(days=1)
+    return (held.where(~closing, times.floor(length)) + offset).as_unit("us")
+
+
+def _length(step: Step) -> pd.Timedelta:
+    return pd.Timedelta(seconds=step.seconds or step.months * 30.4375 * DAY)
+
+
+def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataFrame:
+    """One row a step: the mean of its readings, or for an instant, the latest up to it.
+
+    A step with under half of its readings is a gap, and so is an instant whose reading is absent.
+    """
+    if readings.empty:
+        raise InputError("The table has no rows of readings.")
+    readings, length = in_time_order(readings), _length(step)
+    labels = step_labels(readings.index, step, slow)
+    # Each step is judged by its own spacing, since a record's resolution can change.
+    elapsed = pd.Series((readings.index - readings.index[0]) / length)
+    nearest = pd.concat([elapsed.diff(), -elapsed.diff(-1)], axis=1).min(axis=1)
+    of_rows = nearest.fillna(1).groupby(labels.to_numpy()).median()
+    # A sensor may have only every so many rows, as where several take turns.
+    own = [np.diff(elapsed.to_numpy()[filled]) for filled in readings.notna().to_numpy().T]
+    lone = float(slow)
+    least = np.array([np.quantile(gaps, 0.1) if len(gaps) else lone for gaps in own])
+    least[least < 1.5 * of_rows.median()] = 0
+    spacing = pd.DataFrame(np.maximum.outer(of_rows.to_numpy(), least), of_rows.index)
+    if step.instants:
+        age = ((labels - readings.index) / length).to_numpy()[:, None]
+        fresh = age < (1 - JITTER) * spacing.loc[labels].to_numpy()
+        record = readings.where(fresh).groupby(labels).last()
+    else:
+        groups = readings.groupby(labels)
+        record = groups.mean().where(groups.count() * spacing.to_numpy() >= 0.499)
+    frequency = f"{step.months}MS" if step.months else length
+    return record.reindex(pd.date_range(labels[0], labels[-1], freq=frequency, unit="us"))
+
+
+def held(record: pd.DataFrame, sensors: Histories) -> pd.DataFrame:
+    """Hold each slow sensor's reading until its next one is due."""
+    record = record.copy() if sensors.strides else record
+    for at, stride in enumerate(sensors.strides):
+        if stride > 1:
+            record.isetitem(at, record.iloc[:, at].ffill(limit=stride - 1))
+    return record

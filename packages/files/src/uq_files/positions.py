@@ -1,0 +1,140 @@
+"""The points that the user chose for virtual sensors."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Geometry, Mesh, Quantity
+from uq_core.data.layout import Histories
+from uq_core.errors import InputError, suggestion
+from uq_core.io import LABEL_NAME, column_names, find_columns, named_like, sensor_columns
+from uq_files.catalogue import Catalogue
+from uq_files.formats.guards import check_count
+from uq_files.options import FilesOptions, is_table
+from uq_files.words import is_latitude, is_longitude, listing
+
+MOST_SENSORS = 1000
+ERRORS = ("noise", "offset", "lag")  # in the order of an Instrument
+
+
+@dataclass(frozen=True, eq=False)
+class Positions:
+    points: Array
+    names: list[str] | None  # where the user gave them
+    errors: dict[str, Array]  # the table's columns that are among ERRORS
+
+
+def on_the_map(geometry: Geometry) -> Geometry:
+    """A curvilinear grid's points by latitude and longitude. Any other geometry as it is."""
+    places = getattr(geometry, "geographic", None)
+    return geometry if places is None else Mesh((Quantity("lat"), Quantity("lon")), places)
+
+
+def axis_names(geometry: Geometry) -> str:
+    return ", ".join(axis.name for axis in geometry.axes)
+
+
+def given_positions(
+    geometry: Geometry, present: Array, catalogue: Catalogue, options: FilesOptions
+) -> Positions:
+    """`present` marks the points that have values."""
+    text = options.positions
+    if is_table(text):
+        table = catalogue.table(text, options.sheet)
+    elif geometry.names and "=" not in text:
+        table = pd.DataFrame({"station": [name for name in re.split("[,;]", text) if name.strip()]})
+    else:
+        entries = [entry for entry in text.split(";") if entry.strip()]
+        pairs = [[pair.partition("=")[::2] for pair in entry.split(",")] for entry in entries]
+        table = pd.DataFrame([{k.strip(): v.strip() or None for k, v in row} for row in pairs])
+    check_count("positions", len(table), MOST_SENSORS)
+    labels = [
+        at for at, name in enumerate(column_names(table)) if name.lower() in ("name", "sensor")
+    ]
+    names = [str(name) for name in table.iloc[:, labels[0]]] if labels else None
+    if names and len({name.casefold() for name in names}) < len(names):
+        raise InputError(f"Two positions have the same name, among {listing(names)}.")
+    shown = names or [str(number + 1) for number in range(len(table))]
+    points = _named_points(geometry, present, table)
+    if points is None:
+        frame = on_the_map(geometry) if find_columns(table, ["lat"]) else geometry
+        points = _nearest_points(
+            frame, present, shown, _coordinates(frame, table, on_the_map(geometry))
+        )
+    for at in np.flatnonzero(pd.Series(points).duplicated()):
+        raise InputError(
+            f"Sensors {shown[points.index(points[at])]} and {shown[at]} fall on the same point, "
+            f"{tuple(geometry.coordinates[points[at]].tolist())}. Move or remove one."
+        )
+    errors = sensor_columns(table, Histories(tuple(map(Quantity, find_columns(table, ERRORS))), 1))
+    if (errors < 0).any(axis=None):
+        raise InputError(f"The positions' {listing(errors.columns)} must be at least 0.")
+    return Positions(
+        np.array(points), names, {name: column.to_numpy() for name, column in errors.items()}
+    )
+
+
+def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> list[int] | None:
+    """The stations that a column names, or None where coordinates place the sensors."""
+    known = {name.casefold(): at for at, name in enumerate(geometry.names or ())}
+    placing = [at for at, _ in find_columns(table, (axis.name for axis in geometry.axes)).values()]
+    numbers = table.iloc[:, placing].apply(pd.to_numeric, errors="coerce").notna().all(axis=None)
+    placed = len(placing) == len(geometry.axes) and numbers
+    for at in (
+        (*placing[: len(geometry.axes) == 1], *named_like(table, LABEL_NAME, ())) if known else ()
+    ):
+        names = [str(name).strip() for name in table.iloc[:, at]]
+        absent = [n for n in names if n.casefold() not in known or not present[known[n.casefold()]]]
+        if not absent:
+            return [known[name.casefold()] for name in names]
+        if not placed and (len(absent) < len(names) or len(named_like(table, LABEL_NAME, ())) < 2):
+            hint = suggestion(absent[0], geometry.names or ())
+            raise InputError(f"The field has no training values at a station {absent[0]}.{hint}")
+    return None
+
+
+def _coordinates(geometry: Geometry, table: pd.DataFrame, usual: Geometry) -> Array:
+    try:
+        axes = tuple(Quantity(axis.name) for axis in geometry.axes)
+        wanted = sensor_columns(table, Histories(axes, 1)).to_numpy()
+        if np.isnan(wanted).any():
+            raise InputError("A coordinate is empty.")
+    except InputError as error:
+        example = ",".join(f"{axis.name}=0" for axis in usual.axes)
+        raise InputError(
+            f"Each position needs a value of {axis_names(usual)}, as columns of a table or as "
+            f"in --set 'positions={example}; {example.replace('0', '1')}'. {error}"
+        ) from None
+    return wanted
+
+
+def _nearest_points(
+    geometry: Geometry, present: Array, names: list[str], wanted: Array
+) -> list[int]:
+    """Refuse a position that is off the domain, rather than move it far."""
+    coordinates = geometry.coordinates
+    latitudes = [at for at, axis in enumerate(geometry.axes) if is_latitude(axis)]
+
+    def distances(position: Array) -> Array:
+        offsets = coordinates - position
+        for at in (at for at, axis in enumerate(geometry.axes) if is_longitude(axis)):
+            shrink = np.cos(np.radians(position[latitudes[0]])) if latitudes else 1
+            offsets[:, at] = ((offsets[:, at] + 180) % 360 - 180) * shrink
+        return np.linalg.norm(offsets, axis=1)
+
+    points: list[int] = []
+    for name, position in zip(names, wanted, strict=True):
+        away = np.where(present, distances(position), np.inf)
+        point = int(np.argmin(away))
+        neighbours = np.sort(distances(coordinates[point]))[: 1 + 2 * len(geometry.axes)]
+        if away[point] > 1.5 * neighbours[-1]:
+            raise InputError(
+                f"Sensor {name} is at ({axis_names(geometry)}) = {tuple(position.tolist())}, "
+                "where the field has no values. The nearest are at "
+                f"{tuple(coordinates[point].tolist())}."
+            )
+        points.append(point)
+    return points

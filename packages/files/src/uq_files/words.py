@@ -1,0 +1,68 @@
+"""What the names of axes, vectors and columns say about their roles."""
+
+import re
+from collections.abc import Iterable
+
+import xarray as xr
+
+from uq_core.data.geometry import Quantity
+from uq_core.io import TIME_NAME
+
+UNNAMED = re.compile(r"(phony_)?dim_?\d+")
+TIME_AXIS = re.compile(
+    TIME_NAME.pattern + r"|(?i:t.?coord\w*|(date|datetime|timestamp|year|month|day|hour|frame)s?)"
+)
+CHANNEL_NAME = re.compile(r"(?i)(channel|component|variable|feature|parameter|sensor|station)s?")
+# Rank in a grid's order of axes: the last runs across a map, and the one before it upward.
+_SPACE_RANKS = {
+    re.compile(r"(?i)x|xx|x.?(coord\w*|grid)|r?lon(gitude)?s?|points.?0"): 2,
+    re.compile(r"(?i)y|yy|y.?(coord\w*|grid)|r?lat(itude)?s?|points.?1"): 1,
+    re.compile(r"(?i)z|zz|z.?(coord\w*|grid)|depth|height|lev(el)?|points.?2"): 0,
+}
+_LATITUDE = re.compile(r"(?i)lat(itude)?s?|degrees?_?n(orth)?")
+_LONGITUDE = re.compile(r"(?i)lon(gitude)?s?|degrees?_?e(ast)?")
+
+
+def dims(array: xr.DataArray) -> list[str]:
+    return list(map(str, array.dims))
+
+
+def leaf(name: object) -> str:
+    return str(name).rpartition("/")[2]
+
+
+def quantity(array: xr.DataArray) -> Quantity:
+    return Quantity(leaf(array.name), str(array.attrs.get("units", "")))
+
+
+def space_rank(name: str) -> int | None:
+    return next((rank for words, rank in _SPACE_RANKS.items() if words.fullmatch(name)), None)
+
+
+def is_latitude(axis: Quantity) -> bool:
+    return any(map(_LATITUDE.fullmatch, (axis.name, axis.units)))
+
+
+def is_longitude(axis: Quantity) -> bool:
+    return any(map(_LONGITUDE.fullmatch, (axis.name, axis.units)))
+
+
+def is_time(array: xr.DataArray, dim: str) -> bool:
+    ticks = array.coords.variables.get(dim, xr.Variable((), 0))
+    return bool(
+        TIME_AXIS.fullmatch(dim)
+        or " since " in str(ticks.attrs.get("units"))
+        or ticks.attrs.get("axis") == "T"
+        or ticks.dtype.kind == "M"
+    )
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    words = list(map(str, names))
+    more = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more if words else "none"
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A sort key that puts run2 before run10."""
+    return [(int(n), "") if n else (-1, word) for n, word in re.findall(r"(\d+)|(\D+)", text)]
