@@ -97,7 +97,7 @@ def place(
         )
     # A sensor must report. Like the split, this looks at where values are, not at what they are.
     shares = np.sort(targets.reporting[usable])[::-1]
-    least = min(0.98 * shares[0], shares[min(len(shares), 3 * options.sensors // 2) - 1])
+    least = min(0.95 * shares[0], shares[min(len(shares), 3 * options.sensors // 2) - 1])
     steady = usable & (targets.reporting >= least)
     size = (min(options.sensors + 16, len(fields)), fields.points, fields.channels)
     check_size("The basis that places the sensors", size, 4, MOST_LOADED_BYTES)
