@@ -6,13 +6,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import ModuleType
 
 import meshio
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from toy_worlds import trained_on
 
 import uq_core as uq
 from uq_core.conformal.level import Level
@@ -29,17 +29,12 @@ from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
 from uq_core.inputs.relations import Relations
 from uq_core.io import Query
-from uq_core.options import Options
-from uq_core.plugins.registry import discover
-from uq_core.plugins.specs import CaseSpec
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrated import CalibratedModel
 from uq_core.sensor.calibrating import calibrate
 from uq_core.sensor.estimator import Estimator, HeldOut
 from uq_core.sensor.stored_samples import read_samples
 from uq_core.workflows.prediction import predict_file
-from uq_core.workflows.settings import Settings, resolve
-from uq_core.workflows.training import train
 
 NAMES = ("a", "b", "c", "d", "e", "f", "<script>", "=1+1")
 RATES = np.linspace(100, 240, 8)
@@ -67,21 +62,7 @@ def trained(tmp_path_factory):
     inputs, fields = simulate(2400, seed=1)
     samples = Samples(LAYOUT, inputs, Fields.from_array(fields.reshape(-1, 20, 1)))
     dataset = Dataset(samples, split_in_order(2400, (8, 3, 1)), Source("Toy --> data.", True))
-    module = ModuleType("toy_case")
-    module.load = lambda options, context: dataset
-    registry = discover()
-    options = f"{Options.__module__}:Options"
-    registry.cases["toy"] = CaseSpec(
-        name="toy",
-        summary="",
-        implementation="toy_case:load",
-        options=options,
-        inputs=None,
-        geometry=None,
-    )
-    settings = Settings(backend="pod", case="toy", alpha=0.1, out=tmp_path_factory.mktemp("toy"))
-    sys.modules["toy_case"] = module
-    return train(resolve(settings, registry), Progress())
+    return trained_on(dataset, tmp_path_factory.mktemp("toy"), alpha=0.1, report=True)
 
 
 @pytest.fixture

@@ -60,7 +60,8 @@ def _modes(fields: Fields) -> tuple[Array, Array, Array] | None:
     energies, mixtures = (part[..., ::-1] for part in np.linalg.eigh(gram))
     # The root mean square error that each rank leaves. The largest is many times that.
     left = np.sqrt(np.maximum(energies.sum() - np.cumsum(energies), 0) / rows.size)
-    rank = 1 + int(np.argmax(left < TOLERANCE / 40))
+    rounding = np.finfo(fields.dtype).eps * np.nanmax(np.abs(origin) / spread) / 2
+    rank = 1 + int(np.argmax(left < min(TOLERANCE / 40 + rounding, TOLERANCE / 6)))
     if rank > min(_MOST_MODES, len(rows) // 3):
         return None
     modes = np.hstack(

@@ -21,6 +21,7 @@ from uq_core.inputs.tolerances import Tolerances, repeats_within
 OUTSIDE = "the whole input is outside what was calibrated"
 FROZEN = "the readings keep repeating, as from a frozen logger"
 _MOST_BLAMED = 3
+_COST_OF_A_FAULT = 12  # in squared standard errors: several faults at once are unlikely
 _LEAST_EXPLAINED = 0.5
 
 
@@ -220,5 +221,5 @@ class InputCheck:
         relations = self.relations
         directions = [scaled + relations.centre / relations.spread, 1 / relations.spread]
         together = min(relations.misfit(scaled, present, free) for free in directions)
-        # Each sensor that is left out, like the one free direction, lowers the misfit by chance.
-        return together + 2 < relations.misfit(scaled, rest) + 2 * (present & ~rest).sum()
+        further_faults = (present & ~rest).sum() - 1
+        return together < relations.misfit(scaled, rest) + _COST_OF_A_FAULT * further_faults

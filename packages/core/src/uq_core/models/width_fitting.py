@@ -52,7 +52,7 @@ def fit_widths(
     of_points = [np.broadcast_to(f, mean.shape)[pairs] for f in near.point_features(mean, scale)]
     features = np.column_stack([of_samples[pairs[0]], *of_points])
     # With few samples a far quantile is too noisy, and calibration sets the size anyway.
-    tail = float(np.clip(25 / len(errors), alpha / 2, max(0.1, alpha / 2)))
+    tail = float(np.clip(8 / len(errors), alpha / 2, max(0.1, alpha / 2)))
     problem = _Quantiles((errors / near.error)[pairs], tail, len(errors))
     folds = pairs[0] * _FOLDS // len(errors)
 
