@@ -21,7 +21,8 @@ from uq_core.inputs.tolerances import Tolerances, repeats_within
 OUTSIDE = "the whole input is outside what was calibrated"
 FROZEN = "the readings keep repeating, as from a frozen logger"
 _MOST_BLAMED = 3
-_COST_OF_A_FAULT = 12  # in squared standard errors: several faults at once are unlikely
+# In squared standard errors. One fault is likelier than a common event, and two are less likely.
+_COST_OF_A_FAULT, _COST_OF_AN_EVENT = 15, 20
 _LEAST_EXPLAINED = 0.5
 
 
@@ -221,5 +222,5 @@ class InputCheck:
         relations = self.relations
         directions = [scaled + relations.centre / relations.spread, 1 / relations.spread]
         together = min(relations.misfit(scaled, present, free) for free in directions)
-        further_faults = (present & ~rest).sum() - 1
-        return together < relations.misfit(scaled, rest) + _COST_OF_A_FAULT * further_faults
+        faults = relations.misfit(scaled, rest) + _COST_OF_A_FAULT * (present & ~rest).sum()
+        return together + _COST_OF_AN_EVENT < faults

@@ -8,7 +8,7 @@ from uq_core.arrays import Array, blocks
 from uq_core.inputs.relations import Relations
 
 # A tolerance is this many times what 99% of training windows stay under.
-MARGIN = 1.5
+MARGIN = 1.4
 # In a real event each sensor responds in its own way, so it may stray by this share of the event.
 EVENT_SHARE = 0.3
 _LEAST_REPEATS = 2.5
