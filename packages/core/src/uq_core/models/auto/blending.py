@@ -12,7 +12,7 @@ from uq_core.models.auto.calendar import calendar_terms, periods_of
 from uq_core.models.auto.candidates import Candidate, Design
 from uq_core.models.auto.model import AutoModel, Blend, DatedAutoModel
 from uq_core.models.auto.ridge import cross_validate, folds_of
-from uq_core.models.auto.selection import Selection, Trial, select, useful_modes, widening
+from uq_core.models.auto.selection import Selection, Trial, select, towards, useful_modes, widening
 from uq_core.protocols import FitContext
 
 # Candidates are compared on at most so many samples. The chosen ones learn from all.
@@ -51,7 +51,9 @@ class Blender:
 
     def select(self, candidates: tuple[Candidate, ...]) -> Selection:
         """Choose and weight the members of a blend."""
-        return select([self._trial(candidate) for candidate in dict.fromkeys(candidates)])
+        best = select([self._trial(candidate) for candidate in dict.fromkeys(candidates)])
+        baseline = Candidate("all", calendar=any(candidate.calendar for candidate in candidates))
+        return towards(best, self._trial(baseline))
 
     def model(
         self, plain: Selection, dated: Selection | None = None, rows: Array | slice = slice(None)

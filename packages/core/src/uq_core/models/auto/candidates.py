@@ -32,7 +32,7 @@ class Candidate:
 
 
 def candidates_for(inputs: Histories | InputFields) -> tuple[Candidate, ...]:
-    """List what is worth trying. The first is the baseline's own form."""
+    """List what is worth trying."""
     steps = inputs.steps if isinstance(inputs, Histories) else 1
     views = ["all", "latest", "summary"][: min(steps, 3)]
     return tuple(Candidate(view, length) for length in _LENGTHS for view in views)

@@ -15,6 +15,7 @@ _PULL = 0.1
 # A kernel's squared error counts so much more. Held-out blocks lie among the training samples,
 # which flatters a model that follows them closely.
 _KERNEL_HANDICAP = 1.03
+_CHANCE = 10  # a squared error that is higher by this over the number of samples may be chance
 _NEGLIGIBLE = 5e-4
 
 
@@ -67,6 +68,22 @@ def select(trials: list[Trial]) -> Selection:
         if len(kept) <= _MOST_MEMBERS and shares.min() >= _LEAST_SHARE:
             return Selection(tuple(trials[at] for at in kept[order]), shares[order])
         kept = kept[order[:-1]]
+
+
+def towards(selection: Selection, baseline: Trial) -> Selection:
+    """Shift up to half of the blend to the baseline, as far as the samples cannot tell it worse.
+
+    With a few hundred samples, that gives up little and makes it rare to do worse than `pod`.
+    """
+    errors, tolerated = selection.errors()[0], 1 + _CHANCE / len(baseline.errors)
+    for share in (0.5, 0.4, 0.3, 0.2, 0.1):
+        mixed = (1 - share) * errors + share * baseline.errors
+        if (mixed**2).sum() <= tolerated * (errors**2).sum():
+            shares = dict(zip(selection.trials, (1 - share) * selection.shares, strict=True))
+            shares[baseline] = shares.get(baseline, 0) + share
+            trials = sorted(shares, key=lambda trial: -shares[trial])
+            return Selection(tuple(trials), np.array([shares[trial] for trial in trials]))
+    return selection
 
 
 def _shares(products: Array) -> Array:
