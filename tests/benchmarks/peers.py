@@ -6,7 +6,15 @@ from pathlib import Path
 
 from measuring import HEADER
 
-ROWS = ("dose_race", "fno_step", "darcy_race", "calibration", "prediction", "records")
+ROWS = (
+    "dose_race",
+    "fno_step",
+    "darcy_race",
+    "calibration",
+    "prediction",
+    "records",
+    "records_placement",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,7 +13,7 @@ from uq_core.protocols import CaseContext
 from uq_files import targets
 from uq_files.case import load
 from uq_files.options import FilesOptions
-from uq_files.placement import pivots
+from uq_files.planning.pivoting import pivots
 
 RNG = np.random.default_rng(2)
 HOURS = pd.date_range("2024-03-29", periods=100, freq="h")  # Europe's clocks change in it
@@ -180,7 +180,7 @@ def test_pivots_find_each_separate_bump_and_stay_distinct_beyond_the_rank():
     x = np.arange(60)
     bumps = np.exp(-((x - np.array([[10], [30], [50]])) ** 2) / 8)
     modes = (np.linalg.qr(RNG.standard_normal((3, 3)))[0] @ bumps)[..., None]
-    chosen = pivots(modes, np.ones(60, bool), 8)
+    chosen = pivots(modes, [], 8)
     assert set(chosen[:3]) == {10, 30, 50}
     assert len(set(chosen)) == 8
 

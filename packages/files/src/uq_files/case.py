@@ -1,5 +1,6 @@
 """From the user's files to a data set."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -14,6 +15,8 @@ from uq_files.job import Job
 from uq_files.options import FilesOptions, is_table
 from uq_files.paired import load_paired
 from uq_files.pieces import PIECE
+from uq_files.placement import Placement
+from uq_files.planning.site import Site, place
 from uq_files.series import load_series
 from uq_files.table_fields import add_table_field, field_table
 from uq_files.trajectories import load_trajectories
@@ -26,7 +29,12 @@ def load(options: FilesOptions, context: CaseContext) -> Dataset:
     return assemble(open_data(context.data, options), options, context)
 
 
-def assemble(catalogue: Catalogue, options: FilesOptions, context: CaseContext) -> Dataset:
+def assemble(
+    catalogue: Catalogue,
+    options: FilesOptions,
+    context: CaseContext,
+    placer: Callable[[Site], Placement] = place,
+) -> Dataset:
     options = _completed(catalogue, options)
     arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
     axes = find_axes(catalogue, options, [catalogue.array(name) for name in arrays])
@@ -41,7 +49,7 @@ def assemble(catalogue: Catalogue, options: FilesOptions, context: CaseContext) 
             f"time is {options.time}, which is neither a column nor an axis of {axes.describe()}, "
             "nor a vector as long as one."
         )
-    job = Job(catalogue, options, context, axes, arrays, tables)
+    job = Job(catalogue, options, context, axes, arrays, tables, placer)
     if axes.time and (options.virtual or options.window if axes.sample else options.group):
         result = load_trajectories(job)
     else:

@@ -42,7 +42,7 @@ def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], tom
     assert isinstance(asked, FilesOptions)
     catalogue = open_data(path, asked)
     if not toml:
-        rows = [[_printable(cell) for cell in row] for row in _contents(catalogue, asked.sheet)]
+        rows = [[printable(cell) for cell in row] for row in _contents(catalogue, asked.sheet)]
         print_table(("name", "shape", "type", "units"), rows[:_MOST_LISTED])
         if len(rows) > _MOST_LISTED:
             print(f"and {len(rows) - _MOST_LISTED} more")
@@ -53,7 +53,7 @@ def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], tom
     except InputError as error:
         if toml:
             raise
-        print(_printable(f"Not ready to run. {error}"))
+        print(printable(f"Not ready to run. {error}"))
         print("`uq inspect` takes the same --set options, to try an answer.")
         return
     if toml:
@@ -64,8 +64,8 @@ def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], tom
     words += [word for name, value in flags.items() for word in (f"--{name}", str(value))]
     words += [word for name, value in options.items() for word in ("--set", f"{name}={value}")]
     for line in (*lines, "", "To run it (pod is a quicker backend; torch and jax train networks):"):
-        print(_printable(line))
-    print(_printable(f"  {shlex.join(words)}"))
+        print(printable(line))
+    print(printable(f"  {shlex.join(words)}"))
 
 
 def _first_that_runs(
@@ -213,6 +213,6 @@ def _toml(values: dict[str, Any]) -> list[str]:
     return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names in a file must not reach the terminal as control codes."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

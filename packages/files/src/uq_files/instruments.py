@@ -29,6 +29,12 @@ def with_instruments(
     return replace(sensors, instruments=instruments if values.any() else ())
 
 
+def stated_errors(placement: Placement, options: FilesOptions) -> dict[str, Array]:
+    """Each of ERRORS as (positions, channels), NaN where nothing is stated."""
+    sensors, shape = placement.histories(1, None), (len(placement.points), -1)
+    return {error: _stated(error, sensors, options, placement).reshape(shape) for error in ERRORS}
+
+
 def _stated(
     error: str, sensors: Histories, options: FilesOptions, placement: Placement | None
 ) -> Array:

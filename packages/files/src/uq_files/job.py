@@ -1,5 +1,6 @@
 """What the loaders of each kind of data start from, and what they give back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -14,7 +15,8 @@ from uq_files.axes import Axes, as_vector
 from uq_files.catalogue import Catalogue
 from uq_files.columns import position_of
 from uq_files.options import FilesOptions
-from uq_files.placement import Placement, place
+from uq_files.placement import Placement
+from uq_files.planning.site import Site, read_targets
 from uq_files.targets import Targets
 from uq_files.timeline import axis_units
 
@@ -27,6 +29,7 @@ class Job:
     axes: Axes
     arrays: list[str]  # the inputs that are arrays
     tables: dict[str, pd.DataFrame]
+    placer: Callable[[Site], Placement]
 
     @property
     def time_units(self) -> str:
@@ -41,7 +44,8 @@ class Job:
 
     def place(self, targets: Targets, training: Array) -> Placement:
         with self.context.progress.task("Placing sensors", 1):
-            return place(targets, training, self.catalogue, self.options)
+            read = read_targets(targets, self.axes, self.catalogue, self.options)
+            return self.placer(Site.of(targets, read, training, self.catalogue, self.options))
 
     def group_labels(self, count: int) -> Array | None:
         name = self.options.group

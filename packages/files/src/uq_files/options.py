@@ -46,10 +46,13 @@ class FilesOptions(Options):
     inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
     table: Listed[str] = Field((), description="the tables that hold the named columns")
     sheet: str = Field("", description="of a workbook that has several")
-    sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors to place")
+    sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors in all")
     positions: str = Field(
         "", description="of virtual sensors: a table, stations, or 'x=0,y=1; x=2,y=3'"
     )
+    candidates: str = Field("", description="where they may go: a table, or 'x=0..0.02; y=1'")
+    reads: Listed[str] = Field((), description="the arrays that they read; the field if unset")
+    survive_loss: bool = Field(False, description="place them to do best after losing any one")
 
     noise: PerSensor = Field((), description="standard deviation of a reading: 0.1, or a=0.1,b=2")
     offset: PerSensor = Field((), description="likewise, of an error that lasts for a window")
@@ -94,9 +97,15 @@ class FilesOptions(Options):
     @model_validator(mode="after")
     def _one_source_of_inputs(self) -> Self:
         given = [name for name in ("inputs", "sensors", "positions") if getattr(self, name)]
-        if len(given) > 1:
-            raise ValueError(f"{' and '.join(given)} each say what the inputs are. Keep one")
-        for name in ("field", "inputs", "axes", "input_axes", "coordinates"):
+        if self.inputs and self.virtual:
+            raise ValueError(
+                f"{' and '.join(given)} each say what the inputs are. Keep one. For virtual "
+                "sensors that read another array, name it with reads=NAME"
+            )
+        for name in ("candidates", "survive_loss", "reads"):
+            if getattr(self, name) and not (self.virtual if name == "reads" else self.sensors):
+                raise ValueError(f"{name} is about sensors to be placed. Add sensors=N")
+        for name in ("field", "reads", "inputs", "axes", "input_axes", "coordinates"):
             items = getattr(self, name)
             if len(set(items)) < len(items):
                 raise ValueError(f"{name}={','.join(items)} repeats a name. Give each once")
@@ -110,6 +119,6 @@ class FilesOptions(Options):
     def _names_only(self, names: tuple[str, ...]) -> list[str]:
         return [self._name_only(name) for name in names]
 
-    @field_serializer("positions", when_used="json")
+    @field_serializer("positions", "candidates", when_used="json")
     def _name_only(self, name: str) -> str:
         return PurePath(name).name if is_table(name) else name

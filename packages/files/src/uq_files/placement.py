@@ -3,26 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 
 from uq_core.arrays import Array
-from uq_core.data.fields import Fields
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step
-from uq_core.data.modes import pod_modes
-from uq_core.data.scaling import FieldScaling
-from uq_core.errors import InputError
-from uq_files.catalogue import Catalogue
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
-from uq_files.options import FilesOptions
-from uq_files.positions import axis_names, given_positions, on_the_map
+from uq_files.formats.guards import check_size
+from uq_files.positions import axis_names, on_the_map
 from uq_files.targets import Targets
 from uq_files.words import listing
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Each sensor reads every channel of the field at one point."""
+    """Each sensor reads every channel of `targets` at one point."""
 
     targets: Targets
     points: Array
@@ -69,72 +62,7 @@ class Placement:
         ]
         columns = [sensor.name for sensor in self.histories(1, None).channels]
         return (
-            f"The sensors read the field itself, at ({axis_names(geometry)}) "
-            f"{self.how}: {listing(places, 24)}. New readings need the columns "
-            f"{listing(columns, 24)}."
+            f"The sensors read the data's own {listing(c.name for c in self.targets.channels)}, at "
+            f"({axis_names(geometry)}) {self.how}: {listing(places, 24)}. "
+            f"New readings need the columns {listing(columns, 24)}."
         )
-
-
-def place(
-    targets: Targets, training: Array, catalogue: Catalogue, options: FilesOptions
-) -> Placement:
-    """Only the `training` rows are read: a choice that saw the others would flatter the bands."""
-    if len(training) < 2:
-        raise InputError("The training part holds under two fields. Give more data.")
-    fields = targets.fields.take(np.sort(training))
-    fields = fields if np.isin(targets.reporting, (0, 1)).all() else _gaps_at_mean(fields)
-    scaling = FieldScaling.fit(fields)
-    present = np.asarray(np.isfinite(scaling.centre).all(axis=1))
-    if options.sensors is None:
-        given = given_positions(targets.geometry, present, catalogue, options)
-        return Placement(
-            targets, given.points, given.names, "nearest to the given positions", given.errors
-        )
-    usable = present & scaling.varying.any(axis=1)
-    if options.sensors > usable.sum():
-        raise InputError(
-            f"sensors is {options.sensors}, but the field varies at only {usable.sum()} points."
-        )
-    # A sensor must report. Like the split, this looks at where values are, not at what they are.
-    shares = np.sort(targets.reporting[usable])[::-1]
-    least = min(0.95 * shares[0], shares[min(len(shares), 3 * options.sensors // 2) - 1])
-    steady = usable & (targets.reporting >= least)
-    size = (min(options.sensors + 16, len(fields)), fields.points, fields.channels)
-    check_size("The basis that places the sensors", size, 4, MOST_LOADED_BYTES)
-    modes = pod_modes(fields, scaling.per_channel(), options.sensors, options.data_seed)[0]
-    points = pivots(modes.reshape(len(modes), fields.points, -1), steady, options.sensors)
-    how = "chosen by pivoted QR on the training part"
-    among = f", among the {steady.sum()} points that report most often" * bool(
-        (steady != usable).any()
-    )
-    return Placement(targets, points, None, how + among, {})
-
-
-def _gaps_at_mean(fields: Fields) -> Fields:
-    total, count = np.zeros((2, fields.points, fields.channels))
-    for batch in fields.batches():
-        values = fields.read(batch)
-        total += np.nansum(values, axis=0)
-        count += (~np.isnan(values)).sum(axis=0)
-    mean = total / np.where(count > 0, count, np.nan)
-
-    def read(rows: Array, points: slice) -> Array:
-        values = fields.source(rows, points)
-        return np.where(np.isnan(values), mean[points], values)
-
-    return Fields(read, fields.rows, fields.points, fields.channels, fields.dtype)
-
-
-def pivots(modes: Array, usable: Array, count: int) -> Array:
-    """Choose points by QR with column pivoting of (modes, points, channels).
-
-    This is the method of Manohar, Brunton, Kutz and Brunton (2018). Pivots beyond the number of
-    modes mean nothing, so further sensors come from a new QR of the points that remain.
-    """
-    chosen: list[int] = []
-    while len(chosen) < count:
-        left = np.setdiff1d(np.flatnonzero(usable), chosen)
-        columns = modes[:, left].reshape(len(modes), -1)
-        order = scipy.linalg.qr(columns, mode="r", pivoting=True)[1][: len(modes)]
-        chosen += dict.fromkeys(left[order // modes.shape[2]].tolist())
-    return np.array(chosen[:count])

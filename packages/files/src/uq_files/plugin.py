@@ -32,5 +32,10 @@ def uq_commands() -> list[CommandSpec]:
             name="inspect",
             summary="List what a data file holds, and print the command that runs it.",
             implementation="uq_files.command:inspect",
-        )
+        ),
+        CommandSpec(
+            name="place",
+            summary="Plan how many sensors to buy, and where to put them.",
+            implementation="uq_files.planning.command:place",
+        ),
     ]

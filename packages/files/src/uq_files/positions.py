@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Mesh, Quantity
@@ -41,15 +42,7 @@ def given_positions(
     geometry: Geometry, present: Array, catalogue: Catalogue, options: FilesOptions
 ) -> Positions:
     """`present` marks the points that have values."""
-    text = options.positions
-    if is_table(text):
-        table = catalogue.table(text, options.sheet)
-    elif geometry.names and "=" not in text:
-        table = pd.DataFrame({"station": [name for name in re.split("[,;]", text) if name.strip()]})
-    else:
-        entries = [entry for entry in text.split(";") if entry.strip()]
-        pairs = [[pair.partition("=")[::2] for pair in entry.split(",")] for entry in entries]
-        table = pd.DataFrame([{k.strip(): v.strip() or None for k, v in row} for row in pairs])
+    table = table_of(options.positions, geometry, catalogue, options)
     check_count("positions", len(table), MOST_SENSORS)
     labels = [
         at for at, name in enumerate(column_names(table)) if name.lower() in ("name", "sensor")
@@ -58,12 +51,7 @@ def given_positions(
     if names and len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two positions have the same name, among {listing(names)}.")
     shown = names or [str(number + 1) for number in range(len(table))]
-    points = _named_points(geometry, present, table)
-    if points is None:
-        frame = on_the_map(geometry) if find_columns(table, ["lat"]) else geometry
-        points = _nearest_points(
-            frame, present, shown, _coordinates(frame, table, on_the_map(geometry))
-        )
+    points = points_of(table, geometry, present, shown)
     for at in np.flatnonzero(pd.Series(points).duplicated()):
         raise InputError(
             f"Sensors {shown[points.index(points[at])]} and {shown[at]} fall on the same point, "
@@ -75,6 +63,32 @@ def given_positions(
     return Positions(
         np.array(points), names, {name: column.to_numpy() for name, column in errors.items()}
     )
+
+
+def table_of(
+    text: str, geometry: Geometry, catalogue: Catalogue, options: FilesOptions
+) -> pd.DataFrame:
+    """Read a table of points from a file, a list of stations, or `x=0,y=1; x=2,y=3`."""
+    if is_table(text):
+        table = catalogue.table(text, options.sheet)
+    elif geometry.names and "=" not in text:
+        table = pd.DataFrame({"station": [name for name in re.split("[,;]", text) if name.strip()]})
+    else:
+        entries = [entry for entry in text.split(";") if entry.strip()]
+        pairs = [[pair.partition("=")[::2] for pair in entry.split(",")] for entry in entries]
+        table = pd.DataFrame([{k.strip(): v.strip() or None for k, v in row} for row in pairs])
+    return table
+
+
+def points_of(
+    table: pd.DataFrame, geometry: Geometry, present: Array, names: list[str]
+) -> list[int]:
+    """The point of each row, by its station or its coordinates. Errors call the rows `names`."""
+    points = _named_points(geometry, present, table)
+    if points is not None:
+        return points
+    frame = on_the_map(geometry) if find_columns(table, ["lat"]) else geometry
+    return _nearest_points(frame, present, names, _coordinates(frame, table, on_the_map(geometry)))
 
 
 def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> list[int] | None:
@@ -116,25 +130,29 @@ def _nearest_points(
 ) -> list[int]:
     """Refuse a position that is off the domain, rather than move it far."""
     coordinates = geometry.coordinates
-    latitudes = [at for at, axis in enumerate(geometry.axes) if is_latitude(axis)]
+    places, known = _in_space(geometry, coordinates), np.flatnonzero(present)
+    away, nearest = KDTree(places[known], balanced_tree=False).query(_in_space(geometry, wanted))
+    points, last = known[nearest], min(1 + 2 * len(geometry.axes), len(places))
+    spacing = KDTree(places, balanced_tree=False).query(places[points], [last])[0][:, 0]
+    for at in np.flatnonzero(away > 1.5 * spacing):
+        raise InputError(
+            f"Sensor {names[at]} is at ({axis_names(geometry)}) = {tuple(wanted[at].tolist())}, "
+            "where the field has no values. The nearest are at "
+            f"{tuple(coordinates[points[at]].tolist())}."
+        )
+    return points.tolist()
 
-    def distances(position: Array) -> Array:
-        offsets = coordinates - position
-        for at in (at for at, axis in enumerate(geometry.axes) if is_longitude(axis)):
-            shrink = np.cos(np.radians(position[latitudes[0]])) if latitudes else 1
-            offsets[:, at] = ((offsets[:, at] + 180) % 360 - 180) * shrink
-        return np.linalg.norm(offsets, axis=1)
 
-    points: list[int] = []
-    for name, position in zip(names, wanted, strict=True):
-        away = np.where(present, distances(position), np.inf)
-        point = int(np.argmin(away))
-        neighbours = np.sort(distances(coordinates[point]))[: 1 + 2 * len(geometry.axes)]
-        if away[point] > 1.5 * neighbours[-1]:
-            raise InputError(
-                f"Sensor {name} is at ({axis_names(geometry)}) = {tuple(position.tolist())}, "
-                "where the field has no values. The nearest are at "
-                f"{tuple(coordinates[point].tolist())}."
-            )
-        points.append(point)
-    return points
+def _in_space(geometry: Geometry, coordinates: Array) -> Array:
+    """Put latitudes and longitudes on a sphere on which a degree has length 1."""
+    columns = list(np.asarray(coordinates, dtype=np.float64).T)
+    up = next((at for at, axis in enumerate(geometry.axes) if is_latitude(axis)), None)
+    east = next((at for at, axis in enumerate(geometry.axes) if is_longitude(axis)), None)
+    if east is None:
+        return coordinates
+    latitude, longitude = 0 if up is None else np.radians(columns[up]), np.radians(columns[east])
+    radius = np.degrees(np.cos(latitude))
+    columns[east] = radius * np.cos(longitude)
+    if up is not None:
+        columns[up] = np.degrees(np.sin(latitude))
+    return np.column_stack([*columns, radius * np.sin(longitude)])

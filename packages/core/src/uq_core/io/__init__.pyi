@@ -45,3 +45,4 @@ from .tables.text import read_text as read_text
 from .tables.units import convert as convert
 from .tables.units import seconds_in as seconds_in
 from .tables.units import split_units as split_units
+from .writers.table import spreadsheet_text as spreadsheet_text

@@ -1,0 +1,1 @@
+"""Choosing where sensors go, and showing what each further one gains."""

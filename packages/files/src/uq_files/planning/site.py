@@ -1,0 +1,150 @@
+"""From the options of `files` to placed sensors."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.errors import InputError
+from uq_files.axes import Axes, find_axes
+from uq_files.catalogue import Catalogue
+from uq_files.instruments import DEFAULT_NOISE, stated_errors
+from uq_files.options import FilesOptions
+from uq_files.placement import Placement
+from uq_files.planning.candidates import candidate_points
+from uq_files.planning.planner import Planner, Problem, Snapshots
+from uq_files.positions import Positions, given_positions
+from uq_files.targets import Targets, open_targets
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """The training fields, and the points that have a sensor or may get one.
+
+    Only training rows are read: a choice that saw the others would flatter the bands.
+    """
+
+    targets: Targets  # what is predicted
+    read: Targets  # what the sensors read, which is `targets` unless `reads` says otherwise
+    training: Array
+    snapshots: Snapshots  # of `read`
+    kept: Positions
+    free: Array  # (points,): whether a new sensor may go there
+    options: FilesOptions
+
+    @classmethod
+    def of(
+        cls,
+        targets: Targets,
+        read: Targets,
+        training: Array,
+        catalogue: Catalogue,
+        options: FilesOptions,
+    ) -> "Site":
+        """Read the training fields, the positions and the candidates."""
+        if len(training) < 2:
+            raise InputError("The training part holds under two fields. Give more data.")
+        snapshots, kept = (
+            Snapshots.of(read.fields.take(np.sort(training))),
+            Positions(np.empty(0, int), None, {}),
+        )
+        present = np.asarray(np.isfinite(snapshots.scaling.centre).all(axis=1))
+        if options.positions:
+            kept = given_positions(read.geometry, present, catalogue, options)
+        free = candidate_points(read.geometry, present, catalogue, options)
+        free = free & snapshots.scaling.varying.any(axis=1)
+        free[kept.points] = False
+        return cls(targets, read, training, snapshots, kept, free, options)
+
+    def planner(self, count: int) -> tuple[Planner, str]:
+        """Prepare for up to `count` sensors in all. Also say which points they are chosen among."""
+        kept, free = len(self.kept.points), int(self.free.sum())
+        if count < kept:
+            raise InputError(
+                f"sensors is {count}, but positions already has {kept}. sensors counts those too: "
+                f"for {count} more, give sensors={kept + count}."
+            )
+        if count > kept + free:
+            where = "of the candidates" if self.options.candidates else "points"
+            raise InputError(
+                f"sensors is {count}, but the field varies at only {free} {where}"
+                f"{f' beside the {kept} positions' * bool(kept)}."
+            )
+        # A sensor must report. Like the split, this looks at where values are, not at them.
+        shares, steady = np.sort(self.read.reporting[self.free])[::-1], self.free
+        if count > kept:
+            least = min(0.95 * shares[0], shares[min(free, 3 * (count - kept) // 2) - 1])
+            steady = self.free & (self.read.reporting >= least)
+        among = f", among {free} candidates" * bool(self.options.candidates)
+        if steady.sum() < free:
+            among = f", among the {steady.sum()} points that report most often"
+        own = self.read is self.targets
+        predicted = (
+            self.snapshots
+            if own
+            else Snapshots.of(self.targets.fields.take(np.sort(self.training)))
+        )
+        if not predicted.scaling.varying.any():
+            raise InputError("All training fields are the same, so no sensor can tell anything.")
+        problem = Problem(
+            predicted,
+            self.snapshots,
+            self.targets.geometry.weights,
+            np.flatnonzero(steady),
+            self.kept.points,
+            self._errors(count),
+        )
+        return Planner(problem, count, self.options.data_seed), among
+
+    def placement(self, points: Array, how: str) -> Placement:
+        """Name these points, of which the kept ones come first."""
+        added, names = len(points) - len(self.kept.points), self.kept.names
+        errors = {
+            name: np.r_[own, np.full(added, np.nan)] for name, own in self.kept.errors.items()
+        }
+        placement = Placement(self.read, points, None, how, errors)
+        if names is None:
+            return placement
+        taken, numbers = {name.casefold() for name in names}, range(len(names), 3 * len(points))
+        fresh = dict.fromkeys([*placement.names[len(names) :], *(str(at + 1) for at in numbers)])
+        more = [name for name in fresh if name.casefold() not in taken][:added]
+        return replace(placement, given=[*names, *more])
+
+    def _errors(self, count: int) -> Array:
+        """(points, channels): the size of a reading's error, noise and offset together.
+
+        New sensors have no order yet, so each counts as the least exact of them.
+        """
+        kept, usual = self.kept.points, DEFAULT_NOISE * self.snapshots.scaling.spread
+        points = np.r_[kept, np.flatnonzero(self.free)[: count - len(kept)]]
+        stated, sizes = stated_errors(self.placement(points, ""), self.options), []
+        for name, unstated in (("noise", usual), ("offset", 0)):
+            new = np.fmax.reduce(stated[name][len(kept) :], axis=0, initial=np.nan)
+            values = np.tile(new, (len(usual), 1))
+            values[kept] = stated[name][: len(kept)]
+            sizes.append(np.where(np.isnan(values), unstated, values))
+        return np.hypot(*sizes)
+
+
+def place(site: Site) -> Placement:
+    """Put sensors at the given positions, and add the best ones until there are `sensors`."""
+    count, kept = site.options.sensors, site.kept.points
+    if count is None or count == len(kept):
+        return site.placement(kept, "nearest to the given positions")
+    planner, among = site.planner(count)
+    points, rule = planner.layout(count, site.options.survive_loss)
+    beside = f"the first {len(kept)} as given and the rest " * bool(len(kept))
+    return site.placement(points, f"{beside}chosen by {rule} on the training part{among}")
+
+
+def read_targets(
+    targets: Targets, axes: Axes, catalogue: Catalogue, options: FilesOptions
+) -> Targets:
+    """Open the arrays that the sensors read, on the field's rows and points."""
+    if not options.reads:
+        return targets
+    # Read beside the field, they are checked to share its axes, and get the same roles.
+    both = options.model_copy(update={"field": (*options.field, *options.reads)})
+    axes = find_axes(catalogue, both, [])
+    axes = replace(axes, arrays=axes.arrays[len(options.field) :])
+    return open_targets(axes, tuple(filter(None, (axes.sample, axes.time))), catalogue, options)

@@ -1,0 +1,156 @@
+"""Choosing sensors by how much of the field's variance a linear estimate from them removes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from uq_core.arrays import Array
+
+_PASSES = 3
+_BETTER = 1e-9  # of the field's variance; a smaller gain is rounding
+# A layout that must survive a loss is sought among the best few stand-ins for each of its sensors.
+_STAND_INS, _OTHERS = 24, 200
+
+
+class Covariances:
+    """Second moments of what sensors would read at some points, and of the field.
+
+    Args:
+        readings: (samples, points, channels) true values.
+        field: (samples, modes) coefficients, whose squares add up to the field's variance.
+        noise: (points, channels) variances of the instruments' errors, all positive.
+    """
+
+    def __init__(self, readings: Array, field: Array, noise: Array) -> None:
+        self.reading_mean, self.field_mean = readings.mean(axis=0), field.mean(axis=0)
+        self.readings = (readings - self.reading_mean) / np.sqrt(len(field))
+        self.field = (field - self.field_mean) / np.sqrt(len(field))
+        self.noise, self.total = noise, float((self.field**2).sum())
+        self.cross = np.tensordot(self.readings, self.field, (0, 0))
+        self.own = np.einsum("npc,npd->pcd", self.readings, self.readings)
+        self.own += noise[:, :, None] * np.eye(noise.shape[1])
+        flat = self.readings.reshape(len(field), -1)
+        # The whole matrix would be too large, and only the rows of chosen points are needed.
+        self.rows = cache(lambda point: self.readings[:, point].T @ flat)
+
+    def given(self, points: Sequence[int]) -> "Posterior":
+        """Return what is still unknown once these points are read."""
+        factor = np.empty((0, self.noise.size))
+        return Posterior(self, (), factor, self.cross, self.own, self.total).given(points)
+
+    def among(self, points: Array) -> "Covariances":
+        """Keep only these points, which are numbered anew."""
+        size = np.sqrt(len(self.field))
+        return Covariances(size * self.readings[:, points], size * self.field, self.noise[points])
+
+    def error(self, points: Sequence[int], readings: Array, field: Array) -> float:
+        """Return the expected sum of squared errors on other samples, with noisy instruments."""
+        at = list(points)
+        own, noise = self.readings[:, at].reshape(len(self.field), -1), self.noise[at].ravel()
+        weights = np.linalg.solve(own.T @ own + np.diag(noise), own.T @ self.field)
+        read = (readings[:, at] - self.reading_mean[at]).reshape(len(field), -1)
+        misfit = ((read @ weights + self.field_mean - field) ** 2).sum()
+        return float(misfit + len(field) * noise @ (weights**2).sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The covariances that remain once some points are read: a partial Cholesky factorisation."""
+
+    prior: Covariances
+    points: tuple[int, ...]
+    factor: Array  # (readings taken, points * channels)
+    cross: Array  # (points, channels, modes)
+    own: Array  # (points, channels, channels)
+    variance: float  # of the field
+
+    def given(self, points: Sequence[int]) -> "Posterior":
+        """Read these points too."""
+        if not len(points):
+            return self
+        at, noise = list(points), self.prior.noise
+        columns = np.arange(noise.size).reshape(noise.shape)[at].ravel()
+        rows = np.vstack([self.prior.rows(point) for point in at])
+        rows -= self.factor[:, columns].T @ self.factor
+        inverse = np.linalg.inv(np.linalg.cholesky(rows[:, columns] + np.diag(noise[at].ravel())))
+        rows, learnt = inverse @ rows, inverse @ self.cross[at].reshape(len(columns), -1)
+        by_point = rows.reshape(-1, *noise.shape)
+        return Posterior(
+            self.prior,
+            (*self.points, *at),
+            np.vstack([self.factor, rows]),
+            self.cross - (rows.T @ learnt).reshape(self.cross.shape),
+            self.own - np.einsum("kpc,kpd->pcd", by_point, by_point),
+            self.variance - float((learnt**2).sum()),
+        )
+
+    def with_each(self) -> Array:
+        """Return the (points,) variance left with one more sensor; infinite where one stands."""
+        own = self.own.copy()
+        own[list(self.points)] = np.eye(own.shape[1])
+        shared = np.einsum("pcr,pdr->pcd", self.cross, self.cross)
+        ratios = shared / own if own.shape[1] == 1 else np.linalg.solve(own, shared)
+        left = self.variance - np.trace(ratios, axis1=1, axis2=2)
+        left[list(self.points)] = np.inf
+        return left
+
+
+def greedy(prior: Covariances, kept: Sequence[int], count: int) -> list[int]:
+    """Add to the kept points the one that removes most variance, until there are `count`."""
+    known = prior.given(kept)
+    while len(known.points) < count:
+        known = known.given([int(np.argmin(known.with_each()))])
+    return list(known.points)
+
+
+def exchanged(prior: Covariances, layout: Sequence[int], kept: int) -> list[int]:
+    """Move each sensor but the first `kept` to its best place, given the others.
+
+    The greedy rule puts its first sensor in the middle, where it is wasted once there are more.
+    """
+    layout = list(layout)
+    for _ in range(_PASSES):
+        before = list(layout)
+        for slot in range(kept, len(layout)):
+            layout[slot] = _best(
+                prior.given(_without(layout, slot)).with_each(), layout[slot], prior
+            )
+        if layout == before:
+            break
+    return layout
+
+
+def surviving(prior: Covariances, layout: Sequence[int], kept: int) -> list[int]:
+    """Move each sensor but the first `kept`, to lower the variance after the worst single loss."""
+    slots, size = range(len(layout)), len(prior.noise)
+    stand_ins = [
+        prior.given(_without(layout, at)).with_each().argsort()[:_STAND_INS] for at in slots
+    ]
+    pool = np.unique(
+        np.concatenate([layout, *stand_ins, np.linspace(0, size - 1, _OTHERS, dtype=int)])
+    )
+    prior, layout = prior.among(pool), np.searchsorted(pool, layout).tolist()
+    for _ in range(_PASSES):
+        before = list(layout)
+        for slot in slots[kept:]:
+            others = _without(layout, slot)
+            left = [prior.given(_without(others, at)).with_each() for at in range(len(others))]
+            left.append(np.full(len(pool), prior.given(others).variance))
+            # A high norm in place of the maximum still tells apart moves that leave the worst case.
+            worst = np.linalg.norm(np.maximum(left, 0) / prior.total, 16, axis=0) * prior.total
+            worst[others] = np.inf
+            layout[slot] = _best(worst, layout[slot], prior)
+        if layout == before:
+            break
+    return pool[layout].tolist()
+
+
+def _best(variances: Array, present: int, prior: Covariances) -> int:
+    best = int(np.argmin(variances))
+    return best if variances[best] < variances[present] - _BETTER * prior.total else present
+
+
+def _without(layout: Sequence[int], slot: int) -> list[int]:
+    return [*layout[:slot], *layout[slot + 1 :]]
