@@ -75,6 +75,7 @@ def test_repeats_are_counted_from_the_start_of_the_held_record(trained, test_set
     assert record.at(record.times[30]).repeats[0, 3] == 20
 
 
+@pytest.mark.slow
 def test_a_frozen_logger_is_noticed_even_with_windows_of_one_step(serve, tmp_path, rows):
     options = {"preset": "quick", "options": {"window": 1}, "out": tmp_path / "run"}
     client, (frozen,) = serve(uq.run("pod", "dose", **options)), rows([3])

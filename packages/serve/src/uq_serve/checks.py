@@ -17,22 +17,19 @@ _MOST_STEPS_TRIED = 32
 
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """Of the windows up to the one on the page, oldest first."""
+    """Of the windows up to the one on the page, oldest first. Each is made when first needed."""
 
     sensor: VirtualSensor
     recent: Query
-    times: Array
-    aside: Array  # (windows, sensors): whether each was set aside
-    completed: Array  # the last window, with its missing and faulty readings replaced
+    times: Array  # of each window; without dates, when it was asked for
 
-    @classmethod
-    def of(cls, sensor: VirtualSensor, recent: Query, times: Array) -> "Checks":
-        """Check each of these windows."""
-        completed, findings = checked(sensor, recent)
-        aside = np.zeros((len(recent), len(sensor.sensors)), dtype=bool)
-        for flags, finding in zip(aside, findings, strict=True):
+    @cached_property
+    def aside(self) -> Array:
+        """(windows, sensors): whether each was set aside."""
+        aside = np.zeros((len(self.recent), len(self.sensor.sensors)), dtype=bool)
+        for flags, finding in zip(aside, checked(self.sensor, self.recent)[1], strict=True):
             flags[list(finding.faulty)] = True
-        return cls(sensor, recent, times, aside, completed[-1])
+        return aside
 
     @cached_property
     def verification(self) -> Verification | None:
@@ -51,7 +48,8 @@ class Checks:
         readings = self.recent.inputs[-1, :, at]
         if self.recent.times is None or not np.abs(np.diff(readings[-2:])).sum() > 0:
             return 0  # the newest is frozen, a gap, or the only one
-        trials = np.repeat(self.completed[None], min(len(readings) - 1, _MOST_STEPS_TRIED), axis=0)
+        completed = checked(self.sensor, self.recent.take(slice(-1, None)))[0]
+        trials = np.repeat(completed, min(len(readings) - 1, _MOST_STEPS_TRIED), axis=0)
         for count, trial in enumerate(trials, start=1):
             trial[-count:, at] = readings[-count:]
         findings = checked(self.sensor, Query(trials))[1]

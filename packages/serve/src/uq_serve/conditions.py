@@ -93,7 +93,7 @@ def _window(latest: Latest) -> Iterator[Condition]:
             advice += "Check whether the plant is in a state that the training data lacks."
         yield _condition("outside the promise", "alarm", advice)
     elif latest.collected is not None and window.status != "suspect":
-        steps = latest.recent.inputs.shape[1]
+        steps = latest.checks.recent.inputs.shape[1]
         advice = f"A window needs {steps} steps of readings. " + (
             "Until it is full, the band is calibrated for the steps that are there."
             if window.has_band

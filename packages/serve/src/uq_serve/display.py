@@ -15,7 +15,7 @@ from uq_serve.issuing import issue_in_turns, run_folder
 from uq_serve.latest import Latest
 from uq_serve.limits import Refusal
 from uq_serve.places import point_name, point_named
-from uq_serve.replies import as_json, named
+from uq_serve.replies import as_json, named, stamp
 from uq_serve.service import Service
 from uq_serve.work_queue import Turns
 
@@ -45,6 +45,7 @@ class Display:
             widths = width.mean(axis=0).tolist()
             if not relied_on:
                 about = about.model_copy(update={"guarantee": "NO GUARANTEE: see the conditions."})
+        verified = latest.checks.verification if latest else None
         state = views.State(
             name=self._sensor.path.resolve().name,
             simulated=service.source.simulated,
@@ -54,9 +55,7 @@ class Display:
             conditions=conditions,
             guarantee=about.guarantee if about and relied_on else None,
             sensors=latest.sensors if latest else [],
-            verified_windows=latest.verification.windows
-            if latest and latest.verification
-            else None,
+            verified_windows=verified.windows if verified else None,
             drift=drift,
             latest=about,
             widths=widths,
@@ -94,11 +93,13 @@ class Display:
         found = [*(yield from self._history(latest, point)), (now, self._relied_on())]
         history = [
             views.Value(
-                time=time,
+                time=stamp(time),
                 within_promise=within,
                 **dict(zip(PARTS, values[:, channel].tolist(), strict=True)),
             )
-            for time, (values, within) in zip(latest.times[-len(found) :], found, strict=True)
+            for time, (values, within) in zip(
+                latest.checks.times[-len(found) :], found, strict=True
+            )
         ]
         notes = {"The field has no value here.": band.masked, f"This was {_ASSUMED}.": band.assumed}
         place = views.Place(
@@ -161,7 +162,9 @@ class Display:
             caption += " Nothing is decided while the band cannot be relied on."
         elif band.assumed is not None and self._by_point(band.assumed)[:, channel].any():
             assumed = self._by_point(band.assumed)[:, channel] & (codes == 0)
-            codes, colours = np.where(assumed, 3, codes), colours | {"assumed under": "#d9d0e9"}
+            # A cell takes its points' highest class, so this one must rank below the graver ones.
+            codes = codes + (assumed | (codes > 0))
+            colours = {"under": colours["under"], "assumed under": "#d9d0e9"} | colours
             caption += f" Where it is assumed, the field was {_ASSUMED}."
         return views.Picture(
             title=f"Against the limit of {limit:.6g} {units}".strip(),
@@ -172,10 +175,12 @@ class Display:
 
     def _history(self, latest: Latest, point: int) -> Turns[list[tuple[Array, bool]]]:
         """Each earlier window's (3, channels) band, and whether it is within the promise."""
-        earlier = latest.recent.take(slice(-HISTORY_WINDOWS, -1))
+        earlier = latest.checks.recent.take(slice(-HISTORY_WINDOWS, -1))
         keys = [
             (point, time, hashlib.sha256(window.tobytes()).digest())
-            for time, window in zip(latest.times[-HISTORY_WINDOWS:-1], earlier.inputs, strict=True)
+            for time, window in zip(
+                latest.checks.times[-HISTORY_WINDOWS:-1], earlier.inputs, strict=True
+            )
         ]
         found = {key: self._values[key] for key in keys if key in self._values}
         new = np.flatnonzero([key not in found for key in keys])

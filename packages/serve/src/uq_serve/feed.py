@@ -13,12 +13,12 @@ from uq_serve import clock, replies
 from uq_serve.checks import Checks
 from uq_serve.issuing import issue
 from uq_serve.latest import Latest
-from uq_serve.limits import MOST_HELD_VALUES, Refusal
+from uq_serve.limits import Refusal
 from uq_serve.rolling import Record, dated_step
-from uq_serve.sensor_states import sensor_states
 from uq_serve.store import Held, Store, identity
 
 RECENT_WINDOWS = 100
+_RECENT_VALUES = 2**18  # in those windows together, so that checking them stays quick
 
 
 class Feed:
@@ -32,7 +32,7 @@ class Feed:
         )
         self.latest: Latest | None = None
         self._held = self.store.held  # what `latest` was made from
-        self._recent = max(1, min(RECENT_WINDOWS, MOST_HELD_VALUES // size))
+        self._recent = max(2, min(RECENT_WINDOWS, _RECENT_VALUES // size))
 
     def refresh(self) -> None:
         """Take up what an earlier process, or another service of this run, has stored."""
@@ -82,18 +82,9 @@ class Feed:
             collected = _collected(held, recent)
         assert held.advanced is not None
         times = held.times if recent.times is None else recent.times
-        checks = Checks.of(sensor, recent, times)
-        return Latest(
-            band,
-            replies.about(band, sensor.layout.channels, sensor.source),
-            recent,
-            [replies.stamp(time) for time in times],
-            held.advanced,
-            sensor_states(checks, band, collected),
-            collected,
-            incomplete,
-            checks.verification,
-        )
+        about = replies.about(band, sensor.layout.channels, sensor.source)
+        checks = Checks(sensor, recent, times)
+        return Latest(band, about, checks, held.advanced, collected, incomplete)
 
     def _band(self, recent: Query) -> Band:
         return issue(self.sensor, recent.take(slice(-1, None)), WholeField(self.sensor.layout))

@@ -43,8 +43,9 @@ def _set_aside(checks: Checks, at: int, since: str) -> _Words:
     sound, detail = checks.sound_steps(at), f"Set aside since {since}."
     if not sound:
         return "set aside", "alarm", f"{detail} Check the instrument, its wiring and its units."
+    steps = checks.recent.inputs.shape[1]
     detail += (
-        f" It agrees with the others again, for {sound} of the window's {len(checks.completed)} "
+        f" It agrees with the others again, for {sound} of the window's {steps} "
         "steps. It is used again once the bad readings have left the window."
     )
     return "recovering", "warning", detail

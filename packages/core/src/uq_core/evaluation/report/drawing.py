@@ -18,7 +18,6 @@ _STYLE: dict[Any, Any] = {
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-7, 8),
-    "date.converter": "concise",
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "savefig.bbox": "standard",

@@ -6,6 +6,7 @@ from textwrap import fill
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from uq_core.arrays import Array
@@ -38,21 +39,28 @@ def _image(axes: Axes) -> str:
 
 def _target(axes: Axes, percent: float) -> None:
     axes.axhline(percent, color="black", linestyle="--", linewidth=1, label=f"target, {percent:g}%")
+    low = min(axes.dataLim.ymin, percent - 2)
+    axes.set_ylim(low - 0.04 * (100 - low), 100 + 0.04 * (100 - low))
 
 
-def _time_label(times: Array) -> str:
-    return "" if times.dtype.kind == "M" else "time, in the data's own units"
+def _time_chart(times: Array, up: str) -> Axes:
+    dated = times.dtype.kind == "M"
+    axes = _chart("" if dated else "time, in the data's own units", up)
+    if dated:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    return axes
 
 
 def coverage_of_each_field(assessment: Assessment, times: Array | None) -> str:
     """One dot a test field, in time, or else from the worst to the best."""
     coverage, target = 100 * assessment.series("coverage"), 100 * (1 - assessment.level.alpha)
-    axes = _chart("test fields, worst first" if times is None else _time_label(times), _INSIDE)
     if times is None:
+        axes = _chart("test fields, worst first", _INSIDE)
         across, coverage = 1 + np.arange(len(coverage)), np.sort(coverage)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     else:
-        across = times
+        axes, across = _time_chart(times, _INSIDE), times
     size = float(np.clip(3000 / len(coverage), 5, 25))
     axes.scatter(across, coverage, size, BLUE, linewidths=0, label="one field")
     if times is not None and len(coverage) >= 5 * RUNNING_WINDOW:
@@ -75,7 +83,7 @@ def coverage_by_load(shares: Mapping[str, Sequence[float]], target: float) -> st
 
 def tracker_multiplier(assessment: Assessment, times: Array) -> str:
     """How the drift tracker would have scaled the band through the test."""
-    axes = _chart(_time_label(times), "width, as a multiple of the fixed")
+    axes = _time_chart(times, "width, as a multiple of the fixed")
     axes.plot(times, assessment.series("multiplier"), color=BLUE)
     axes.axhline(1, color=GREY, linewidth=1)
     return _image(axes)
@@ -128,9 +136,9 @@ def sensor_losses(ratios: Mapping[str, float]) -> str:
     left = 0.3 + 0.085 * max(map(len, names))
     axes = _chart("width without it / width with all", "", 1 + 0.18 * len(ratios), left)
     bars = axes.barh(range(len(ratios)), list(ratios.values()), color=BLUE, tick_label=names)
-    backing = {"facecolor": "white", "pad": 0.5, "linewidth": 0}
+    backing = {"facecolor": "white", "pad": 1, "linewidth": 0}
     axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8, bbox=backing)
-    axes.axvline(1, color="black", linestyle="--", linewidth=1)
+    axes.axvline(1, color="black", linestyle="--", linewidth=1, zorder=1)
     axes.set(xmargin=0.12, ylim=(len(ratios) - 0.4, -0.6))
     return _image(axes)
 

@@ -40,6 +40,9 @@ class Map:
         globe = longitude_and_latitude(geometry)
         order = range(len(geometry.axes))
         self.plane = list(globe or (order[::-1] if isinstance(geometry, Grid) else order)[:2])
+        self._labels = [geometry.axes[axis].label for axis in self.plane]
+        if globe:
+            self._labels = ["longitude (°E)", "latitude (°N)"]
         self.shown = np.ones(geometry.points, dtype=bool)
         self.note = ""  # says which part of a 3-D field is shown
         if len(order) == 3:
@@ -145,12 +148,7 @@ class Map:
         if _tick_length(*self._limits[0]) > 6:
             axes.locator_params("x", nbins=3)
         axes.set(**dict(zip(("xlim", "ylim"), self._limits, strict=False)), autoscale_on=False)
-        for axis, at in zip((axes.xaxis, axes.yaxis), self.plane, strict=False):
-            axis.set_label_text(
-                self.geometry.axes[at]
-                .label.replace("degrees_north", "°N")
-                .replace("degrees_east", "°E")
-            )
+        axes.set(**dict(zip(("xlabel", "ylabel"), self._labels, strict=False)))
         if len(self.coast):  # two strokes, to show on dark colours and on light ones
             axes.plot(*self.coast.T, color="white", linewidth=1.0, alpha=0.5)
             axes.plot(*self.coast.T, color="#222222", linewidth=0.4)
