@@ -192,20 +192,10 @@ class InputCheck:
 
         `far` marks those with a reading far out of range, which must be among them.
         """
-        blamed, least = far & present, sensors_needed(len(present))
-        if (present & ~far).sum() < max(present.sum() / 2, least):
+        # Two faults at once can frame a third sensor, so the likeliest suspects each get a turn.
+        trials = (self._minority(scaled, stuck, present, far, first) for first in range(3))
+        if (blamed := next((found for found in trials if found is not None), None)) is None:
             return None
-        while True:
-            scores = self._sensor_scores(scaled, stuck[None], present & ~blamed)[0]
-            suspects = np.where(present & ~blamed, scores, 0)
-            if suspects.max() <= 1:
-                break
-            blamed[np.argmax(suspects)] = True
-            added = (blamed & ~far).sum()
-            if added > _MOST_BLAMED or (present & ~blamed).sum() < max(added + 1, least):
-                return None
-        # Two faults at once can frame a third sensor, which the rest now clear.
-        blamed &= scores > 1
         rest, odd = present & ~blamed, blamed & (stuck <= 1)
         if (
             (far & present & ~blamed).any()
@@ -216,6 +206,25 @@ class InputCheck:
         ):
             return None
         return blamed
+
+    def _minority(
+        self, scaled: Array, stuck: Array, present: Array, far: Array, first: int
+    ) -> Array | None:
+        """Leave out the worst sensor until the rest agree, starting with the `first` worst."""
+        blamed, least = far & present, sensors_needed(len(present))
+        if (present & ~far).sum() < max(present.sum() / 2, least):
+            return None
+        while True:
+            scores = self._sensor_scores(scaled, stuck[None], present & ~blamed)[0]
+            suspects = np.where(present & ~blamed, scores, 0)
+            if suspects.max() <= 1:
+                return blamed & (scores > 1)  # the rest may now clear one that was left out
+            if first >= (suspects > 0).sum():
+                return None
+            blamed[np.argsort(-suspects)[first]], first = True, 0
+            added = (blamed & ~far).sum()
+            if added > _MOST_BLAMED or (present & ~blamed).sum() < max(added + 1, least):
+                return None
 
     def _moved_together(self, scaled: Array, present: Array, rest: Array) -> bool:
         """Whether one gain, or one offset, of all sensors explains the window as well as faults."""
