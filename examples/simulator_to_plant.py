@@ -10,7 +10,7 @@ import xarray as xr
 import uq_core as uq
 
 X, STEP = np.linspace(0, 1, 41), 60.0  # metres, seconds
-THERMOCOUPLES, PROBES = [4, 12, 20, 28, 36], [9, 31]
+THERMOCOUPLES, PROBES = [4, 12, 20, 28, 36], [24, 32]
 NOISE = 0.2  # kelvin
 
 
@@ -68,7 +68,7 @@ print(narrow.verify("plant_log.csv"))
 wide = train(bar(300, seed=0, cooling=(0, 0.15)), "wide")
 judge("Trained on wider physics", wide, unlike)
 
-# The second way: keep the first run, and feed it truth from two more probes for a while.
+# The second way: keep the first run, and feed it two probes between the sensors that disagree.
 past, future = unlike[:400], unlike[400:]
 probes = past[2:, PROBES].to_dataframe("value").reset_index()
 probes["sample"] = (probes.pop("time") / STEP).astype(int) - 2

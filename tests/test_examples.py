@@ -13,6 +13,11 @@ EXPECTED = {
     "own_data": ("uq_files", r"covered +(8[5-9]|9\d)\.\d%"),
     "own_model": ("uq_torch", r"(8[6-9]|9[0-4])\.\d%"),
     "simulation_folder": ("uq_files", r"MPa, between \d"),
+    "simulator_to_plant": (
+        "uq_files",
+        r"(?s)like the simulator: log agrees, 9\d%.*unlike it: log disagrees, [1-6]\d%"
+        r".*wider physics: log agrees, 9\d%.*two probes: log disagrees, 9\d%",
+    ),
 }
 
 

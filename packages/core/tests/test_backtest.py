@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from toy_worlds import pipe, record, trained_on, without_report
 
 import uq_core as uq
+from uq_core.conformal.backtest import margin
 from uq_core.data import low_rank
 from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
@@ -19,6 +21,19 @@ def wandering(seed, hours=1500):
     """The relation between the gauges and the field moves slowly."""
     log, field = pipe(hours, seed)
     return log, field + np.random.default_rng(seed).normal(0, 0.03, (hours, 1)).cumsum(axis=0)
+
+
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        (np.exp([-0.02, -0.01, 0, 0.01, 0.02]), np.exp(stats.t.ppf(0.95, 4) * np.sqrt(3e-4))),
+        ([0.9] * 5, 1),
+        ([1.4, 0.3, 0.4, 0.5, 0.4], 1.2),
+        ([0.4, 0.5, 0.7, 1.0, 1.4], 1.54),
+    ],
+)
+def test_the_margin_is_a_prediction_bound_that_only_the_newest_block_takes_far(factors, expected):
+    assert margin(factors) == pytest.approx(expected, rel=1e-4)
 
 
 def test_no_model_is_scored_on_readings_that_it_saw(tmp_path, monkeypatch):

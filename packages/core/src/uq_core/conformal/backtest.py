@@ -16,17 +16,21 @@ from uq_core.conformal.score_arrays import Scores
 BLOCKS = 5
 # Student's t at 95%, by the number of blocks. A table, since importing SciPy slows a prediction.
 _T = {2: 6.314, 3: 2.920, 4: 2.353, 5: 2.132}
+_USUAL_MOST, _OVER_NEWEST = 1.2, 1.1
 _LOG_FACTORS = (-8.0, 24.0)
 _MOST_VALUES = 2**23
 _LEAST_FIELDS, _MOST_FIELDS = 40, 250
 
 
 def margin(factors: Sequence[float]) -> float:
-    """The factor that one more block stays under 95% of the time, and at least 1."""
+    """From the blocks' factors in time order, one that the next block is unlikely to exceed."""
     logs, count = np.log(np.maximum(factors, exp(_LOG_FACTORS[0]))), len(factors)
     if count < 2:
         return 1.0
-    return exp(max(0.0, logs.mean() + _T[count] * logs.std(ddof=1) * sqrt(1 + 1 / count)))
+    predicted = exp(logs.mean() + _T[count] * logs.std(ddof=1) * sqrt(1 + 1 / count))
+    # Where blocks differ much, the thresholds are already near the worst one's, and the calm blocks
+    # only inflate the spread. A large margin therefore needs the newest block to call for it.
+    return max(1.0, min(predicted, max(_USUAL_MOST, _OVER_NEWEST * float(factors[-1]))))
 
 
 class Period:
