@@ -8,6 +8,7 @@ import xarray as xr
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
+from uq_core.io import column_quantities, convert, read_text, widened
 from uq_core.io.tables.histories import numbered_record, table_histories
 from uq_core.io.tables.records import sensor_columns
 from uq_core.io.tables.text import parse_table
@@ -100,3 +101,96 @@ def test_a_column_of_times_orders_the_rows_unless_it_is_an_input():
     np.testing.assert_array_equal(record["a"], [0, 10, 20, np.nan, 40])
     both = numbered_record(table, Histories((Quantity("t"), Quantity("a")), 1))
     assert both["a"].tolist() == [40, 0, 10, 20]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_bytes_become_the_text_that_was_saved(tmp_path, encoding, ending):
+    text = "Süd [°C]\tÜ [°C]\tdébit [µm³/h]\n1\t2\t3\n"
+    (tmp_path / "log.txt").write_bytes(text.replace("\n", ending).encode(encoding))
+    assert read_text(tmp_path / "log.txt") == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "date time flow =1+1\n2024.01.13 00:00   950.5  1000.25\n2024.01.13 12:00  1200  2\n",
+        "# time flow [kW] =1+1\n 2024-01-13 00:00 950.5 1000.25\n 2024-01-13 12:00 1200 2\n",
+        "time,flow,=1+1\n13/01/24 00:00,950.5,1000.25\n13/01/24 12:00,1200,2\n",
+        '"Time, GMT-05:00",flow,=1+1\n01/12/24 7:00:00 PM,950.5,1000.25\n01/13/24 7:00 AM,1200,2\n',
+        "#YY MM DD hh mm flow =1+1\n#yr mo dy hr mn kW degC\n24 1 13 0 0 950.5 1000.25\n"
+        "24 1 13 12 0 1200 2\n",
+        "year,doy,hour,flow,=1+1\n2024,12,2400,950.5,1000.25\n2024,13,1200,1200,2\n",
+        "date,hour,flow,=1+1\n2024-01-13,0,950.5,1000.25\n2024-01-13,12,1200,2\n",
+        "timestamp,flow,=1+1\n202401130000,950.5,1000.25\n202401131200,1200,2\n",
+        '"TOA5","a","b"\n"TIMESTAMP","RECORD","flow","=1+1"\n"TS","RN","kW",""\n"","","Avg","Smp"\n'
+        '"2024-01-13 00:00:00",7,950.5,1000.25\n"2024-01-13 12:00:00",8,1200,2\n',
+        "Site,Oulu,north\nExported,2024-01-31,\ntime,flow,=1+1\n2024-01-13,950.5,1000.25\n"
+        "2024-01-13 12:00,1200,2\n",
+        "time,tag,value,unit\n2024-01-13,flow,950.5,kW\n2024-01-13,=1+1,1000.25,\n"
+        "2024-01-13 12:00,=1+1,2,\n2024-01-13 12:00,flow,1.2,MW\n",
+    ],
+)
+def test_loggers_forms_equal_the_clean_table(text):
+    assert_clean(widened(parse_table(text, "the log")))
+
+
+def test_tables_come_back_from_any_dialect_that_pandas_writes():
+    rng = np.random.default_rng(0)
+    forms = [
+        "%Y-%m-%d %H:%M",
+        "%d.%m.%y %H:%M:%S",
+        "%m/%d/%Y %I:%M %p",
+        "%d %b %Y %H:%M",
+        "%y/%m/%d %H:%M",
+    ]
+    for _ in range(60):
+        times = pd.date_range("2021-03-12", periods=rng.integers(6, 40), freq="11h", name="time")
+        table = pd.DataFrame(rng.normal(0, 50, (len(times), rng.integers(1, 5))).round(2), times)
+        table = table.mask(rng.random(table.shape) < 0.1).add_prefix("T")
+        separator = rng.choice(list(",;\t|"))
+        decimal = "." if separator == "," else rng.choice(list(".,"))
+        text = table.to_csv(sep=separator, decimal=decimal, date_format=rng.choice(forms))
+        read = parse_table("Rig 4\n\n" * rng.integers(2) + text, text)
+        np.testing.assert_array_equal(read, table, text)
+        assert (list(read.index), list(read)) == (list(times), list(table))
+
+
+@pytest.mark.parametrize("row", ["1,err,2", "err,1,2", ",1,2"])
+def test_a_faulty_first_row_stays_data(row):
+    table = parse_table(f"a,b,c\n{row}\n3,4,5\n6,7,8\n", "")
+    assert (list(table), len(table)) == (["a", "b", "c"], 3)
+
+
+@pytest.mark.parametrize(
+    ("declared", "wanted", "value"),
+    [
+        ("°C", "degC", 2),
+        ("Deg C", "K", 275.15),
+        ("degF", "degrees_Celsius", -50 / 3),
+        ("kPa", "Pa", 2000),
+        ("mb", "hPa", 2),
+        ("km/h", "m s-1", 2 / 3.6),
+        ("µg/m³", "mg m-3", 0.002),
+        ("cpm", "counts/s", 1 / 30),
+        ("%", "1", 0.02),
+    ],
+)
+def test_units_convert(declared, wanted, value):
+    assert convert(2.0, declared, wanted, "a") == pytest.approx(value, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("declared", "wanted"),
+    [("kg", "m"), ("rpm", "Hz"), ("uSv/h", "uGy/h"), ("psig", "Pa"), ("9**9**9", "m")],
+)
+def test_units_of_another_kind_are_refused(declared, wanted):
+    with pytest.raises(InputError, match="cannot be converted"):
+        convert(2.0, declared, wanted, "a")
+
+
+def test_words_in_brackets_tell_sensors_apart():
+    table = parse_table("T (inlet),T (outlet),p (kPa)\n1,2,3\n", "")
+    assert [q.label for q in column_quantities(table)] == list(table)
+    alone = Histories((Quantity("T (outlet)"), Quantity("p", "Pa")), 1)
+    assert sensor_columns(table.iloc[:, 1:], alone).to_numpy().tolist() == [[2, 3000]]

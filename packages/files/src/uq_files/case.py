@@ -20,7 +20,7 @@ from uq_files.planning.site import Site, place
 from uq_files.series import load_series
 from uq_files.table_fields import add_table_field, field_table
 from uq_files.trajectories import load_trajectories
-from uq_files.words import listing
+from uq_files.words import leaf, listing
 
 
 def load(options: FilesOptions, context: CaseContext) -> Dataset:
@@ -100,8 +100,9 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     """Fill in the field and the inputs, where the data leaves only one choice."""
     hint = f"`uq inspect {catalogue.path}` lists what it holds."
     found = [name for name in field_candidates(catalogue) if name not in options.inputs]
-    if not options.field and not found and catalogue.skipped:
-        name, reason = next(iter(catalogue.skipped.items()))
+    unread = [name for name in catalogue.skipped if not found or name in map(leaf, found)]
+    if not options.field and unread:
+        name, reason = unread[0], catalogue.skipped[unread[0]]
         raise InputError(f"{name} cannot be read. It is {reason}.")
     tabular = catalogue.find(options.field[0]) is None if options.field else not found
     named = any(not is_table(name) for name in options.field)

@@ -50,10 +50,10 @@ class Catalogue(Contents):
             for known in self.arrays
             if name.casefold() in (known.casefold(), known.rpartition("/")[2].casefold())
         ]
+        if len(found) != 1 and name in self.skipped:
+            raise InputError(f"{name} cannot be read. It is {self.skipped[name]}.")
         if len(found) > 1:
             raise InputError(f"{name} may be any of {listing(found)}. Give its full name.")
-        if not found and name in self.skipped:
-            raise InputError(f"{name} cannot be read. It is {self.skipped[name]}.")
         return self.arrays[found[0]].rename(found[0]) if found else None
 
     def array(self, name: str) -> xr.DataArray:

@@ -77,7 +77,7 @@ def _labels(names: list[str]) -> list[str]:
 
 def _timed(piece: xr.DataArray, clock: xr.DataArray | None) -> xr.DataArray:
     """Give a piece the times that stand beside it, or the single time that it has."""
-    if _clock(piece):
+    if _clock(piece) or piece.encoding.get("coordinate"):
         return piece
     lone = [c for name, c in piece.coords.items() if not c.ndim and is_time(piece, str(name))]
     if lone and piece.ndim:

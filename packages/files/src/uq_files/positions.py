@@ -95,8 +95,10 @@ def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> li
     """The stations that a column names, or None where coordinates place the sensors."""
     known = {name.casefold(): at for at, name in enumerate(geometry.names or ())}
     placing = [at for at, _ in find_columns(table, (axis.name for axis in geometry.axes)).values()]
-    numbers = table.iloc[:, placing].apply(pd.to_numeric, errors="coerce").notna().all(axis=None)
-    placed = len(placing) == len(geometry.axes) and numbers
+    numbers = table.iloc[:, placing].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    on_grid = geometry.kind == "grid"  # where the ticks only count the stations
+    valid = np.isin(numbers, geometry.coordinates) if on_grid else ~np.isnan(numbers)
+    placed = len(placing) == len(geometry.axes) and valid.all()
     for at in (
         (*placing[: len(geometry.axes) == 1], *named_like(table, LABEL_NAME, ())) if known else ()
     ):

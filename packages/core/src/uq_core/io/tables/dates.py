@@ -129,6 +129,8 @@ def _first(column: pd.Series) -> str:
 
 
 def _parse(text: pd.Series, origin: str) -> pd.Series:
+    if _COMPACT.fullmatch(_first(text)):
+        text = text.str.replace(r"^(\d{8})(\d)", r"\1T\2", regex=True)
     readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
     if readings[0].count() < text.count():
         day, clock = (part for _, part in text.str.extract(r"^(.*?)(?:[ ,T]+(\d+:.*))?$").items())

@@ -18,7 +18,7 @@ MOST_COLUMNS = 10_000
 
 _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
-    r"|K|h|min|sec|psi|rpm|rad|UTC"
+    r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC"
 )
 
 
