@@ -18,10 +18,10 @@ PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.t
 FRAMEWORKS = ["torch", "jax"]
 PLAIN = [name for name in PACKAGES if name not in FRAMEWORKS]
 CASES = ["dose", "darcy", "cavity", "plasticity"]
-FORMATS = ["excel", "parquet", "zarr"]
+FORMATS = ["excel", "parquet", "vtk", "zarr"]
 PYTEST = ["pytest", "hypothesis"]
 SERVICE_TESTS = ["httpx", "playwright", "schemathesis"]
-PEERS = ["crepes==0.9.1", "scikit-learn", "vtk"]
+PEERS = ["crepes==0.9.1", "scikit-learn", "netCDF4"]
 TORCH = "torch==2.13.0"
 # One thread a process: sessions run in parallel, and the tests' arrays are small.
 SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -4,9 +4,12 @@ import meshio
 import numpy as np
 import pytest
 
+import uq_core as uq
 from uq_core.data.geometry import Grid
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
+from uq_core.runtime import Progress
+from uq_core.workflows.prediction import predict_file
 from uq_files.case import load
 from uq_files.catalogue import open_data
 from uq_files.options import FilesOptions
@@ -101,7 +104,10 @@ def test_exodus_blocks_share_their_nodes(tmp_path):
     netcdf4 = pytest.importorskip("netCDF4")
     blocks = [("triangle", nodes[None]) for nodes in TRIANGLES[0][1][::-1]]
     meshio.write(tmp_path / "d.e", meshio.Mesh(SQUARE, blocks, {"p": np.arange(4.0)}))
+    with pytest.raises(InputError, match="file_size"):
+        open_data(tmp_path / "d.e")
     with netcdf4.Dataset(tmp_path / "d.e", "a") as file:
+        file.file_size = np.int32(1)  # meshio leaves out this mark of the layout that it writes
         file["time_whole"][:2] = [0, 0.5]
         file["vals_nod_var1"][1] = [4, 5, 6, 7]
         file["eb_prop1"][:] = [1, 2]
@@ -146,7 +152,9 @@ def foam_case(folder, extra=""):
         values = f"internalField nonuniform List<scalar> 2 ({time} {time + 10});"
         walls = "boundaryField { walls { type zeroGradient; } }"
         write(
-            f"{time}/T", "volScalarField", f"{extra}\ndimensions [0 0 0 1 0 0 0]; {values} {walls}"
+            f"{time}/T",
+            "volScalarField",
+            f"{extra * (not time)}\ndimensions [0 0 0 1 0 0 0]; {values} {walls}",
         )
 
 
@@ -154,7 +162,7 @@ def test_openfoam_cases_are_runs_in_time(tmp_path):
     foam_case(tmp_path / "a", '#includeEtc "caseDicts/setConstraintTypes"')
     foam_case(tmp_path / "b")
     found = open_data(tmp_path)
-    assert found.array("T").values.tolist() == [[[0, 10], [1, 11], [2, 12]]] * 2
+    assert found.array("T").values.tolist() == [[[1, 11], [2, 12]]] * 2
     np.testing.assert_allclose(found.meshes["cell"].coordinates[:, 0], [0.5, 1.5])
     np.testing.assert_allclose(found.meshes["cell"].weights, 1)
 
@@ -201,3 +209,19 @@ def test_a_morphed_mesh_is_accepted_but_one_stray_file_is_not(tmp_path):
     with pytest.raises(InputError, match=r"run17\.vtu has another mesh"):
         dataset()
     assert len(dataset(morphed=True).samples) == 20
+
+
+def test_a_band_is_written_on_the_design_that_is_given(tmp_path):
+    designs(tmp_path, range(20))
+    options = {"sensors": 1, "samples": "file"}
+    sensor = uq.run("pod", "files", data=tmp_path, options=options, alpha=0.3, out=tmp_path / "run")
+    (new := tmp_path / "run" / "new.csv").write_text("u_1\n0.5\n")
+    predict_file(sensor, new, out := tmp_path / "band.vtu", Progress(), mesh=tmp_path / "run7.vtu")
+    written = open_data(out)
+    np.testing.assert_array_equal(
+        written.meshes["point"].coordinates, meshio.read(tmp_path / "run7.vtu").points[:, :2]
+    )
+    np.testing.assert_array_equal(written.array("upper"), sensor.predict(new).upper[0])
+    meshio.Mesh(SQUARE, [("triangle", [[0, 1, 3], [1, 2, 3]])]).write(tmp_path / "other.vtu")
+    with pytest.raises(InputError, match="other cells"):
+        predict_file(sensor, new, out, Progress(), mesh=tmp_path / "other.vtu")

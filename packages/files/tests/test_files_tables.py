@@ -45,6 +45,13 @@ def test_a_point_that_may_group_thousands_is_not_guessed():
         parse_table("a;b\n950,5;1\n1.200;2\n", "the log")
 
 
+def test_points_may_group_thousands_where_another_column_has_commas():
+    with pytest.raises(InputError, match=r"'1\.934' stands among"):
+        parse_table("a;b\n1.934;0,5\n800;1,5\n", "the log")
+    table = parse_table("a;b\n1 934;0,5\n800;1,5\nTotal;2\n", "the log")
+    assert table.to_numpy().tolist() == [[1934, 0.5], [800, 1.5]]
+
+
 def test_names_that_look_like_units_stay_names_under_a_title():
     assert list(parse_table("Exported,2024-01-31\nK,m,V\n1,2,3\n4,5,6\n", "").columns) == list(
         "KmV"
@@ -106,7 +113,11 @@ def test_a_column_of_times_orders_the_rows_unless_it_is_an_input():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_bytes_become_the_text_that_was_saved(tmp_path, encoding, ending):
-    text = "Süd [°C]\tÜ [°C]\tdébit [µm³/h]\n1\t2\t3\n"
+    text = (
+        "a\n" * 30
+        + "\u22121\n" * (encoding != "cp1252")
+        + "Süd [°C]\tÜ [°C]\tdébit [µm³/h]\n1\t2\t3\n"
+    )
     (tmp_path / "log.txt").write_bytes(text.replace("\n", ending).encode(encoding))
     assert read_text(tmp_path / "log.txt") == text
 

@@ -40,8 +40,9 @@ def _sample(options: CavityOptions, rng: np.random.Generator) -> tuple[Array, Ar
 def load(options: CavityOptions, context: CaseContext) -> Dataset:
     nodes = options.resolution
     ticks = np.linspace(0, 1, nodes)
+    times = tuple(np.linspace(0, options.duration, lid.STEPS).tolist())
     layout = Layout(
-        inputs=Histories((Quantity("lid_speed", "m/s"),), lid.STEPS),
+        inputs=Histories((Quantity("lid_speed", "m/s"),), lid.STEPS, times=times, time_units="s"),
         geometry=Grid((Quantity("y", "m"), Quantity("x", "m")), (ticks, ticks)),
         channels=(Quantity("turbulent_kinetic_energy", "m2/s2"),),
     )

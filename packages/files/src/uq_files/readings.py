@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
 from uq_files.catalogue import READERS, open_data
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.formats.tables import read_any_table
+from uq_files.options import FilesOptions
 from uq_files.space import point_names
 from uq_files.targets import channel_names
 from uq_files.timeline import axis_times
@@ -57,3 +59,20 @@ def read_readings(path: Path) -> pd.DataFrame | Array:
     ((name, array),) = arrays.items()
     check_size(name, array.shape, 8, MOST_LOADED_BYTES)
     return array.values
+
+
+def read_morphed_mesh(path: Path, geometry: Geometry) -> Geometry:
+    """The file's mesh, which must have the cells of the run's."""
+    meshes = open_data(path, FilesOptions(final=True)).meshes
+    for given in meshes.values():
+        if given.kind == geometry.kind and given.shape == geometry.shape:
+            cells = [
+                [np.empty(0), *(nodes.ravel() for _, nodes in getattr(g, "cells", ()))]
+                for g in (given, geometry)
+            ]
+            if np.array_equal(np.concatenate(cells[0]), np.concatenate(cells[1])):
+                return given
+    raise InputError(
+        f"{path} has no mesh, or other cells than the run's {geometry.points:,} points lie on. "
+        "Give a mesh that differs from those of the training only in where its nodes are."
+    )

@@ -107,6 +107,9 @@ def predict(
         float | None, Option(help="Add a map of under, over and undecided against this value.")
     ] = None,
     last: Annotated[bool, Option("--last", help="Only the latest window.")] = False,
+    mesh: Annotated[
+        Path | None, Option(help="Write the band on this morphed copy of the run's mesh.")
+    ] = None,
     device: Device = None,
 ) -> None:
     """Write the mean, the limits and a status for each window of new readings."""
@@ -124,6 +127,7 @@ def predict(
         quantities=quantity or (),
         limit=limit,
         last=last,
+        mesh=mesh,
     )
 
 

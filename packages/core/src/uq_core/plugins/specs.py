@@ -45,6 +45,8 @@ class CaseSpec:
     alpha: float = 0.05  # used unless the user gives another
     takes_data: bool = False  # whether `--data` means anything
     reader: str | None = None  # a function from a path to `Readings`, for the case's own format
+    # A function from a path and the run's geometry to that geometry with the file's positions.
+    mesh_reader: str | None = None
     presets: Presets = field(default_factory=dict)
     tuning: Mapping[str, Presets] = field(default_factory=dict)  # backend name -> its options
 

@@ -1,6 +1,7 @@
 """`uq predict`: from a file of readings to a file of bands."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
 from uq_core.io.tables.records import sensor_columns
 from uq_core.io.tables.text import read_table
+from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
@@ -28,6 +30,7 @@ def predict_file(
     quantities: Sequence[str] = (),
     limit: float | None = None,
     last: bool = False,
+    mesh: Path | None = None,
 ) -> None:
     """Write a band for each window of the readings to `out`, and say what they promise."""
     write = writer_for(out)
@@ -39,7 +42,11 @@ def predict_file(
     selection = sensor.select(
         query, _points(at, sensor.layout.geometry) if at else None, quantities
     )
-    tally = _Tally(limit)
+    layout, tally = selection.layout, _Tally(limit)
+    if mesh is not None:
+        if at or quantities:
+            raise InputError("--mesh places the whole field. Leave out --at and --quantity.")
+        layout = replace(layout, geometry=_morphed(sensor, mesh))
 
     def bands() -> Iterator[Band]:
         with progress.task("Predicting", len(query)) as advance:
@@ -53,7 +60,7 @@ def predict_file(
                 "declare them with --units."
             )
 
-    output = Output(selection.layout, sensor.source, len(query), query.times, bands(), limit)
+    output = Output(layout, sensor.source, len(query), query.times, bands(), limit)
     write(output)
     problems = [str(tally.problems)] if tally.problems else []
     for line in (*problems, sensor.source.description, output.about()["guarantee"], *tally.lines()):
@@ -91,6 +98,16 @@ class _Tally:
         if self.limit is not None:
             counts = (f"{n:,} {name}" for name, n in zip(DECISIONS, self.decisions, strict=True))
             yield f"Against the limit {self.limit:g}: {', '.join(counts)}."
+
+
+def _morphed(sensor: VirtualSensor, path: Path) -> Geometry:
+    name = sensor.run.trained.history.settings["case"]
+    case = discover().cases.get(name)
+    if case is None or case.mesh_reader is None:
+        raise InputError(
+            f"--mesh needs a run of an installed case that reads meshes, not `{name}`."
+        )
+    return implementation(case.mesh_reader)(path, sensor.layout.geometry)
 
 
 def _points(entries: Sequence[str], geometry: Geometry) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 from uq_core.errors import InputError
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_inside, check_size
 
-# `#includeEtc` and `#includeFunc` name OpenFOAM's own files, and VTK passes over them.
+# `#includeEtc` and `#includeFunc` name OpenFOAM's own files, which VTK never opens.
 _INCLUDE = re.compile(rb'#\s*(?:s?include|includeIfPresent)\b\s*(?:"([\w./-]+)")?')
 
 

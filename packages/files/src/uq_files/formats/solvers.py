@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import scipy.io
 
 from uq_core.errors import InputError
+from uq_core.io import open_netcdf
 from uq_files.formats.guards import (
     MOST_LOADED_BYTES,
     MOST_POINTS,
@@ -37,6 +37,10 @@ _XML_READERS = {
 XML_SUFFIXES = tuple(_XML_READERS)[1:]
 _EXODUS = (".e", ".exo", ".ex2")
 SUFFIXES = (*XML_SUFFIXES, ".vtk", *_EXODUS, ".foam")
+# Some failures are only warnings, after which an array holds whatever was in memory.
+_FAILURE = re.compile(
+    r"(?im)^(?:ERROR.*\n(?:.*?\): )?(.*)|.*?((?:error|could not|unable to|failed to) read.*))"
+)
 _LEGACY_COUNTS = re.compile(
     rb"(?im)^(POINTS|CELLS|POINT_DATA|CELL_DATA|DIMENSIONS)((?: +\d+){1,3})"
 )
@@ -66,9 +70,7 @@ def _messages(path: Path) -> Iterator[None]:
     finally:
         core.vtkLogger.SetStderrVerbosity(level)
         core.vtkOutputWindow.SetInstance(before)
-    if found := re.search(
-        r"(?im)^(?:ERROR.*\n(?:.*?\): )?(.*)|(.*error reading.*))", window.GetOutput()
-    ):
+    if found := _FAILURE.search(window.GetOutput()):
         raise ValueError(found[1] or found[2])
 
 
@@ -122,11 +124,16 @@ def _legacy(path: Path) -> Any:
 def _exodus(path: Path) -> Any:
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
-            sizes = [size for dataset in own_datasets(file).values() for size in dataset.shape]
-    else:
-        with scipy.io.netcdf_file(path, mmap=True) as file:
-            sizes = [size or 0 for size in file.dimensions.values()]
-    check_count(f"values along one axis of {path.name}", max(sizes, default=0), MOST_POINTS)
+            for name, dataset in own_datasets(file).items():
+                check_size(name, dataset.shape[-1:], 8, 8 * MOST_POINTS)
+    stored = open_netcdf(path, dates=False)
+    check_count(f"values along one axis of {path.name}", max(stored.sizes.values()), MOST_POINTS)
+    # Without the mark, VTK looks for another layout, and returns whatever was in memory.
+    if "vals_nod_var1" in stored and not stored.attrs.get("file_size"):
+        raise InputError(
+            f"{path.name} lacks the attribute file_size, as Exodus files from meshio do. Save it "
+            "as .vtu, or add it with `ncatted -a file_size,global,o,l,1`."
+        )
     # VTK reads the names of parts from an XML file beside the results.
     for companion in (
         path.with_suffix(".xml"),
@@ -151,6 +158,7 @@ def _openfoam(path: Path) -> Any:
     reader = optional("vtkmodules.vtkIOGeometry", "vtk", path).vtkOpenFOAMReader()
     reader.SetFileName(str(folder.resolve() / "case.foam"))  # only its folder matters
     reader.CreateCellToPointOff()
+    reader.SkipZeroTimeOn()  # initial conditions are no result, and use directives that VTK lacks
     reader.UpdateInformation()
     reader.DisableAllPatchArrays()
     reader.SetPatchArrayStatus("internalMesh", 1)

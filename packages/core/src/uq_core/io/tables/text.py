@@ -4,18 +4,21 @@ import csv
 import io
 import re
 from collections import Counter
+from math import inf
 from pathlib import Path
 
 import pandas as pd
 
 from uq_core.errors import InputError
 from uq_core.io.tables.dates import CLOCK, DATE, index_by_time
-from uq_core.io.tables.decimals import GAPS, NUMBER, with_numbers
+from uq_core.io.tables.decimals import COMMA, GAPS, NUMBER, with_numbers
 from uq_core.io.tables.units import split_units
 
 MOST_BYTES = 2**30
 MOST_COLUMNS = 10_000
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_FOOTER = re.compile("(?i)totals?|sum|```")
 _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
     r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC"
@@ -38,7 +41,9 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_path
 
     check_file(path)
-    text = from_path(path, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # The library ranks texts by how like prose they look, and tables of symbols are not.
+    found = from_path(path, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    text = min(found, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if text is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV.")
     return io.StringIO(str(text), newline=None).read()
@@ -62,12 +67,16 @@ def parse_table(text: str, origin: str, separator: str = "") -> pd.DataFrame:
     try:
         rows = {at: cells for at, line in enumerate(lines) if any(cells := _cells(line, separator))}
         first, names = _header(rows, origin)
+        commas = separator != "," and any(
+            COMMA.fullmatch(c.strip()) for r in rows.values() for c in r
+        )
         body = text[sum(len(line) + 1 for line in lines[:first]) :]
         table = pd.read_csv(
             io.BytesIO(("\n" * first + body).encode()),  # so that errors give true line numbers
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(max(len(names), len(rows[first]))),
+            dtype=object if commas else None,  # then 1.200 may be 1200
             na_values=GAPS,
             keep_default_na=False,
             skipinitialspace=True,
@@ -77,8 +86,10 @@ def parse_table(text: str, origin: str, separator: str = "") -> pd.DataFrame:
         raise InputError(f"{origin} is not a regular table: {str(error).strip()}") from None
     if table.iloc[:, len(names) :].notna().any(axis=None):
         names = _with_unnamed(names, table, rows[first], origin)
+    if _FOOTER.fullmatch(last := str(table.iat[-1, 0])) and (table[0] == last).sum() == 1:
+        table = table.iloc[:-1]
     table = table.iloc[:, : len(names)].set_axis(names, axis=1)
-    return index_by_time(with_numbers(table, separator, origin), origin)
+    return index_by_time(with_numbers(table, commas, separator, origin), origin)
 
 
 def _separator(lines: list[str]) -> str:
@@ -144,7 +155,7 @@ def _are_units(row: list[str]) -> bool:
 
 
 def _labels(names: list[str], units: list[str]) -> list[str]:
-    labels = [name.strip() for name in (names[0].lstrip("# "), *names[1:])]
+    labels = [" ".join(name.split()) for name in (names[0].lstrip("# "), *names[1:])]
     for at, unit in enumerate(unit.strip() for unit in units[: len(labels)]):
         if unit not in GAPS and not split_units(labels[at])[1]:
             labels[at] += f" [{unit.strip('[]()')}]"
@@ -155,9 +166,7 @@ def _with_unnamed(names: list[str], table: pd.DataFrame, row: list[str], origin:
     """A space parts a clock from its date, and R leaves its first column, of row names, unnamed."""
     clocks = [at for at, cell in enumerate(row) if CLOCK.fullmatch(cell.strip())]
     steps = pd.to_numeric(table[0], errors="coerce").diff().iloc[1:]
-    counted = (
-        len(names) > 1 and len(table) > 2 and table[0].dtype.kind == "i" and (steps == 1).all()
-    )
+    counted = len(names) > 1 and len(table) > 2 and (steps == 1).all()
     if table.shape[1] != len(names) + 1 or not (clocks or counted):
         raise InputError(
             f"{origin} has more values in a row than its {len(names)} column names. Name every "
