@@ -21,7 +21,7 @@ CASES = ["dose", "darcy", "cavity", "plasticity"]
 FORMATS = ["excel", "parquet", "vtk", "zarr"]
 PYTEST = ["pytest", "hypothesis"]
 SERVICE_TESTS = ["httpx", "playwright", "schemathesis"]
-PEERS = ["crepes==0.9.1", "scikit-learn", "netCDF4"]
+PEERS = ["crepes==0.9.1", "scikit-learn"]
 TORCH = "torch==2.13.0"
 # One thread a process: sessions run in parallel, and the tests' arrays are small.
 SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -104,10 +104,11 @@ def test_exodus_blocks_share_their_nodes(tmp_path):
     netcdf4 = pytest.importorskip("netCDF4")
     blocks = [("triangle", nodes[None]) for nodes in TRIANGLES[0][1][::-1]]
     meshio.write(tmp_path / "d.e", meshio.Mesh(SQUARE, blocks, {"p": np.arange(4.0)}))
-    with pytest.raises(InputError, match="file_size"):
-        open_data(tmp_path / "d.e")
+    assert open_data(tmp_path / "d.e").array("p").values.tolist() == [0, 1, 2, 3]
     with netcdf4.Dataset(tmp_path / "d.e", "a") as file:
-        file.file_size = np.int32(1)  # meshio leaves out this mark of the layout that it writes
+        file.file_size = np.int32(1)  # from here on, the layout that solvers write
+        for name, values in zip("xyz", SQUARE.T, strict=True):
+            file.createVariable(f"coord{name}", "f8", "num_nodes")[:] = values
         file["time_whole"][:2] = [0, 0.5]
         file["vals_nod_var1"][1] = [4, 5, 6, 7]
         file["eb_prop1"][:] = [1, 2]

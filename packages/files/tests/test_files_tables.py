@@ -12,6 +12,7 @@ from uq_core.io import column_quantities, convert, read_text, widened
 from uq_core.io.tables.histories import numbered_record, table_histories
 from uq_core.io.tables.records import sensor_columns
 from uq_core.io.tables.text import parse_table
+from uq_files.columns import reading_columns
 from uq_files.formats.tables import read_any_table
 from uq_files.readings import read_readings
 
@@ -205,3 +206,10 @@ def test_words_in_brackets_tell_sensors_apart():
     assert [q.label for q in column_quantities(table)] == list(table)
     alone = Histories((Quantity("T (outlet)"), Quantity("p", "Pa")), 1)
     assert sensor_columns(table.iloc[:, 1:], alone).to_numpy().tolist() == [[2, 3000]]
+
+
+def test_readings_that_are_named_like_parts_of_a_time_stay_readings():
+    table = parse_table("date,HR,min,mm\n2024-01-13,20,3,0\n2024-01-14,22,4,7\n", "")
+    assert list(table.index) == list(pd.to_datetime(["2024-01-13", "2024-01-14"]))
+    assert reading_columns("", table, [])[0] == [0, 1, 2]
+    assert parse_table("yyyy,mm,dd,a\n2024,2,3,9\n", "").index[0] == pd.Timestamp("2024-02-03")

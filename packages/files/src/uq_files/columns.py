@@ -7,7 +7,13 @@ import pandas as pd
 
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import TIME_PART, column_names, column_quantities, find_columns, named_like, widened
+from uq_core.io import (
+    column_names,
+    column_quantities,
+    find_columns,
+    time_parts,
+    widened,
+)
 from uq_files.catalogue import Catalogue
 from uq_files.options import FilesOptions
 from uq_files.words import listing, space_rank
@@ -94,10 +100,8 @@ def reading_columns(
 ) -> tuple[list[int], list[str]]:
     """The positions of the columns that hold readings, and a note on the others."""
     names, chosen, skipped = column_names(table), [], []
-    if isinstance(table.index, pd.DatetimeIndex) and {"year", "h"} & {
-        m.lastgroup for m in map(TIME_PART.fullmatch, names) if m
-    }:
-        reserved = [*reserved, *named_like(table, TIME_PART, ())]
+    if isinstance(table.index, pd.DatetimeIndex):
+        reserved = [*reserved, *time_parts(table).values()]
     for at in sorted(set(range(table.shape[1])) - set(reserved)):
         cells = table.iloc[:, at].dropna()
         numbers = pd.to_numeric(cells, errors="coerce").dropna()

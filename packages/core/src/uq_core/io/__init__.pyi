@@ -8,7 +8,6 @@ from .netcdf import open_netcdf as open_netcdf
 from .netcdf import unpacked as unpacked
 from .queries import Query as Query
 from .queries import read_npy as read_npy
-from .tables.dates import TIME_PART as TIME_PART
 from .tables.dates import index_by_time as index_by_time
 from .tables.histories import SAMPLE_NAME as SAMPLE_NAME
 from .tables.histories import TIME_NAME as TIME_NAME
@@ -42,6 +41,7 @@ from .tables.text import parse_table as parse_table
 from .tables.text import preview as preview
 from .tables.text import read_table as read_table
 from .tables.text import read_text as read_text
+from .tables.time_parts import time_parts as time_parts
 from .tables.units import convert as convert
 from .tables.units import seconds_in as seconds_in
 from .tables.units import split_units as split_units

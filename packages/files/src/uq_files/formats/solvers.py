@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import meshio
 
 from uq_core.errors import InputError
 from uq_core.io import open_netcdf
@@ -22,7 +23,7 @@ from uq_files.formats.guards import (
 from uq_files.formats.hdf5 import own_datasets
 from uq_files.formats.markup import Markup
 from uq_files.formats.openfoam import check_case
-from uq_files.formats.snapshot import Snapshot
+from uq_files.formats.snapshot import Snapshot, from_meshio
 from uq_files.formats.vtk_data import from_vtk
 
 _XML_READERS = {
@@ -48,6 +49,9 @@ _LEGACY_COUNTS = re.compile(
 
 def steps_of(path: Path) -> list[tuple[float | None, Callable[[], Snapshot]]]:
     """Each time of the file, or None if it has none, with the function that reads it."""
+    if path.suffix.lower() in _EXODUS and _is_from_meshio(path):
+        optional("netCDF4", "vtk", path)
+        return [(None, lambda: from_meshio(meshio.exodus.read(str(path))))]
     reader, times = _open(path)
     return [(time, partial(lambda at: from_vtk([_read(path, reader, at)]), time)) for time in times]
 
@@ -121,19 +125,21 @@ def _legacy(path: Path) -> Any:
     return reader
 
 
-def _exodus(path: Path) -> Any:
+def _is_from_meshio(path: Path) -> bool:
+    """Check an Exodus file. meshio mixes two layouts, of which VTK returns stray memory."""
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             for name, dataset in own_datasets(file).items():
                 check_size(name, dataset.shape[-1:], 8, 8 * MOST_POINTS)
     stored = open_netcdf(path, dates=False)
     check_count(f"values along one axis of {path.name}", max(stored.sizes.values()), MOST_POINTS)
-    # Without the mark, VTK looks for another layout, and returns whatever was in memory.
-    if "vals_nod_var1" in stored and not stored.attrs.get("file_size"):
-        raise InputError(
-            f"{path.name} lacks the attribute file_size, as Exodus files from meshio do. Save it "
-            "as .vtu, or add it with `ncatted -a file_size,global,o,l,1`."
-        )
+    mixed = "vals_nod_var1" in stored and not stored.attrs.get("file_size")
+    if mixed and stored.sizes["time_step"] > 1:
+        raise InputError(f"{path.name} has several times, but lacks Exodus's attribute file_size.")
+    return mixed
+
+
+def _exodus(path: Path) -> Any:
     # VTK reads the names of parts from an XML file beside the results.
     for companion in (
         path.with_suffix(".xml"),

@@ -6,6 +6,7 @@ from datetime import timedelta, timezone
 import pandas as pd
 
 from uq_core.errors import InputError
+from uq_core.io.tables.time_parts import day_of, time_of_day, time_parts
 from uq_core.io.tables.units import split_units
 
 DATE = re.compile(
@@ -13,12 +14,6 @@ DATE = re.compile(
     r"|\d{1,2}[- ]?[A-Za-z]{3,9}\.?[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
 )
 CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?")
-# Columns that hold one part of a time each. `MM` is a month, and `mm` a minute.
-TIME_PART = re.compile(
-    r"(?P<year>YY|(?i:year|yyyy|yr))|(?P<month>MM|(?i:month|mon?))|(?P<day>(?i:day|dd|dy))"
-    r"|(?P<doy>(?i:doy|day.?of.?year))|(?P<h>(?i:hour|hh|hr))|(?P<min>mm|(?i:minute|min|mi))"
-    r"|(?P<s>(?i:second|sec|ss))"
-)
 _TIME_NAME = re.compile(r"date|time|day|month|date.?time|timestamp", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}(\d\d)?Z?)?")
 _OFFSET = re.compile(r"(?:UTC|GMT|[\[(]) ?([-+])([01]?\d)(?::?([0-5]\d))?")
@@ -62,12 +57,7 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd
     """The times, the names of their columns, and the table without its columns of text times."""
     firsts = [_first(column) for _, column in table.items()]
     names = [split_units(label)[0] for label in table.columns]
-    parts = {
-        m.lastgroup: table.iloc[:, at]
-        for at, n in enumerate(names)
-        if (m := TIME_PART.fullmatch(n))
-    }
-    parts = {part: column for part, column in parts.items() if column.dtype.kind in "iuf"}
+    parts = {part: table.iloc[:, at] for part, at in time_parts(table).items()}
     named = [bool(_TIME_NAME.fullmatch(name)) for name in names]
     dates = [
         at for at, x in enumerate(firsts) if DATE.match(x) or (named[at] and _COMPACT.fullmatch(x))
@@ -76,11 +66,8 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd
     used = sorted(dates, key=lambda at: not named[at])[:1]
     if used:
         stamps = table.iloc[:, used[0]]
-    elif "year" in parts and {"month", "doy"} & set(parts):
-        year = parts["year"].mask(parts["year"] < 100, 1969 + (parts["year"] - 69) % 100)
-        day = {"year": year, "month": parts.get("month", 1), "day": parts.get("day", 1)}
-        stamps = pd.to_datetime(pd.DataFrame(day), errors="coerce")
-        stamps += pd.to_timedelta(0 if "month" in parts else parts["doy"] - 1, unit="D")
+    elif "year" in parts:
+        stamps = day_of(parts)
     else:
         return None, "", table
     text = stamps.astype("string").str.strip() if stamps.dtype.kind != "M" or clocks else None
@@ -90,9 +77,7 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd
         stamps = _parse(text, origin)
         stamps = stamps if text.str.contains(_STATED_ZONE).any() else stamps.dt.tz_localize(None)
     if "h" in parts and (stamps == stamps.dt.normalize()).all():
-        hours = parts["h"] if parts["h"].max() <= 24 else parts["h"] // 100 + parts["h"] % 100 / 60
-        seconds = 3600 * hours + 60 * parts.get("min", 0) + parts.get("s", 0)
-        stamps += pd.to_timedelta(seconds.round(6), unit="s")
+        stamps += time_of_day(parts)
     label = " ".join(
         str(name) for name in (*table.columns[used], getattr(parts.get("h"), "name", ""))
     )

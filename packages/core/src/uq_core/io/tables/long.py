@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.io.tables.dates import TIME_PART
 from uq_core.io.tables.histories import TIME_NAME, named_like
 from uq_core.io.tables.records import column_names, in_time_order, numbers_of
 from uq_core.io.tables.text import MOST_BYTES, MOST_COLUMNS
+from uq_core.io.tables.time_parts import time_parts
 from uq_core.io.tables.units import convert, split_units
 
 LABEL_NAME = re.compile(
@@ -45,7 +45,7 @@ def widened(table: pd.DataFrame) -> pd.DataFrame:
     if label is None:
         return table
     names, units = column_names(table), named_like(table, _UNITS_NAME, ())
-    others = {label, *clock, *named_like(table, TIME_PART, ())}
+    others = {label, *clock, *time_parts(table).values()}
     values = named_like(table, _VALUE_NAME, ())[:1] or [
         at for at, kind in enumerate(table.dtypes) if kind.kind in "iuf" and at not in others
     ]
