@@ -10,10 +10,19 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_files.formats.contents import FILE_AXIS, STACKED, on_demand
+from uq_files.formats.contents import STACKED, on_demand
 from uq_files.formats.guards import MOST_POINTS
 from uq_files.timeline import axis_period, axis_times
-from uq_files.words import TIME_AXIS, UNNAMED, dims, is_time, leaf, natural_order, space_rank
+from uq_files.words import (
+    FILE_AXIS,
+    TIME_AXIS,
+    UNNAMED,
+    dims,
+    is_time,
+    leaf,
+    natural_order,
+    space_rank,
+)
 
 PIECE = "piece"  # in the encoding of an array that is part of a joined one
 MOST_NAMED_PIECES = 64  # up to so many stay available under their own names

@@ -20,7 +20,7 @@ def uq_cases() -> list[CaseSpec]:
             geometry=None,
             takes_data=True,
             reader="uq_files.readings:read_readings",
-            mesh_reader="uq_files.readings:read_morphed_mesh",
+            mesh_reader="uq_files.array_readings:read_morphed_mesh",
             tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | FULL_SIZE}},
         )
     ]

@@ -20,10 +20,10 @@ from uq_core.io import (
 )
 from uq_files.catalogue import Catalogue
 from uq_files.columns import place_columns, position_of, reading_columns
-from uq_files.formats.contents import AT_ONE_POINT, FILE_AXIS, STACKED
+from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.options import FilesOptions, is_table
-from uq_files.words import listing
+from uq_files.words import FILE_AXIS, listing
 
 Keys = dict[str, tuple[Array, xr.Variable | None]]  # by axis: each row's place on it, and its ticks
 

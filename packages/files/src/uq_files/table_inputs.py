@@ -25,9 +25,8 @@ from uq_files.array_inputs import Inputs
 from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue
 from uq_files.columns import choose_columns, position_of
-from uq_files.formats.contents import FILE_AXIS
 from uq_files.options import FilesOptions
-from uq_files.words import listing
+from uq_files.words import FILE_AXIS, listing
 
 _MESH_SUFFIX = re.compile(
     r"\.(vt[ukisrpm]|pvd|pvtu|xdmf|xmf|e|exo|ex2|foam|csv|nc|h5|npy|npz|mat)$"

@@ -1,13 +1,18 @@
 """What the names of axes, vectors and columns say about their roles."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
-
-import xarray as xr
+from typing import TYPE_CHECKING
 
 from uq_core.data.geometry import Quantity
 from uq_core.io import TIME_NAME
 
+if TYPE_CHECKING:  # predicting from a table needs no xarray
+    import xarray as xr
+
+FILE_AXIS = "file"
 UNNAMED = re.compile(r"(phony_)?dim_?\d+")
 TIME_AXIS = re.compile(
     TIME_NAME.pattern + r"|(?i:t.?coord\w*|(date|datetime|timestamp|year|month|day|hour|frame)s?)"
@@ -48,7 +53,9 @@ def is_longitude(axis: Quantity) -> bool:
 
 
 def is_time(array: xr.DataArray, dim: str) -> bool:
-    ticks = array.coords.variables.get(dim, xr.Variable((), 0))
+    if dim not in array.coords:
+        return bool(TIME_AXIS.fullmatch(dim))
+    ticks = array.coords.variables[dim]
     return bool(
         TIME_AXIS.fullmatch(dim)
         or " since " in str(ticks.attrs.get("units"))

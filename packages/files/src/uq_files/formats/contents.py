@@ -14,7 +14,6 @@ from uq_files.formats.guards import reading
 
 Reader = Callable[[tuple[Any, ...]], Array]  # takes an integer or a slice for each axis
 
-FILE_AXIS = "file"
 # The attribute that names an axis of files, groups or rows, which may be samples or steps in time.
 STACKED = "stacked"
 AT_ONE_POINT = "at_one_point"  # the attribute of a column that is predicted by itself

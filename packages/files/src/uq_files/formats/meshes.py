@@ -12,11 +12,12 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.runtime import Scratch, scratch
-from uq_files.formats.contents import FILE_AXIS, STACKED, Contents, on_demand
+from uq_files.formats.contents import STACKED, Contents, on_demand
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size
 from uq_files.formats.mesh_files import steps_of
 from uq_files.formats.snapshot import Snapshot
 from uq_files.options import FilesOptions
+from uq_files.words import FILE_AXIS
 
 
 def read_meshes(paths: Sequence[Path], options: FilesOptions, notes: list[str]) -> Contents:
