@@ -16,7 +16,7 @@ from uq_core.protocols import FitContext, ModelState
 from uq_core.runtime.checkpoint import Checkpoint
 from uq_core.runtime.files import load_arrays, save_arrays
 from uq_core.runtime.progress import Progress
-from uq_jax import network, steps, training, uqno
+from uq_jax import network, stages, steps, training
 from uq_jax.backend import JaxBackend
 from uq_jax.encoding import NORM_FLOOR, Encoding, global_scalings
 from uq_jax.options import JaxOptions
@@ -197,7 +197,7 @@ def test_errors_are_relative_to_the_physical_field_or_to_the_sources_standardise
 def test_the_parts_of_a_record_share_no_reading():
     times = np.arange(2000).astype("datetime64[D]")
     data = replace(samples(np.zeros((2000, 7, 1)), np.zeros((2000, 3, 1))), times=times)
-    parts = uqno.divide(data, JaxOptions())
+    parts = stages.divide(data, JaxOptions())
     days = [set((part[:, None] - np.arange(7)).ravel()) for part in parts]
     assert all(days)
     assert len(set.union(*days)) == sum(map(len, days))
@@ -206,7 +206,7 @@ def test_the_parts_of_a_record_share_no_reading():
 @pytest.mark.parametrize("count", [10, 100])
 def test_each_simulation_stays_in_one_part(count):
     groups = np.tile(np.arange(count), 5)
-    parts = uqno.divide(replace(samples(*smoothing(5 * count)), groups=groups), JaxOptions())
+    parts = stages.divide(replace(samples(*smoothing(5 * count)), groups=groups), JaxOptions())
     assert sum(len(set(groups[part])) for part in parts) == count
     assert len(parts.residual) > 0
 
@@ -214,9 +214,9 @@ def test_each_simulation_stays_in_one_part(count):
 def test_the_paper_preset_has_the_published_size_split_and_schedule():
     options = JaxOptions(**PRESETS["paper"])
     data = samples(*np.zeros((2, 1500, 64, 64, 1), dtype=np.float32))
-    parts = uqno.divide(data, options)
+    parts = stages.divide(data, options)
     assert [len(part) for part in parts] == [1000, 500, 0]
-    assert uqno.epoch_counts(parts, options) == (120, 80)
+    assert stages.epoch_counts(parts, options) == (120, 80)
     inputs, fields = (array[..., :1] for array in smoothing(6, (64, 64)))
     small = samples(np.exp(inputs), fields, logarithmic=True)
     result = fit(small, {**PRESETS["paper"], "epochs": 2})
@@ -330,5 +330,16 @@ def test_the_hosts_64_bit_mode_changes_nothing(trained):
 
 
 def test_the_samples_offered_for_validation_did_not_train_the_mean(trained):
-    parts = uqno.divide(samples(*smoothing(200)), JaxOptions(**PRESETS["quick"]))
+    parts = stages.divide(samples(*smoothing(200)), JaxOptions(**PRESETS["quick"]))
     assert sorted([*trained.validation[0], *parts.base]) == list(range(200))
+
+
+@pytest.mark.parametrize("learning_rate", [1e-9, 0.02])
+def test_a_model_of_histories_starts_at_a_linear_law_and_ends_no_worse(learning_rate, tmp_path):
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((150, 4, 2))
+    fields = (inputs.reshape(150, -1) @ rng.standard_normal((8, 10)))[..., None]
+    data = samples(inputs[:100], fields[:100])
+    model = fit(data, {"learning_rate": learning_rate, "epochs": 2}).model
+    restored = saved_and_restored(model, data.layout, tmp_path, "cpu")
+    assert error_share(restored, inputs[100:], fields[100:]) < 1e-4

@@ -29,6 +29,7 @@ def uq_cases() -> list[CaseSpec]:
                 "paper": {"samples": 4937, "split": (3949, 493, 495)},
             },
             tuning={
+                "jax": {"default": {"start": "random"}},
                 "torch": {
                     "quick": DEEPONET,
                     "default": DEEPONET | FULL_SIZE,

@@ -15,6 +15,8 @@ DEEPONET = {
     "loss": "l2",
     "batch": 128,
 }
+# The linear baseline leans on stations that drift, and an FNO that starts from it keeps that fault.
+FNO: dict[str, object] = {"start": "random"}
 
 
 @hookimpl
@@ -35,7 +37,7 @@ def uq_cases() -> list[CaseSpec]:
                 "paper": {"split": (6428, 1607, 365)},
             },
             tuning={
-                "jax": {"default": {"working_points": 1200, "steps": 6000}},
+                "jax": {"quick": FNO, "default": FNO | {"working_points": 1200, "steps": 6000}},
                 "torch": {
                     "quick": DEEPONET,
                     "default": DEEPONET | {"steps": 1500},

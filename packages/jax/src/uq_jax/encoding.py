@@ -11,6 +11,7 @@ from uq_core.data.fields import Fields
 from uq_core.data.geometry import unit_coordinates
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.scaling import FieldScaling, InputScaling
+from uq_core.models import PodModel
 from uq_jax.working_grid import WorkingGrid
 
 # Scaled readings grow only logarithmically beyond this, so that one spike cannot swamp the rest.
@@ -27,6 +28,7 @@ class Encoding:
     input_scaling: InputScaling
     field_scaling: FieldScaling
     grid: WorkingGrid
+    start: PodModel | None = None  # the network learns what this leaves
 
     def inputs(self, inputs: Array) -> Array:
         """Return float32 of the same shape."""
@@ -53,6 +55,21 @@ class Encoding:
         for batch in fields.batches():
             targets[batch] = self.at_nodes(self.field_scaling.apply(fields.take(batch)))
         return targets
+
+    def origin(self, inputs: Array) -> Array:
+        """The physical fields that an output of 0 stands for: ([samples,] points, channels)."""
+        return self.field_scaling.centre if self.start is None else self.start.predict(inputs).mean
+
+    def remainders(self, samples: Samples) -> Fields:
+        """What the network has to learn: the fields, with the mean field in place of the start."""
+        fields, centre = samples.targets, self.field_scaling.centre
+        if self.start is None:
+            return fields
+
+        def read(rows: Array, points: slice) -> Array:
+            return (fields.read(rows) - self.origin(samples.inputs[rows]) + centre)[:, points]
+
+        return Fields(read, np.arange(len(fields)), *fields.shape[1:], np.dtype(np.float64))
 
     @property
     def _channel_unit(self) -> Array:

@@ -12,6 +12,7 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
+from uq_core.models import PodBackend
 from uq_core.protocols import ModelState, PredictiveDistribution
 from uq_jax.architecture import Architecture
 from uq_jax.encoding import Encoding
@@ -62,13 +63,15 @@ class UqnoModel:
         for block in row_blocks(len(inputs), self.error_unit.size):
             scaled = self.encoding.inputs(inputs[block])
             anomalies = evaluate(self.sizes, base, scaled, features)
-            mean[block] = self.encoding.field_scaling.restore(interpolate(anomalies))
+            np.multiply(interpolate(anomalies), self.encoding.field_scaling.spread, out=mean[block])
+            mean[block] += self.encoding.origin(inputs[block])
             outputs = evaluate(self.sizes, residual, scaled, features)
             widths = abs(outputs) if self.published else np.logaddexp(0, outputs + SOFTPLUS_OFFSET)
             np.multiply(interpolate(widths), self.error_unit, out=scale[block])
         return PredictiveDistribution(mean, scale)
 
     def state(self) -> ModelState:
+        start = self.encoding.start
         return ModelState(
             {"architecture": asdict(self.sizes), "published": self.published},
             {
@@ -76,6 +79,7 @@ class UqnoModel:
                 **self.encoding.field_scaling.arrays(),
                 **with_prefix("base", self.base),
                 **with_prefix("residual", self.residual),
+                **with_prefix("start", start.state().arrays if start else {}),
                 "features": self.features,
                 "error_unit": self.error_unit,
             },
@@ -84,11 +88,13 @@ class UqnoModel:
     @classmethod
     def from_state(cls, state: ModelState, layout: Layout, device: jax.Device) -> "UqnoModel":
         sizes, arrays = Architecture.from_json(state.config["architecture"]), state.arrays
+        start = under_prefix("start", arrays)
         encoding = Encoding(
             layout,
             InputScaling.from_arrays(arrays),
             FieldScaling.from_arrays(arrays),
             WorkingGrid(layout.geometry.shape, sizes.grid),
+            PodBackend().restore(ModelState({}, start), layout, "cpu") if start else None,
         )
         return cls(
             sizes=sizes,

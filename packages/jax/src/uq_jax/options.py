@@ -13,6 +13,9 @@ class JaxOptions(Options):
     recipe: Literal["tuned", "published"] = Field(
         "tuned", description="`published` takes the source's scaling, optimiser and quantile loss"
     )
+    start: Literal["ridge", "random"] = Field(
+        "ridge", description="for histories, begin at the linear baseline; or at random weights"
+    )
 
     width: int = Field(16, ge=1, le=512, description="channels of each Fourier layer")
     layers: int | None = Field(
