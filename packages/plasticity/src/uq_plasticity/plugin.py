@@ -12,6 +12,8 @@ DEEPONET = {
     "dropout": 0.01,
 }
 FULL_SIZE = {"layers": 3, "hidden": 128, "rank": 64, "steps": 10_000, "scale": "learned"}
+# A few histories that end just after a reversal make up much of the error. These cut theirs.
+FULL_SIZE |= {"patch": 2, "weight_decay": 0.1}
 
 
 @hookimpl
