@@ -1,10 +1,15 @@
-"""Training time to 0.2% on the real five-station dose set. Scaling the data is not timed."""
+"""Training time to 0.2% on the real five-station dose set.
+
+Each side's one pass over the raw maps is not timed. DeepXDE gets them scaled and in memory. We get
+them as every run loads them, in compact form.
+"""
 
 import os
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
 from io import StringIO
+from math import ceil
 from statistics import median
 from time import perf_counter
 
@@ -20,6 +25,7 @@ TARGET = 0.002
 RATES = (3e-3, 1e-2, 1e-3)
 MOST_SECONDS = 180
 CHECK_EVERY = 10  # steps
+WIDTHS, BATCH, POINTS = (64, 64, 32), 64, 256  # DeepXDE's, which are those of our default trunk
 
 
 def job(data):
@@ -39,47 +45,33 @@ def job(data):
 
 
 def ours(data, device):
-    import torch
+    """The whole fit: the POD, the closed-form start, the training and the validation error."""
+    from uq_torch.backend import TorchBackend
 
-    from uq_torch.model import DropoutModel
-    from uq_torch.network import DeepONet
-    from uq_torch.sampling import FrozenDropout
-    from uq_torch.targets import Targets
-    from uq_torch.training import Trainer, TrainingData
-
-    options, training, fitted, held, error_of = job(data)
-    inputs, fields = InputScaling.fit(training), FieldScaling.fit(training.targets)
-    targets = Targets(training.targets, fields, held, options.points, 0, torch.device(device))
-    arrays = (inputs.apply(training.inputs), np.ones(len(training), np.float32), fields.varying)
-    prepared = TrainingData(
-        targets, fitted, held, *(torch.tensor(a, device=device) for a in arrays)
-    )
+    options, training, fitted, _, error_of = job(data)
+    scaling = FieldScaling.fit(training.targets)
 
     def attempt(epochs, seed):
-        started = perf_counter()
-        network = DeepONet(training.layout, options, seed).to(device)
         budget = options.model_copy(update={"epochs": epochs})
-        trainer = Trainer(network, prepared, budget, FitContext(fields, seed, device))
-        trainer.train()
+        started = perf_counter()
+        model = TorchBackend().fit(training, budget, FitContext(scaling, seed, device)).model
         seconds = perf_counter() - started
-        sampler = FrozenDropout.drawn(network, options.passes, seed, 0)
-        model = DropoutModel(options, sampler, inputs, fields)
         error = error_of(lambda asked: model.predict(asked).mean)
-        print(f"uq, {epochs} epochs: {error:.3%} in {seconds:.1f} s", file=sys.stderr)
-        note = f"{epochs * trainer.steps_an_epoch} steps"
+        print(f"uq, {epochs} epochs: {error:.3%} in {seconds:.2f} s", file=sys.stderr)
+        note = f"{epochs * ceil(len(fitted) / options.batch)} steps"
         return Result(seconds, note=note, reached=error <= TARGET)
 
     return least_budget(attempt, (1, 2, 3, 4, 6, 8, 12, 16, 32))
 
 
 def deepxde(data, device, sampled):
-    """Our network's widths and batch, at the best of three rates, stopped at its first success."""
+    """At the best of three rates, stopped at its first success."""
     os.environ["DDE_BACKEND"] = "pytorch"
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import deepxde as dde
 
-    options, training, fitted, _, error_of = job(data)
+    _, training, fitted, _, error_of = job(data)
     inputs, fields = InputScaling.fit(training), FieldScaling.fit(training.targets)
     histories = inputs.apply(training.inputs[fitted]).reshape(len(fitted), -1)
     places = unit_coordinates(training.layout.geometry).astype(np.float32)
@@ -91,7 +83,7 @@ def deepxde(data, device, sampled):
                 return super().train_next_batch(batch_size)
             # Version 1.15 indexes the targets wrongly when it is asked to sample points itself.
             rows = self.branch_sampler.get_next(batch_size)
-            points = self.trunk_sampler.get_next(options.points)
+            points = self.trunk_sampler.get_next(POINTS)
             return (histories[rows], places[points]), targets[np.ix_(rows, points)]
 
     class Clock(dde.callbacks.Callback):
@@ -116,8 +108,8 @@ def deepxde(data, device, sampled):
     def attempt(rate, seed, most_seconds):
         dde.config.set_random_seed(seed)
         network = dde.nn.DeepONetCartesianProd(
-            [histories.shape[1], *[options.hidden] * options.layers, options.rank],
-            [2, *options.trunk, options.rank],
+            [histories.shape[1], *WIDTHS],
+            [2, *WIDTHS],
             "gelu",
             "Glorot normal",
         )
@@ -125,7 +117,7 @@ def deepxde(data, device, sampled):
         model, clock = dde.Model(given, network), Clock(most_seconds)
         with redirect_stdout(StringIO()):
             model.compile("adam", lr=rate)
-            model.train(10**6, options.batch, display_every=10**6, callbacks=[clock])
+            model.train(10**6, BATCH, display_every=10**6, callbacks=[clock])
         print(f"DeepXDE at {rate}: {clock.error:.3%} in {clock.seconds:.1f} s", file=sys.stderr)
         note = f"{clock.steps} steps at rate {rate:g}"
         return Result(clock.seconds, rate, note, reached=clock.error <= TARGET)

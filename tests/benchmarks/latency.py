@@ -25,3 +25,7 @@ def band():
 
 with exact_inference(torch.device(device)):
     print(f"One band on {device}: {1e3 * timed(band, 200).seconds:.2f} ms at the median.")
+many = inputs.numpy().repeat(5, axis=0)[:300]
+print(
+    f"300 means and scales: {timed(lambda: predictor.predict(many)).seconds:.2f} s at the median."
+)

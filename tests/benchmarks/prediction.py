@@ -4,15 +4,18 @@ import numpy as np
 from measuring import in_turns, show, timed
 
 BATCH = 64
+DOSE_MODES = 4  # in PARMA's maps
 CHECKED = 50  # points at which the two are compared
 
 
 def model(preset, device):
+    """An untrained network: the published one, the dose `default`, or a default-sized `trunk`."""
     import torch
 
     from uq_core.data.geometry import Quantity, latitude_longitude_grid
     from uq_core.data.layout import Histories, Layout
     from uq_core.data.scaling import FieldScaling, InputScaling
+    from uq_dose.plugin import DEEPONET
     from uq_torch.model import DropoutModel
     from uq_torch.network import DeepONet
     from uq_torch.options import TorchOptions
@@ -21,8 +24,11 @@ def model(preset, device):
 
     grid = latitude_longitude_grid(np.arange(-90.0, 91), np.arange(-180.0, 181))
     sensors = Histories(tuple(Quantity(str(at)) for at in range(12)), steps=7)
-    options = TorchOptions(**PAPER if preset == "paper" else {"start": "random"})
-    network = DeepONet(Layout(sensors, grid, (Quantity("dose"),)), options).to(device)
+    options = TorchOptions(
+        **{"paper": PAPER, "default": DEEPONET, "trunk": {"start": "random"}}[preset]
+    )
+    modes = DOSE_MODES if options.basis == "pod" else 0
+    network = DeepONet(Layout(sensors, grid, (Quantity("dose"),)), options, 0, modes).to(device)
     sampler = FrozenDropout.drawn(network, options.passes, 0, options.cache_mb << 20)
     unit = FieldScaling(np.zeros((grid.points, 1)), np.ones((grid.points, 1)))
     inputs = torch.randn(BATCH, 7, 12, generator=torch.Generator().manual_seed(0))
@@ -84,7 +90,7 @@ def products(preset, device):
 
 
 def main(arguments):
-    for preset in ("default", "paper"):
+    for preset in ("trunk", "paper"):
         theirs, own = in_turns((products, ours), 25, preset, arguments.device)
         moments = theirs.answer.mean(axis=0), theirs.answer.std(axis=0)
         np.testing.assert_allclose(moments, own.answer, atol=1e-5)

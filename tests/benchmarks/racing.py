@@ -5,9 +5,9 @@ from statistics import median
 
 import numpy as np
 
-from uq_core.plugins.registry import discover
-from uq_core.runtime import Progress
-from uq_core.workflows.preparation import prepare
+from uq_core.plugins.registry import discover, implementation
+from uq_core.protocols import CaseContext
+from uq_core.workflows.preparation import divide
 from uq_core.workflows.settings import Settings, resolve
 
 JUDGED = 200
@@ -16,7 +16,9 @@ JUDGED = 200
 def default_job(backend, case, data=None):
     """Return the default backend options, the training samples and the judging samples."""
     plan = resolve(Settings(backend=backend, case=case, data=data), discover())
-    parts = prepare(plan, Progress())
+    dataset = implementation(plan.case.implementation)(plan.case_options, CaseContext(data))
+    # A backtest would train on the calibration samples, which must judge here.
+    parts = divide(dataset, plan.method, plain=True)
     return plan.backend_options, parts.train, judging(parts.calibration)
 
 
