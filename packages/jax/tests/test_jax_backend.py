@@ -173,7 +173,7 @@ def sensed(count, seed):
 
 def test_histories_on_a_coarser_grid_recover_the_detail_of_the_full_one(tmp_path):
     data = samples(*sensed(300, 0))
-    result = fit(data, {"working_points": 100})
+    result = fit(data, {"working_points": 100, "start": "random"})
     assert result.details["working_grid"] == "8 x 11"
     assert 0 < result.details["interpolation_loss"] < 0.02
     histories, fields = sensed(40, 1)
