@@ -239,3 +239,14 @@ def test_a_places_history_is_the_librarys_band_and_colour_scales_hold_still(
     after = client.get("/maps").json()["pictures"]
     assert [one["scale"] for one in after] == [one["scale"] for one in before]
     assert after[0]["caption"] != before[0]["caption"]
+
+
+@pytest.mark.slow
+def test_readings_outlast_a_new_calibration_and_a_slim_run_has_scales_too(serve, sensor, rows):
+    push(serve(sensor), rows(range(7)))
+    slim = uq.recalibrate(sensor.path, alpha=0.1, slim=True, out=sensor.path, overwrite=True)
+    client = serve(slim)
+    assert conditions(client) == []
+    low, high = client.get("/maps").json()["pictures"][0]["scale"]
+    mean = np.array(client.post("/predict", json={}).json()["mean"])
+    assert low < mean.min() < mean.max() < high < 2 * mean.max()
