@@ -72,7 +72,7 @@ def torch(session: nox.Session) -> None:
 @nox.session
 def jax(session: nox.Session) -> None:
     """The tests marked `jax`."""
-    install(session, ["jax", *CASES], *PYTEST)
+    install(session, ["jax", "export", *CASES], *PYTEST)
     pytest(session, "jax and not slow", *framework_tests("jax"))
     session.run("uq", "check", "jax", silent=True)
 

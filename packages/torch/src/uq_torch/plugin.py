@@ -35,6 +35,7 @@ def uq_backends() -> list[BackendSpec]:
             options="uq_torch.options:TorchOptions",
             presets={"quick": QUICK, "paper": PAPER},
             published_rule="uq_core.conformal.published:cmco",
+            formula="uq_torch.formula:formula",
             libraries=("torch",),
         )
     ]

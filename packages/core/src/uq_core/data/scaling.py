@@ -36,7 +36,7 @@ class InputScaling:
 
     def apply(self, inputs: Array) -> Array:
         """Return float32 of the same shape. Nothing is clipped."""
-        values = np.asarray(inputs, dtype=np.float64)
+        values = inputs.astype(np.float64, copy=False)
         values = np.log(values) if self.logarithmic else values
         return ((values - self.centre) / self.spread).astype(np.float32)
 

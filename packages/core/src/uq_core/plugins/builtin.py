@@ -11,6 +11,7 @@ def uq_backends() -> list[BackendSpec]:
             summary="The default: blends linear and kernel models, or takes a better network",
             implementation="uq_core.models.auto.backend:AutoBackend",
             options="uq_core.models.auto.options:AutoOptions",
+            formula="uq_core.models.formulas:auto",
             presets={"quick": {"network": "none"}},
             outages=0,  # filled-in readings lie among the training windows as it is
         ),
@@ -19,6 +20,7 @@ def uq_backends() -> list[BackendSpec]:
             summary="POD and ridge regression in NumPy; every run's baseline",
             implementation="uq_core.models.pod:PodBackend",
             options="uq_core.models.pod:PodOptions",
+            formula="uq_core.models.formulas:pod",
             outages=0,  # a linear model is already at its best on filled-in readings
         ),
     ]

@@ -24,7 +24,7 @@ EXTRAS = {
     "calibrator": (),
 }
 
-COMMAND_EXTRAS = {"inspect": "files", "place": "files", "serve": "serve"}
+COMMAND_EXTRAS = {"export": "export", "inspect": "files", "place": "files", "serve": "serve"}
 
 AnySpec = TypeVar("AnySpec", bound=Spec)
 

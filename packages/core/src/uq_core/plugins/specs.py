@@ -29,6 +29,7 @@ class BackendSpec:
     presets: Presets = field(default_factory=dict)
     published_rule: str | None = None  # the source's own band, reported by the `paper` preset
     outages: float = 0.4  # the share of training windows that lose sensors, unless the user says
+    formula: str | None = None  # a `Formula` of its models, without which they cannot be exported
     libraries: tuple[str, ...] = ()  # distributions whose versions a run records
 
 

@@ -1,3 +1,4 @@
+from .frozen import FrozenSensor as FrozenSensor
 from .ledger import DriftState as DriftState
 from .selections import Selection as Selection
 from .selections import WholeField as WholeField

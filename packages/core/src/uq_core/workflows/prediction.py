@@ -40,7 +40,7 @@ def predict_file(
         if times is not None and times[-1] != query.times:
             progress.say("The last step has under half of its readings, so the one before is used.")
     selection = sensor.select(
-        query, _points(at, sensor.layout.geometry) if at else None, quantities
+        query, parse_points(at, sensor.layout.geometry) if at else None, quantities
     )
     layout, tally = selection.layout, _Tally(limit)
     if mesh is not None:
@@ -110,8 +110,8 @@ def _morphed(sensor: VirtualSensor, path: Path) -> Geometry:
     return implementation(case.mesh_reader)(path, sensor.layout.geometry)
 
 
-def _points(entries: Sequence[str], geometry: Geometry) -> Array:
-    """Each entry is one point, as `lat=60,lon=25` or `60,25`, or a table of points."""
+def parse_points(entries: Sequence[str], geometry: Geometry) -> Array:
+    """Return (points, axes). Each entry is a point, as `lat=60,lon=25` or `60,25`, or a table."""
     names = [axis.name for axis in geometry.axes]
     points = []
     for entry in entries:

@@ -1,0 +1,42 @@
+"""What a reader of the file must know, as ONNX's metadata. Lists and tables are JSON."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from uq_core.data.geometry import Grid
+from uq_core.data.layout import Histories
+from uq_core.sensor import FrozenSensor
+
+
+def describe(sensor: FrozenSensor, at: Any) -> dict[str, str]:
+    selection, kind = sensor.selection(at), sensor.layout.inputs
+    geometry, channels = selection.layout.geometry, selection.layout.channels
+    values = geometry.ticks if isinstance(geometry, Grid) else geometry.coordinates.T
+    assumed = sensor.run.calibration.score.assumed
+    assumed = None if assumed is None else selection.marks(assumed)
+    entries: dict[str, Any] = {
+        "sensors": sensor.sensors,
+        "sensor_units": [channel.units for channel in kind.channels],
+        "channels": [channel.name for channel in channels],
+        "units": [channel.units for channel in channels],
+        "geometry": geometry.kind,
+        "axes": [axis.name for axis in geometry.axes],
+        "axis_units": [axis.units for axis in geometry.axes],
+        "coordinates": [along.tolist() for along in values],
+        "assumed": [] if assumed is None else np.flatnonzero(assumed).tolist(),
+        "guarantee": f"Where `ok` is true: {sensor.promise(at)}",
+        "calibrated": selection.calibrated,
+        "multiplier": sensor.multiplier,
+        "source": sensor.source.description,
+        "simulated": sensor.source.simulated,
+    }
+    if isinstance(kind, Histories) and kind.step is not None:
+        entries["step"] = {name: value for name, value in vars(kind.step).items() if value}
+    if isinstance(kind, Histories) and kind.controls:
+        entries["controls"] = kind.controls
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in entries.items()
+    }

@@ -1,0 +1,146 @@
+"""NumPy's functions as ONNX operators.
+
+Each takes nodes and constants in place of arrays, and NumPy's own result for one window, `like`,
+whose shape and type it must match.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from uq_core.arrays import Array
+from uq_export import nodes, slicing
+from uq_export.nodes import Node, NotExportable, Value, cast, integers, pointwise
+
+ARITHMETIC = {
+    **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg"},
+    **{"absolute": "Abs", "maximum": "Max", "minimum": "Min", "reciprocal": "Reciprocal"},
+    **{"sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh", "erf": "Erf", "sign": "Sign"},
+    **{"bitwise_and": "And", "bitwise_or": "Or", "invert": "Not"},
+}
+COMPARISONS = {
+    **{"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal", "isnan": "IsNaN"},
+    **{"greater": "Greater", "greater_equal": "GreaterOrEqual"},
+}
+# Written out, since runtimes lack some of these in double precision.
+COMPOSED: dict[str, Callable[..., Any]] = {
+    "square": lambda x: x * x,
+    "power": lambda x, exponent: x * x if exponent == 2 else np.exp(np.log(x) * exponent),
+    "log1p": lambda x: np.log(1 + x),
+    "sinh": lambda x: (np.exp(x) - np.exp(-x)) / 2,
+    "arcsinh": lambda x: np.sign(x) * np.log(np.abs(x) + np.sqrt(x * x + 1)),
+}
+
+
+def ufunc(name: str, like: Array, *inputs: Value) -> Node:
+    if name == "matmul":
+        if min(value.ndim for value in inputs) < 2 or inputs[0].ndim < like.ndim:
+            raise NotExportable("a matrix product moved the windows off the first axis")
+        return Node("MatMul", tuple(cast(v, like.dtype) for v in inputs), like.shape, like.dtype)
+    if name in COMPARISONS:
+        common = np.result_type(*(getattr(value, "dtype", value) for value in inputs))
+        return pointwise(COMPARISONS[name], *(cast(v, common) for v in inputs), dtype=bool)
+    if name not in ARITHMETIC:
+        raise NotExportable(f"there is no operator for numpy.{name}")
+    return pointwise(ARITHMETIC[name], *(cast(value, like.dtype) for value in inputs))
+
+
+def where(like: Array, condition: Value, chosen: Value, other: Value) -> Node:
+    return pointwise(
+        "Where", cast(condition, bool), *(cast(v, like.dtype) for v in (chosen, other))
+    )
+
+
+def reduction(
+    operator: str,
+    like: Array,
+    node: Node,
+    axis: Any,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Array | None = None,
+) -> Node:
+    """`initial` is for maxima, and `where` for sums."""
+    # Runtimes reduce floating-point numbers, but not all of them truth values or long integers.
+    node = cast(node, like.dtype if like.dtype.kind == "f" else np.float32)
+    if where is not None:
+        node = pointwise("Where", where, node, cast(np.array(0), node.dtype))
+    node = nodes.reduce(operator, node, normalize_axis_tuple(axis, node.ndim))
+    if initial is not None:
+        node = pointwise("Max", node, cast(initial, node.dtype))
+    return cast(nodes.reshape(node, like.shape), like.dtype)
+
+
+def median(like: Array, node: Node, axis: int, keepdims: bool = False) -> Node:
+    size, axis = node.shape[axis], axis % node.ndim
+    half = nodes.resized(node.shape, [axis], size // 2 + 1)
+    largest = Node("TopK", (node, integers(half[axis])), half, node.dtype, {"axis": axis})
+    middle = nodes.gather(largest, axis, np.unique([(size - 1) // 2, size // 2]))
+    return reduction("ReduceMean", like, middle, axis)
+
+
+def cumsum(like: Array, node: Node, axis: int) -> Node:
+    return Node(
+        "CumSum", (cast(node, like.dtype), np.array(axis, np.int64)), like.shape, like.dtype
+    )
+
+
+def running_maximum(like: Array, node: Node, axis: int) -> Node:
+    """Each round doubles the number of earlier values that a value has been compared with."""
+    places, reach = np.arange(node.shape[axis]), 1
+    while reach < len(places):
+        node = pointwise("Max", node, nodes.gather(node, axis, np.maximum(places - reach, 0)))
+        reach *= 2
+    return node
+
+
+def diff(like: Array, node: Node, axis: int) -> Node:
+    places = np.arange(node.shape[axis])
+    return pointwise("Sub", *(nodes.gather(node, axis, at) for at in (places[1:], places[:-1])))
+
+
+def concatenate(like: Array, values: Sequence[Value], axis: int) -> Node:
+    return nodes.concatenate([cast(value, like.dtype) for value in values], axis % like.ndim)
+
+
+def stack(like: Array, values: Sequence[Value], axis: int = 1) -> Node:
+    shape = nodes.resized(like.shape, [axis % like.ndim], 1)
+    columns = [nodes.reshape(v, shape) if isinstance(v, Node) else v.reshape(shape) for v in values]
+    return concatenate(like, columns, axis)
+
+
+def swapaxes(like: Array, node: Node, first: int, second: int) -> Node:
+    axes = list(range(node.ndim))
+    axes[first], axes[second] = axes[second], axes[first]
+    if axes[0] != 0:
+        raise NotExportable("a transpose moved the windows off the first axis")
+    return nodes.transpose(node, axes)
+
+
+def einsum(like: Array, equation: str, *values: Value) -> Node:
+    inputs = tuple(cast(value, like.dtype) for value in values)
+    return Node("Einsum", inputs, like.shape, like.dtype, {"equation": equation})
+
+
+def index(like: Array, node: Node, key: Any) -> Node:
+    """Slices, numbers, new axes, and at most one flat array of numbers or truth values."""
+    keys = [entry for entry in (key if isinstance(key, tuple) else (key,)) if entry is not None]
+    axis = 0
+    for entry in keys:
+        if entry is Ellipsis:
+            axis += node.ndim - len(keys) + 1
+            continue
+        indices = np.arange(node.shape[axis])[entry].reshape(-1)
+        take = slicing.choose if isinstance(entry, np.ndarray) else nodes.gather
+        node, axis = take(node, axis, indices), axis + 1
+    return nodes.reshape(node, like.shape)
+
+
+def recurrent(node: Node, cell: str, weights: Array, hidden: Array, biases: Array) -> Node:
+    (samples, steps, _), units = node.shape, hidden.shape[1]
+    attributes = {"hidden_size": units} | ({"linear_before_reset": 1} if cell == "gru" else {})
+    inputs = (nodes.transpose(node, (1, 0, 2)), weights[None], hidden[None], biases[None])
+    states = Node(cell.upper(), inputs, (steps, 1, samples, units), node.dtype, attributes)
+    return nodes.reshape(nodes.transpose(states, (2, 1, 0, 3)), (samples, steps, units))
