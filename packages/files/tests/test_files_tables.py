@@ -213,3 +213,9 @@ def test_readings_that_are_named_like_parts_of_a_time_stay_readings():
     assert list(table.index) == list(pd.to_datetime(["2024-01-13", "2024-01-14"]))
     assert reading_columns("", table, [])[0] == [0, 1, 2]
     assert parse_table("yyyy,mm,dd,a\n2024,2,3,9\n", "").index[0] == pd.Timestamp("2024-02-03")
+
+
+@pytest.mark.parametrize("labels", ["123", "xyz"])
+def test_the_row_names_of_r_are_no_readings(labels):
+    table = parse_table('"a","b"\n' + "".join(f'"{label}",4,5\n' for label in labels), "")
+    assert table[["a", "b"]].to_numpy().tolist() == [[4, 5]] * 3

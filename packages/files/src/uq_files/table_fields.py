@@ -36,7 +36,7 @@ def field_table(catalogue: Catalogue, options: FilesOptions) -> str | None:
         name for name in catalogue.tables if name not in (options.positions, *options.coordinates)
     ]
     if options.field:
-        names = [n for n in names if find_columns(catalogue.table(n, options.sheet), options.field)]
+        names = [name for name in names if _has_columns(catalogue, name, options)]
     others = [name for name in names if name not in options.inputs] or names
     others = [name for name in others if "*" in name] or others
     if len(others) > 1:
@@ -44,6 +44,15 @@ def field_table(catalogue: Catalogue, options: FilesOptions) -> str | None:
             f"Any of {listing(others)} may hold the field. Choose with --set field=FILE."
         )
     return others[0] if others else None
+
+
+def _has_columns(catalogue: Catalogue, name: str, options: FilesOptions) -> bool:
+    try:
+        return bool(find_columns(catalogue.table(name, options.sheet), options.field))
+    except InputError:
+        if catalogue.arrays:  # more likely, the name of an array is mistyped
+            return False
+        raise
 
 
 def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) -> tuple[str, ...]:

@@ -166,7 +166,8 @@ def _with_unnamed(names: list[str], table: pd.DataFrame, row: list[str], origin:
     """A space parts a clock from its date, and R leaves its first column, of row names, unnamed."""
     clocks = [at for at, cell in enumerate(row) if CLOCK.fullmatch(cell.strip())]
     steps = pd.to_numeric(table[0], errors="coerce").diff().iloc[1:]
-    counted = len(names) > 1 and len(table) > 2 and (steps == 1).all()
+    labelled = table[0].is_unique and ((steps == 1).all() or not _kind(row[0]))
+    counted = len(names) > 1 and len(table) > 2 and labelled
     if table.shape[1] != len(names) + 1 or not (clocks or counted):
         raise InputError(
             f"{origin} has more values in a row than its {len(names)} column names. Name every "
