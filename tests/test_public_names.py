@@ -57,10 +57,7 @@ def test_the_reference_has_every_public_module_and_no_other_of_core():
 
 @pytest.mark.parametrize("name", list(public_modules()))
 def test_each_public_class_and_function_has_a_docstring(name):
-    missing = list(undocumented(import_module(name)))
-    if missing and name not in ("uq_core.runtime", "uq_core.plugins.specs", "uq_core.testing"):
-        pytest.xfail(f"no docstring yet: {', '.join(missing)}")
-    assert missing == []
+    assert list(undocumented(import_module(name))) == []
 
 
 @pytest.mark.parametrize("name", list(modules_with_examples()))

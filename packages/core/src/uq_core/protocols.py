@@ -24,6 +24,8 @@ from uq_core.runtime.team import Team
 
 @runtime_checkable
 class Predictor(Protocol):
+    """Turns (samples, *input) arrays into a mean and a scale at every point."""
+
     def predict(self, inputs: Array) -> PredictiveDistribution:
         """Predict each sample by itself: the batch and its order must not matter."""
         ...
@@ -31,6 +33,8 @@ class Predictor(Protocol):
 
 @runtime_checkable
 class StochasticPredictor(Protocol):
+    """Makes random draws of the field, which `MonteCarlo` reduces to a mean and a scale."""
+
     def draws(self, inputs: Array) -> Iterator[Array]:
         """Yield groups of draws, each (draws, samples, points, channels).
 
@@ -41,6 +45,8 @@ class StochasticPredictor(Protocol):
 
 @runtime_checkable
 class PointPredictor(Protocol):
+    """A model that can also predict with its randomness off."""
+
     def predict_point(self, inputs: Array) -> Array:
         """Return the prediction with all randomness off, where that is not the mean of draws."""
         ...
@@ -65,12 +71,16 @@ class ModelState:
 
 @runtime_checkable
 class Model(Predictor, Protocol):
+    """A predictor that can be saved in a run folder."""
+
     @property
     def parameters(self) -> int:
         """The number of trained values; of one network, where there are several alike."""
         ...
 
-    def state(self) -> ModelState: ...
+    def state(self) -> ModelState:
+        """Return all that `Backend.restore` needs."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -98,6 +108,8 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class FitContext:
+    """What `Backend.fit` may need besides the samples and its own options."""
+
     scaling: FieldScaling  # of the training targets
     seed: int = 0
     device: str = "cpu"  # as `Backend.choose_device` returned it
@@ -118,22 +130,32 @@ class Backend(Protocol):
         """Train. Validation samples come from `training`; no others are ever passed."""
         ...
 
-    def restore(self, state: ModelState, layout: Layout, device: str) -> Model: ...
+    def restore(self, state: ModelState, layout: Layout, device: str) -> Model:
+        """Rebuild a model from its state, on a device that `choose_device` returned."""
+        ...
 
 
 @runtime_checkable
 class DistributedBackend(Protocol):
+    """A backend that can train in several processes at once."""
+
     def joined(self, team: Team, device: str) -> AbstractContextManager[None]:
         """Connect the processes, around `choose_device` and `fit`. `device` is the request."""
         ...
 
 
+def accept_any_count(count: int) -> None:
+    """Ask for no least number of calibration samples."""
+
+
 @dataclass(frozen=True, eq=False)
 class CaseContext:
+    """What a case may need besides its own options."""
+
     data: Path | None = None
     progress: Progress = field(default_factory=Progress)
     # Raises `InputError` if so many calibration samples are too few. Call it before slow work.
-    require_calibration: Callable[[int], None] = lambda count: None
+    require_calibration: Callable[[int], None] = accept_any_count
 
 
 class Case(Protocol):

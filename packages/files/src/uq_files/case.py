@@ -11,6 +11,7 @@ from uq_core.protocols import CaseContext
 from uq_files.axes import find_axes
 from uq_files.catalogue import Catalogue, open_data
 from uq_files.columns import input_tables, position_of
+from uq_files.controls import with_controls_as_inputs
 from uq_files.job import Job
 from uq_files.options import FilesOptions, is_table
 from uq_files.paired import load_paired
@@ -35,7 +36,7 @@ def assemble(
     context: CaseContext,
     placer: Callable[[Site], Placement] = place,
 ) -> Dataset:
-    options = _completed(catalogue, options)
+    options = with_controls_as_inputs(catalogue, _completed(catalogue, options))
     arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
     axes = find_axes(catalogue, options, [catalogue.array(name) for name in arrays])
     tables = input_tables(catalogue, options, logs=not (axes.sample or options.group))
@@ -50,8 +51,14 @@ def assemble(
             "nor a vector as long as one."
         )
     job = Job(catalogue, options, context, axes, arrays, tables, placer)
-    if axes.time and (options.virtual or options.window if axes.sample else options.group):
+    stepwise = options.virtual or options.window or options.lead or options.controls
+    if axes.time and (stepwise if axes.sample else options.group):
         result = load_trajectories(job)
+    elif axes.sample and (options.lead or options.controls):
+        raise InputError(
+            f"lead and controls need fields in time order, but the data is {axes.describe()}. "
+            "Name its time axis with --set time=NAME, or leave them out."
+        )
     else:
         result = load_paired(job) if axes.sample else load_series(job)
 

@@ -72,6 +72,10 @@ class FilesOptions(Options):
     missing: float | None = Field(None, description="a value that stands for none, such as -9999")
 
     window: int | None = Field(None, ge=1, le=10_000, description="steps of readings; 1 if unset")
+    lead: Listed[Annotated[int, Field(ge=1, le=10_000)]] = Field(
+        (), max_length=100, description="predict so many steps after the window, such as 6 or 1,6"
+    )
+    controls: Listed[str] = Field((), description="inputs that are commanded, and not measured")
     snapshots: bool | None = Field(None, description="whether fields are instants, and not means")
     step: str = Field("", description="of a dated log, such as 10min; the field's if unset")
     key: str = Field("", description="the column that names each row's sample, or `row`")
@@ -85,6 +89,10 @@ class FilesOptions(Options):
     @property
     def virtual(self) -> bool:
         return bool(self.sensors or self.positions)
+
+    @property
+    def leads(self) -> tuple[int, ...]:
+        return tuple(sorted(set(self.lead)))
 
     @property
     def tables(self) -> tuple[str, ...]:
@@ -105,7 +113,7 @@ class FilesOptions(Options):
         for name in ("candidates", "survive_loss", "reads"):
             if getattr(self, name) and not (self.virtual if name == "reads" else self.sensors):
                 raise ValueError(f"{name} is about sensors to be placed. Add sensors=N")
-        for name in ("field", "reads", "inputs", "axes", "input_axes", "coordinates"):
+        for name in ("field", "reads", "inputs", "controls", "axes", "input_axes", "coordinates"):
             items = getattr(self, name)
             if len(set(items)) < len(items):
                 raise ValueError(f"{name}={','.join(items)} repeats a name. Give each once")
@@ -115,7 +123,7 @@ class FilesOptions(Options):
         return self
 
     # A run folder records the options and may be shared, so paths lose their folders.
-    @field_serializer("field", "inputs", "table", "coordinates", when_used="json")
+    @field_serializer("field", "inputs", "controls", "table", "coordinates", when_used="json")
     def _names_only(self, names: tuple[str, ...]) -> list[str]:
         return [self._name_only(name) for name in names]
 

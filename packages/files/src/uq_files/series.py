@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.data.forecast import with_controls
 from uq_core.data.layout import Step
 from uq_core.data.series import windowed, windows
 from uq_core.data.splits import split_in_order
@@ -16,6 +17,7 @@ from uq_core.io import (
     usual_gap,
 )
 from uq_files.alignment import Record, logged_record
+from uq_files.controls import control_job
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
@@ -93,13 +95,14 @@ def _virtual(job: Job, targets: Targets, times: Array | None) -> Result:
 
 def _shares(job: Job, complete: Array, field_of_step: Array, notes: list[str]) -> Sequence[float]:
     window = job.options.window or 1
-    usable = windows(complete[:, None], window).all(axis=(1, 2)) & (
-        field_of_step[window - 1 :] >= 0
-    )
+    leads = np.array(job.options.leads or [0])
+    span = window + leads[-1]
+    usable = np.asarray(windows(complete[:, None], span)[:, :window].all(axis=(1, 2)))
+    usable &= (windows(field_of_step[:, None], span)[:, window - 1 + leads] >= 0).all(axis=(1, 2))
 
     def calibrating(shares: Sequence[float]) -> int:
         steps = split_in_order(len(complete), shares).calibration
-        return int(usable[steps[: max(0, len(steps) - window + 1)]].sum())
+        return int(usable[steps[: max(0, len(steps) - span + 1)]].sum())
 
     try:
         shares, raised = choose_shares(calibrating, job.options, job.context)
@@ -123,6 +126,14 @@ def _cut(
     training = record.readings[split_in_order(len(record.times), shares).train]
     sensors = with_instruments(record.sensors, training, job.options, placement)
     readings = lagged(record.readings, elapsed(record.times), sensors)
+    sensors = replace(sensors, leads=job.options.leads)
+    if job.options.controls:
+        planned = logged_record(control_job(job), targets, [])
+        sensors = with_controls(sensors, list(planned.sensors.channels))
+        if placement is not None:  # virtual sensors read once for each field, and so do these
+            by_field = np.full((len(targets.fields) + 1, planned.readings.shape[1]), np.nan)
+            by_field[planned.field_of_step], by_field[-1] = planned.readings, np.nan
+            readings = np.hstack([readings, by_field[record.field_of_step]])
     count = int((record.field_of_step >= 0).sum())
     check_size("The set of windows", (count, *sensors.shape), 8, MOST_LOADED_BYTES)
     layout, fields = targets.layout(sensors), targets.fields

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.dataset import Samples
+from uq_core.data.forecast import samples_ahead, with_controls
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
 from uq_core.io import elapsed, seconds_in, step_numbers, usual_gap
 from uq_files.array_inputs import joined
 from uq_files.columns import check_distinct
+from uq_files.controls import control_job
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.instruments import lagged, with_instruments
 from uq_files.job import Job, Result
@@ -42,19 +43,20 @@ def load_trajectories(job: Job) -> Result:
         assert labels is not None
         runs = pd.factorize(labels, use_na_sentinel=False)[0]
 
-    window = options.window or 1
-    check_size("The set of windows", (count, window), 8, MOST_LOADED_BYTES)
+    window, leads = options.window or 1, np.array(options.leads or [0])
+    span = window + leads[-1]
+    check_size("The set of windows", (count, span), 8, MOST_LOADED_BYTES)
     notes = [f"The {runs.max() + 1} simulations are split whole, and no window spans two."]
     by_run = np.lexsort((times, runs))
     each = np.split(by_run, np.flatnonzero(np.diff(runs[by_run])) + 1)
-    rows = _windows(each, times, window, own_times is not None)
+    rows = _windows(each, times, span, own_times is not None)
     if axes.sample and not options.virtual:
         channels, record = _own_sensors(job, own_times, notes)
-        rows = rows[~np.isnan(record[rows]).all(axis=(1, 2))]
-    rows = rows[targets.filled[rows[:, -1]]]
+        rows = rows[~np.isnan(record[rows[:, :window]]).all(axis=(1, 2))]
+    rows = rows[targets.filled[rows[:, window - 1 + leads]].all(axis=1)]
     cut = arrange(len(rows), labels[rows[:, -1]], bool(options.ordered), options, job.context)
     rows = rows[cut.order]
-    step = _step([times[run] for run in each], window) if own_times is not None else Step()
+    step = _step([times[run] for run in each], span) if own_times is not None else Step()
     placement, training = None, np.unique(rows[cut.split.train])
     if options.virtual:
         placement = job.place(targets, training[targets.filled[training]])
@@ -63,27 +65,40 @@ def load_trajectories(job: Job) -> Result:
     elif axes.sample:
         sensors = Histories(channels, window, step)
     else:
-        logs = read_logs(job, own_times, notes)
-        for log in logs:
-            aligned = (
-                not log.timed or own_times is None or log.readings.index.equals(pd.Index(times))
-            )
-            if len(log.readings) != count or not aligned:
-                raise InputError(
-                    f"With a group, {log.origin} needs one row for each of the {count} fields, in "
-                    "their order and at their times."
-                )
-        sensors = Histories(tuple(c for log in logs for c in log.channels), window, step)
-        record = np.column_stack([log.readings.to_numpy() for log in logs]).astype(np.float64)
-    sensors = replace(sensors, time_units=job.time_units)
+        channels, record = _logged(job, own_times, times, notes)
+        sensors = Histories(channels, window, step)
+    sensors = replace(sensors, time_units=job.time_units, leads=options.leads)
     sensors = with_instruments(sensors, record[training], options, placement)
     for run in each:
         record[run] = lagged(record[run], elapsed(times[run]), sensors)
+    if options.controls:
+        own = control_job(job)
+        controls, planned = (
+            _own_sensors(own, own_times, []) if axes.sample else _logged(own, own_times, times, [])
+        )
+        sensors = with_controls(sensors, list(controls))
+        record = np.hstack([record, planned]) if options.virtual else record
     check_size("The set of windows", (len(rows), *sensors.shape), 8, MOST_LOADED_BYTES)
     order = np.arange(len(rows)) if options.ordered else None
-    fields = targets.fields.take(rows[:, -1])
-    samples = Samples(targets.layout(sensors), record[rows], fields, order, cut.groups)
-    return Result(samples, cut.split, notes + cut.notes)
+    known = np.where(targets.filled, np.arange(count), -1)
+    samples = samples_ahead(targets.layout(sensors), record, targets.fields, known, rows)
+    return Result(replace(samples, times=order, groups=cut.groups), cut.split, notes + cut.notes)
+
+
+def _logged(
+    job: Job, own_times: Array | None, times: Array, notes: list[str]
+) -> tuple[tuple[Quantity, ...], Array]:
+    """(fields, sensors) from logs of simulations that lie end to end."""
+    logs = read_logs(job, own_times, notes)
+    for log in logs:
+        aligned = not log.timed or own_times is None or log.readings.index.equals(pd.Index(times))
+        if len(log.readings) != len(times) or not aligned:
+            raise InputError(
+                f"With a group, {log.origin} needs one row for each of the {len(times)} fields, in "
+                "their order and at their times."
+            )
+    record = np.column_stack([log.readings.to_numpy() for log in logs]).astype(np.float64)
+    return tuple(channel for log in logs for channel in log.channels), record
 
 
 def _own_sensors(
@@ -133,5 +148,7 @@ def _windows(runs: list[Array], times: Array, window: int, timed: bool) -> Array
             whole = steps[window - 1 :] - steps[: len(steps) - window + 1] == window - 1
             found.append(np.lib.stride_tricks.sliding_window_view(rows, window)[whole])
     if not sum(map(len, found)):
-        raise InputError(f"window is {window}, but no simulation has that many steps in a row.")
+        raise InputError(
+            f"The window and lead span {window} steps, but no simulation has so many in a row."
+        )
     return np.concatenate(found)

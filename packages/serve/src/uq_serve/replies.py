@@ -41,6 +41,7 @@ class SetAside(Reply):
 
 class Window(Reply):
     time: str | None = Field(description="The start of its last step, where readings have dates.")
+    valid_times: list[str] = Field([], description="What a dated forecast is for, at each lead.")
     status: Literal["ok", "degraded", "suspect"]
     has_band: bool
     within_promise: bool = Field(description="If not, any limits are only a guide.")
@@ -133,6 +134,7 @@ def about(band: Band, channels: tuple[Quantity, ...], source: Source) -> About:
     windows = [
         {
             "time": None if band.times is None else stamp(band.times[at]),
+            "valid_times": [] if band.valid_times is None else [*map(stamp, band.valid_times[at])],
             "status": band.status[at],
             "has_band": has_band,
             "within_promise": bool(band.within_promise[at]),

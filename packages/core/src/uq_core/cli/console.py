@@ -35,6 +35,7 @@ class ConsoleProgress(Progress):
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table whose cells are plain text, never markup."""
     table = Table(box=box.SIMPLE_HEAD)
     for title in titles:
         table.add_column(Text(title), overflow="fold")

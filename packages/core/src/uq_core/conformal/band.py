@@ -14,6 +14,7 @@ from uq_core.errors import InputError
 NO_BAND = "no band"
 PARTS = ("mean", "lower", "upper")
 OUTSIDE = "outside the promise"
+_TIMES = ("times", "valid_times")
 _PER_SAMPLE = (
     *("status", "faulty_sensors", "missing_sensors", "p_value", "reasons"),
     *("expected", "multipliers", "has_band", "within_promise"),
@@ -39,6 +40,7 @@ class Band:
     promise: str  # holds only for the samples that are `within_promise`; print `guarantee`
     times: Array | None = None  # of each window's last step, where the readings had dates
     calibrated: bool = True
+    valid_times: Array | None = None  # (samples, leads): the times that a dated forecast is for
     multipliers: tuple[float, ...] = ()  # of the calibrated width, by the drift tracker
     status: tuple[str, ...] = ()  # "ok", "degraded" or "suspect"
     faulty_sensors: tuple[tuple[str, ...], ...] = ()  # missing or set aside
@@ -124,7 +126,7 @@ def guarantee_for(promise: str, inside: int, windows: int) -> str:
 def joined(batches: Iterable[Band], samples: int) -> Band:
     """Put consecutive batches together, holding only one of them at a time."""
     fields: dict[str, Any] = {}
-    lists: dict[str, list[Any]] = {name: [] for name in (*_PER_SAMPLE, "times")}
+    lists: dict[str, list[Any]] = {name: [] for name in (*_PER_SAMPLE, *_TIMES)}
     for band in batches:
         if len(band.mean) == samples:
             return band
@@ -135,7 +137,8 @@ def joined(batches: Iterable[Band], samples: int) -> Band:
         for name, values in lists.items():
             values.extend(() if getattr(band, name) is None else getattr(band, name))
     fields |= {name: tuple(lists[name]) for name in _PER_SAMPLE}
-    return replace(band, **fields, times=None if band.times is None else np.array(lists["times"]))
+    fields |= {name: np.array(lists[name]) for name in _TIMES if lists[name]}
+    return replace(band, **fields)
 
 
 class Problems:

@@ -9,6 +9,8 @@ SMALLEST = 1e-9
 
 @dataclass(frozen=True)
 class Level:
+    """The rate that a band is to keep. `Level(0.05)` asks for 95%."""
+
     alpha: float = 0.05  # the miss rate
     delta: float | None = None  # for `functional`: the share of fields that may miss more
     confidence: float | None = None  # that the promise holds for this one calibration set

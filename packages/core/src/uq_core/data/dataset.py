@@ -33,6 +33,7 @@ class Samples:
     # Integers, where several samples come from one simulation. A group lies in one split.
     groups: Array | None = None
     repeats: Array | None = None  # (samples, sensors), as `series.repeats` counts them in a record
+    present: Fields | None = None  # for a forecast: the fields at the windows' own last steps
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -40,8 +41,10 @@ class Samples:
     def take(self, samples: Array) -> "Samples":
         """Select samples by their numbers, without reading their fields."""
         labels = (self.times, self.groups, self.repeats)
-        chosen = (None if values is None else values[samples] for values in labels)
-        return Samples(self.layout, self.inputs[samples], self.targets.take(samples), *chosen)
+        times, groups, repeats = (None if values is None else values[samples] for values in labels)
+        present = None if self.present is None else self.present.take(samples)
+        inputs, targets = self.inputs[samples], self.targets.take(samples)
+        return Samples(self.layout, inputs, targets, times, groups, repeats, present)
 
     def hold_out(self, share: float) -> tuple[Array, Array]:
         """Return the sample numbers to fit on and those to validate on, which do not overlap."""
@@ -50,7 +53,7 @@ class Samples:
             held = np.isin(group, hold_out(len(names), share, None)[1])
             return np.flatnonzero(~held), np.flatnonzero(held)
         inputs = self.layout.inputs
-        overlap = inputs.steps - 1 if isinstance(inputs, Histories) else 0
+        overlap = inputs.overlap if isinstance(inputs, Histories) else 0
         return hold_out(len(self), share, self.times, overlap)
 
 

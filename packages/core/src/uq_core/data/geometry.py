@@ -18,6 +18,7 @@ class Quantity:
 
     @property
     def label(self) -> str:
+        """The name with its units, as in `T (K)`."""
         return f"{self.name} ({self.units})" if self.units else self.name
 
 
@@ -38,10 +39,12 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of ticks on each axis."""
         return tuple(len(ticks) for ticks in self.ticks)
 
     @property
     def points(self) -> int:
+        """The number of points in all."""
         return prod(self.shape)
 
     @property
@@ -71,10 +74,12 @@ class Mesh:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """(points,)"""
         return (self.points,)
 
     @property
     def points(self) -> int:
+        """The number of points."""
         return len(self.coordinates)
 
 

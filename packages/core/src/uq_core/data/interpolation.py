@@ -23,6 +23,7 @@ class Probes:
 
     @classmethod
     def at(cls, geometry: Geometry, coordinates: object) -> "Probes":
+        """Take (probes, axes) coordinates. One outside the geometry is an `InputError`."""
         names = ", ".join(axis.name for axis in geometry.axes)
         try:
             points = np.array(coordinates, dtype=np.float64, ndmin=2)

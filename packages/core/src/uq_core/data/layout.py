@@ -24,6 +24,7 @@ class Step:
 
     @property
     def dated(self) -> bool:
+        """Whether the step is a span of the calendar."""
         return bool(self.seconds or self.months)
 
     def __str__(self) -> str:
@@ -59,10 +60,19 @@ class Histories:
     time_units: str = ""  # of `times` and `step.length`, where the data states them
     missing: float | None = None  # a reading that stands for none, such as -9999
     strides: tuple[int, ...] = ()  # steps between each sensor's readings, where some are slow
+    leads: tuple[
+        int, ...
+    ] = ()  # ascending steps from a window's end to the fields that it predicts
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of one window."""
         return (self.steps, len(self.channels))
+
+    @property
+    def overlap(self) -> int:
+        """Samples of a record that are at most so many steps apart share a reading or a field."""
+        return self.steps - 1 + max(self.leads, default=0)
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class InputFields:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of one sample."""
         return (*self.grid_shape, len(self.channels))
 
 

@@ -1,12 +1,14 @@
 """Cutting one long record into samples, without leaking across the splits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
+from uq_core.data.forecast import leads_of, samples_ahead
 from uq_core.data.layout import Layout
 from uq_core.data.splits import Split, split_in_order
 
@@ -40,18 +42,25 @@ def windowed(
 ) -> tuple[Samples, Split]:
     """Split the calendar span, then cut windows that lie wholly within one part.
 
+    The fields that a window predicts lie in its part too, so a forecast leaves a gap of its lead.
+
     Args:
         times: (steps,) evenly spaced.
         record: (steps, sensors), NaN at gaps. Windows keep their gaps.
         field_of_step: (steps,) the number in `fields` of each step's truth, or -1 if it has none.
     """
-    length = layout.inputs.shape[0]
+    length, leads = layout.inputs.shape[0], np.array(leads_of(layout) or [0])
     parts = split_in_order(len(times), shares)
-    ends = [steps[length - 1 :] for steps in (parts.train, parts.calibration, parts.test)]
-    ends = [steps[field_of_step[steps] >= 0] for steps in ends]
+    ends = [
+        steps[length - 1 : max(0, len(steps) - leads[-1])]
+        for steps in (parts.train, parts.calibration, parts.test)
+    ]
+    ends = [steps[(field_of_step[steps[:, None] + leads] >= 0).all(axis=1)] for steps in ends]
     last = np.concatenate(ends)
-    inputs = windows(record, length)[last - length + 1]
+    spans = last[:, None] + np.arange(1 - length, leads[-1] + 1)
+    samples = samples_ahead(layout, record, fields, field_of_step, spans)
     spells = repeats(record, length)[last - length + 1]
-    samples = Samples(layout, inputs, fields.take(field_of_step[last]), times[last], None, spells)
+    spells = np.pad(spells, ((0, 0), (0, samples.inputs.shape[-1] - record.shape[1])))
     cuts = np.cumsum([len(steps) for steps in ends])[:2]
-    return samples, Split(*np.split(np.arange(len(last)), cuts))
+    split = Split(*np.split(np.arange(len(last)), cuts))
+    return replace(samples, times=times[last], repeats=spells), split

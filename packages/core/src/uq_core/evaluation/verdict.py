@@ -117,6 +117,11 @@ def remarks(metrics: Metrics, units: str = "") -> list[str]:
         sentences.append(tracking_verdict(metrics, units))
     if "baseline" in metrics:
         sentences.append(baseline_verdict(metrics))
+    if "persistence" in metrics:
+        sentences.append(
+            f"The forecast's RMSE is {amount(metrics['rmse'], units)}. That of persistence, which "
+            f"holds an estimate of the present, is {amount(metrics['persistence']['rmse'], units)}."
+        )
     if "published" in metrics:
         published = metrics["published"]
         band = published.get("refused") or (
@@ -208,6 +213,10 @@ def metric_rows(
 
 def side_by_side(metrics: Metrics) -> dict[str, Metrics]:
     """The model and what it is measured against, by column title."""
-    titles = {"baseline": "Linear baseline", "mean_field": "Training mean"}
+    titles = {
+        "baseline": "Linear baseline",
+        "persistence": "Persistence",
+        "mean_field": "Training mean",
+    }
     others = {title: metrics[key] for key, title in titles.items() if key in metrics}
     return {"This model": metrics} | others

@@ -13,6 +13,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.band import PARTS, Band, guarantee_for
 from uq_core.data.dataset import Source
+from uq_core.data.forecast import leads_of, valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
@@ -27,7 +28,7 @@ _FIELDS = (*PARTS, "decision", "assumed")
 _OUR_NAMES = (
     *(*_FIELDS, "time", "sample", "channel", "units", "point", "note", "status", "faulty_sensors"),
     *("p_value", "reason", "within_promise", "multiplier", "limit", "source", "guarantee", "file"),
-    *("calibrated", MARK),
+    *("calibrated", "valid_time", "lead", MARK),
 )
 
 
@@ -63,6 +64,7 @@ class Output:
             "calibrated": int(calibrated),
             "source": self.source.description,
             MARK: multiplier,
+            **({"lead": ",".join(map(str, leads))} if (leads := leads_of(self.layout)) else {}),
             **({} if self.limit is None else {"limit": self.limit}),
         }
 
@@ -83,6 +85,11 @@ class Output:
             "p_value": np.array(band.p_value, dtype=float),
             "reason": np.array(band.reasons),
         }
+
+    @cached_property
+    def valid_times(self) -> Array | None:
+        """(windows, leads), for a forecast from dated readings. `times` are those of issue."""
+        return valid_times(self.layout, self.times)
 
     def coordinates(self) -> dict[str, Array]:
         """The ticks of a grid, or the position of each point of a mesh, by axis name."""

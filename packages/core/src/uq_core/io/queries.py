@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.data.forecast import plans
 from uq_core.data.layout import Histories, InputFields
 from uq_core.data.series import repeats, windows
 from uq_core.errors import InputError
@@ -40,6 +41,7 @@ class Query:
         return len(self.inputs)
 
     def take(self, samples: slice | Array) -> "Query":
+        """Select windows."""
         parts: list[Any] = [None if part is None else part[samples] for part in vars(self).values()]
         return Query(*parts)
 
@@ -59,6 +61,7 @@ class Query:
 
 
 def read_npy(path: Path) -> Array:
+    """Map a .npy file of numbers into memory. A pickle is refused."""
     check_file(path, MOST_ARRAY_BYTES)
     try:
         return np.lib.format.open_memmap(path, mode="r")
@@ -131,14 +134,14 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
         record = held(
             at_steps(sensor_columns(table, kind, units), kind.step, bool(kind.strides)), kind
         )
-    elif (
-        kind.steps == 1 and not kind.strides
-    ):  # each row stands by itself, as a set of parameters does
+    elif kind.steps == 1 and not (kind.strides or plans(kind)):
+        # Each row stands by itself, as a set of parameters does.
         record = sensor_columns(table, kind, units)
     elif kind.step is None:
         return Query(table_histories(table, kind, units))
     else:
         record = held(numbered_record(table, kind, units), kind)
+    record = _with_plans(record, kind)
     if len(record) < kind.steps:
         raise InputError(
             f"The readings span {len(record)} {kind.step or 'rows'}, but one window needs "
@@ -150,6 +153,17 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
     spells = None if kind.step is None else repeats(values, kind.steps)
     query = Query(windows(values, kind.steps), times, spells)
     return query if times is None else _without_long_gaps(query, values)
+
+
+def _with_plans(record: pd.DataFrame, kind: Histories) -> pd.DataFrame:
+    """Take each plan that has no column from its control's later rows, which end no window."""
+    if not (planned := plans(kind)):
+        return record
+    record = record.assign(
+        **{name: record[name].fillna(record[c].shift(-k)) for name, (c, k) in planned.items()}
+    )
+    read = np.flatnonzero(record.drop(columns=list(kind.controls)).notna().any(axis=1))
+    return record.iloc[: read[-1] + 1] if len(read) else record
 
 
 def _without_long_gaps(query: Query, record: Array) -> Query:
@@ -169,7 +183,7 @@ def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
         table = widened(table)
     columns, found = column_names(table), find_columns(table, names)
     absent = [name for name in names if name not in found]
-    needed = sensors_needed(len(kind.channels))
+    needed = sensors_needed(len(kind.channels) - len(plans(kind)))
     if len(kind.channels) - len(absent) < needed:
         raise InputError(
             f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "

@@ -44,5 +44,6 @@ class MonteCarlo:
     sampler: StochasticPredictor
 
     def predict(self, inputs: Array) -> PredictiveDistribution:
+        """Return the mean and the standard deviation of the draws."""
         groups = (group.astype("float64", copy=False) for group in self.sampler.draws(inputs))
         return PredictiveDistribution(*reduce_draws(groups))

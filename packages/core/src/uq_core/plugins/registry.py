@@ -30,6 +30,7 @@ AnySpec = TypeVar("AnySpec", bound=Spec)
 
 
 def install_command(extra: str) -> str:
+    """Words that tell the user how to install one of the project's extras."""
     return f'pip install ".[{extra}]" in a clone of the uq repository'
 
 

@@ -22,6 +22,13 @@ def as_numbers(times: Array) -> Array:
     return times.astype("datetime64[us]").view(np.int64) if times.dtype.kind == "M" else times
 
 
+def predict_with(model: Predictor, inputs: Array, times: Array | None) -> PredictiveDistribution:
+    """Use the model's calendar terms, if it has any and the readings have dates."""
+    if isinstance(model, DatedPredictor) and times is not None:
+        return model.predict_dated(inputs, times)
+    return model.predict(inputs)
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Samples, each with a model that was not fitted on it.
@@ -79,10 +86,7 @@ class Estimator:
     def predict_plain(self, inputs: Array, times: Array | None) -> PredictiveDistribution:
         """The model's own mean and scale, on the transform's scale if there is one."""
         inputs = self.transform.readings(inputs) if self.transform else inputs
-        if isinstance(self.model, DatedPredictor) and times is not None:
-            predicted = self.model.predict_dated(inputs, times)
-        else:
-            predicted = self.model.predict(inputs)
+        predicted = predict_with(self.model, inputs, times)
         if np.isinf(np.fmax.reduce(predicted.scale, axis=0)[self.score.present]).any():
             raise InputError(
                 "The model gives an infinite scale. Its backend must give finite ones."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
+from uq_core.data.forecast import leads_of
 from uq_core.data.layout import Histories, Layout
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.sensor.estimator import Estimator
@@ -30,6 +31,11 @@ class Trained:
         words = f"; the band covers {covers}." if covers else "."
         if isinstance(kind, Histories) and (kind.instruments or kind.virtual):
             words += f" It allows for {_instrument_errors(kind)}."
+        if leads := leads_of(self.layout):
+            words += f" It is a forecast, {' and '.join(map(str, leads))} steps after each window"
+            words += (
+                f"{', if the controls follow their plan' * bool(getattr(kind, 'controls', ()))}."
+            )
         if (assumed := self.estimator.score.assumed) is not None:
             words += f" It assumes that {assumed.sum():,} values stay as constant as in training."
         return words
@@ -57,10 +63,11 @@ class Run:
 
 def _instrument_errors(kind: Histories) -> str:
     clock = "s" if kind.step and kind.step.dated else "time units"
-    stated = []
+    sensors, stated = [s for s in kind.channels if s.name not in kind.controls], []
     for error in ("noise", "offset", "lag"):
         sizes = [getattr(instrument, error) for instrument in kind.instruments]
-        units = [clock if error == "lag" else sensor.units for sensor in kind.channels]
+        units = [clock if error == "lag" else sensor.units for sensor in sensors]
+        sizes = [size for size, s in zip(sizes, kind.channels, strict=False) if s in sensors]
         texts = [f"{size:g} {unit}".strip() for size, unit in zip(sizes, units, strict=False)]
         if not any(sizes):
             continue
@@ -70,6 +77,6 @@ def _instrument_errors(kind: Histories) -> str:
             least, most = (texts[sizes.index(pick(sizes))] for pick in (min, max))
             stated.append(f"{error} of {least} to {most}")
         else:
-            each = (f"{text} at {s.name}" for text, s in zip(texts, kind.channels, strict=True))
+            each = (f"{text} at {s.name}" for text, s in zip(texts, sensors, strict=True))
             stated.append(f"{error} of {', '.join(each)}")
     return f"sensor {'; '.join(stated)}" if stated else "no sensor error"

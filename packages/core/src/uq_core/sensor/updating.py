@@ -34,21 +34,25 @@ class Update:
 
 
 def apply_truths(
-    truths: dict[int, Truth], unmatched: int, query: Query, model: CalibratedModel, ledger: Ledger
+    truths: list[tuple[int, Truth]],
+    unmatched: int,
+    query: Query,
+    model: CalibratedModel,
+    ledger: Ledger,
 ) -> Update:
     """Check every truth before any is entered, so that a refusal changes nothing."""
-    windows, keys = np.array(sorted(truths), dtype=int), query.keys()
-    entries = []
-    for batch in row_blocks(len(windows), model.estimator.score.weights.size):
-        rows = windows[batch]
-        for window, outcome in zip(rows, model.predict(query.take(rows)), strict=True):
-            if outcome.predicted is not None and (errors := _errors(truths[window], outcome)):
-                entries.append((keys[window], errors))
-    losses = ledger.add(entries, model.method)
+    keys, entries, useless = query.keys(), dict[str, WindowErrors](), 0
+    for batch in row_blocks(len(truths), model.estimator.score.weights.size):
+        outcomes = model.predict(query.take(np.array([window for window, _ in truths[batch]])))
+        for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
+            if outcome.predicted is not None and (errors := _errors(truth, outcome)):
+                entries[keys[window]] = errors.over(entries.get(keys[window], WindowErrors()))
+            else:
+                useless += 1
+    losses = ledger.add(list(entries.items()), model.method)
     coverage = 1 - float(np.mean(losses)) if losses else None
-    skipped = unmatched + len(windows) - len(entries)
-    repeated = len(entries) - len(losses)
-    return Update(len(losses), repeated, skipped, coverage, ledger.state().multiplier)
+    repeated, multiplier = len(entries) - len(losses), ledger.state().multiplier
+    return Update(len(losses), repeated, unmatched + useless, coverage, multiplier)
 
 
 def _errors(truth: Truth, outcome: Outcome) -> WindowErrors | None:

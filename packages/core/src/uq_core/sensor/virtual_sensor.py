@@ -16,12 +16,13 @@ from uq_core.conformal.band import Band, Problems, joined
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.drift import Tracker
 from uq_core.conformal.level import percent
+from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
 from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
+from uq_core.io.forecast_truths import truths_for
 from uq_core.io.queries import Query, array_query, as_table, read_file, table_query
-from uq_core.io.truths import match_truths
 from uq_core.runtime.files import file_hash
 from uq_core.sensor.banding import band_of
 from uq_core.sensor.calibrated import CalibratedModel
@@ -121,7 +122,7 @@ class VirtualSensor:
         query = self.query(readings, units)
         if query.inputs.shape[1:] != self.layout.inputs.shape:
             raise InputError("Truth counts only for inputs at the run's own resolution.")
-        truths, unmatched = match_truths(truth, query, self.layout)
+        truths, unmatched = truths_for(truth, query, self.layout)
         if not truths:
             raise InputError(
                 "The dates do not overlap: no truth belongs to a window of the readings."
@@ -129,7 +130,7 @@ class VirtualSensor:
         start = self.run.trained.history.facts["periods"].get("test", [None])[0]
         if query.times is not None and start and self._step_seconds:
             # The model has learnt from earlier truths, so they would make its bands look too wide.
-            unseen = {at: t for at, t in truths.items() if query.times[at] >= np.datetime64(start)}
+            unseen = [pair for pair in truths if query.times[pair[0]] >= np.datetime64(start)]
             truths, unmatched = unseen, unmatched + len(truths) - len(unseen)
         return apply_truths(truths, unmatched, query, self._model, self._ledger)
 
@@ -196,7 +197,7 @@ class VirtualSensor:
             inputs = resample(part.inputs, self.layout.inputs.shape)
             outcomes = self._model.predict(replace(part, inputs=inputs))
             band = band_of(self.run, outcomes, selection, multipliers[batch], promise)
-            yield replace(band, times=part.times)
+            yield replace(band, times=part.times, valid_times=valid_times(self.layout, part.times))
 
     def _require_same_run(self) -> None:
         """The stored samples and the ledger are read on demand, and must be this model's."""

@@ -77,8 +77,8 @@ def _without_each_block(record: Samples, starts: Array) -> Iterator[Samples]:
     """Windows that share readings with the block are left out with it."""
     assert record.times is not None
     kind, count = record.layout.inputs, len(record)
-    overlapping = isinstance(kind, Histories) and kind.step is not None and record.groups is None
-    gap = min(kind.shape[0] - 1, count // 5) if overlapping else 0
+    overlapping = getattr(kind, "step", None) is not None and record.groups is None
+    gap = min(kind.overlap, count // 5) if isinstance(kind, Histories) and overlapping else 0
     edges = [0, *np.searchsorted(as_numbers(record.times), starts), count]
     for first, end in itertools.pairwise(edges):
         yield record.take(np.r_[: max(0, first - gap), min(count, end + gap) : count])

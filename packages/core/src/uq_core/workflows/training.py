@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import evenly
+from uq_core.data.forecast import leads_of
 from uq_core.errors import InputError
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import implementation
@@ -22,6 +23,7 @@ from uq_core.sensor.run import Trained
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.evaluation import evaluate
 from uq_core.workflows.fitting import checkpoint_for, fit, versions, with_widths
+from uq_core.workflows.persistence import persistence
 from uq_core.workflows.preparation import prepare
 from uq_core.workflows.saving import save
 from uq_core.workflows.settings import Plan, make_plan
@@ -80,6 +82,7 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)
         context = replace(context, checkpoint=checkpoint_for(plan, data.train, context))
         fitted = fit(backend, plan.backend_options, data, context, plan.outages)
+        holding = persistence(backend, plan.backend_options, data, context)
     if not team.leads:
         raise SystemExit(0)
     some = data.train.inputs[evenly(len(data.train), 8)]
@@ -94,6 +97,7 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
 
     seconds = np.diff([started, loaded, finished, perf_counter()]).tolist()
     facts = data.facts() | {
+        **holding,
         "parameters": fitted.fit.model.parameters,
         "points": layout.geometry.points,
         "device": device,
@@ -119,7 +123,8 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         data.test,
         plan.method,
         progress,
-        delay=settings.delay,
+        # A forecast's truth cannot come before its time.
+        delay=max([settings.delay, *leads_of(layout)]),
         alarm_rate=settings.alarm_rate,
         published=implementation(published) if published else None,
     )

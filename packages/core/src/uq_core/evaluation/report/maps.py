@@ -63,7 +63,8 @@ class Map:
             places, west = places[:, self.plane], self._limits[0, 0]
             if globe:
                 places[:, 0] = (places[:, 0] - west) % 360 + west
-            self.sensors = {s.name: at for s, at in zip(inputs.channels, places, strict=True)}
+            # Controls come last among the channels, and have no place.
+            self.sensors = {s.name: at for s, at in zip(inputs.channels, places, strict=False)}
         left = 0.4 + 0.09 * (_tick_length(*self._limits[1]) if len(self.plane) > 1 else 8)
         wide = WIDTH - left - _RIGHT
         high = wide * self._proportions(bool(globe))

@@ -13,6 +13,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
+from uq_core.data.forecast import leads_of
 from uq_core.data.geometry import Grid
 from uq_core.io.outputs import DECISIONS, MARK, NO_DECISION, STATUSES, Output, status_codes
 from uq_core.io.writers.forgiving_file import ForgivingFile
@@ -98,6 +99,14 @@ def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
             "calendar": "proleptic_gregorian",
         }
         put("time", "time", ticks // size, described)
+        leads = leads_of(output.layout)
+        for lead, valid in zip(
+            leads, () if output.valid_times is None else output.valid_times.T, strict=False
+        ):
+            later = {key: described[key] for key in ("units", "units_metadata", "calendar")}
+            later["long_name"] = f"time of validity, {lead} steps after the time of issue"
+            name = "valid_time" if len(leads) == 1 else f"valid_time_{lead}"
+            put(name, "time", valid.astype(np.int64) // size, later)
     return dimensions, [] if on_grid else list(coordinates)
 
 

@@ -39,7 +39,7 @@ def write(path: Path, output: Output) -> None:
         small: dict[str, Any] = {name: np.concatenate(parts) for name, parts in statuses.items()}
         small |= output.coordinates() | output.about()
         small |= {"channel": [c.name for c in channels], "units": [c.units for c in channels]}
-        small |= {"time": output.times, "assumed": band.assumed}
+        small |= {"time": output.times, "valid_time": output.valid_times, "assumed": band.assumed}
         with path.open("wb") as file:
             np.savez(file, **{name: value for name, value in small.items() if value is not None})
         with zipfile.ZipFile(path, "a") as archive:

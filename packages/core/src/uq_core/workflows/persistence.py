@@ -1,0 +1,51 @@
+"""What a forecast is set beside: estimating the present field, and holding that."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uq_core.data.forecast import at_one_lead
+from uq_core.data.gaps import filled
+from uq_core.data.scaling import FieldScaling
+from uq_core.protocols import Backend, FitContext
+from uq_core.runtime.progress import Progress
+from uq_core.sensor.estimator import predict_with
+from uq_core.workflows.preparation import LEAST_TRAINING, Prepared
+
+
+def persistence(
+    backend: Backend, options: Any, data: Prepared, context: FitContext
+) -> dict[str, Any]:
+    """Train the same backend for the present, and return its test errors against the future.
+
+    The result is empty unless the run is a forecast with fields at its times of issue.
+    """
+    if (present := data.train.present) is None:
+        return {}
+    layout = at_one_lead(data.train.layout)
+    known = present.observed(data.score.present[:, : present.channels]) > 0
+    if known.sum() < LEAST_TRAINING:
+        return {}
+    training = replace(data.train, layout=layout, targets=present).take(np.flatnonzero(known))
+    if (scaling := FieldScaling.fit(training.targets)).gaps:
+        fields = filled(training.targets, scaling, np.empty((len(training), 0)))
+        training = replace(training, targets=fields)
+    checkpoint = context.checkpoint.stage("present")
+    context = replace(context, scaling=scaling, progress=Progress(), checkpoint=checkpoint)
+    model = backend.fit(training, options, context).model
+    test, virtual = data.test, getattr(layout.inputs, "virtual", False)
+
+    squares, counts = np.zeros((2, test.targets.channels))
+    for batch in test.targets.batches():
+        part = test.take(np.arange(len(test))[batch])
+        inputs = data.check.apply(part.inputs, part.repeats, None, virtual)[0]
+        held = predict_with(model, inputs, part.times).mean
+        errors = part.targets.read() - np.tile(held, len(squares) // present.channels)
+        squares += np.nansum(errors**2, axis=(0, 1))
+        counts += np.isfinite(errors).sum(axis=(0, 1))
+    each = zip(test.layout.channels, np.sqrt(squares / counts.clip(min=1)).tolist(), strict=True)
+    channels = (
+        {"channels": {c.name: {"rmse": rmse} for c, rmse in each}} if len(squares) > 1 else {}
+    )
+    return {"persistence": {"rmse": float(np.sqrt(squares.sum() / counts.sum())), **channels}}

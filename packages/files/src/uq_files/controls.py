@@ -1,0 +1,32 @@
+"""Inputs that are commanded: finding them, whether or not they are among the sensors' files."""
+
+from dataclasses import replace
+
+from uq_files.catalogue import Catalogue
+from uq_files.columns import input_tables
+from uq_files.job import Job
+from uq_files.options import FilesOptions, is_table
+
+
+def with_controls_as_inputs(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
+    """A control need not be listed in `inputs` too. A table that is an input holds its columns."""
+    if options.virtual:
+        return options
+    listed, whole = {name.casefold() for name in options.inputs}, any(map(is_table, options.inputs))
+    more = [
+        name
+        for name in options.controls
+        if name.casefold() not in listed
+        and (is_table(name) or not whole or catalogue.find(name) is not None)
+    ]
+    return options.model_copy(update={"inputs": (*options.inputs, *more)})
+
+
+def control_job(job: Job) -> Job:
+    """The job whose only inputs are the controls."""
+    own, catalogue = job.options, job.catalogue
+    tables = tuple(name for name in own.tables if name not in own.controls)
+    options = own.model_copy(update={"inputs": own.controls, "table": tables})
+    arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
+    found = input_tables(catalogue, options, logs=not (job.axes.sample or options.group))
+    return replace(job, options=options, arrays=arrays, tables=found)
