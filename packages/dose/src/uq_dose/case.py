@@ -20,7 +20,7 @@ from uq_dose.counts import read_counts
 from uq_dose.files import AUTHORS_COUNTS, Maps, read_authors_arrays, read_netcdf
 from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid
 from uq_dose.simulation import simulate
-from uq_dose.stations import DAILY, STATIONS, UNITS, implied_activity
+from uq_dose.stations import DAILY, POSITIONS, STATIONS, UNITS, implied_activity
 
 BUILT_IN = "the built-in dose model, not the real dose"
 
@@ -120,7 +120,8 @@ def _choose_stations(table: pd.DataFrame, options: DoseOptions) -> tuple[Histori
         if len(codes) < len(STATIONS):
             notes.append(f"Using the {len(codes)} of the paper's stations that have readings.")
     sensors = tuple(Quantity(code, UNITS) for code in codes)
-    return Histories(sensors, options.window, DAILY, zero_is_gap=True), notes
+    places = tuple(POSITIONS[code] for code in codes) if set(codes) <= set(POSITIONS) else ()
+    return Histories(sensors, options.window, DAILY, zero_is_gap=True, positions=places), notes
 
 
 def _label(counts: pd.DataFrame, stride: int) -> Maps:

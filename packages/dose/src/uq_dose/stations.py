@@ -32,6 +32,21 @@ STATIONS = {
     "SOPO": Response(334.3, 0.222),
     "TERA": Response(125.9, 0.179),
 }
+# Latitude and longitude, in degrees.
+POSITIONS = {
+    "ATHN": (37.97, 23.78),
+    "JUNG": (46.55, 7.98),
+    "NEWK": (39.68, -75.75),
+    "KERG": (-49.35, 70.25),
+    "OULU": (65.05, 25.47),
+    "APTY": (67.57, 33.4),
+    "FSMT": (60.02, -111.93),
+    "INVK": (68.36, -133.72),
+    "NAIN": (56.55, -61.68),
+    "THUL": (76.5, -68.7),
+    "SOPO": (-90.0, 0.0),
+    "TERA": (-66.65, 140.0),
+}
 
 
 def implied_activity(counts: pd.DataFrame) -> pd.Series:

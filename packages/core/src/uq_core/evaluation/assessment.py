@@ -40,6 +40,7 @@ class Assessment:
         self._series: dict[str, list[Any]] = defaultdict(list)
         self._paths = weighting_paths(self.score, channels)
         self._usual = self._averages(self.score.present, self.score.weights)
+        self._channels, self._largest = list(channels), np.zeros(len(channels))
         self._rng = np.random.default_rng(0)
 
     def add(self, truth: Array, predicted: PredictiveDistribution, thresholds: Array) -> None:
@@ -63,8 +64,8 @@ class Assessment:
             return np.maximum(np.maximum(lower - truth, truth - upper), 0), upper - lower
 
         error, size, (beyond, width) = known(np.abs(truth - predicted.mean)), np.abs(truth), band(1)
-        peak, largest = size.max(), error.max()
-        if not np.isfinite(largest + width.max()) or not counted.any():
+        peak, largest = size.max(), error.max(axis=0)
+        if not np.isfinite(largest.max() + width.max()) or not counted.any():
             raise InputError(
                 f"Test sample {len(self._series['mae'])} has no value, or a truth or a prediction "
                 "that is NaN or infinite inside the domain. Remove or correct that sample."
@@ -72,6 +73,7 @@ class Assessment:
         missed = self._add_band("", beyond, width, weights, over_counted)
         self.misses += missed & counted
         self.counts += counted
+        self._largest = np.maximum(self._largest, largest)
         gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
         spots = self._rng.choice(np.flatnonzero(counted), _PAIRS_A_FIELD)
         self._record(
@@ -82,7 +84,6 @@ class Assessment:
             energy=over_seen(size * size),
             relative_error=over_counted(error / (size + (1e-8 * peak or 1e-8))),
             peak=peak,
-            max_error=largest,
             passed=field_passes(missed, counted.astype(np.float64), self.level.alpha),
             raw_coverage=over_counted(error <= gaussian * known(predicted.scale)),
             pairs=(width.flat[spots] / 2, error.flat[spots]),
@@ -120,6 +121,8 @@ class Assessment:
         for weighting, path in enumerate(list(self._paths)[1:], start=1):
             parent = metrics.setdefault(path[0], {}) if len(path) == 2 else metrics
             parent[path[-1]] = self._measures(weighting)
+        for name, own in metrics.get("channels", {}).items():
+            own["max_error"] = float(self._largest[self._channels.index(name)])
 
         ordered = self.replay is not None
         coverage, peak = self.series("coverage"), self.series("peak").max()
@@ -127,7 +130,7 @@ class Assessment:
             "psnr": 20 * log10(peak / metrics["rmse"]) if peak and metrics["rmse"] else None,
             "coverage_interval": coverage_interval(coverage, ordered),
             "coverage_by_load": by_load(self.series("energy"), coverage),
-            "max_error": float(self.series("max_error").max()),
+            "max_error": float(self._largest.max()),
             "min_coverage": float(coverage.min()),
             "raw_coverage": float(self.series("raw_coverage").mean()),
             "failure_rate": 1 - metrics["coverage"],
