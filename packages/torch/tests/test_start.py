@@ -139,3 +139,14 @@ def test_a_small_network_trains_on_one_thread(monkeypatch):
     fit(epochs=1)
     assert seen == {1}
     assert torch.get_num_threads() == 4
+
+
+@pytest.mark.usefixtures("four_threads")
+def test_new_threads_that_work_at_once_all_keep_the_hosts_number():
+    def work(size):
+        with threads_for(size):
+            pass
+        return torch.get_num_threads()
+
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(work, [1, 2**24] * 32)) == {4}

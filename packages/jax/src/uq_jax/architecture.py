@@ -15,6 +15,8 @@ USUAL_LAYERS = {"field": 4, "history": 2}
 
 @dataclass(frozen=True)
 class Architecture:
+    """All that fixes the shapes of a network's weights."""
+
     grid: tuple[int, ...]
     modes: tuple[int, ...]
     padding: float

@@ -14,6 +14,8 @@ from uq_jax.options import JaxOptions
 
 
 class JaxBackend:
+    """Fits and restores a UQNO, for fields on a grid."""
+
     def choose_device(self, request: str) -> str:
         return devices.choose_device(request)
 

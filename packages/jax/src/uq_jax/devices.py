@@ -22,6 +22,7 @@ jit = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 def matmul(left: ArrayLike, right: ArrayLike) -> jax.Array:
+    """A matrix product at the precision that `products` has set."""
     return jnp.matmul(left, right, precision=_precision.get())
 
 

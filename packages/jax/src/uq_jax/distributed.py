@@ -20,6 +20,7 @@ AXIS = "batch"
 
 @contextmanager
 def joined(team: Team, device: str) -> Iterator[None]:
+    """Connect this process to the others of its team."""
     # torchrun keeps MASTER_PORT for itself.
     address = os.environ.get("JAX_COORDINATOR_ADDRESS", f"{team.host}:{team.port + 1}")
     one_machine = address.rpartition(":")[0] in ("localhost", "127.0.0.1")

@@ -24,6 +24,8 @@ PATTERN_SAMPLES = 2000
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """The scalings, the working grid and the closed-form start of one model."""
+
     layout: Layout
     input_scaling: InputScaling
     field_scaling: FieldScaling

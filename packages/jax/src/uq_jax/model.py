@@ -22,16 +22,20 @@ from uq_jax.working_grid import WorkingGrid
 
 
 def with_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Rename each array to `prefix.name`."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
 def under_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Undo `with_prefix`, and leave out the other arrays."""
     start = f"{prefix}."
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
 
 @dataclass(frozen=True, eq=False)
 class UqnoModel:
+    """Predicts (samples, points, channels) means and scales in physical units."""
+
     sizes: Architecture
     encoding: Encoding
     features: Array  # (*working grid, features)

@@ -73,6 +73,8 @@ class HistoryLift(nnx.Module):
 
 
 class FourierLayer(nnx.Module):
+    """A spectral convolution plus a pointwise linear map."""
+
     def __init__(self, sizes: Architecture, rng: np.random.Generator) -> None:
         grid, modes = sizes.grid[::-1], sizes.modes[::-1]
         self.spectral = SpectralConvolution(grid, modes, sizes.padding, sizes.width, rng)
@@ -83,6 +85,8 @@ class FourierLayer(nnx.Module):
 
 
 class FourierNeuralOperator(nnx.Module):
+    """A lift, Fourier layers and a pointwise head."""
+
     def __init__(self, sizes: Architecture, rng: np.random.Generator) -> None:
         hidden = sizes.encoder_width
         self.lift = FieldLift(sizes, rng) if hidden is None else HistoryLift(sizes, hidden, rng)
@@ -104,6 +108,7 @@ def _dotted(path: tuple[object, ...]) -> str:
 
 
 def initial_weights(sizes: Architecture, rng: np.random.Generator) -> dict[str, Array]:
+    """Random weights, by their dotted paths."""
     state = nnx.to_flat_state(nnx.state(FourierNeuralOperator(sizes, rng)))
     return {_dotted(path): np.asarray(variable.get_value()) for path, variable in state}
 

@@ -10,6 +10,8 @@ Modes = Annotated[Listed[Annotated[int, Field(ge=1, le=4096)]], Field(min_length
 
 
 class JaxOptions(Options):
+    """What `--set` reaches with `--backend jax`."""
+
     recipe: Literal["tuned", "published"] = Field(
         "tuned", description="`published` takes the source's scaling, optimiser and quantile loss"
     )

@@ -31,6 +31,7 @@ PAPER = {
 
 @hookimpl
 def uq_backends() -> list[BackendSpec]:
+    """Offer the `jax` backend."""
     return [
         BackendSpec(
             name="jax",

@@ -35,6 +35,8 @@ class Method:
 
 
 class Examples(NamedTuple):
+    """The scaled data of one stage."""
+
     inputs: Any  # (samples, ...)
     targets: Any  # (samples, nodes, channels)
     norms: Any  # (samples,): what each sample's loss is divided by
@@ -43,12 +45,16 @@ class Examples(NamedTuple):
 
 
 class Epoch(NamedTuple):
+    """The batches and learning rates of one pass over the data."""
+
     samples: Any  # (steps, batch)
     shares: Any  # (steps, batch): of the batch's loss; 0 for what fills up the last batch
     rates: Any  # (steps,)
 
 
 class State(NamedTuple):
+    """What each step updates."""
+
     weights: Weights
     moments: Any
     losses: Any  # (steps,) of the present epoch
@@ -111,5 +117,6 @@ def advance(
 
 @partial(jit, static_argnums=0)
 def mean_loss(loss: Loss, outputs: jax.Array, examples: Examples) -> jax.Array:
+    """The loss of (samples, nodes, channels) outputs, averaged over the samples."""
     emphasis = loss.batch_emphasis(examples.targets, examples.emphasis)
     return (loss(outputs, examples.targets, emphasis) / examples.norms).mean()

@@ -31,6 +31,8 @@ CALL_VALUES = 2**25
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One network to train, with its data and schedule."""
+
     name: str
     sizes: Architecture
     loss: Loss

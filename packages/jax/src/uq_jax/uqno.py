@@ -51,6 +51,7 @@ def _require_usable_inputs(training: Samples, options: JaxOptions) -> None:
 
 
 def fit(training: Samples, options: JaxOptions, context: FitContext, device: jax.Device) -> Fit:
+    """Train the base network, and then the residual network on its errors."""
     _require_usable_inputs(training, options)
     kind, rng = training.layout.inputs, np.random.default_rng(context.seed)
     parts = divide(training, options)

@@ -17,6 +17,8 @@ from uq_torch.options import TorchOptions
 
 
 class TorchBackend:
+    """Fits and restores a Sequential DeepONet with Monte Carlo dropout."""
+
     def choose_device(self, request: str) -> str:
         if request == "cpu":
             return "cpu"

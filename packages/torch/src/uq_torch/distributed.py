@@ -12,6 +12,7 @@ from uq_core.runtime import OUT_OF_STEP, Team
 
 @contextmanager
 def joined(team: Team, device: str) -> Iterator[None]:
+    """Connect this process to the others of its team."""
     if device == "cuda":
         if team.local_rank >= torch.cuda.device_count():
             raise InputError(
@@ -43,6 +44,7 @@ def averaged(values: Tensor, team: Team) -> Tensor:
 
 
 def require_agreement(fingerprint: list[int], team: Team, device: torch.device) -> None:
+    """Refuse to train unless all processes are at the same place of the same job."""
     if team.size == 1:
         return
     own = torch.tensor(fingerprint, device=device)

@@ -14,6 +14,7 @@ def history_features(histories: Array, options: TorchOptions) -> Array:
 
 
 def feature_shape(shape: tuple[int, ...], options: TorchOptions) -> tuple[int, ...]:
+    """(steps, sensors) -> (steps read, features)"""
     return history_features(np.zeros((1, *shape), dtype=np.float32), options).shape[1:]
 
 

@@ -1,7 +1,6 @@
 """A trained S-DeepONet in physical units."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +16,6 @@ from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
 from uq_torch.sampling import FrozenDropout
 from uq_torch.switches import exact_inference
-from uq_torch.workers import threads_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +62,18 @@ class DropoutModel:
         return [torch.tensor(p, dtype=torch.float64, device=self.sampler.device) for p in parts]
 
     def predict(self, inputs: Array) -> PredictiveDistribution:
-        with self._predicting(inputs):
+        with exact_inference(self.sampler.device):
             moments = self.sampler.moments(self._scaled(inputs), *self.units)
         return PredictiveDistribution(*(part.cpu().numpy() for part in moments))
 
     def predict_point(self, inputs: Array) -> Array:
-        with self._predicting(inputs):
+        with exact_inference(self.sampler.device):
             scaled = self.sampler.fields(self._scaled(inputs), None)
         return self.fields.restore(scaled.cpu().numpy())
 
     def draws(self, inputs: Array) -> Iterator[Array]:
         for group in row_blocks(self.sampler.passes, len(inputs) * self.fields.spread.size):
-            with self._predicting(inputs):
+            with exact_inference(self.sampler.device):
                 scaled = self.sampler.fields(self._scaled(inputs), group)
             yield self.fields.restore(scaled.cpu().numpy())
 
@@ -87,14 +85,6 @@ class DropoutModel:
         if self.error is not None:
             arrays["error"] = self.error
         return ModelState(self.options.model_dump(mode="json"), arrays)
-
-    @contextmanager
-    def _predicting(self, inputs: Array) -> Iterator[None]:
-        options = self.options
-        branch = len(inputs) * options.passes * options.hidden**2
-        trunk = self.sampler.network.points * options.rank * (options.basis == "trunk")
-        with exact_inference(self.sampler.device), threads_for(max(branch, trunk)):
-            yield
 
     def _scaled(self, inputs: Array) -> torch.Tensor:
         scaled = history_features(self.inputs.apply(inputs), self.options)

@@ -10,6 +10,8 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 
 
 class TorchOptions(Options):
+    """What `--set` reaches with `--backend torch`."""
+
     cell: Literal["gru", "lstm"] = Field("gru", description="the branch for histories: gru or lstm")
     layers: int = Field(2, ge=1, le=16, description="layers of the branch")
     hidden: Width = Field(64, description="width of the branch")

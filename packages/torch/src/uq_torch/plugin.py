@@ -27,6 +27,7 @@ PAPER = {
 
 @hookimpl
 def uq_backends() -> list[BackendSpec]:
+    """Offer the `torch` backend."""
     return [
         BackendSpec(
             name="torch",

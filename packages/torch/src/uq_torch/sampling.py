@@ -10,7 +10,7 @@ from torch import Tensor
 
 from uq_core.arrays import blocks, row_blocks
 from uq_torch.network import DeepONet
-from uq_torch.workers import share_out
+from uq_torch.workers import share_out, threads_for
 
 # Work is cut to so many values, whatever the number of passes. On a processor, the draws then stay
 # in its cache between the product and the reduction.
@@ -51,6 +51,7 @@ class FrozenDropout:
         self._bases: dict[int, Tensor] = {}
         self._room = _ACTIVATIONS[self.device.type]
         bases = self.passes if self._trunk_masks else 1
+        self._basis_values = bases * network.width * network.points
         size = _power_of_two(self._room // (bases * network.width))
         self._blocks = list(blocks(network.points, size))
 
@@ -77,7 +78,8 @@ class FrozenDropout:
         if self.device.type == "cpu" and len(inputs) >= _SAMPLES_FOR_THREADS:
             share_out(reduce, self._blocks)
         else:
-            reduce(self._blocks)
+            with threads_for(len(inputs) * self._basis_values):
+                reduce(self._blocks)
         mean, scale = both.unflatten(2, spread.shape)
         return mean, scale
 
@@ -137,13 +139,18 @@ class FrozenDropout:
             for masks in (self._branch_masks, self._trunk_masks)
         )
         coefficients, trunk = self._coefficients(inputs, branch_masks), self.network.trunk
-        parts = [self.network.combine(coefficients, trunk(at, trunk_masks)) for at in self._blocks]
-        return torch.cat(parts, dim=-2)
+        with threads_for(self._basis_values):
+            parts = [
+                self.network.combine(coefficients, trunk(at, trunk_masks)) for at in self._blocks
+            ]
+            return torch.cat(parts, dim=-2)
 
     def _coefficients(self, inputs: Tensor, masks: list[Tensor]) -> Tensor:
         per_sample = max((prod(mask.shape) for mask in masks), default=2**12)
         batches = row_blocks(len(inputs), per_sample, self._room)
-        return torch.cat([self.network.branch(inputs[batch], masks) for batch in batches], dim=-2)
+        branch = self.network.branch
+        with threads_for(len(inputs) * max(weights.numel() for weights in branch.parameters())):
+            return torch.cat([branch(inputs[batch], masks) for batch in batches], dim=-2)
 
     def _basis(self, block: slice) -> Tensor:
         basis = self._bases.get(block.start)

@@ -19,6 +19,8 @@ _SHARE_OF_FREE_GPU_MEMORY = 0.5
 
 
 class Request(NamedTuple):
+    """The targets that one step needs."""
+
     samples: Array
     start: int  # of the window of points
 

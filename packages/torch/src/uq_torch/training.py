@@ -50,6 +50,8 @@ class _Share(NamedTuple):
 
 @dataclass
 class History:
+    """The losses of each epoch so far, and the state of the schedule."""
+
     train: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
     plateau_factor: float = 1.0
@@ -66,6 +68,8 @@ class History:
 
 
 class Trainer:
+    """Trains one network, from its checkpoint if there is one."""
+
     def __init__(
         self, network: DeepONet, data: TrainingData, options: TorchOptions, context: FitContext
     ) -> None:

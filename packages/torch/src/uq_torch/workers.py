@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Barrier, Thread
+from threading import Barrier, Lock, Thread
 from typing import TypeVar
 
 import torch
@@ -20,24 +20,26 @@ Item = TypeVar("Item")
 _MOST_THREADS = 8
 # About a quarter of a millisecond. A thread with less to do costs more than it saves.
 _MULTIPLICATIONS_A_THREAD = 2**23
+_DEFAULT_THREADS = Lock()  # held while torch's default for new threads is not the host's
 
 
 @contextmanager
 def threads_for(multiplications: int) -> Iterator[None]:
     """Give this thread's operations only as many threads as products of this size can use."""
-    before, wanted = torch.get_num_threads(), max(1, multiplications // _MULTIPLICATIONS_A_THREAD)
-    if wanted >= before:
-        yield
-        return
-    torch.set_num_threads(wanted)
+    wanted = max(1, multiplications // _MULTIPLICATIONS_A_THREAD)
+    with _DEFAULT_THREADS:
+        before = torch.get_num_threads()
+        if wanted < before:
+            torch.set_num_threads(wanted)
+            # That also changed the default for new threads, which another thread can put back.
+            other = Thread(target=torch.set_num_threads, args=(before,))
+            other.start()
+            other.join()
     try:
-        # That call also changed the default for new threads. Another thread puts that back.
-        other = Thread(target=torch.set_num_threads, args=(before,))
-        other.start()
-        other.join()
         yield
     finally:
-        torch.set_num_threads(before)
+        if wanted < before:
+            torch.set_num_threads(before)
 
 
 def share_out(work: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> None:
@@ -60,6 +62,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
         torch.set_num_threads(1)
         started.wait()
 
-    list(pool.map(go_serial, range(threads)))
-    torch.set_num_threads(before)  # the calls above also changed the default for new threads
+    with _DEFAULT_THREADS:
+        list(pool.map(go_serial, range(threads)))
+        torch.set_num_threads(before)  # the calls above also changed the default for new threads
     return pool
