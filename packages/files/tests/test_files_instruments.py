@@ -120,3 +120,17 @@ def test_no_data_file_stays_open(tmp_path, name):
     if name.endswith(".nc"):
         sensor.update(field[:, [2, 1], None].swapaxes(1, 2), path)
     assert path not in {f.resolve() for f in Path("/proc/self/fd").iterdir()}
+
+
+@pytest.mark.parametrize("noise", [None, 0])
+def test_the_sensors_own_points_are_covered_on_data_made_from_seed_0(tmp_path, noise):
+    rng = np.random.default_rng(0)
+    field = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 20)) + 0.05 * rng.normal(size=(200, 20))
+    hours = pd.date_range("2021-03-13", periods=200, freq="h")
+    xr.DataArray(field, {"time": hours, "x": np.arange(20.0)}, name="u").to_netcdf(
+        tmp_path / "u.nc"
+    )
+    options = {"sensors": 3} | ({} if noise is None else {"noise": noise})
+    sensor = uq.run("pod", "files", data=tmp_path / "u.nc", options=options, out=tmp_path / "run")
+    assert sensor.metrics["coverage"] > 0.93
+    assert sensor.metrics["mean_width"] < 0.35  # the field's own noise needs 0.2

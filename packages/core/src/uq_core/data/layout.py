@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
+from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Quantity
 
 DAY = 86_400
+# A small seed may have made the user's own data, and the noise would then repeat the signal.
+_NOISE_SEED = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True)
@@ -60,9 +65,7 @@ class Histories:
     time_units: str = ""  # of `times` and `step.length`, where the data states them
     missing: float | None = None  # a reading that stands for none, such as -9999
     strides: tuple[int, ...] = ()  # steps between each sensor's readings, where some are slow
-    leads: tuple[
-        int, ...
-    ] = ()  # ascending steps from a window's end to the fields that it predicts
+    leads: tuple[int, ...] = ()  # ascending steps from a window's end to the predicted fields
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,6 +76,16 @@ class Histories:
     def overlap(self) -> int:
         """Samples of a record that are at most so many steps apart share a reading or a field."""
         return self.steps - 1 + max(self.leads, default=0)
+
+    def with_errors(self, inputs: Array) -> Array:
+        """Add the instruments' noise to each reading, and their offset to each window."""
+        if not self.instruments:
+            return inputs
+        noise, offset = np.array([(each.noise, each.offset) for each in self.instruments]).T
+        rng = np.random.default_rng(_NOISE_SEED)
+        errors = noise * rng.standard_normal(inputs.shape)
+        errors += offset * rng.standard_normal(inputs[:, :1].shape)
+        return (inputs + errors).astype(np.result_type(inputs, np.float32))
 
 
 @dataclass(frozen=True)

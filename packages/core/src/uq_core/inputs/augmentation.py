@@ -1,25 +1,13 @@
-"""Making clean readings like those of service: instruments' errors, and random outages."""
-
-from collections.abc import Sequence
+"""Random outages, which make the training readings like those of service."""
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.layout import Instrument
 from uq_core.inputs.checking import InputCheck
 
 # Dropping a sensor that the others cannot stand in for would only add noise to the training.
 _LEAST_EXPLAINED = 0.9
 _MOST_AT_ONCE = 3
-
-
-def with_instrument_errors(inputs: Array, instruments: Sequence[Instrument]) -> Array:
-    """Add noise to each reading of (samples, steps, sensors), and an offset to each window."""
-    noise, offset = np.array([(each.noise, each.offset) for each in instruments]).T
-    rng = np.random.default_rng(0)
-    errors = noise * rng.standard_normal(inputs.shape)
-    errors += offset * rng.standard_normal(inputs[:, :1].shape)
-    return (inputs + errors).astype(np.result_type(inputs, np.float32))
 
 
 def with_random_outages(inputs: Array, check: InputCheck, share: float, seed: int) -> Array:

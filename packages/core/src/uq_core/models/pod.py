@@ -20,12 +20,17 @@ _LEAST_SCALED = 128  # validation fields that measure the scale, however large t
 
 
 class PodOptions(Options):
+    """The settings of the `pod` backend."""
+
     rank: int = Field(64, ge=1, le=4096, description="most POD modes kept")
     validation: float = Field(0.15, gt=0, le=0.5, description="share that chooses the penalty")
+    penalty: float | None = Field(None, gt=0, description="ridge penalty; chosen if not given")
 
 
 @dataclass(frozen=True, eq=False)
 class PodModel:
+    """A linear map from the scaled inputs to the coefficients of POD modes."""
+
     inputs: InputScaling
     fields: FieldScaling
     weights: Array  # (input values, modes)
@@ -35,26 +40,33 @@ class PodModel:
 
     @property
     def parameters(self) -> int:
+        """The number of fitted values."""
         return self.weights.size + self.intercept.size + self.modes.size
 
     def predict(self, inputs: Array) -> PredictiveDistribution:
+        """From (samples, ...) inputs, a mean and a scale of (samples, points, channels)."""
         features = self.inputs.apply(inputs).reshape(len(inputs), -1)
         coefficients = (features @ self.weights + self.intercept).astype(self.modes.dtype)
         mean = self.fields.restore((coefficients @ self.modes).reshape(-1, *self.scale.shape))
         return PredictiveDistribution(mean, np.broadcast_to(self.scale, mean.shape))
 
     def state(self) -> ModelState:
+        """The arrays that `PodBackend.restore` needs."""
         own = {name: getattr(self, name) for name in ("weights", "intercept", "modes", "scale")}
         return ModelState({}, own | self.inputs.arrays() | self.fields.arrays())
 
 
 class PodBackend:
+    """The linear baseline, which a network can also start from."""
+
     def choose_device(self, request: str) -> str:
+        """Always the CPU."""
         if request == "cuda":
             raise InputError("The `pod` backend runs on the CPU only. Use --device cpu or auto.")
         return "cpu"
 
     def fit(self, training: Samples, options: PodOptions, context: FitContext) -> Fit:
+        """Choose the penalty on validation samples, and then fit on all the samples."""
         inputs, fields = InputScaling.fit(training), context.scaling.per_channel()
         modes, coefficients = pod_modes(training.targets, fields, options.rank, context.seed)
         features = inputs.apply(training.inputs).reshape(len(training), -1)
@@ -71,7 +83,8 @@ class PodBackend:
             weights, intercept = trial.solve(penalty)
             return features[held] @ weights + intercept
 
-        penalty = min(PENALTIES, key=lambda p: ((predicted(p) - coefficients[held]) ** 2).sum())
+        tried = [options.penalty] if options.penalty else PENALTIES.tolist()
+        penalty = min(tried, key=lambda p: ((predicted(p) - coefficients[held]) ** 2).sum())
         some = evenly(len(held), max(_LEAST_SCALED, BLOCK_VALUES // modes.shape[1]))
         scale = _error_scale(training.take(held[some]), predicted(penalty)[some], modes, fields)
 
@@ -80,10 +93,13 @@ class PodBackend:
             weights = weights if directions is None else directions.T @ weights
             return PodModel(inputs, fields, weights, intercept, modes, scale)
 
-        details = {"penalty": float(penalty), "modes": len(modes)}
-        return Fit(model(_Ridge(features, coefficients)), (), details, (held, model(trial)))
+        details = {"penalty": penalty, "modes": len(modes)}
+        # A backtest measures this model, so its blocks take the same penalty.
+        same = options.model_copy(update={"penalty": penalty})
+        return Fit(model(_Ridge(features, coefficients)), (), details, (held, model(trial)), same)
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> PodModel:
+        """Rebuild a saved model."""
         arrays = state.arrays
         return PodModel(
             InputScaling.from_arrays(arrays),

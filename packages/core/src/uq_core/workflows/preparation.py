@@ -17,7 +17,6 @@ from uq_core.data.low_rank import compact
 from uq_core.data.scaling import FieldScaling
 from uq_core.data.splits import block_starts
 from uq_core.errors import InputError
-from uq_core.inputs.augmentation import with_instrument_errors
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.tolerances import repeats_within
@@ -96,8 +95,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
     if isinstance(kind, Histories) and kind.instruments:
         # A real instrument repeats itself where the field does, which the drawn noise would hide.
         repeats = repeats_within(samples.inputs) if samples.repeats is None else samples.repeats
-        noisy = with_instrument_errors(samples.inputs, kind.instruments)
-        samples = replace(samples, inputs=noisy, repeats=repeats)
+        samples = replace(samples, inputs=kind.with_errors(samples.inputs), repeats=repeats)
     check = _fit_check(samples.take(parts[0]))
     virtual = isinstance(kind, Histories) and kind.virtual
     completed, findings = check.apply(samples.inputs, samples.repeats, believe=virtual)

@@ -47,7 +47,7 @@ class Survey:
 
         sensors = samples.layout.inputs
         assert isinstance(sensors, Histories)
-        self.inputs = _as_measured(samples.inputs, sensors, self.split.train, rng)
+        self.inputs = _as_measured(samples.inputs, sensors, self.split.train)
         layout = replace(samples.layout, geometry=Mesh(geometry.axes, geometry.coordinates[points]))
         self.training = replace(samples.take(self.split.train), layout=layout, targets=known.fields)
 
@@ -89,17 +89,10 @@ class Survey:
         return total / np.where(weights.any(axis=(0, 1)), weights.sum(axis=(0, 1)), np.nan)
 
 
-def _as_measured(
-    inputs: Array, sensors: Histories, training: Array, rng: np.random.Generator
-) -> Array:
+def _as_measured(inputs: Array, sensors: Histories, training: Array) -> Array:
     """Add the instruments' errors to (samples, steps, sensors), and put the mean in any gaps."""
     usual = np.ma.masked_invalid(inputs[training]).mean(axis=(0, 1)).filled(0)
-    inputs = np.where(np.isnan(inputs), usual, inputs)
-    if sensors.instruments:
-        noise, offset = np.transpose([(one.noise, one.offset) for one in sensors.instruments])
-        inputs += noise * rng.standard_normal(inputs.shape)
-        inputs += offset * rng.standard_normal(inputs[:, :1].shape)
-    return inputs
+    return sensors.with_errors(np.where(np.isnan(inputs), usual, inputs))
 
 
 def _filled_in(inputs: Array, training: Array, lost: Array) -> Array:
