@@ -3,74 +3,104 @@
 All data is simulated: a heated bar, of which the "plant" loses more heat than the simulator knows.
 """
 
+import subprocess
+import sys
+
 import numpy as np
+import onnxruntime
 import pandas as pd
 import xarray as xr
 
 import uq_core as uq
+import uq_export
 
 X, STEP = np.linspace(0, 1, 41), 60.0  # metres, seconds
-THERMOCOUPLES, PROBES = [4, 12, 20, 28, 36], [24, 32]
 NOISE = 0.2  # kelvin
+PROBES = [24, 32]
 
 
 def bar(runs, seed, cooling, steps=30):
-    """Temperatures of a bar with two heaters and one end at 20 degC, as T(run, time, x).
+    """A bar with two heaters and one end at 20 degC: T(run, time, x) and each heater's power.
 
     `cooling` is the range of the loss through a patch of wet insulation at x = 0.6 m.
     """
     rng = np.random.default_rng(seed)
     slope = np.diff(np.eye(len(X)), axis=0)
     heaters = np.exp(-((X - np.array([[0.25], [0.75]])) ** 2) / 0.004)
-    rise = np.zeros((runs, steps, len(X)))
-    for run in rise:
+    rise, powers = np.zeros((runs, steps, len(X))), np.zeros((runs, steps, 2))
+    for run, plan in zip(rise, powers, strict=True):
         loss = 0.05 + rng.uniform(*cooling) * np.exp(-((X - 0.6) ** 2) / 0.01) + 1e6 * (X == 0)
         step = np.linalg.inv(np.diag(1 + loss) + rng.uniform(9, 11) * slope.T @ slope)
         power, now = rng.uniform(5, 15, 2), np.zeros(len(X))
-        for field in run:
-            power = 10 + 0.8 * (power - 10) + 2 * rng.standard_normal(2)
+        for field, planned in zip(run, plan, strict=True):
+            planned[:] = power = 10 + 0.8 * (power - 10) + 2 * rng.standard_normal(2)
             field[:] = now = step @ (now + power @ heaters)
-    axes = {"time": STEP * np.arange(steps), "x": X}
-    return xr.DataArray(20 + rise, axes, ("run", "time", "x"), "T", {"units": "degC"})
+    arrays = {
+        "T": (("run", "time", "x"), 20 + rise, {"units": "degC"}),
+        "left": (("run", "time"), powers[..., 0]),
+        "right": (("run", "time"), powers[..., 1]),
+    }
+    return xr.Dataset(arrays, {"time": STEP * np.arange(steps), "x": X})
 
 
-def train(simulations, name):
-    simulations.to_netcdf(f"simulated_{name}.nc")
-    positions = "; ".join(f"x={X[at]}" for at in THERMOCOUPLES)
-    options = {"field": "T", "positions": positions, "window": 3, "noise": NOISE}
-    return uq.run(case="files", data=f"simulated_{name}.nc", options=options, out=name)
+def train(data, out, **more):
+    options = {"field": "T", "positions": "positions.csv", "window": 3} | more
+    return uq.run(case="files", data=data, options=options, out=out)
 
 
-def log_of(plant, sensor):
-    noise = NOISE * np.random.default_rng(0).standard_normal((len(plant), len(THERMOCOUPLES)))
-    return pd.DataFrame(
-        plant.values[:, THERMOCOUPLES] + noise, plant.time.to_index(), sensor.sensors
-    )
+def log_of(plant):
+    places = pd.read_csv("positions.csv")
+    true = plant["T"].sel(x=places.x.values, method="nearest").values
+    noise = NOISE * np.random.default_rng(2).standard_normal(true.shape)
+    return pd.DataFrame(true + noise, plant.time.to_index(), [f"T_{name}" for name in places.name])
 
 
 def judge(title, sensor, plant):
     """A real plant has no true field to compare with. This one does, since it is simulated."""
-    log = log_of(plant, sensor)
+    log = log_of(plant)
     band = sensor.predict(log)
-    covered = band.covers(plant.values[2:])[:, 1:].mean()
+    covered = band.covers(plant["T"].values[2:])[:, 1:].mean()
     verdict = "agrees" if sensor.verify(log).agrees else "disagrees"
     print(f"{title}: log {verdict}, {covered:.0%} covered, {np.nanmean(band.width):.1f} K wide")
 
 
-narrow = train(bar(300, seed=0, cooling=(0, 0)), "narrow")
-like, unlike = (bar(1, 1, cooling, steps=800)[0] for cooling in ((0, 0), (0.06, 0.06)))
+# 1. Plan five thermocouples, none of them inside a heater.
+bar(300, seed=0, cooling=(0, 0)).to_netcdf("narrow.nc")
+wishes = ["field=T", "sensors=5", f"noise={NOISE}", "candidates=x=..0.2; x=0.3..0.7; x=0.8.."]
+command = [sys.executable, "-m", "uq_core", "place", "narrow.nc"]
+subprocess.run([*command, *(f"--set={wish}" for wish in wishes)], check=True)
+
+# 2 and 3. Train, and test the plant from its log.
+narrow = train("narrow.nc", "narrow")
+like, unlike = (bar(1, 1, cooling, steps=800).isel(run=0) for cooling in ((0, 0), (0.06, 0.06)))
 judge("A plant like the simulator", narrow, like)
 judge("A plant unlike it", narrow, unlike)
-log_of(unlike, narrow).to_csv("plant_log.csv")
+log_of(unlike).to_csv("plant_log.csv")
 print(narrow.verify("plant_log.csv"))
 
-# The first way: simulate physics that spans the plant.
-wide = train(bar(300, seed=0, cooling=(0, 0.15)), "wide")
-judge("Trained on wider physics", wide, unlike)
+# 4. Restore the band. The first way is to simulate physics that spans the plant.
+bar(300, seed=0, cooling=(0, 0.15)).to_netcdf("wide.nc")
+judge("Trained on wider physics", train("wide.nc", "wide"), unlike)
 
-# The second way: keep the first run, and feed it two probes between the sensors that disagree.
-past, future = unlike[:400], unlike[400:]
-probes = past[2:, PROBES].to_dataframe("value").reset_index()
+# The second way is to keep the first run, and feed it two probes.
+past, future = unlike.isel(time=slice(400)), unlike.isel(time=slice(400, None))
+probes = past["T"][2:, PROBES].to_dataframe("value").reset_index()
 probes["sample"] = (probes.pop("time") / STEP).astype(int) - 2
-narrow.update(log_of(past, narrow), probes)
+narrow.update(log_of(past), probes)
 judge("With truth from two probes", narrow, future)
+
+# 5. Look three minutes ahead, given the heaters' planned power.
+ahead = train("wide.nc", "ahead", lead=3, controls="left,right")
+log = log_of(unlike).assign(left=unlike.left.values, right=unlike.right.values)
+log.iloc[-3:, :5] = np.nan  # the last rows hold only the plan
+covered = ahead.predict(log).covers(unlike["T"].values[5:])[:, 1:].mean()
+error, held = ahead.metrics["rmse"], ahead.metrics["persistence"]["rmse"]
+print(f"Three steps ahead: {covered:.0%} covered, RMSE {error:.2f} K, persistence {held:.2f} K")
+
+# 6. Hand it over as one file.
+uq_export.export("wide", "sensor.onnx")
+window = log_of(unlike).to_numpy("float32")[None, -3:]
+_, lower, upper, ok = onnxruntime.InferenceSession("sensor.onnx").run(None, {"readings": window})
+print(
+    f"Exported: ok is {ok[0]}, and the wet patch has {lower[0, 24]:.1f} to {upper[0, 24]:.1f} degC"
+)

@@ -14,9 +14,10 @@ EXPECTED = {
     "own_model": ("uq_torch", r"(8[6-9]|9[0-4])\.\d%"),
     "simulation_folder": ("uq_files", r"MPa, between \d"),
     "simulator_to_plant": (
-        "uq_files",
+        "uq_export",
         r"(?s)like the simulator: log agrees, 9\d%.*unlike it: log disagrees, [1-6]\d%"
-        r".*wider physics: log agrees, 9\d%.*two probes: log disagrees, 9\d%",
+        r".*wider physics: log agrees, 9\d%.*two probes: log disagrees, 9\d%"
+        r".*ahead: 9\d% covered, RMSE 0\.\d+ K, persistence [2-9].*ok is True",
     ),
 }
 
