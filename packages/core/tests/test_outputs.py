@@ -17,14 +17,18 @@ from uq_core.data.geometry import Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
 from uq_core.io.outputs import Output, writer_for
+from uq_core.workflows import parse_points
 
 PROMISE = "Each point is covered with probability at least 95%."
 EARTH = latitude_longitude_grid(np.array([-30.0, 0, 30]), np.arange(4) * 90.0)
 PLACES = np.random.default_rng(0).uniform(0, 50, (12, 2))
+PLATE = Grid((Quantity("y", "m"), Quantity("x", "m")), (np.arange(3.0), np.arange(4.0)))
+NAMES = ("=1+1", "Zürich", *"abcdefghij")
 GEOMETRIES = {
     "earth": EARTH,
-    "plate": Grid((Quantity("y", "m"), Quantity("x", "m")), (np.arange(3.0), np.arange(4.0))),
-    "stations": Mesh(EARTH.axes, PLACES),
+    "plate": PLATE,
+    "stations": Mesh(EARTH.axes, PLACES, names=NAMES),
+    "curvilinear": Grid((Quantity("j"), Quantity("i")), PLATE.ticks, geographic=PLACES),
 }
 ONE, TWO = (Quantity("dose", "µSv/h"),), (Quantity("T", "K"), Quantity("wind speed", "m s-1"))
 TIMES = np.datetime64("2024-02-28T12", "us") + np.array([0, 1, 3]) * np.timedelta64(1, "D")
@@ -159,6 +163,26 @@ def test_the_cf_checker_finds_no_error(tmp_path, geometry):
     command = ["compliance-checker", "--test", "cf:1.11", "--criteria", "lenient", path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_points_keep_their_names_and_their_places_on_earth(tmp_path):
+    for suffix in ("nc", "npz", "csv", "pvd"):
+        written(tmp_path / f"a.{suffix}", GEOMETRIES["stations"], TWO)
+        written(tmp_path / f"b.{suffix}", GEOMETRIES["curvilinear"])
+    with xr.open_dataset(tmp_path / "a.nc") as file, np.load(tmp_path / "a.npz") as archive:
+        assert tuple(file["mean_T"]["name"].values) == tuple(archive["name"]) == NAMES
+    assert pd.read_csv(tmp_path / "a.csv")["name"][1:4].tolist() == ["'=1+1", "Zürich", "Zürich"]
+    with xr.open_dataset(tmp_path / "b.nc") as file:
+        np.testing.assert_array_equal(file["mean"]["longitude"], PLACES[:, 1].reshape(3, 4))
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "b.csv")["latitude"][:12], PLACES[:, 0])
+    assert tuple(read_by_vtk(min(tmp_path.glob("a-*/*.vtu")))[1]["name"]) == NAMES
+    assert read_by_vtk(min(tmp_path.glob("b-*/*.vtu")))[0]["latitude"] == PLACES[:, 0].tolist()
+    assert "curvilinear" in cdo("griddes", tmp_path / "b.nc")
+
+
+def test_a_point_can_be_chosen_by_its_name():
+    stations = GEOMETRIES["stations"]
+    np.testing.assert_array_equal(parse_points(["Zürich", "1,2"], stations), [PLACES[1], [1, 2]])
 
 
 def test_a_vtu_file_marks_its_windows_for_vtk_and_meshio(tmp_path):

@@ -34,8 +34,12 @@ def describe(sensor: FrozenSensor, at: Any) -> dict[str, str]:
     }
     if isinstance(kind, Histories) and kind.step is not None:
         entries["step"] = {name: value for name, value in vars(kind.step).items() if value}
-    if isinstance(kind, Histories) and kind.controls:
-        entries["controls"] = kind.controls
+    known: dict[str, Any] = {"names": geometry.names}
+    if isinstance(kind, Histories):
+        known |= {"controls": kind.controls, "leads": kind.leads}
+    if isinstance(geometry, Grid) and geometry.geographic is not None:
+        known["geographic"] = geometry.geographic.tolist()
+    entries |= {name: value for name, value in known.items() if value}
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in entries.items()

@@ -28,7 +28,7 @@ _FIELDS = (*PARTS, "decision", "assumed")
 _OUR_NAMES = (
     *(*_FIELDS, "time", "sample", "channel", "units", "point", "note", "status", "faulty_sensors"),
     *("p_value", "reason", "within_promise", "multiplier", "limit", "source", "guarantee", "file"),
-    *("calibrated", "valid_time", "lead", MARK),
+    *("calibrated", "valid_time", "lead", "name", MARK),
 )
 
 
@@ -95,9 +95,20 @@ class Output:
         """The ticks of a grid, or the position of each point of a mesh, by axis name."""
         geometry = self.layout.geometry
         values = geometry.ticks if isinstance(geometry, Grid) else geometry.coordinates.T
-        taken = [*_OUR_NAMES, *(part + suffix for part in _FIELDS for suffix in self.suffixes)]
+        own = (part + suffix for part in _FIELDS for suffix in self.suffixes)
+        taken = [*_OUR_NAMES, *own, *self.labels]
         names = _identifiers((axis.name or "axis" for axis in geometry.axes), taken)
         return dict(zip(names, values, strict=True))
+
+    @cached_property
+    def labels(self) -> dict[str, Array]:
+        """Each point's name or place on Earth, where known, in the geometry's shape."""
+        geometry, labels = self.layout.geometry, {}
+        if geometry.names is not None:
+            labels["name"] = np.array(geometry.names)
+        if isinstance(geometry, Grid) and geometry.geographic is not None:
+            labels["latitude"], labels["longitude"] = geometry.geographic.T
+        return {name: values.reshape(geometry.shape) for name, values in labels.items()}
 
     @cached_property
     def suffixes(self) -> list[str]:

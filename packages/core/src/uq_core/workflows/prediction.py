@@ -9,6 +9,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band, Problems
 from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
@@ -43,6 +44,10 @@ def predict_file(
         query, parse_points(at, sensor.layout.geometry) if at else None, quantities
     )
     layout, tally = selection.layout, _Tally(limit)
+    if at and selection.calibrated and (names := sensor.layout.geometry.names):
+        own = Probes.at(sensor.layout.geometry, layout.geometry.coordinates).neighbours[:, 0]
+        named = replace(layout.geometry, names=tuple(names[point] for point in own))
+        layout = replace(layout, geometry=named)
     if mesh is not None:
         if at or quantities:
             raise InputError("--mesh places the whole field. Leave out --at and --quantity.")
@@ -111,10 +116,13 @@ def _morphed(sensor: VirtualSensor, path: Path) -> Geometry:
 
 
 def parse_points(entries: Sequence[str], geometry: Geometry) -> Array:
-    """Return (points, axes). Each entry is a point, as `lat=60,lon=25` or `60,25`, or a table."""
+    """Return (points, axes). An entry is `lat=60,lon=25`, `60,25`, a point's name, or a table."""
     names = [axis.name for axis in geometry.axes]
     points = []
     for entry in entries:
+        if entry in (geometry.names or ()):
+            points.append(geometry.coordinates[np.array(geometry.names) == entry])
+            continue
         if Path(entry).suffix.lower() in (".csv", ".txt"):
             columns = Histories(tuple(map(Quantity, names)), steps=1)
             points.append(sensor_columns(read_table(Path(entry)), columns).to_numpy())
@@ -128,6 +136,7 @@ def parse_points(entries: Sequence[str], geometry: Geometry) -> Array:
             points.append(np.array([[given[name] for name in names]]))
         except (ValueError, KeyError):
             example = ",".join(f"{name}=0.5" for name in names)
+            example += f" or {geometry.names[0]}" if geometry.names else ""
             raise InputError(
                 f"--at is '{entry}', but must be like {example}, or a CSV file."
             ) from None

@@ -38,6 +38,11 @@ _FLAGS = {
     "status": (0, STATUSES),
     "within_promise": (0, ("outside_the_promise", "within_the_promise")),
 }
+_LABELS = {
+    "name": {"long_name": "name of the point"},
+    "latitude": {"standard_name": "latitude", "units": "degrees_north"},
+    "longitude": {"standard_name": "longitude", "units": "degrees_east"},
+}
 _CHUNK_VALUES = 2**14
 _ON_EARTH = {"degrees_north": ("latitude", "Y"), "degrees_east": ("longitude", "X")}
 
@@ -81,33 +86,34 @@ def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
     file.dimensions = dict(zip(dimensions, (None, *geometry.shape), strict=True))
     file.resize_dimension(first, output.samples)
 
-    def put(name: str, dimension: str, values: Array, attributes: Mapping[str, str]) -> None:
-        _create(file, name, (dimension,), values, attributes)[:] = _storable(values)
-
     for axis, (name, values) in zip(geometry.axes, coordinates.items(), strict=True):
         standard, letter = _ON_EARTH.get(axis.units, ("", ""))
         described = {"long_name": axis.name, "units": axis.units, "standard_name": standard}
-        put(name, name if on_grid else "point", values, described | {"axis": letter * on_grid})
+        described["axis"] = letter * on_grid
+        _create(file, name, (name if on_grid else "point",), values, described)[:] = values
+    for name, values in output.labels.items():
+        _create(file, name, dimensions[1:], values, _LABELS[name])[...] = _storable(values)
     if output.times is not None:
-        ticks = output.times.astype("datetime64[us]").astype(np.int64)
+        _write_times(file, output, output.times)
+    return dimensions, [*([] if on_grid else coordinates), *output.labels]
+
+
+def _write_times(file: Any, output: Output, times: Array) -> None:
+    variables = {"time": (times, {"standard_name": "time", "axis": "T"})}
+    if output.valid_times is not None:
+        leads = leads_of(output.layout)
+        for lead, valid in zip(leads, output.valid_times.T, strict=True):
+            about = {"long_name": f"time of validity, {lead} steps after the time of issue"}
+            variables["valid_time" if len(leads) == 1 else f"valid_time_{lead}"] = (valid, about)
+    for name, (values, about) in variables.items():
+        ticks = values.astype("datetime64[us]").astype(np.int64)
         unit, size = ("microseconds", 1) if (ticks % 10**6).any() else ("seconds", 10**6)
-        described = {
-            "standard_name": "time",
-            "axis": "T",
+        clock = {
             "units": f"{unit} since 1970-01-01 00:00:00",
             "units_metadata": "leap_seconds: none",
             "calendar": "proleptic_gregorian",
         }
-        put("time", "time", ticks // size, described)
-        leads = leads_of(output.layout)
-        for lead, valid in zip(
-            leads, () if output.valid_times is None else output.valid_times.T, strict=False
-        ):
-            later = {key: described[key] for key in ("units", "units_metadata", "calendar")}
-            later["long_name"] = f"time of validity, {lead} steps after the time of issue"
-            name = "valid_time" if len(leads) == 1 else f"valid_time_{lead}"
-            put(name, "time", valid.astype(np.int64) // size, later)
-    return dimensions, [] if on_grid else list(coordinates)
+        _create(file, name, ("time",), ticks, about | clock)[:] = ticks // size
 
 
 def _create_fields(

@@ -37,7 +37,7 @@ def write(path: Path, output: Output) -> None:
                 statuses[name].append(values)
 
         small: dict[str, Any] = {name: np.concatenate(parts) for name, parts in statuses.items()}
-        small |= output.coordinates() | output.about()
+        small |= output.coordinates() | output.labels | output.about()
         small |= {"channel": [c.name for c in channels], "units": [c.units for c in channels]}
         small |= {"time": output.times, "valid_time": output.valid_times, "assumed": band.assumed}
         with path.open("wb") as file:

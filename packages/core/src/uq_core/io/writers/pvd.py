@@ -51,6 +51,7 @@ def write(path: Path, output: Output) -> None:
     about = {
         "source": output.source.description,
         "channels": [channel.label for channel in output.layout.channels],
+        **({"name": output.labels["name"].ravel()} if "name" in output.labels else {}),
         **({} if output.limit is None else {"limit": float(output.limit)}),
     }
     for windows, band in output.batches():
@@ -60,6 +61,8 @@ def write(path: Path, output: Output) -> None:
             field_data["guarantee"] = guarantee_for(band.promise, int(band.within_promise[at]), 1)
             if times is not None:
                 field_data["time"] = time_label(times[sample])
+            if output.valid_times is not None:
+                field_data["valid_time"] = list(map(time_label, output.valid_times[sample]))
             name = f"{folder}/{sample:06d}.vtu"
             window = {part: values[at : at + 1] for part, values in arrays.items()}
             vtk.write(path.parent / name, window, field_data)

@@ -1,15 +1,12 @@
 """CSV, with a row for each window, point and channel."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from uq_core.arrays import Array
 from uq_core.conformal.band import OUTSIDE, Band
 from uq_core.data.dataset import Source
-from uq_core.data.forecast import leads_of
 from uq_core.io.outputs import DECISIONS, Output
 
 _WORDS = dict(enumerate(DECISIONS, start=-1))
@@ -30,6 +27,9 @@ def write(path: Path, output: Output) -> None:
     layout = output.layout
     repeated = np.repeat(layout.geometry.coordinates, len(layout.channels), axis=0)
     table = pd.DataFrame(repeated, columns=list(output.coordinates()))
+    for column, labels in output.labels.items():
+        cells = list(map(spreadsheet_text, labels.flat) if column == "name" else labels.flat)
+        table[column] = np.repeat(cells, len(layout.channels))
     for column, field in (("channel", "name"), ("units", "units")):
         cells = [spreadsheet_text(getattr(channel, field)) for channel in layout.channels]
         table[column] = cells * layout.geometry.points
@@ -51,23 +51,11 @@ def write(path: Path, output: Output) -> None:
                 else:
                     rows.insert(0, "time", pd.Timestamp(band.times[at]).isoformat())
                 if band.valid_times is not None:
-                    rows.insert(
-                        1, "valid_time", _valid_times(band.valid_times[at], output, len(rows))
-                    )
+                    # The channels of one lead follow each other.
+                    later = [pd.Timestamp(time).isoformat() for time in band.valid_times[at]]
+                    by_channel = np.repeat(later, len(layout.channels) // len(later))
+                    rows.insert(1, "valid_time", np.tile(by_channel, layout.geometry.points))
                 rows.to_csv(file, header=sample == 0, index=False, lineterminator="\n")
-
-
-def _valid_times(times: Array, output: Output, rows: int) -> Array:
-    """Each row's time of validity. With several leads, a channel's name ends in its own."""
-    texts = {
-        lead: pd.Timestamp(t).isoformat()
-        for lead, t in zip(leads_of(output.layout), times, strict=True)
-    }
-    ends = (re.findall(r"\+(\d+)", channel.name) for channel in output.layout.channels)
-    own = [
-        texts[int(found[-1])] if len(texts) > 1 else next(iter(texts.values())) for found in ends
-    ]
-    return np.resize(own, rows)
 
 
 def _note(band: Band, at: int, source: Source) -> str:

@@ -41,7 +41,12 @@ class VtkFile:
             fields["decision"] = np.where(absent, np.float32("nan"), fields["decision"])
         if band.assumed is not None:
             fields["assumed"] = np.broadcast_to(band.assumed.astype(np.int8), band.mean.shape)
-        return {
+        places = {
+            name: values.reshape(1, -1).repeat(len(band.mean), axis=0)
+            for name, values in self._output.labels.items()
+            if name != "name"
+        }
+        return places | {
             part + suffix: channel.reshape(len(values), -1)
             for part, values in fields.items()
             for suffix, channel in self._output.by_channel(values).items()

@@ -33,9 +33,12 @@ def write(path: Path, output: Output) -> None:
     vtk.write(path, vtk.arrays(band), numbers | {"status": status_codes(band.status)})
 
     # meshio cannot open a file with text in its field data, so the words go in a comment.
+    valid = output.valid_times
     notes = {
         "channels": [channel.label for channel in output.layout.channels],
         "times": None if band.times is None else [time_label(time) for time in band.times],
+        "valid_times": None if valid is None else [list(map(time_label, row)) for row in valid],
+        "names": output.layout.geometry.names,
         "status": band.status,
         "within_promise": band.within_promise.tolist(),
         "reason": band.reasons,
