@@ -209,7 +209,15 @@ def die_before_system_call(name, number):
     return started
 
 
-@pytest.mark.parametrize("call", ["python", "pwrite64", "fdatasync,fsync", "?unlink,unlinkat"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "python",
+        "fdatasync,fsync",
+        "?unlink,unlinkat",
+        pytest.param("pwrite64", marks=pytest.mark.slow),
+    ],
+)
 def test_a_kill_while_updating_counts_all_the_truths_or_none(reset, call):
     if call != "python" and not can_trace():
         pytest.skip("strace is not installed, or may not attach to a process")
