@@ -15,7 +15,7 @@ PAIRS = [
     (backend, case)
     for backend in REGISTRY.backends
     for case in REGISTRY.cases
-    if backend in ("pod", *EXTRAS["backend"]) and case in EXTRAS["case"] and case != "files"
+    if backend in ("auto", "pod", *EXTRAS["backend"]) and case in EXTRAS["case"] and case != "files"
 ]
 
 
