@@ -101,7 +101,8 @@ def test_outputs_carry_the_times_of_issue_and_of_validity(sensor, tmp_path):
     for suffix in ("csv", "nc"):
         predict_file(sensor, tmp_path / "log.csv", tmp_path / f"out.{suffix}", Progress())
     rows = pd.read_csv(tmp_path / "out.csv", parse_dates=["time", "valid_time"])[:2]
-    assert rows[["time", "valid_time"]].values.tolist() == [[*log.index[[1, at]]] for at in (2, 6)]
+    pairs = rows[["time", "valid_time"]].astype(object).values.tolist()
+    assert pairs == [[*log.index[[1, at]]] for at in (2, 6)]
     with xr.open_dataset(tmp_path / "out.nc") as written:
         assert (written.time[0], written.valid_time_5[0]) == tuple(log.index.values[[1, 6]])
 

@@ -1,6 +1,7 @@
 """`uq predict`: from a file of readings to a file of bands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def predict_file(
             raise InputError("--mesh places the whole field. Leave out --at and --quantity.")
         layout = replace(layout, geometry=_morphed(sensor, mesh))
 
-    def bands() -> Iterator[Band]:
+    def bands() -> Generator[Band]:
         with progress.task("Predicting", len(query)) as advance:
             for band in sensor.bands(query, selection):
                 tally.add(band)
@@ -65,8 +66,9 @@ def predict_file(
                 "declare them with --units."
             )
 
-    output = Output(layout, sensor.source, len(query), query.times, bands(), limit)
-    write(output)
+    with closing(bands()) as batches:  # so that the bar ends before any error is shown
+        output = Output(layout, sensor.source, len(query), query.times, batches, limit)
+        write(output)
     problems = [str(tally.problems)] if tally.problems else []
     for line in (*problems, sensor.source.description, output.about()["guarantee"], *tally.lines()):
         progress.say(str(line))
