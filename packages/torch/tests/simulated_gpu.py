@@ -92,6 +92,7 @@ class SimulatedGpu(TorchFunctionMode):
 
     def _moved(self, func, args, kwargs):
         named = [v for v in tree_leaves((args, kwargs)) if isinstance(v, str | torch.device)]
+        named += [CUDA if on_gpu(like) else CPU for like in args[1:] if isinstance(like, Tensor)]
         before = on_gpu(args[0])
         after = names_gpu(named[0]) if named else before and func.__name__ != "cpu"
         args, kwargs = tree_map(lambda value: CPU if names_gpu(value) else value, (args, kwargs))

@@ -50,7 +50,7 @@ def input_fields(samples):
         (None, {"fourier": 1, "offset_noise": 0.1, "hysteresis": 2}),
         (None, {"head": False, "hidden": 8, "points": 0, "schedule": "plateau"}),
         (None, {"basis": "pod", "cell": "lstm", "scale": "both", "drift_noise": 1}),
-        (input_fields, {"basis": "pod", "loss": "relative"}),
+        (input_fields, {"basis": "pod", "loss": "relative", "refit": True}),
     ],
 )
 def test_a_model_trains_resumes_and_predicts_on_the_device(change, options, tmp_path, monkeypatch):

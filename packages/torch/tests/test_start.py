@@ -10,7 +10,7 @@ from torch_toys import GRID, fit, layout, relative_error, toy
 
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
-from uq_torch import sampling, training
+from uq_torch import sampling, start, training
 from uq_torch.backend import TorchBackend
 from uq_torch.offsets import offset_patterns
 from uq_torch.options import TorchOptions
@@ -42,9 +42,9 @@ def test_an_untrained_network_already_holds_a_linear_law(basis):
 @pytest.mark.parametrize("basis", ["trunk", "pod"])
 def test_a_training_that_only_does_harm_leaves_the_start_and_its_error_as_the_scale(basis):
     samples = linear(300, 0, noise=0.1)
-    start, spoilt = (fit(samples, basis=basis, **o) for o in (UNTRAINED, {"learning_rate": 1}))
+    unspoilt, spoilt = (fit(samples, basis=basis, **o) for o in (UNTRAINED, {"learning_rate": 1}))
     assert spoilt.details["best_epoch"] == 0
-    expected, predicted = (each.model.predict(samples.inputs) for each in (start, spoilt))
+    expected, predicted = (each.model.predict(samples.inputs) for each in (unspoilt, spoilt))
     np.testing.assert_allclose(predicted.mean, expected.mean, atol=1e-6)
     assert np.median(predicted.scale) == pytest.approx(0.1, rel=0.1)
 
@@ -150,3 +150,20 @@ def test_new_threads_that_work_at_once_all_keep_the_hosts_number():
 
     with ThreadPoolExecutor(16) as pool:
         assert set(pool.map(work, [1, 2**24] * 32)) == {4}
+
+
+def test_a_refitted_start_is_least_squares_on_all_samples_and_is_not_offered_for_validation(
+    monkeypatch,
+):
+    monkeypatch.setattr(start, "PENALTIES", np.array([1e-9]))
+    monkeypatch.setattr(start, "_WORTH_A_PARABOLA", 0)
+    samples = linear(60, 0, noise=0.5)
+    result = fit(samples, basis="pod", rank=42, refit=True, **UNTRAINED)
+    design, fields = (
+        np.c_[samples.inputs.reshape(60, -1), np.ones(60)],
+        samples.targets.read()[..., 0],
+    )
+    unseen = np.isin(np.arange(60), result.validation[0])
+    for model, rows in ((result.model, slice(None)), (result.validation[1], ~unseen)):
+        expected = design @ np.linalg.lstsq(design[rows], fields[rows])[0]
+        np.testing.assert_allclose(model.predict(samples.inputs).mean[..., 0], expected, atol=1e-4)

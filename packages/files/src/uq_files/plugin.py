@@ -5,7 +5,7 @@ from uq_core.plugins.specs import CaseSpec, CommandSpec, hookimpl
 # On sets of a few hundred samples, POD modes validated better than a trunk network.
 POD_BASIS: dict[str, object] = {"basis": "pod", "scaling": "channel"}
 # As many modes as the linear baseline keeps, so that the network starts from its equal.
-FULL_SIZE = {"rank": 64, "steps": 1500}
+FULL_SIZE = {"rank": 64, "refit": True, "steps": 1500}
 
 
 @hookimpl

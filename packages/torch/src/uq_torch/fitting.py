@@ -1,5 +1,6 @@
 """From samples to a trained model: scale, decompose, start in closed form, and train."""
 
+from copy import deepcopy
 from dataclasses import replace
 from math import ceil, sqrt
 
@@ -71,7 +72,27 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
     if options.starts_from_ridge:
         model = replace(model, error=_typical_error(model, training.take(held)))
     details = {"epochs": len(curve.train), "best_epoch": trainer.history.best_epoch}
-    return Fit(model, (curve,), details, (held, model))
+    final = model
+    if options.refit and options.basis == "pod" and options.starts_from_ridge:
+        final = _refitted(model, data.inputs, coefficients / mode_sizes(coefficients), fitted)
+    return Fit(final, (curve,), details, (held, model))
+
+
+@torch.no_grad()
+def _refitted(
+    model: DropoutModel, inputs: torch.Tensor, truths: Array, fitted: Array
+) -> DropoutModel:
+    """A copy whose start has also learnt from the other samples' (samples, modes) coefficients."""
+    sampler = model.sampler
+    network = deepcopy(sampler.network, {id(sampler.network.trunk): sampler.network.trunk})
+    branch = network.branch
+    with products("float32", sampler.device):
+        misfits = truths - torch.cat([branch(part) for part in inputs.split(256)]).cpu().numpy()
+        features = branch.linear_features(inputs).cpu().numpy()
+    misfits[fitted] = 0
+    assert branch.start is not None
+    branch.start.refit(features, misfits)
+    return replace(model, sampler=FrozenDropout(network, sampler.masks, sampler.cache_bytes))
 
 
 def _untrained(

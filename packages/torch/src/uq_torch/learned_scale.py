@@ -24,6 +24,7 @@ _OPTIONS = {
     "loss": "mse",
     "passes": 2,
     "drift_noise": 0.0,
+    "refit": False,
 }
 _SHARE_OF_TRAINING = 0.15
 # An error that happens to be near zero would otherwise dominate the logarithms.
@@ -95,4 +96,8 @@ def with_learned_scale(first: Fit, training: Samples, context: FitContext) -> Fi
     second = fit_model(replace(training, targets=targets), options, stage)
     model = LearnedScale(base, cast(DropoutModel, second.model))
     curves = (*first.curves, replace(second.curves[0], name="Scale"))
-    return Fit(model, curves, first.details, (training.hold_out(own.validation)[1], model))
+    assert first.validation is not None
+    held, unfitted = first.validation
+    return Fit(
+        model, curves, first.details, (held, replace(model, base=cast(DropoutModel, unfitted)))
+    )

@@ -24,6 +24,9 @@ class TorchOptions(Options):
     start: Literal["ridge", "random"] = Field(
         "ridge", description="with a head, begin at the closed-form fit; or at random weights"
     )
+    refit: bool = Field(
+        False, description="with POD modes, let the start learn from the validation samples at last"
+    )
     rank: Width = Field(32, description="basis functions, at most")
     basis: Literal["trunk", "pod"] = Field("trunk", description="a trunk network, or POD modes")
     trunk: Listed[Width] = Field((64, 64), min_length=1, max_length=16, description="trunk widths")

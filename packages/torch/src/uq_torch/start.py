@@ -58,7 +58,8 @@ class RidgeStart(nn.Module):
         """
         fitted, held = parts
         sizes, modes = mode_sizes(coefficients), coefficients.shape[1]
-        weights = _ridge(features, coefficients, parts, disturbances)
+        self._disturbances = disturbances
+        weights, self._penalty = _ridge(features, coefficients, parts, disturbances)
         linear = features @ weights
         first, left = linear[:, 0] / sizes[0], coefficients - linear
         terms = np.stack([np.ones_like(first), first, first**2], axis=1)
@@ -75,18 +76,33 @@ class RidgeStart(nn.Module):
         self.gain[:modes] = torch.from_numpy(error / sizes)
         self.gain[modes:] = float(np.linalg.norm(error) / np.linalg.norm(sizes))
 
+    def refit(self, features: Array, misfits: Array) -> None:
+        """Update the linear map by one Newton step, as if `fit` had been given all the samples.
+
+        `misfits` is (samples, rank): the truth less the whole model's coefficients, and 0 for the
+        samples already fitted. Where the network has left little error, little changes.
+        """
+        centre = features.mean(axis=0, dtype=np.float64)
+        inputs = features - centre
+        variances, axes = _principal_axes(inputs, self._disturbances)
+        moments = axes.T @ (inputs.T @ misfits) / len(inputs)
+        step = axes @ (moments / (variances[:, None] + self._penalty))
+        self.weights += torch.from_numpy(step).to(self.weights)
+        self.intercept += torch.from_numpy(misfits.mean(axis=0) - centre @ step).to(self.intercept)
+
 
 def _ridge(
     features: Array, targets: Array, parts: tuple[Array, Array], disturbances: Array
-) -> Array:
-    """Return the (features, modes) weights at the penalty that validates best."""
+) -> tuple[Array, float]:
+    """Return the (features, modes) weights and the penalty that validate best."""
     fitted, held = parts
     inputs, targets = (a - a[fitted].mean(axis=0, dtype=np.float64) for a in (features, targets))
     variances, axes = _principal_axes(inputs[fitted], disturbances)
     moments = axes.T @ (inputs[fitted].T @ targets[fitted]) / len(fitted)
     along = inputs[held] @ axes
     trials = (moments / (variances[:, None] + penalty) for penalty in PENALTIES)
-    return axes @ min(trials, key=lambda trial: np.square(along @ trial - targets[held]).sum())
+    penalty = PENALTIES[np.argmin([np.square(along @ t - targets[held]).sum() for t in trials])]
+    return axes @ (moments / (variances[:, None] + penalty)), float(penalty)
 
 
 def mode_sizes(coefficients: Array) -> Array:
