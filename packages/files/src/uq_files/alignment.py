@@ -54,6 +54,8 @@ def logged_record(job: Job, targets: Targets, notes: list[str]) -> Record:
         finest = min(map(_spacing, logs), key=length_of)
         slow = [length_of(_spacing(log)) > 1.25 * length_of(finest) for log in logs]
         parts = [at_steps(log.readings, step, flag) for log, flag in zip(logs, slow, strict=True)]
+        # pandas 2 joins indexes wrongly if they have a frequency and are not in nanoseconds.
+        parts = [part.set_axis(part.index.to_numpy()) for part in parts]
         record = pd.concat(parts, axis=1, sort=True).asfreq(
             f"{step.months}MS" if step.months else pd.Timedelta(step.seconds, "s")
         )
