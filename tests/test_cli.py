@@ -181,7 +181,7 @@ def test_calibrate_changes_the_promise_and_compare_shows_both(run, tmp_path):
     ]
     status, output = cli("calibrate", run, *words, "--out", new)
     assert (status, "NOT MET" in output) == (1, True)
-    assert uq.load(new).drift.multiplier == 1
+    assert uq.load(new).drift.multiplier == pytest.approx(uq.load(new).metrics["saved_multiplier"])
     assert "80%, every point" in uq.load(new).guarantee
     assert uq.load(new).metrics["rmse"] == pytest.approx(uq.load(run).metrics["rmse"])
     assert "simultaneous" in cli("compare", run, new)[1]

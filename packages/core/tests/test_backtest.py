@@ -132,3 +132,13 @@ def test_a_checkpoint_belongs_to_every_training_field():
     context = FitContext(FieldScaling.fit(Fields.from_array(field[..., None])))
     slots = (checkpoint_for(plan, record(log, f, 1).samples, context) for f in (field, swapped))
     assert len({slot.path for slot in slots}) == 2
+
+
+def test_a_rare_field_gets_a_mode_of_its_own(monkeypatch):
+    monkeypatch.setattr(low_rank, "LEAST_VALUES", 0)
+    rng = np.random.default_rng(3)
+    values = (rng.normal(size=(2000, 2)) @ rng.normal(size=(2, 50)))[..., None]
+    values[[1, 2]] += rng.normal(size=(2, 50, 1))  # between the fields that are surveyed
+    fields = low_rank.compact(Fields.from_array(values))
+    assert len(fields.factors.modes) == 4
+    assert np.all(np.abs(fields.read() - values) <= fields.factors.error)

@@ -20,23 +20,35 @@ def compact(fields: Fields) -> Fields:
     if found is None:
         return fields
     origin, unit_modes, spread = found
-    modes, absent = (unit_modes * spread).astype(np.float32), np.isnan(origin)
-    duals = (unit_modes / spread).reshape(len(modes), -1).T.astype(fields.dtype)
-    factors = Factors(origin, modes, np.empty((len(fields), len(modes))), np.zeros(origin.shape))
-    compacted, error = Fields.from_factors(factors, fields.dtype), factors.error
+    absent, error = np.isnan(origin), np.zeros(origin.shape)
+    coefficients = np.zeros((len(fields), _MOST_MODES))
     for batch in row_blocks(len(fields), origin.size, values=2**20):
         values = fields.read(batch)
-        offsets = values - origin.astype(fields.dtype)
-        offsets[:, absent] = 0
-        factors.coefficients[batch] = offsets.reshape(len(values), -1) @ duals
-        np.subtract(values, compacted.read(batch), out=offsets)
-        np.maximum(error, np.abs(offsets, out=offsets).max(axis=0), out=error)
-        if not np.all(error <= TOLERANCE * spread, where=~absent):
-            return fields
+        offsets = np.where(absent, 0, values - origin.astype(fields.dtype)).reshape(len(values), -1)
+        while True:
+            rank, modes = len(unit_modes), (unit_modes * spread).astype(np.float32)
+            duals = (unit_modes / spread).reshape(rank, -1).T.astype(fields.dtype)
+            coefficients[batch, :rank] = offsets @ duals
+            factors = Factors(origin, modes, coefficients[:, :rank], error)
+            misfits = values - Fields.from_factors(factors, fields.dtype).read(batch)
+            misfits[:, absent] = 0
+            largest = np.abs(misfits).max(axis=0)
+            if np.all(largest <= TOLERANCE * spread):
+                break
+            if rank == _MOST_MODES or not np.isfinite(largest).all():
+                return fields
+            # A rare field, such as a storm's, that the survey missed adds a mode of its own.
+            misfits = misfits / spread
+            worst = misfits[np.abs(misfits).max(axis=(1, 2)).argmax()]
+            worst -= np.tensordot(np.tensordot(unit_modes, worst), unit_modes, 1)
+            unit_modes = np.concatenate([unit_modes, [worst / np.linalg.norm(worst)]])
+        np.maximum(error, largest, out=error)
     # Another batch size may round the same sum the other way.
     rounding = 2 * np.finfo(fields.dtype).eps * np.abs(origin) + 1e-6 * spread
-    error[:] = np.nan_to_num(error + rounding * modes.any(axis=0))
-    return compacted
+    error = np.nan_to_num(error + rounding * modes.any(axis=0))
+    return Fields.from_factors(
+        Factors(origin, modes, factors.coefficients.copy(), error), fields.dtype
+    )
 
 
 def _modes(fields: Fields) -> tuple[Array, Array, Array] | None:

@@ -53,7 +53,9 @@ def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
         if cause in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
             raise PermissionError(f"{path} cannot be written: {error}.") from None
         if cause in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            raise RunFolderError(f"{path} cannot be used now: {error}. Try again.") from None
+            raise RunFolderError(
+                f"{path} cannot be used now: {error}. See that its disk has space, and try again."
+            ) from None
         raise RunFolderError(
             f"{path} is damaged or was emptied: {error}. Restore it, or delete it to take back "
             "all truths."
