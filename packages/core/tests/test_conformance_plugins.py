@@ -186,9 +186,9 @@ def case(split=None, **changes):
     return load
 
 
-def with_hole(samples):
+def with_empty_field(samples):
     fields = samples.targets.read()
-    fields[5, 2] = np.nan
+    fields[5] = np.nan
     return Fields.from_array(fields)
 
 
@@ -221,7 +221,7 @@ CASES = [
         lambda options, context: replace(record(), source=Source("", True)),
     ),
     ("arrays_agree_with_the_layout", "inputs have shape", case(inputs=lambda s: s.inputs.mT)),
-    ("values_are_usable", "NaN in all of them", case(targets=with_hole)),
+    ("values_are_usable", "NaN everywhere", case(targets=with_empty_field)),
     ("values_are_usable", "infinity", case(inputs=lambda s: s.inputs + np.inf)),
     ("splits_are_disjoint", "more than once", case(Split(*np.array([[0, 1], [1, 2], [3, 4]])))),
     ("splits_do_not_leak", "in time order", case(SHUFFLED)),
