@@ -1,5 +1,6 @@
 """The commands."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -251,6 +252,10 @@ def _add_plugin_commands() -> None:
 
 
 def main() -> None:
+    # Idle threads of OpenBLAS and OpenMP soon sleep, since on a busy machine their spinning takes
+    # the core from the thread that they wait for. Each library reads its setting as it loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     try:
         _add_plugin_commands()
         app(prog_name="uq")

@@ -90,9 +90,9 @@ def read_run(folder: Path, device: str) -> Run:
     score = part("scoring", Score)
     if manifest.format_version == 1 and (constant := score.present & ~score.counted).any():
         score = replace(score, assumed=constant)
-    (state,) = stored.load_states(folder, manifest, WEIGHTS)
+    states = stored.load_states(folder, manifest, WEIGHTS)
     estimator = Estimator(
-        restore(record.backend, state, layout, device),
+        restore(record.backend, states, layout, device)[0],
         InputCheck(record.inputs, **{name: part(name, kind) for name, kind in _CHECKS.items()}),
         score,
         part("LogTransform", LogTransform) or part("LoadTransform", LoadTransform),
@@ -108,10 +108,10 @@ def read_run(folder: Path, device: str) -> Run:
     )
 
 
-def restore(backend: str, state: ModelState, layout: Layout, device: str) -> Model:
-    """Rebuild a saved model with the backend of that name."""
+def restore(backend: str, states: list[ModelState], layout: Layout, device: str) -> list[Model]:
+    """Rebuild saved models with the backend of that name."""
     found = implementation(discover().backend(backend).implementation)()
-    return found.restore(state, layout, found.choose_device(device))
+    return [found.restore(state, layout, found.choose_device(device)) for state in states]
 
 
 def _setup_key(folder: Path, record: ModelRecord) -> str:

@@ -72,10 +72,10 @@ def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
     if BLOCK_MODELS not in manifest.files:
         return HeldOut(samples, (trained.estimator.model,))
     states = stored.load_states(folder, manifest, BLOCK_MODELS)
-    models = tuple(restore(trained.record.backend, s, trained.layout, device) for s in states)
+    models = tuple(restore(trained.record.backend, states, trained.layout, device))
     return HeldOut(samples, models, stored.load(folder, manifest, INPUTS)[0]["block_starts"])
 
 
 def read_baseline(folder: Path, layout: Layout) -> list[Model]:
     states = stored.load_states(folder, read_manifest(folder), BASELINE)
-    return [restore("pod", state, layout, "cpu") for state in states]
+    return restore("pod", states, layout, "cpu")
