@@ -33,7 +33,8 @@ def check(model: bytes, sensor: FrozenSensor, at: Any) -> Agreement:
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     size = prod(sensor.layout.field_shape)
     usual = sensor.usual_readings(_MOST_WINDOWS).astype(np.float32)
-    usual = usual[sensor.is_ok(usual)]
+    if not sensor.lasting_reasons(at):
+        usual = usual[sensor.is_ok(usual, at)]
     if len(usual) == 0:
         raise InputError(
             "The file cannot be checked, since the run calls none of the trial windows `ok`. "
@@ -41,7 +42,7 @@ def check(model: bytes, sensor: FrozenSensor, at: Any) -> Agreement:
         )
     usual = usual[evenly(len(usual), max(_LEAST_WINDOWS, _MOST_VALUES // size))]
     windows = np.concatenate([usual, _with_faults(usual)[: 4 * len(usual)]])
-    expected, difference = sensor.is_ok(windows), 0.0
+    expected, difference = sensor.is_ok(windows, at), 0.0
     for batch in row_blocks(len(windows), size, _MOST_VALUES // 4):
         ok, *fields = session.run(["ok", *PARTS], {"readings": windows[batch]})
         if (ok != expected[batch]).any() or not all(np.isnan(f[~ok]).all() for f in fields):

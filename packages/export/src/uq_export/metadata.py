@@ -16,6 +16,12 @@ def describe(sensor: FrozenSensor, at: Any) -> dict[str, str]:
     values = geometry.ticks if isinstance(geometry, Grid) else geometry.coordinates.T
     assumed = sensor.run.calibration.score.assumed
     assumed = None if assumed is None else selection.marks(assumed)
+    guarantee, reasons = f"Where `ok` is true: {sensor.promise(at)}", sensor.lasting_reasons(at)
+    if reasons:
+        guarantee = (
+            f"NO GUARANTEE: `ok` is never true, since {'; '.join(map(str, reasons))}. Export "
+            "other points, or export again once the run is within its promise."
+        )
     entries: dict[str, Any] = {
         "sensors": sensor.sensors,
         "sensor_units": [channel.units for channel in kind.channels],
@@ -26,8 +32,8 @@ def describe(sensor: FrozenSensor, at: Any) -> dict[str, str]:
         "axis_units": [axis.units for axis in geometry.axes],
         "coordinates": [along.tolist() for along in values],
         "assumed": [] if assumed is None else np.flatnonzero(assumed).tolist(),
-        "guarantee": f"Where `ok` is true: {sensor.promise(at)}",
-        "calibrated": selection.calibrated,
+        "guarantee": guarantee,
+        "calibrated": not any(reason.cause.is_of_place for reason in reasons),
         "multiplier": sensor.multiplier,
         "source": sensor.source.description,
         "simulated": sensor.source.simulated,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from uq_core.data.dataset import Dataset, Source
+from uq_core.data.geometry import Mesh
 from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
@@ -22,6 +23,11 @@ from uq_files.series import load_series
 from uq_files.table_fields import add_table_field, field_table
 from uq_files.trajectories import load_trajectories
 from uq_files.words import leaf, listing
+
+_MORPHED = (
+    "The mesh is morphed: nodes are matched by their numbers, and positions are those of {}. "
+    "`uq predict --mesh FILE` writes a band on another design's nodes."
+)
 
 
 def load(options: FilesOptions, context: CaseContext) -> Dataset:
@@ -72,12 +78,16 @@ def assemble(
         f"Data from {' and '.join(origins)}: {axes.describe()}, predicted from {what}, "
         f"{_form(inputs)}."
     )
-    notes = [*catalogue.notes, *result.notes]
+    samples, notes = result.samples, [*catalogue.notes, *result.notes]
+    if catalogue.morphed_from and isinstance(mesh := samples.layout.geometry, Mesh):
+        layout = replace(samples.layout, geometry=replace(mesh, morphed=True))
+        samples = replace(samples, layout=layout)
+        notes.insert(0, _MORPHED.format(*catalogue.morphed_from))
     for name in tables:  # the run folder may be shared, so paths lose their folders
         notes = [note.replace(name, PurePath(name).name) for note in notes]
     # Whether the data is simulated is not in the files, so nothing is claimed either way.
     source = Source(description, simulated=False, notes=tuple(notes))
-    samples, layout = result.samples, result.samples.layout
+    layout = samples.layout
     if isinstance(inputs, Histories):
         samples = replace(
             samples, layout=replace(layout, inputs=replace(inputs, missing=options.missing))

@@ -39,7 +39,9 @@ class Catalogue(Contents):
     # Numbered tables with one header are one table, named like run*.csv.
     tables: dict[str, list[Path]] = field(default_factory=dict)
     field_columns: dict[str, set[str]] = field(default_factory=dict)  # those of each table, by name
-    notes: list[str] = field(default_factory=list)  # some come only once the values are read
+    notes: list[str] = field(default_factory=list)
+    # The file whose nodes stand for all, if they move. It is known once the values are read.
+    morphed_from: list[str] = field(default_factory=list)
     _read: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
 
     def find(self, name: str) -> xr.DataArray | None:
@@ -98,7 +100,7 @@ def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
 
     tables = [f for f in files if is_table(f.name) and (f == path or f.suffix.lower() != ".txt")]
     catalogue = Catalogue(path=path, tables=_numbered(tables))
-    parts = _read_arrays(files, options or FilesOptions(), catalogue.notes)
+    parts = _read_arrays(files, options or FilesOptions(), catalogue.morphed_from)
     for contents in parts.values():
         catalogue.meshes |= contents.meshes
         catalogue.skipped |= contents.skipped
@@ -133,7 +135,9 @@ def _numbered(files: list[Path]) -> dict[str, list[Path]]:
     return tables
 
 
-def _read_arrays(files: list[Path], options: FilesOptions, notes: list[str]) -> dict[str, Contents]:
+def _read_arrays(
+    files: list[Path], options: FilesOptions, morphed_from: list[str]
+) -> dict[str, Contents]:
     meshes = mesh_files(files)
     readers = {
         file: reader
@@ -144,7 +148,7 @@ def _read_arrays(files: list[Path], options: FilesOptions, notes: list[str]) -> 
         file.suffix.lower() in (".xdmf", ".xmf") for file in meshes
     ):  # XDMF keeps its numbers in HDF5
         readers = {file: read for file, read in readers.items() if read is not hdf5.read_hdf5}
-    parts = {"mesh": read_meshes(meshes, options, notes)} if meshes else {}
+    parts = {"mesh": read_meshes(meshes, options, morphed_from)} if meshes else {}
     for file, reader in readers.items():
         with reading(file):
             parts[file.name] = reader(file)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from uq_core import VirtualSensor
@@ -148,10 +149,13 @@ def create_app(
 
     text: dict[str, Any] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
-    @app.get("/metrics", response_class=Response, responses=errors(503) | {200: text})
-    def metrics() -> Response:
+    @app.get("/metrics", response_class=Response, responses=errors(429, 503) | {200: text})
+    async def metrics() -> Response:
         """In Prometheus's text format."""
-        return Response(service.scraped(queue.length), media_type=TEXT)
+        if await run_in_threadpool(service.feed.is_stale):
+            with queue.place():
+                await queue.run(service.feed.refresh)
+        return Response(await run_in_threadpool(service.scraped, queue.length), media_type=TEXT)
 
     for path, (name, kind) in _PAGE.items():
         app.add_api_route(path, _page_file(name, kind), include_in_schema=False)

@@ -1,5 +1,6 @@
 """What requests may hold. The shapes and names are the run's own, so its schema states them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from uq_core import VirtualSensor
+from uq_core.data.forecast import at_one_lead, leads_of
 from uq_core.data.layout import Layout
 from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
 
@@ -106,6 +108,10 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
         windows = _list(_array(layout.inputs.shape), most)
         return optional(windows, f"Windows, oldest step first. The last axis is {order}.")
 
+    def true(form: Callable[[Layout], Any]) -> Any:
+        """A forecast's truth is for all its leads, or with a time, for the one that is valid."""
+        return form(layout) | form(at_one_lead(layout)) if leads_of(layout)[1:] else form(layout)
+
     points = optional(_list(_array((len(axes),), Number), MOST_POINTS), f"Each {', '.join(axes)}.")
     predict = create_model(
         "Predict",
@@ -119,11 +125,15 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
         "Truth",
         __base__=Truth,
         __doc__="One of readings, rows (their last window) and time. "
-        "Then either field, or points with values.",
+        "For a forecast, time is when the truth holds. Then either field, or points with values.",
         readings=readings(1),
-        field=optional(_array(layout.field_shape), "The true field; null where not observed."),
+        field=optional(
+            true(lambda own: _array(own.field_shape)), "The true field; null where not observed."
+        ),
         points=points,
-        values=optional(_list(_array(_channel_axis(layout)), MOST_POINTS), "One for each point."),
+        values=optional(
+            true(lambda own: _list(_array(_channel_axis(own)), MOST_POINTS)), "One for each point."
+        ),
     )
     return Bodies(predict, Push, truth)
 

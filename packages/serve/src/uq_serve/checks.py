@@ -33,13 +33,9 @@ class Checks:
 
     @cached_property
     def verification(self) -> Verification | None:
-        """The test of `uq verify`, where the run has one and there are enough windows.
-
-        A fault that was named has its own alarm, which must end with its repair.
-        """
-        windows = np.flatnonzero(~self.aside.any(axis=1))[-VERIFIED_WINDOWS:]
+        """The figures of `uq verify`, where the run has that test and there are enough windows."""
         try:
-            return self.sensor.verify(self.recent.take(windows))
+            return self.sensor.verify(self.recent.take(slice(-VERIFIED_WINDOWS, None)))
         except InputError:
             return None
 

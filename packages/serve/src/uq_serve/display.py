@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from uq_core import Band
 from uq_core.arrays import Array
 from uq_core.conformal import PARTS
 from uq_core.evaluation import Map
+from uq_core.sensor import WholeField
 from uq_serve import clock, scales, views
-from uq_serve.issuing import issue_in_turns, run_folder
+from uq_serve.issuing import run_folder
 from uq_serve.latest import Latest
 from uq_serve.limits import Refusal
 from uq_serve.places import point_name, point_named
@@ -31,20 +33,16 @@ class Display:
     def __init__(self, service: Service) -> None:
         self._service, self._sensor, self._layout = service, service.sensor, service.sensor.layout
         self._pictures: dict[object, views.Picture] = {}
-        self._values: dict[object, tuple[Array, bool]] = {}
+        self._values: dict[object, tuple[Array, Array]] = {}
 
     def state(self) -> bytes:
         """The reply to `/state`."""
         service, layout = self._service, self._layout
-        service.feed.refresh()
-        latest, drift = service.feed.latest, service.drift()
-        conditions, relied_on = service.conditions(drift), self._relied_on()
+        latest, drift = self._latest(), service.drift()
         about, widths = latest.about if latest else None, []
         if latest and about:
             width = np.ma.masked_invalid(latest.band.width.reshape(-1, len(layout.channels)))
             widths = width.mean(axis=0).tolist()
-            if not relied_on:
-                about = about.model_copy(update={"guarantee": "NO GUARANTEE: see the conditions."})
         verified = latest.checks.verification if latest else None
         state = views.State(
             name=self._sensor.path.resolve().name,
@@ -52,8 +50,8 @@ class Display:
             source=service.source.description,
             channels=named(layout.channels),
             axes=named(layout.geometry.axes),
-            conditions=conditions,
-            guarantee=about.guarantee if about and relied_on else None,
+            conditions=service.conditions(),
+            guarantee=latest.about.guarantee if latest and latest.band.promised.any() else None,
             sensors=latest.sensors if latest else [],
             verified_windows=verified.windows if verified else None,
             drift=drift,
@@ -61,19 +59,19 @@ class Display:
             widths=widths,
             pushed=service.feed.takes_pushes,
             age_seconds=clock.seconds_since(latest.advanced) if latest else None,
-            revision=f"{latest.revision} {relied_on}" if latest else "",
+            revision=latest.revision if latest else "",
         )
         return as_json(state)
 
     def maps(self, channel: int, limit: float | None) -> Turns[bytes]:
         """The reply to `/maps`, with a turn for each picture that must be drawn."""
-        latest, relied_on, pictures = self._service.feed.latest, self._relied_on(), []
+        latest, pictures = self._latest(), []
         if latest and latest.band.has_band[0]:
-            for subject in ("field", "width", *([] if limit is None else [(limit, relied_on)])):
+            for subject in ("field", "width", *([] if limit is None else [limit])):
                 key = (latest.revision, channel, subject)
                 drawn = key not in self._pictures
-                if drawn and isinstance(subject, tuple):
-                    self._pictures[key] = self._decisions(latest, channel, *subject)
+                if drawn and isinstance(subject, float):
+                    self._pictures[key] = self._decisions(latest, channel, subject)
                 elif drawn:
                     self._pictures[key] = self._field(latest, channel, subject == "width")
                 pictures.append(self._pictures[key])
@@ -84,17 +82,16 @@ class Display:
 
     def place(self, where: str | tuple[float, float], channel: int) -> Turns[bytes]:
         """The reply to `/place`, for typed text or a spot on a map."""
-        layout, latest = self._layout, self._service.feed.latest
+        layout, latest = self._layout, self._latest()
         point = point_named(layout, where) if isinstance(where, str) else self._map.point_at(*where)
         if latest is None:
             raise Refusal(409, "There is no window to show yet.")
         band = latest.band
-        now = np.stack([self._by_point(getattr(band, part))[point] for part in PARTS])
-        found = [*(yield from self._history(latest, point)), (now, self._relied_on())]
+        found = [*(yield from self._history(latest, point)), self._at(band, 0, point)]
         history = [
             views.Value(
                 time=stamp(time),
-                within_promise=within,
+                within_promise=bool(within[channel]),
                 **dict(zip(PARTS, values[:, channel].tolist(), strict=True)),
             )
             for time, (values, within) in zip(
@@ -125,13 +122,14 @@ class Display:
         with run_folder(self._sensor):
             return scales.value_ranges(self._sensor), scales.width_ranges(self._sensor)
 
-    def _relied_on(self) -> bool:
-        latest, conditions = (
-            self._service.feed.latest,
-            self._service.conditions(self._service.drift()),
-        )
-        alarmed = any(condition.level == "alarm" for condition in conditions)
-        return latest is not None and bool(latest.band.within_promise[0]) and not alarmed
+    def _latest(self) -> Latest | None:
+        self._service.feed.refresh()
+        return self._service.feed.latest
+
+    def _at(self, band: Band, window: int, point: int) -> tuple[Array, Array]:
+        """The (3, channels) band at a point, and whether each channel is within the promise."""
+        values = [self._by_point(getattr(band, part)[window])[point] for part in PARTS]
+        return np.stack(values), self._by_point(band.promised[window])[point].copy()
 
     def _by_point(self, field: Array) -> Array:
         return field.reshape(self._layout.geometry.points, -1)
@@ -150,17 +148,19 @@ class Display:
             scale=[low, high],
         )
 
-    def _decisions(
-        self, latest: Latest, channel: int, limit: float, relied_on: bool
-    ) -> views.Picture:
-        band = replace(latest.band, within_promise=np.array([relied_on]))
+    def _decisions(self, latest: Latest, channel: int, limit: float) -> views.Picture:
+        band = latest.band
         codes = np.ma.filled(self._by_point(band.decide(limit))[:, channel] + 1.0, np.nan)
         counts = ", ".join(f"{(codes == at).sum():,} {name}" for at, name in enumerate(_DECISIONS))
         units = self._layout.channels[channel].units
         caption, colours = f"Points: {counts}.", _DECISIONS
-        if not relied_on:
-            caption += " Nothing is decided while the band cannot be relied on."
-        elif band.assumed is not None and self._by_point(band.assumed)[:, channel].any():
+        if not band.within_promise[0]:
+            caption += " Nothing is decided where the band cannot be relied on."
+        if (
+            band.promised.any()
+            and band.assumed is not None
+            and self._by_point(band.assumed)[:, channel].any()
+        ):
             assumed = self._by_point(band.assumed)[:, channel] & (codes == 0)
             # A cell takes its points' highest class, so this one must rank below the graver ones.
             codes = codes + (assumed | (codes > 0))
@@ -173,23 +173,24 @@ class Display:
             scale=None,
         )
 
-    def _history(self, latest: Latest, point: int) -> Turns[list[tuple[Array, bool]]]:
-        """Each earlier window's (3, channels) band, and whether it is within the promise."""
-        earlier = latest.checks.recent.take(slice(-HISTORY_WINDOWS, -1))
+    def _history(self, latest: Latest, point: int) -> Turns[list[tuple[Array, Array]]]:
+        """What `_at` gives for each earlier window."""
+        checks = latest.checks
+        earlier = checks.recent.take(slice(-HISTORY_WINDOWS, -1))
         keys = [
-            (point, time, hashlib.sha256(window.tobytes()).digest())
-            for time, window in zip(
-                latest.checks.times[-HISTORY_WINDOWS:-1], earlier.inputs, strict=True
-            )
+            (point, time, latest.circumstances[0], hashlib.sha256(window.tobytes()).digest())
+            for time, window in zip(checks.times[-HISTORY_WINDOWS:-1], earlier.inputs, strict=True)
         ]
         found = {key: self._values[key] for key in keys if key in self._values}
-        new = np.flatnonzero([key not in found for key in keys])
-        if len(new):
-            selection = self._sensor.select(earlier, self._layout.geometry.coordinates[[point]])
-            band = yield from issue_in_turns(self._sensor, earlier.take(new), selection)
-            for row, at in enumerate(new):
-                values = np.stack([getattr(band, part)[row].ravel() for part in PARTS])
-                found[keys[at]] = values, bool(band.within_promise[row])
+        first = next((at for at, key in enumerate(keys) if key not in found), None)
+        if first is not None:
+            log = latest.log.take(slice(first - len(keys) - 1))
+            query, due = replace(earlier.take(slice(first, None)), before=log), iter(keys[first:])
+            with run_folder(self._sensor):
+                for band in self._sensor.bands(query, WholeField(self._layout), by_outage=True):
+                    for window in range(len(band.mean)):
+                        found[next(due)] = self._at(band, window, point)
+                    yield
             self._values.update(found.items())
             _trim(self._values, _KEPT_VALUES)
         return [found[key] for key in keys]

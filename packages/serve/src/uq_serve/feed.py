@@ -1,20 +1,22 @@
 """The readings that the page follows. All that it shows is worked out from what is stored."""
 
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from uq_core import Band, VirtualSensor
+from uq_core.conformal import Cause
 from uq_core.io import Query
-from uq_core.sensor import WholeField
+from uq_core.sensor import LOG_WINDOWS, WholeField
 from uq_serve import clock, replies
 from uq_serve.checks import Checks
-from uq_serve.issuing import issue
+from uq_serve.issuing import issue, run_folder
 from uq_serve.latest import Latest
-from uq_serve.limits import Refusal
-from uq_serve.rolling import Record, dated_step
+from uq_serve.limits import MOST_HELD_VALUES, Limits, Refusal
+from uq_serve.rolling import SILENT_STEPS, Record, dated_step, step_length
 from uq_serve.store import Held, Store, identity
 
 RECENT_WINDOWS = 100
@@ -24,70 +26,124 @@ _RECENT_VALUES = 2**18  # in those windows together, so that checking them stays
 class Feed:
     """Pushed rows, or for a run without dates, the windows of its last whole-field requests."""
 
-    def __init__(self, sensor: VirtualSensor, path: Path) -> None:
-        self.sensor, self.takes_pushes = sensor, dated_step(sensor.layout) is not None
-        size = prod(sensor.layout.inputs.shape)
+    def __init__(self, sensor: VirtualSensor, path: Path, limits: Limits) -> None:
+        step, size = dated_step(sensor.layout), prod(sensor.layout.inputs.shape)
+        self.sensor, self.takes_pushes = sensor, step is not None
         self.store = Store(
             path, identity(sensor), len(sensor.sensors) if self.takes_pushes else size
         )
         self.latest: Latest | None = None
         self._held = self.store.held  # what `latest` was made from
         self._recent = max(2, min(RECENT_WINDOWS, _RECENT_VALUES // size))
+        self._most_held = max(2, min(LOG_WINDOWS, MOST_HELD_VALUES // size))
+        self._silent_seconds = limits.silent_seconds
+        if limits.silent_seconds is None and step is not None:
+            self._silent_seconds = SILENT_STEPS * float(step_length(step) / np.timedelta64(1, "s"))
 
     def refresh(self) -> None:
-        """Take up what an earlier process, or another service of this run, has stored."""
+        """Take up what another process has stored, new truths, and a silence that has begun."""
         held = self.store.load()
         if held is not self._held:
             if self.takes_pushes:
                 held = self.store.held = Record.of(self.sensor, held)
             self._held, self.latest = held, self._latest(held)
+        elif self.is_stale():
+            self.latest = self._latest(held)
+
+    def is_stale(self) -> bool:
+        """Whether the window on the page would now get another band or another ruling."""
+        if (latest := self.latest) is None:
+            return False
+        return latest.circumstances != self._circumstances(self._held)
 
     def record(self) -> Record:
         """The pushed rows."""
-        self.refresh()
+        held = self.store.load()
+        if held is not self._held:
+            self.refresh()
         return self._held if isinstance(self._held, Record) else Record.of(self.sensor)
 
-    def keep(self, record: Record, band: Band) -> None:
-        """Store the record and show it. `band` is that of its newest window."""
-        latest = self._latest(record, band)
+    def newest(self, held: Held) -> Query:
+        """The last window, with its log."""
+        return replace(self._log(held).at(-1), silent=self._is_silent(held))
+
+    def with_log(self, query: Query) -> Query:
+        """What the plant has shown of late bears on any window that is asked about."""
+        with suppress(Refusal):  # the request asked for a band, and for nothing that is stored
+            if self.store.load() is not self._held:
+                self.refresh()
+        held = self._held
+        if not len(held.times):
+            return query
+        before = held.before(query) if isinstance(held, Record) else self._log(held)
+        if not isinstance(held, Record) and self._is_last(query):
+            before = before.take(slice(-1))
+        return replace(query, before=before, in_order=query.in_order or len(query) == 1)
+
+    def keep(self, record: Record) -> Band:
+        """Store the record and show it. Return the band of its newest window."""
+        circumstances = self._circumstances(record)
+        band = self._band(self.newest(record))
+        latest = self._latest(record, band, circumstances)
         self.store.save(record)
         self._held, self.latest = record, latest
+        return band
 
-    def show(self, query: Query, band: Band) -> None:
+    def show(self, query: Query) -> None:
         """Show the last window of a request, in a run without dates."""
-        with suppress(Refusal):
-            self.refresh()
-        held, row = self._held, query.inputs[-1].reshape(1, -1).astype(np.float64)
-        if not np.array_equal(row, held.values[-1:], equal_nan=True):
+        held = self._held
+        if not self._is_last(query):
             now = np.max([clock.now(), *(held.times[-1:] + np.timedelta64(1, "us"))])
+            row = query.inputs[-1].reshape(1, -1).astype(np.float64)
             times, values = np.append(held.times, now), np.vstack([held.values, row])
-            held = Held(times[-self._recent :], values[-self._recent :], now)
-            with suppress(Refusal):  # the request asked for a band, and for nothing to be stored
+            held = Held(times[-self._most_held :], values[-self._most_held :], now)
+            with suppress(Refusal):
                 self.store.save(held)
-        self.latest = self._latest(held, band if len(query) == 1 else None)
-        self._held = self.store.held = held
+            self.latest = self._latest(held)
+            self._held = self.store.held = held
 
-    def _latest(self, held: Held, band: Band | None = None) -> Latest:
+    def _is_last(self, query: Query) -> bool:
+        row = query.inputs[-1].reshape(1, -1).astype(np.float64)
+        return np.array_equal(row, self._held.values[-1:], equal_nan=True)
+
+    def _log(self, held: Held) -> Query:
+        if isinstance(held, Record):
+            return held.log()
+        return Query(held.values.reshape(-1, *self.sensor.layout.inputs.shape), in_order=True)
+
+    def _is_silent(self, held: Held) -> bool:
+        if isinstance(held, Record) and held.only_controls:
+            return True
+        allowed, advanced = self._silent_seconds, held.advanced
+        return (
+            allowed is not None and advanced is not None and clock.seconds_since(advanced) > allowed
+        )
+
+    def _circumstances(self, held: Held) -> tuple[str, bool]:
+        with run_folder(self.sensor):
+            return self.sensor.revision, self._is_silent(held)
+
+    def _latest(
+        self, held: Held, band: Band | None = None, circumstances: tuple[str, bool] | None = None
+    ) -> Latest:
         sensor, collected, incomplete = self.sensor, None, ""
+        circumstances = circumstances or self._circumstances(held)
+        log, band = self._log(held), band or self._band(self.newest(held))
         if isinstance(held, Record):
-            recent = held.recent(self._recent)
-        else:
-            recent = Query(held.values.reshape(-1, *sensor.layout.inputs.shape))
-        band = band or self._band(recent)
-        if isinstance(held, Record):
-            if _still_arriving(recent, band):
-                earlier = self._band(recent.take(slice(-1)))
+            if _still_arriving(log, band):
+                earlier = self._band(replace(log.at(-2), silent=circumstances[1]))
                 if earlier.has_band[0]:
-                    band, recent, incomplete = earlier, recent.take(slice(-1)), _reported(recent)
-            collected = _collected(held, recent)
+                    band, log, incomplete = earlier, log.take(slice(-1)), _reported(log)
+            collected = _collected(held, log)
+        recent = log.take(slice(-self._recent, None))
         assert held.advanced is not None
-        times = held.times if recent.times is None else recent.times
+        times = held.times[-len(recent) :] if recent.times is None else recent.times
         about = replies.about(band, sensor.layout.channels, sensor.source)
         checks = Checks(sensor, recent, times)
-        return Latest(band, about, checks, held.advanced, collected, incomplete)
+        return Latest(band, about, log, checks, held.advanced, circumstances, collected, incomplete)
 
-    def _band(self, recent: Query) -> Band:
-        return issue(self.sensor, recent.take(slice(-1, None)), WholeField(self.sensor.layout))
+    def _band(self, query: Query) -> Band:
+        return issue(self.sensor, query, WholeField(self.sensor.layout))
 
 
 def _reported(recent: Query) -> str:
@@ -98,7 +154,7 @@ def _reported(recent: Query) -> str:
 
 def _still_arriving(recent: Query, band: Band) -> bool:
     """Whether the newest step has readings, but too few for a band."""
-    too_few = not band.has_band[0] and band.status[0] != "suspect"
+    too_few = any(reason.cause is Cause.TOO_LITTLE_LEFT for reason in band.causes[0])
     return too_few and len(recent) > 1 and 0 < np.isnan(recent.inputs[-1, -1]).mean() < 1
 
 

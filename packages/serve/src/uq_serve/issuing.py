@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from uq_core import Band, VirtualSensor
@@ -37,16 +36,10 @@ def issue(sensor: VirtualSensor, query: Query, selection: Selection) -> Band:
 
 def issue_in_turns(sensor: VirtualSensor, query: Query, selection: Selection) -> Turns[Band]:
     """The same, with a turn for each new outage, since calibrating one is slow."""
-    if len(query) == 1 or query.inputs.shape[1:] != sensor.layout.inputs.shape:
-        return issue(sensor, query, selection)
-    firsts: dict[Any, int] = {}
-    for at, finding in enumerate(checked(sensor, query)[1]):
-        firsts.setdefault((finding.outage, finding.faulty), at)
-    starts, bands = list(firsts.values()), []
-    for start, end in zip(starts, [*starts[1:], len(query)], strict=True):
-        if start:
-            yield
-        bands.append(issue(sensor, query.take(slice(start, end)), selection))
-    # The weakest promise holds for all: that of a narrowed band, or else the one with most terms.
-    weakest = min(bands, key=lambda band: (min(band.multiplier, 1), -len(band.promise)))
-    return replace(joined(bands, len(query)), promise=weakest.promise)
+    bands: list[Band] = []
+    with run_folder(sensor):
+        for band in sensor.bands(query, selection, by_outage=True):
+            bands.append(band)
+            if sum(len(each.mean) for each in bands) < len(query):
+                yield
+    return joined(bands, len(query))

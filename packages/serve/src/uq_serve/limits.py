@@ -18,7 +18,7 @@ class Limits:
 
     body_mib: int = 8
     queue: int = 16  # requests that are arriving, waiting or running
-    keep: int = 100  # steps of pushed readings behind the newest window
+    keep: int = 500  # steps of pushed readings behind the newest window, by which it is judged
     upload_seconds: float = 20
     wait_seconds: float = 30  # for each turn at the model
     work_seconds: float = 60  # for all turns of one request

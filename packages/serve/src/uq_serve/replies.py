@@ -44,7 +44,7 @@ class Window(Reply):
     valid_times: list[str] = Field([], description="What a dated forecast is for, at each lead.")
     status: Literal["ok", "degraded", "suspect"]
     has_band: bool
-    within_promise: bool = Field(description="If not, any limits are only a guide.")
+    within_promise: bool = Field(description="Whether the guarantee applies to all its values.")
     faulty_sensors: list[str] = Field(description="Missing or set aside.")
     missing_sensors: list[str]
     set_aside: list[SetAside]
@@ -57,7 +57,7 @@ class About(Reply):
 
     guarantee: str = Field(description="It holds only for windows that are within_promise.")
     assumed_values: int = Field(description="How many of a window's values are marked as assumed.")
-    calibrated: bool = Field(description="False for points between those of the field.")
+    calibrated: bool = Field(description="False if a point's place is outside the promise.")
     simulated: bool
     source: str
     multiplier: float = Field(description="Of the calibrated width; the least of the windows'.")
@@ -71,6 +71,11 @@ class Prediction(About):
     mean: Numbers
     lower: Numbers
     upper: Numbers
+    promised: Flags | None = Field(
+        None,
+        description="In the shape of `mean`, if a window that is not within_promise has values "
+        "that are: true where the guarantee applies.",
+    )
     assumed: Flags | None = Field(
         None,
         description="In the shape of one field, if there are any: true where the field was "
@@ -169,6 +174,8 @@ def as_json(reply: Reply, **arrays: Array) -> bytes:
 
 def band_bytes(band: Band, described: About, binary: bool) -> bytes:
     arrays: dict[str, Any] = {part: getattr(band, part) for part in PARTS}
+    if band.partly_promised is not None:
+        arrays["promised"] = band.partly_promised.reshape(band.mean.shape)
     if band.assumed is not None:
         arrays["assumed"] = band.assumed.reshape(band.mean.shape[1:])
     if not binary:

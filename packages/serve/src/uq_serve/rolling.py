@@ -9,14 +9,16 @@ import pandas as pd
 
 from uq_core import VirtualSensor
 from uq_core.arrays import Array
+from uq_core.data.forecast import leads_of, valid_times
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.errors import InputError
-from uq_core.io import Query, convert, step_labels
+from uq_core.io import Query, convert, step_labels, step_starts
 from uq_serve.bodies import Row
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.replies import stamp
 from uq_serve.store import Held
 
+SILENT_STEPS = 2
 _CLOCK_ERROR = np.timedelta64(5, "m")
 _RESTART = "Nothing was stored. If the time is right, push it with `restart`, to start afresh."
 
@@ -95,7 +97,7 @@ class Record(Held):
             )
         first = max(int(times.searchsorted(times[-1] - reach)), len(times) - most)
         # Rows that are sent again, even with `restart`, are no sign of a live feed.
-        advanced = self.advanced is None or times[-1] != self.times[-1]
+        advanced = self.advanced is None or record.last_reading not in (None, self.last_reading)
         return replace(
             record,
             times=times[first:],
@@ -108,20 +110,55 @@ class Record(Held):
         """The rows, as `uq predict` takes them."""
         return pd.DataFrame(self.values, self.times, list(self.sensor.sensors))
 
-    def newest(self) -> Query:
-        """The window that ends at the newest step, or just before it while that step is filling."""
-        return self.recent(1)
+    @property
+    def last_reading(self) -> np.datetime64 | None:
+        """The time of the newest row in which a sensor, and not just a control, has a value."""
+        kind = self.sensor.layout.inputs
+        controls = kind.controls if isinstance(kind, Histories) else ()
+        measured = [name not in controls for name in self.sensor.sensors]
+        read = self.times[~np.isnan(self.values[:, measured]).all(axis=1)]
+        return read[-1] if len(read) else None
 
-    def recent(self, most: int) -> Query:
-        """The newest window and the whole ones before it, oldest first."""
+    @property
+    def only_controls(self) -> bool:
+        """Whether the rows run on past the last reading for longer than a forecast's plan does."""
+        if not (leads := leads_of(self.sensor.layout)) or (last := self.last_reading) is None:
+            return False
+        return bool(self.times[-1] - last > (max(leads) + SILENT_STEPS) * self.length)
+
+    def log(self) -> Query:
+        """The held windows up to the newest whose last step is finished, oldest first."""
         labels, query = self._windows
-        last = self.values[labels == pd.DatetimeIndex(query.times)[-1]]
+        starts = pd.DatetimeIndex(query.times)
+        last = self.values[labels == starts[-1]]
         reported = (~np.isnan(last) & ((last != 0) | (not self._zero_is_gap))).any()
-        # Core makes a gap of a step with under half of its readings.
-        end = len(query) - int(reported and np.isnan(query.inputs[-1, -1]).all())
-        first = max(end - most, int(pd.DatetimeIndex(query.times).searchsorted(labels[0])))
-        whole = [at for at in range(first, end - 1) if self._is_whole(query, at)]
-        return query.take(np.array([*whole, end - 1]))
+        end = len(query) - int(reported and query.unfinished)
+        first = int(starts.searchsorted(labels[0]))
+        if self.dropped is not None:  # the oldest windows have lost rows
+            kept = self.dropped + (self.steps - 1) * self.length
+            first = max(first, int(starts.searchsorted(kept, side="right")))
+        return query.take(slice(min(first, end - 1), end))
+
+    def before(self, query: Query) -> Query:
+        """The held windows that precede these, or all of them if these have no dates."""
+        log = self.log()
+        if query.times is None or log.times is None:
+            return log
+        return log.take(slice(int(log.times.searchsorted(query.times[0]))))
+
+    def valid_at(self, time: np.datetime64) -> Query:
+        """The held windows that a truth of this time is a forecast's truth for."""
+        layout, log = self.sensor.layout, self.log()
+        start = step_starts(pd.DatetimeIndex([time]), self.step).to_numpy()
+        valid = valid_times(layout, log.times)
+        assert valid is not None
+        if not len(found := np.flatnonzero((valid == start).any(axis=1))):
+            raise Refusal(
+                409,
+                f"No held forecast is valid at {stamp(time)}. Those held are valid from "
+                f"{stamp(valid.min())} to {stamp(valid.max())}. Send its `rows` with the request.",
+            )
+        return log.take(found)
 
     def at(self, time: np.datetime64) -> Query:
         """The window that ends at the step of this pushed row, or else at the step of this time."""
@@ -132,7 +169,7 @@ class Record(Held):
         at = int(starts.searchsorted(moment, side="right")) - 1
         one = pd.DateOffset(months=self.step.months, seconds=self.step.seconds)
         if labels[0] <= moment < starts[at] + one and self._is_whole(query, at):
-            return query.take(np.array([at]))
+            return query.take(slice(at, at + 1))
         raise Refusal(
             409,
             f"No pushed window ends at {stamp(time)}. The readings held run from "

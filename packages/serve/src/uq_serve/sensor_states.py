@@ -11,7 +11,9 @@ from uq_serve.views import Level, SensorState
 _Words = tuple[str, Level, str]  # the state, its level, and the detail
 
 
-def sensor_states(checks: Checks, band: Band, collected: int | None) -> list[SensorState]:
+def sensor_states(
+    checks: Checks, band: Band, collected: int | None, disagreeing: tuple[str, ...]
+) -> list[SensorState]:
     """Describe each sensor in the last of the checked windows, whose band this is."""
     kind, states = checks.sensor.layout.inputs, []
     for at, channel in enumerate(kind.channels if isinstance(kind, Histories) else ()):
@@ -20,6 +22,8 @@ def sensor_states(checks: Checks, band: Band, collected: int | None) -> list[Sen
         since = time_in_words(checks.times[changed]) + " or earlier" * (not changed)
         if aside[-1]:
             state, level, detail = _set_aside(checks, at, since)
+        elif channel.name in disagreeing:
+            state, level, detail = "disagrees", "alarm", _share_inside(checks, channel.name)
         else:
             state, level, detail = _in_use(checks, at, band, collected)
             if state == "ok" and aside.any():
@@ -37,6 +41,13 @@ def sensor_states(checks: Checks, band: Band, collected: int | None) -> list[Sen
             )
         )
     return states
+
+
+def _share_inside(checks: Checks, name: str) -> str:
+    share = checks.verification and checks.verification.inside.get(name)
+    if share is None:
+        return "Too few of its readings fit the others."
+    return f"Only {share:.0%} of its readings fit the others."
 
 
 def _set_aside(checks: Checks, at: int, since: str) -> _Words:
@@ -61,9 +72,6 @@ def _in_use(checks: Checks, at: int, band: Band, collected: int | None) -> _Word
         return "no reading yet", "warning", "It has none for the newest step."
     if gaps.any():
         return "gap", "warning", "It is reporting, but the window still holds an earlier gap."
-    name, test = checks.sensor.sensors[at], checks.verification
-    if test and name in test.disagreeing:
-        return "disagrees", "alarm", f"Only {test.inside[name]:.0%} of its readings fit the others."
     # Where the input as a whole is in doubt, no single sensor has been cleared.
     if not band.has_band[0] or not (band.within_promise[0] or checks.aside[-1].any()):
         return "unchecked" if collected is None else "reporting", "note", ""

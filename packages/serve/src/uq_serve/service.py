@@ -1,8 +1,9 @@
-"""What the endpoints do. All but `/run` and `/metrics` run on the queue's one thread.
+"""What the endpoints do. All that needs the model runs on the queue's one thread.
 
 The virtual sensor reads a string as a path, so it is only ever handed arrays and tables.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
@@ -14,15 +15,17 @@ import pandas as pd
 from uq_core import Band, VirtualSensor
 from uq_core.arrays import Array
 from uq_core.conformal import PARTS
+from uq_core.data.forecast import at_one_lead, leads_of
 from uq_core.data.geometry import Grid
+from uq_core.data.layout import Layout
 from uq_core.errors import InputError
-from uq_core.io import Query
+from uq_core.io import DatedField, Query
 from uq_core.sensor import Selection, WholeField
 from uq_serve import clock, replies
-from uq_serve.bodies import Predict, Push, Truth, Windows
+from uq_serve.bodies import Predict, Push, Row, Truth, Windows
 from uq_serve.conditions import conditions
 from uq_serve.feed import Feed
-from uq_serve.issuing import issue, issue_in_turns, run_folder
+from uq_serve.issuing import issue_in_turns, run_folder
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
 from uq_serve.metrics import Metrics
 from uq_serve.replies import About, named
@@ -45,7 +48,7 @@ class Service:
     def __init__(self, sensor: VirtualSensor, limits: Limits, store: Path | None = None) -> None:
         self.sensor, self.limits, self.source = sensor, limits, sensor.source
         self.metrics = Metrics(sensor.sensors, self.source.simulated)
-        self.feed = Feed(sensor, store or sensor.path / FILE)
+        self.feed = Feed(sensor, store or sensor.path / FILE, limits)
         # An alarm must be back in the metrics before any request. Trouble shows in `/state`.
         with suppress(Refusal):
             self.feed.refresh()
@@ -53,6 +56,8 @@ class Service:
     def predict(self, body: Predict, binary: bool) -> Turns[bytes]:
         """The reply to `/predict`."""
         query = self._query(body)
+        if query.before is None:
+            query = self.feed.with_log(query)
         with run_folder(self.sensor):
             selection = self.sensor.select(query, body.points, body.quantities or ())
         most = max(1, min(MOST_WINDOWS, MOST_REPLY_VALUES // prod(selection.layout.field_shape)))
@@ -66,7 +71,7 @@ class Service:
         band = yield from issue_in_turns(self.sensor, query, selection)
         about = self._counted(band, selection)
         if body.show and isinstance(selection, WholeField) and not self.feed.takes_pushes:
-            self.feed.show(query, band)
+            self.feed.show(query)
         if body.quantities:  # a lone quantity keeps its axis too
             band = replace(band, **{p: getattr(band, p).reshape(len(query), -1) for p in PARTS})
         return replies.band_bytes(band, about, binary)
@@ -75,16 +80,14 @@ class Service:
         """The reply to `/readings`, once they are on disk."""
         held, whole = self.feed.record(), WholeField(self.sensor.layout)
         record = held.pushed(body.rows, body.units, self.limits.keep, clock.now(), body.restart)
-        band = issue(self.sensor, record.newest(), whole)
-        self.feed.keep(record, band)
-        about = self._counted(band, whole)
+        about = self._counted(self.feed.keep(record), whole)
         return replies.as_json(replies.Pushed(**dict(about), held_rows=len(record.times)))
 
     def truth(self, body: Truth) -> bytes:
         """The reply to `/truth`, once it is on disk."""
         if body.readings is None and body.rows is None and body.time is None:
             raise InputError("Say which window this is the truth of: give time, rows or readings.")
-        query, truth = self._query(body).take(slice(-1, None)), self._true_values(body)
+        query, truth = self._matched(body)
         with run_folder(self.sensor):
             update = self.sensor.update(query, truth)  # returns once it is on disk
         outcome = "applied" if update.applied else "repeated" if update.repeated else "skipped"
@@ -92,14 +95,14 @@ class Service:
         counted = {"outcome": outcome, "reason": _REASONS[outcome], "coverage": update.coverage}
         return replies.as_json(replies.Counted.model_validate(counted | {"drift": self.drift()}))
 
-    def conditions(self, drift: replies.Drift) -> list[Condition]:
+    def conditions(self) -> list[Condition]:
         """All that keeps the page from being green, gravest first."""
-        return conditions(self.feed, drift, self.limits)
+        with run_folder(self.sensor):
+            return conditions(self.feed, self.sensor.drift)
 
     def scraped(self, queue: int) -> bytes:
         """The reply to `/metrics`."""
-        drift = self.drift()
-        return self.metrics.text(self.feed.latest, self.conditions(drift), drift, queue)
+        return self.metrics.text(self.feed.latest, self.conditions(), self.drift(), queue)
 
     def drift(self) -> replies.Drift:
         """The tracker's state now."""
@@ -142,8 +145,13 @@ class Service:
             if body.units:
                 raise InputError("`units` is for readings in this request, but it has none.")
             held = self.feed.record()
-            return held.newest() if body.time is None else held.at(np.datetime64(body.time))
-        record = Record.of(self.sensor).merged(body.rows, body.units)
+            return (
+                self.feed.newest(held) if body.time is None else held.at(np.datetime64(body.time))
+            )
+        return self._cut(body.rows, body.units)
+
+    def _cut(self, rows: Sequence[Row], units: str) -> Query:
+        record = Record.of(self.sensor).merged(rows, units)
         first, last = record.times[[0, -1]]
         if last - first > (record.steps + MOST_WINDOWS) * record.length:
             raise InputError(
@@ -152,17 +160,37 @@ class Service:
             )
         return self.sensor.query(record.table())
 
-    def _true_values(self, body: Truth) -> Array | pd.DataFrame:
-        if body.field is not None and body.points is None and body.values is None:
-            return np.array(body.field, dtype=np.float64)
-        if body.field is not None or not body.points or len(body.points) != len(body.values or ()):
-            raise InputError("Give either `field`, or `points` with as many `values`.")
+    def _matched(self, body: Truth) -> tuple[Query, Array | pd.DataFrame | DatedField]:
+        """The truth, and its windows. For a forecast, `time` is when the truth holds."""
         layout = self.sensor.layout
-        names = [quantity.name for quantity in (*layout.geometry.axes, *layout.channels)]
-        table = np.column_stack([body.points, np.array(body.values, dtype=np.float64)])
-        return pd.DataFrame(table, columns=names)
+        if body.time is None or not leads_of(layout):
+            return self._query(body).take(slice(-1, None)), _true_values(body, layout)
+        if body.readings is not None:
+            raise InputError("`readings` have no dates, so leave out `time`, or give `rows`.")
+        time, truth = np.datetime64(body.time), _true_values(body, at_one_lead(layout))
+        query = self._cut(body.rows, body.units) if body.rows else self.feed.record().valid_at(time)
+        if isinstance(truth, pd.DataFrame):
+            return query, truth.set_axis(pd.DatetimeIndex([time] * len(truth)))
+        return query, DatedField(time, truth)
 
     def _counted(self, band: Band, selection: Selection) -> About:
         about = replies.about(band, selection.layout.channels, self.source)
         self.metrics.count_windows(about)
         return about
+
+
+def _true_values(body: Truth, layout: Layout) -> Array | pd.DataFrame:
+    whole = body.field is not None and body.points is None and body.values is None
+    probed = body.field is None and body.points and len(body.points) == len(body.values or ())
+    if not (whole or probed):
+        raise InputError("Give either `field`, or `points` with as many `values`.")
+    values = np.array(body.field if whole else body.values, dtype=np.float64)
+    if values.size != len(layout.channels) * (layout.geometry.points if whole else len(values)):
+        raise InputError(
+            "With `time`, a truth is the field at that one time. With `readings` or `rows` alone, "
+            "it has a value for each lead, as the band does."
+        )
+    if whole:
+        return values
+    names = [quantity.name for quantity in (*layout.geometry.axes, *layout.channels)]
+    return pd.DataFrame(np.column_stack([body.points, values]), columns=names)

@@ -192,7 +192,7 @@ def calibrate(
     overwrite: Overwrite = False,
     slim: Slim = False,
 ) -> None:
-    """Change the calibrator or the level without retraining. Resets the drift tracker."""
+    """Change the calibrator or the level without retraining. The truths are kept."""
     from uq_core.cli.console import ConsoleProgress
     from uq_core.cli.summaries import print_run
     from uq_core.workflows.recalibration import recalibrate

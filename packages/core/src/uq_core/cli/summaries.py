@@ -39,6 +39,12 @@ def print_update(update: "Update") -> None:
             soft_wrap=True,
         )
     console.print(f"Bands are now {update.multiplier:.4g} times their calibrated width.")
+    if update.widened:
+        console.print(
+            f"They are wider still at {update.widened:,} values that truths keep missing."
+        )
+    for reason in update.doubts:
+        console.print(f"NO GUARANTEE for now: {reason}.", soft_wrap=True)
 
 
 def print_comparison(folders: list[Path]) -> None:

@@ -1,4 +1,9 @@
 from .band import PARTS as PARTS
-from .band import guarantee_for as guarantee_for
 from .band import joined as joined
+from .guarantee import Assumptions as Assumptions
+from .guarantee import Basis as Basis
+from .guarantee import Guarantee as Guarantee
+from .guarantee import guarantee_for as guarantee_for
 from .level import Level as Level
+from .reasons import Cause as Cause
+from .reasons import Reason as Reason

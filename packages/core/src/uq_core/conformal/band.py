@@ -1,5 +1,6 @@
 """What a prediction returns."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from math import isfinite
@@ -8,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.guarantee import Guarantee, guarantee_for, weakest
+from uq_core.conformal.reasons import Cause, Reason, in_words
 from uq_core.data.dataset import time_label
 from uq_core.errors import InputError
 
-NO_BAND = "no band"
 PARTS = ("mean", "lower", "upper")
-OUTSIDE = "outside the promise"
 _TIMES = ("times", "valid_times")
 _PER_SAMPLE = (
-    *("status", "faulty_sensors", "missing_sensors", "p_value", "reasons"),
+    *("status", "faulty_sensors", "missing_sensors", "p_value", "reasons", "causes"),
     *("expected", "multipliers", "has_band", "within_promise"),
 )
 
@@ -39,7 +40,7 @@ class Band:
     upper: Array
     promise: str  # holds only for the samples that are `within_promise`; print `guarantee`
     times: Array | None = None  # of each window's last step, where the readings had dates
-    calibrated: bool = True
+    calibrated: bool = True  # False if the place of some value is outside the promise
     valid_times: Array | None = None  # (samples, leads): the times that a dated forecast is for
     multipliers: tuple[float, ...] = ()  # of the calibrated width, by the drift tracker
     status: tuple[str, ...] = ()  # "ok", "degraded" or "suspect"
@@ -51,14 +52,18 @@ class Band:
     reasons: tuple[str, ...] = ()  # in words; "" where all is well
     # (samples,) booleans, all True unless given.
     has_band: Array = field(default_factory=lambda: np.array(True))
-    within_promise: Array = field(default_factory=lambda: np.array(True))
+    within_promise: Array = field(default_factory=lambda: np.array(True))  # at all of its points
     # Booleans in the shape of one field, or None where there are no such points.
     masked: Array | None = None  # outside the domain
     assumed: Array | None = None  # constant in training, so the band assumes that they stay so
     axes: Any = None  # the rows and columns of the table that the band was made for
+    terms: Guarantee | None = None  # `promise` as a value
+    causes: tuple[tuple[Reason, ...], ...] = ()  # `reasons` as values
+    # In the shape of `mean`, if a window outside the promise has values that are within it.
+    partly_promised: Array | None = None
 
     def __post_init__(self) -> None:
-        fields = next(iter(getattr(self.mean, "data_vars", {}).values()), self.mean)
+        fields = _one_variable(self.mean)
         for name in ("has_band", "within_promise"):
             flags = np.asarray(getattr(self, name), dtype=bool)
             object.__setattr__(self, name, flags if flags.ndim else np.full(len(fields), flags))
@@ -66,7 +71,17 @@ class Band:
     @property
     def guarantee(self) -> str:
         """What the band promises, and for how many of its windows it does not."""
-        return guarantee_for(self.promise, int(self.within_promise.sum()), len(self.has_band))
+        inside = int(self.within_promise.sum())
+        some_values = self.partly_promised is not None
+        return guarantee_for(self.promise, inside, len(self.has_band), some_values)
+
+    @property
+    def promised(self) -> Array:
+        """Booleans in the shape of `mean`: whether the guarantee applies to each value."""
+        if self.partly_promised is not None:
+            return self.partly_promised
+        shape = _one_variable(self.mean).shape
+        return np.broadcast_to(self.within_promise.reshape(-1, *[1] * (len(shape) - 1)), shape)
 
     @property
     def multiplier(self) -> float:
@@ -92,8 +107,8 @@ class Band:
     def decide(self, limit: float) -> Array:
         """Return -1 where the whole band is under the limit, 1 where it is over, and else 0.
 
-        A window outside the promise is 0, undecided, throughout. The result is a masked int8 array,
-        masked at points outside the domain. For labelled fields it is labelled, and NaN there.
+        A value outside the promise is 0, undecided. The result is a masked int8 array, masked at
+        points outside the domain. For labelled fields it is labelled, and NaN there.
         """
         if not isfinite(limit):
             raise InputError(f"The limit is {limit}, but must be a finite number.")
@@ -102,7 +117,7 @@ class Band:
         unknown = np.isnan(self.lower)
         if not isinstance(sides, np.ndarray):
             return sides.where(~unknown)
-        sides[~self.within_promise] = 0
+        sides *= self.promised
         unknown[~self.has_band] = False if self.masked is None else self.masked
         return np.ma.MaskedArray(sides, unknown, fill_value=-128)
 
@@ -111,34 +126,35 @@ def _same(ours: Any, theirs: Any) -> bool:
     return ours.equals(theirs)
 
 
-def guarantee_for(promise: str, inside: int, windows: int) -> str:
-    """The sentence to print for so many windows, of which `inside` are within the promise."""
-    if inside == windows:
-        return promise
-    if inside == 0:
-        return f"NO GUARANTEE: the readings are {OUTSIDE}, so any limits are only a guide."
-    return (
-        f"NO GUARANTEE for {windows - inside} of the {windows} windows, which are marked as "
-        f"{OUTSIDE}. For the others: {promise}"
-    )
+def _one_variable(fields: Any) -> Any:
+    return next(iter(getattr(fields, "data_vars", {}).values()), fields)
 
 
 def joined(batches: Iterable[Band], samples: int) -> Band:
     """Put consecutive batches together, holding only one of them at a time."""
     fields: dict[str, Any] = {}
     lists: dict[str, list[Any]] = {name: [] for name in (*_PER_SAMPLE, *_TIMES)}
+    terms: list[Guarantee] = []
+    partly = False
     for band in batches:
         if len(band.mean) == samples:
             return band
-        shape, start = (samples, *band.mean.shape[1:]), len(lists["status"])
-        fields = fields or {part: np.empty(shape, band.mean.dtype) for part in PARTS}
-        for part in PARTS:
-            fields[part][start : start + len(band.mean)] = getattr(band, part)
-        for name, values in lists.items():
-            values.extend(() if getattr(band, name) is None else getattr(band, name))
+        start = len(lists["status"])
+        for part in (*PARTS, "promised"):
+            values = getattr(band, part)
+            if start == 0:
+                fields[part] = np.empty((samples, *values.shape[1:]), values.dtype)
+            fields[part][start : start + len(values)] = values
+        for name, listed in lists.items():
+            listed.extend(() if getattr(band, name) is None else getattr(band, name))
+        partly = partly or band.partly_promised is not None
+        terms += [band.terms] if band.terms else []
+    promised = fields.pop("promised")
     fields |= {name: tuple(lists[name]) for name in _PER_SAMPLE}
     fields |= {name: np.array(lists[name]) for name in _TIMES if lists[name]}
-    return replace(band, **fields)
+    if terms:
+        fields |= {"terms": weakest(terms), "promise": str(weakest(terms))}
+    return replace(band, **fields, partly_promised=promised if partly else None)
 
 
 class Problems:
@@ -148,15 +164,16 @@ class Problems:
 
     def __init__(self) -> None:
         self.windows = self.banded = self.within_promise = 0
-        self._places: dict[tuple[str, str], list[str]] = {}
+        self._places: dict[tuple[int, str, str], list[str]] = {}
 
     def add(self, band: Band) -> "Problems":
-        for at, (status, reason) in enumerate(zip(band.status, band.reasons, strict=True)):
+        for at, (status, causes) in enumerate(zip(band.status, band.causes, strict=True)):
             if status != "ok":
                 place = (
                     f"sample {self.windows}" if band.times is None else time_label(band.times[at])
                 )
-                self._places.setdefault((status, reason), []).append(place)
+                key = (_gravity(status, causes), status, in_words(causes))
+                self._places.setdefault(key, []).append(place)
             self.windows += 1
         self.banded += int(band.has_band.sum())
         self.within_promise += int(band.within_promise.sum())
@@ -166,24 +183,24 @@ class Problems:
         return bool(self._places)
 
     def __str__(self) -> str:
-        counts = {
-            name: sum(len(places) for (status, _), places in self._places.items() if status == name)
-            for name in ("degraded", "suspect")
-        }
+        counts: Counter[str] = Counter()
+        for (_, status, _), places in self._places.items():
+            counts[status] += len(places)
         lines = [
             f"Of {self.windows} windows, {counts['degraded']} are degraded, {counts['suspect']} "
             f"are suspect and {self.windows - self.banded} have no band:"
         ]
-        # The gravest first: no band, then wild readings, then other alarms.
-        ranked = sorted(
-            self._places,
-            key=lambda k: (NO_BAND not in k[1], " reads " not in k[1], k[0] != "suspect"),
-        )
-        for status, reason in ranked[: self.MOST_LINES]:
-            first, *others = self._places[status, reason]
-            lines.append(
-                f"  {first}{f' and {len(others)} more' * bool(others)}: {status}: {reason}"
-            )
+        ranked = sorted(self._places.items(), key=lambda item: item[0][0])
+        for (_, status, reason), (first, *others) in ranked[: self.MOST_LINES]:
+            where = f"{first} and {len(others)} more" if others else first
+            lines.append(f"  {where}: {status}: {reason}")
         if len(ranked) > self.MOST_LINES:
             lines.append(f"  and {len(ranked) - self.MOST_LINES} other reasons")
         return "\n".join(lines)
+
+
+def _gravity(status: str, reasons: Iterable[Reason]) -> int:
+    """The gravest first: no band, then wild readings, then other alarms."""
+    causes = {reason.cause for reason in reasons}
+    banded = causes.isdisjoint({Cause.NO_BAND, Cause.NO_BAND_FOR_OUTAGE})
+    return 4 * banded + 2 * (Cause.WILD_READING not in causes) + (status != "suspect")

@@ -8,9 +8,10 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.gaps import thresholds_with_gaps
+from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.level import Level
 from uq_core.conformal.method import Method
-from uq_core.conformal.score import Score
+from uq_core.conformal.score import PredictiveDistribution, Score
 from uq_core.conformal.score_arrays import Scores
 
 
@@ -77,6 +78,12 @@ class Calibration:
             header.get("backtest"),
         )
 
+    def limits(
+        self, predicted: PredictiveDistribution, multiplier: float = 1
+    ) -> tuple[Array, Array]:
+        """The band of this prediction, at so many times its calibrated width."""
+        return self.score.limits(predicted, self.thresholds * multiplier)
+
     def p_value(self, input_score: float) -> float:
         """The share of calibration inputs that were at least as unusual, counting this one."""
         return float(1 + np.sum(self.input_scores >= input_score)) / (len(self.input_scores) + 1)
@@ -85,28 +92,8 @@ class Calibration:
     def least_p_value(self) -> float:
         return 1 / (len(self.input_scores) + 1)
 
-    def guarantee(self, *, ordered: bool = False, gaps: bool = False, ending: str = ".") -> str:
-        """The promise and what it rests on, in words. `ending` closes the last sentence."""
-        if self.backtest is not None:
-            blocks = self.backtest["blocks"]
-            rates = sorted(f"{100 * block['coverage']:5.1f}" for block in blocks)
-            return (
-                f"The aim is that {self.promise}. In a backtest from {blocks[0]['from']} to "
-                f"{blocks[-1]['to']}, each of {len(blocks)} periods was predicted by a model that "
-                f"had not seen it, and the band kept {rates[0].strip()}% to {rates[-1].strip()}% "
-                f"with its margin of {self.backtest['margin'] - 1:.0%}. That is a measurement, not "
-                "a proof: it holds while new periods differ no more than those did"
-                f"{', and outages do not depend on the readings' * gaps}{ending}"
-            )
-        alike = "exchangeable with"
-        if self.level.confidence is not None:
-            alike = "drawn independently from the same source as"
-        sentence = (
-            f"{self.promise[0].upper()}{self.promise[1:]}, provided that new samples are {alike} "
-            f"the {self.samples} calibration samples"
-        )
-        if gaps:
-            sentence += " (or those used for an outage, which must not depend on the readings)"
-        if ordered:
-            sentence += ", which a record that drifts in time does not assure"
-        return sentence + ending
+    @property
+    def guarantee(self) -> Guarantee:
+        """The promise, and the samples or the backtest that it rests on."""
+        basis = Basis.THEOREM if self.backtest is None else Basis.BACKTEST
+        return Guarantee(basis, self.promise, self.level, self.samples, self.backtest)

@@ -46,11 +46,20 @@ class Score:
     bounds: Array | None = None  # (2, channels): the least and the greatest possible value
     # The floor is also this share of the field's own root mean square scale.
     relative_floor: float = 0.0
+    inferred: Array | None = None  # (2, channels): the bounds that only the training data suggests
 
     @cached_property
     def counted(self) -> Array:
         """(points, channels): whether a point counts towards coverage whatever its truth."""
         return self.weights > 0
+
+    @cached_property
+    def certain(self) -> "Score":
+        """This score with only the bounds that were stated."""
+        if self.bounds is None or self.inferred is None:
+            return self
+        unbounded = np.array([[-np.inf], [np.inf]])
+        return replace(self, bounds=np.where(self.inferred, unbounded, self.bounds), inferred=None)
 
     @property
     def by_area(self) -> bool:
@@ -117,6 +126,16 @@ class Score:
         rounding = np.abs(predicted.mean) * np.float64(4 * _EPSILON)
         lower, upper = predicted.mean - (below + rounding), predicted.mean + (above + rounding)
         return self.bounded(lower), self.bounded(upper)
+
+    def limits_at(
+        self, points: Array, predicted: PredictiveDistribution, thresholds: Array
+    ) -> tuple[Array, Array]:
+        """Return `limits` at some points of one field, working out no others if possible."""
+        if self.relative_floor:
+            lower, upper = self.limits(predicted, thresholds)
+            return lower[points], upper[points]
+        part = replace(self, floor=np.broadcast_to(self.floor, self.present.shape)[points])
+        return part.limits(predicted[points], thresholds[points])
 
     def bounded(self, fields: Array) -> Array:
         """Return (..., channels) values moved within the bounds."""

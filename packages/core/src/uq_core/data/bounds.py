@@ -4,6 +4,7 @@ import numpy as np
 
 from uq_core.arrays import Array, evenly
 from uq_core.data.dataset import Samples
+from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 
 # With this share of the training values at their extreme, as snow depths are at 0, it is a bound.
@@ -49,3 +50,12 @@ def find_bounds(parts: list[Samples], varying: Array, infer: bool, positive: boo
                     "Correct the bound, or clip the fields to it."
                 )
     return None if np.isinf(bounds).all() else bounds
+
+
+def inferred_bounds(bounds: Array | None, layout: Layout) -> Array | None:
+    """(2, channels): which of the bounds the layout does not state, or None if it states all."""
+    if bounds is None:
+        return None
+    unstated = np.array([[layout.lower_bound is None], [layout.upper_bound is None]])
+    inferred = np.isfinite(bounds) & unstated
+    return inferred if inferred.any() else None

@@ -12,7 +12,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories, Instrument, Layout
+from uq_core.data.layout import Histories, Instrument, Layout, seconds_in
 
 
 def leads_of(layout: Layout) -> tuple[int, ...]:
@@ -85,14 +85,21 @@ def at_one_lead(layout: Layout) -> Layout:
 
 def valid_times(layout: Layout, times: Array | None) -> Array | None:
     """(windows, leads): the times that windows issued at `times` predict, if they have dates."""
-    kind = layout.inputs
-    if times is None or not (isinstance(kind, Histories) and kind.leads and kind.step):
+    leads = np.array(leads_of(layout))
+    return None if times is None or not len(leads) else steps_later(layout, times, leads)
+
+
+def steps_later(layout: Layout, times: Array, steps: Array) -> Array | None:
+    """(times, steps): each date, so many steps later. None if the steps have no known length."""
+    kind, times = layout.inputs, times.astype("datetime64[us]")[:, None]
+    if not isinstance(kind, Histories) or kind.step is None:
         return None
-    leads, issued = np.array(kind.leads), times.astype("datetime64[us]")[:, None]
     if kind.step.months:
-        return (issued.astype("datetime64[M]") + leads * kind.step.months).astype(issued.dtype)
-    later = np.rint(1e6 * kind.step.seconds * leads).astype("timedelta64[us]")
-    return issued + later if kind.step.seconds else None
+        months = times.astype("datetime64[M]")
+        within = np.minimum(times - months, np.timedelta64(27, "D"))  # which every month has
+        return (months + steps * kind.step.months).astype(times.dtype) + within
+    seconds = kind.step.seconds or kind.step.length * (seconds_in(kind.time_units) or 1)
+    return times + np.rint(1e6 * seconds * steps).astype("timedelta64[us]") if seconds else None
 
 
 def _side_by_side(fields: Fields, numbers: Array) -> Fields:

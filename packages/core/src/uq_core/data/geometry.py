@@ -30,6 +30,7 @@ class Grid:
     """
 
     kind: ClassVar[str] = "grid"
+    morphed: ClassVar[bool] = False
     axes: tuple[Quantity, ...]
     ticks: tuple[Array, ...]
     weights: Array | None = None  # (points,) areas, where they differ
@@ -71,6 +72,7 @@ class Mesh:
     # Blocks of a meshio cell type, such as "quad", and its (cells, corners) indices.
     cells: tuple[tuple[str, Array], ...] = ()
     names: tuple[str, ...] | None = None  # of each point, such as a station's
+    morphed: bool = False  # the points move from sample to sample, and these are one sample's
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -9,6 +9,8 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Quantity
 
 DAY = 86_400
+_SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60}
+_SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": DAY, "day": DAY}
 # A small seed may have made the user's own data, and the noise would then repeat the signal.
 _NOISE_SEED = 0x9E3779B97F4A7C15
 
@@ -119,3 +121,9 @@ class Layout:
         """The shape in which users get one field: a lone channel has no axis."""
         channels = len(self.channels)
         return self.geometry.shape + ((channels,) if channels > 1 else ())
+
+
+def seconds_in(units: str) -> float | None:
+    """The length of a unit of time such as `min` or `days since 2000-01-01`, or None."""
+    word = units.partition(" since ")[0].strip().lower()
+    return _SECONDS.get(word) or _SECONDS.get(word.removesuffix("s"))

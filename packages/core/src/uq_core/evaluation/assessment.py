@@ -1,10 +1,10 @@
 """Test fields go in one at a time, in order; metrics come out."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import exp, log10
 from statistics import NormalDist
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,10 +14,14 @@ from uq_core.conformal.drift import Replay, Tracker
 from uq_core.conformal.functional import field_passes
 from uq_core.errors import InputError
 from uq_core.evaluation.averages import PLAIN, Average, weighting_paths
-from uq_core.evaluation.intervals import consistent_range, coverage_interval
+from uq_core.evaluation.intervals import coverage_interval
+from uq_core.evaluation.promise import failing_values, judged
 from uq_core.protocols import ConformalCalibrator, PredictiveDistribution
 
 _PAIRS_A_FIELD = 64
+
+Limits: TypeAlias = Callable[[float], Sequence[Array]]
+"""A field's lower and upper limits, for any multiplier of their calibrated width."""
 
 
 class Assessment:
@@ -29,7 +33,9 @@ class Assessment:
         rule: ConformalCalibrator,
         channels: Sequence[str],
         delay: int | None = None,
+        unread: Array | None = None,
     ) -> None:
+        """`unread` marks the (points, channels) whose errors count, if sensors read the others."""
         self.calibration = calibration
         self.rule = rule
         self.score = calibration.score
@@ -39,12 +45,14 @@ class Assessment:
         self.counts, self.misses = np.zeros((2, *self.score.weights.shape))
         self._series: dict[str, list[Any]] = defaultdict(list)
         self._paths = weighting_paths(self.score, channels)
+        self._unread = self.score.present if unread is None else unread
+        self.crossed = False  # whether a truth has passed a bound that was inferred
         self._usual = self._averages(self.score.present, self.score.weights)
         self._channels, self._largest = list(channels), np.zeros(len(channels))
         self._rng = np.random.default_rng(0)
 
-    def add(self, truth: Array, predicted: PredictiveDistribution, thresholds: Array) -> None:
-        """Take one (points, channels) field, with the thresholds of the band that it got.
+    def add(self, truth: Array, predicted: PredictiveDistribution, limits: Limits) -> None:
+        """Take one (points, channels) field, with the band that it got.
 
         The truth may be NaN where it was not observed.
         """
@@ -56,15 +64,17 @@ class Assessment:
         def known(values: Array) -> Array:
             return values if complete else np.where(seen, values, 0.0)
 
+        if self.score.inferred is not None:
+            self.crossed |= bool((np.abs(self.score.bounded(truth) - truth) > 0).any())
         truth = known(truth.astype(np.float64))
 
         def band(multiplier: float) -> tuple[Array, Array]:
             """How far the truth lies outside the band, and the band's width."""
-            lower, upper = map(known, self.score.limits(predicted, thresholds * multiplier))
+            lower, upper = map(known, limits(multiplier))
             return np.maximum(np.maximum(lower - truth, truth - upper), 0), upper - lower
 
         error, size, (beyond, width) = known(np.abs(truth - predicted.mean)), np.abs(truth), band(1)
-        peak, largest = size.max(), error.max(axis=0)
+        peak, largest = size.max(), (error * self._unread).max(axis=0)
         if not np.isfinite(largest.max() + width.max()) or not counted.any():
             raise InputError(
                 f"Test sample {len(self._series['mae'])} has no value, or a truth or a prediction "
@@ -116,6 +126,10 @@ class Assessment:
         failing = 1 - self.series("coverage") > min(2 * self.level.alpha, 0.5)
         return failing & (errors >= np.quantile(errors, 0.9))
 
+    def failing(self) -> Array:
+        """(points, channels): where the band missed more often than chance allows."""
+        return failing_values(self.misses, self.counts, self.calibration, self.replay is not None)
+
     def metrics(self) -> dict[str, Any]:
         metrics = self._measures(PLAIN)
         for weighting, path in enumerate(list(self._paths)[1:], start=1):
@@ -148,8 +162,10 @@ class Assessment:
         return metrics
 
     def _averages(self, seen: Array, weights: Array) -> tuple[Average, Average]:
-        """Over the observed points, and over those of them that count towards coverage."""
-        return Average(self._paths, seen, weights), Average(self._paths, weights > 0, weights)
+        """Over the observed points that no sensor reads, and over all that count as covered."""
+        return Average(self._paths, seen & self._unread, weights), Average(
+            self._paths, weights > 0, weights
+        )
 
     def _record(self, prefix: str = "", **values: Any) -> None:
         for name, value in values.items():
@@ -190,20 +206,10 @@ class Assessment:
 
     def _promised(self) -> dict[str, Any]:
         """The rate that this calibrator promises, beside what the test split shows."""
-        kept = 1 - self.series("loss")
-        ordered, risk = self.replay is not None, self.rule.risk(self.level)
-        expected = consistent_range(
-            risk, self.calibration.samples, len(kept), self.level.confidence
-        )
-        # The range assumes independent fields, so it cannot excuse a shortfall in a time series.
-        least = 1 - risk if ordered else expected[0]
-        return {
-            "target": 1 - risk,
-            "rate": float(kept.mean()),
-            "interval": coverage_interval(kept, ordered),
-            "expected_range": None if ordered else expected,
-            "met": bool(kept.mean() >= least - 1e-12),
-        }
+        kept, risk = 1 - self.series("loss"), self.rule.risk(self.level)
+        # Only such a rule promises a rate at each point.
+        failing = int(self.failing().sum()) if getattr(self.rule, "per_point", False) else 0
+        return judged(kept, risk, self.calibration, self.replay is not None, failing)
 
 
 def by_load(loads: Array, shares: Array) -> list[float] | None:

@@ -1,6 +1,7 @@
 """How far a measured coverage can be trusted. The unit of evidence is the field."""
 
 from math import log, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -33,12 +34,11 @@ def coverage_interval(shares: Array, ordered: bool = False) -> tuple[float, floa
 def share_interval(mean: float, count: float) -> tuple[float, float]:
     """Hoeffding's KL interval, at 95%, for the mean of so many independent shares."""
     from scipy.optimize import brentq
-    from scipy.special import rel_entr
 
     budget = log(1 / TAIL) / count
 
     def excess(share: float) -> float:
-        return rel_entr(mean, share) + rel_entr(1 - mean, 1 - share) - budget
+        return surprise(mean, share) - budget
 
     def bound(end: float, inside: float) -> float:
         return float(brentq(excess, inside, mean)) if excess(inside) > 0 else end
@@ -46,8 +46,21 @@ def share_interval(mean: float, count: float) -> tuple[float, float]:
     return bound(0.0, 1e-12), bound(1.0, 1 - 1e-12)
 
 
+def surprise(seen: Any, due: float) -> Any:
+    """The Kullback-Leibler divergence of a share that was seen from the one that was due.
+
+    By Chernoff's bound, n independent shares have such a mean by a chance of exp(-n times this).
+    """
+    pairs = ((seen, due), (1 - seen, 1 - due))
+    return sum(share * np.log(np.maximum(share, 1e-300) / usual) for share, usual in pairs)
+
+
 def consistent_range(
-    risk: float, calibration: int, test: int, confidence: float | None = None
+    risk: float,
+    calibration: int,
+    test: int,
+    confidence: float | None = None,
+    tail: float = CONSISTENT_TAIL,
 ) -> tuple[float, float]:
     """Where the pass rate of a valid band falls 99.9% of the time: a beta-binomial range."""
     from scipy.special import betaln
@@ -57,7 +70,5 @@ def consistent_range(
     logs = betaln(passes + rank, test - passes + calibration + 1 - rank)
     logs -= betaln(passes + 1, test - passes + 1)
     mass = np.exp(logs - logs.max())
-    low, high = np.searchsorted(
-        np.cumsum(mass / mass.sum()), [CONSISTENT_TAIL, 1 - CONSISTENT_TAIL]
-    )
+    low, high = np.searchsorted(np.cumsum(mass / mass.sum()), [tail, 1 - tail])
     return float(low / test), float(high / test)

@@ -5,8 +5,15 @@ from decimal import Decimal
 from typing import Any
 
 from uq_core.conformal.level import percent
+from uq_core.evaluation.promise import Verdict
 
 Metrics = Mapping[str, Any]
+
+_HEADLINES = {
+    Verdict.KEPT: "The band kept its promise in the test.",
+    Verdict.MISSED: "The band MISSED its promise in the test.",
+    Verdict.TOO_FEW: "The samples are too few to tell whether the band keeps its promise.",
+}
 
 
 def share(value: float | None) -> str:
@@ -45,29 +52,35 @@ def coverage_verdict(metrics: Metrics) -> str:
     target, rate = promised["target"], promised["rate"]
     low, high = (f"{100 * end:.1f}%" for end in promised["interval"])
     digits = 1 if abs(rate - target) > 5e-4 else 3  # a miss must not be rounded to the target
+    outcome = Verdict(promised["verdict"])
     sentence = (
-        f"The band {'kept' if promised['met'] else 'MISSED'} its promise in the test. It had "
-        f"{100 * rate:z.{digits}f}% of {counted(metrics)}, where {percent(target)} was promised"
+        f"{_HEADLINES[outcome]} It had {100 * rate:z.{digits}f}% of {counted(metrics)}, where "
+        f"{percent(target)} was promised"
     )
-    if promised["met"] and rate < target:
+    if outcome is Verdict.KEPT and rate < target:
         sentence += ", a shortfall that chance can explain"
-    return f"{sentence}. Allowing for chance, the rate is between {low} and {high}."
+    sentence += f". Allowing for chance, the rate is between {low} and {high}."
+    if failing := promised["failing_values"]:
+        sentence += f" At {failing:,} of the field's values, it missed far more often than that."
+    return sentence
 
 
 def saved_band_verdict(metrics: Metrics) -> str:
     """How the saved band differs from the tested one, or what to do about a miss."""
-    multiplier = metrics.get("saved_multiplier", 1)
-    if multiplier > 1:
-        cause = (
-            "It fell short late in the test, so"
-            if metrics["promised"]["met"]
-            else "Because of the miss,"
-        )
+    promised, multiplier = metrics["promised"], metrics.get("saved_multiplier", 1)
+    changes = [f"by {error_share(multiplier - 1)}"] if multiplier > 1 else []
+    if widened := metrics.get("widened_values"):
+        changes.append(f"at the {widened:,} values that it kept missing")
+    if changes:
+        late = promised["met"] and promised["rate"] >= promised["target"] and not widened
+        cause = "It fell short late in the test, so" if late else "To make up for the shortfall,"
         return (
-            f"{cause} the saved band was widened, by {error_share(multiplier - 1)}. "
+            f"{cause} the saved band was widened {', and further '.join(changes)}. "
             "That wider band has not been tested on new data."
         )
-    if metrics["promised"]["met"]:
+    if promised["verdict"] == Verdict.TOO_FEW:
+        return "More data for the calibration and the test would settle it."
+    if promised["met"]:
         return ""
     remedy = "supply truth with the command uq update, or " if "tracked" in metrics else ""
     return f"Do not rely on it as it is: {remedy}calibrate on data that is more like the test's."

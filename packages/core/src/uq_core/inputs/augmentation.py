@@ -27,4 +27,4 @@ def with_random_outages(inputs: Array, check: InputCheck, share: float, seed: in
         gapped[sample, :, rng.choice(replaceable, rng.integers(1, most + 1), replace=False)] = (
             np.nan
         )
-    return relations.fill(gapped)
+    return check.fill(gapped)

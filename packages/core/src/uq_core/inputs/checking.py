@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from uq_core.arrays import Array, row_blocks
+from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_core.inputs.faults import name_fault
+from uq_core.inputs.filling import RelativeFilling
 from uq_core.inputs.outages import INTACT, Outage, outage_of, sensors_needed
 from uq_core.inputs.ranges import InputRanges
 from uq_core.inputs.relations import Relations
 from uq_core.inputs.tolerances import Tolerances, repeats_within
 
-OUTSIDE = "the whole input is outside what was calibrated"
-FROZEN = "the readings keep repeating, as from a frozen logger"
 _MOST_BLAMED = 3
 # In squared standard errors. One fault is likelier than a common event, and two are less likely.
 _COST_OF_A_FAULT, _COST_OF_AN_EVENT = 15, 20
@@ -33,7 +33,7 @@ class Finding:
     faulty: tuple[int, ...] = ()  # sensors that were set aside
     score: float = 0.0  # above 1 where the input is unusual
     usable: bool = True
-    remarks: tuple[str, ...] = ()
+    reasons: tuple[Reason, ...] = ()
     # For each sensor that was set aside, its last reading and what the others expect.
     expected: dict[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -44,6 +44,7 @@ class InputCheck:
     ranges: InputRanges
     relations: Relations
     tolerances: Tolerances
+    filling: RelativeFilling | None = None  # for readings that span decades
 
     @classmethod
     def fit(
@@ -109,25 +110,32 @@ class InputCheck:
                 rows = samples[block]
                 completed[rows] = self.relations.fill(np.where(missing, np.nan, windows[rows]))
                 scores = self._scores(windows[rows], completed[rows], stuck[rows], present)
+                if self.filling is not None and missing.any():
+                    completed[rows] = self.fill(np.where(missing, np.nan, windows[rows]))
                 for at, score in zip(rows, scores.tolist(), strict=True):
                     finding = replace(findings[at], score=score)
                     if score > 1 and not believe:
                         finding = self._diagnose(windows[at], completed[at], stuck[at], finding)
                     if finding.usable and finding.faulty:
                         lost = shared.without(finding.faulty).mask(missing.shape)
-                        completed[at] = self.relations.fill(np.where(lost, np.nan, windows[[at]]))
+                        completed[at] = self.fill(np.where(lost, np.nan, windows[[at]]))
                     findings[at] = finding
         return completed.reshape(inputs.shape), findings
+
+    def fill(self, windows: Array) -> Array:
+        """Replace each NaN of (samples, steps, sensors) readings by what the rest imply."""
+        return self.relations.fill(windows if self.filling is None else self.filling.fill(windows))
 
     def _gaps(self, gaps: Array, imposed: Outage | None) -> Finding:
         if imposed is not None or not gaps.any():
             return Finding(imposed or INTACT)
         missing = tuple(np.flatnonzero(np.any(gaps, axis=0)).tolist())
-        remark = f"missing: {', '.join(self.names[at] for at in missing)}"
+        reason = Reason(Cause.MISSING, tuple(self.names[at] for at in missing))
         outage = outage_of(gaps) if self.measured[list(missing)].all() else None
         if outage is None:
-            return Finding(missing=missing, usable=False, remarks=("too little is left", remark))
-        return Finding(outage, missing, remarks=(remark,))
+            reasons = (Reason(Cause.TOO_LITTLE_LEFT), reason)
+            return Finding(missing=missing, usable=False, reasons=reasons)
+        return Finding(outage, missing, reasons=(reason,))
 
     def _wild(self, windows: Array) -> Array:
         wild = self.ranges.outside(windows)
@@ -166,22 +174,23 @@ class InputCheck:
         if blamed is None:
             frozen = 2 * (stuck[present] > 1).sum() >= present.sum()
             beyond = np.flatnonzero((self._beyond(window[None])[0] > 1) & ~far)
-            readings += [f"{self.names[at]} is beyond its training range" for at in beyond]
-            remarks = (FROZEN if frozen else OUTSIDE, *readings, *finding.remarks)
-            return replace(finding, usable=not (far & present).any(), remarks=remarks)
+            readings += [Reason(Cause.BEYOND_RANGE, (self.names[at],)) for at in beyond]
+            whole = Reason(Cause.FROZEN if frozen else Cause.UNUSUAL_INPUT)
+            reasons = (whole, *readings, *finding.reasons)
+            return replace(finding, usable=not (far & present).any(), reasons=reasons)
 
         faulty = tuple(np.flatnonzero(blamed | far).tolist())
         expected = self.relations.expected(scaled[0], present & ~blamed)[0]
         expected = expected * self.relations.spread + self.relations.centre
         faults = [
-            f"{self.names[at]} is stuck"
+            Reason(Cause.STUCK, (self.names[at],))
             if stuck[at] > 1
             else name_fault(window, expected, at, faulty, self.names)
             for at in faulty
         ]
         last = {self.names[at]: (float(window[-1, at]), float(expected[-1, at])) for at in faulty}
-        remarks = (*faults, *readings, *finding.remarks)
-        return replace(finding, faulty=faulty, remarks=remarks, expected=last)
+        reasons = (*faults, *readings, *finding.reasons)
+        return replace(finding, faulty=faulty, reasons=reasons, expected=last)
 
     def _can_contradict(self, believed: Array) -> Array:
         """For each sensor. If the others know little of it, an odd reading may well be true."""

@@ -4,7 +4,9 @@ Each sensor is predicted from the others, with a band for that reading. A plant 
 data keeps most of its readings inside, and one unlike it does not.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -23,6 +25,9 @@ class CrossCheck:
     centre: Array  # (sensors,)
     weights: Array  # (steps, sensors, sensors): from the last steps to each last reading's error
     reach: Array  # (sensors,): of the band, and NaN where the others cannot predict the sensor
+    # Of the flattened steps and sensors, so that the test can do without a dead sensor.
+    moments: Array | None = None
+    penalties: Array | None = None
 
     @classmethod
     def fit(cls, windows: Array, measured: Array, ordered: bool) -> "CrossCheck | None":
@@ -53,17 +58,54 @@ class CrossCheck:
         reach[~measured | (explained < _LEAST_EXPLAINED)] = np.nan
         weights = _error_weights(moments / len(rows), penalty, sensors)
         weights = weights.reshape(-1, sensors, sensors) / spread[:, None] * spread
-        return None if np.isnan(reach).all() else cls(centre, weights, reach * spread)
+        if np.isnan(reach).all():
+            return None
+        spreads = np.tile(spread, len(weights))
+        moments *= np.outer(spreads, spreads) / len(rows)
+        return cls(centre, weights, reach * spread, moments, penalty * spreads**2)
 
-    def errors(self, windows: Array, offsets: Array) -> Array:
-        """(samples, sensors): each last reading less its prediction, for windows with no gap.
+    def errors(self, windows: Array) -> Array:
+        """(samples, sensors): each last reading less its prediction, in units of the band's reach.
 
-        `offsets` are the instruments' stated ones. One plant has one draw of them for good, so a
-        steady error that they can explain is taken out.
+        A sensor with no reading in the steps that are used is done without. Any other gap, like a
+        sensor that the rest cannot predict, gives NaN.
         """
-        errors = np.tensordot(windows[:, -len(self.weights) :] - self.centre, self.weights, 2)
-        allowed = 3 * np.linalg.norm(offsets[:, None] * self.weights.sum(axis=0), axis=0)
-        return errors - np.clip(np.median(errors, axis=0), -allowed, allowed)
+        windows = windows[:, -len(self.weights) :] - self.centre
+        errors = np.tensordot(windows, self.weights, 2) / self.reach
+        dead = np.isnan(windows).all(axis=1)
+        if self.moments is not None and dead.any():
+            patterns, numbers = np.unique(dead, axis=0, return_inverse=True)
+            for number in np.flatnonzero(patterns.any(axis=1) & ((~patterns).sum(axis=1) > 1)):
+                rows, present = np.flatnonzero(numbers.ravel() == number), ~patterns[number]
+                weights = self._without(present.tobytes())
+                errors[np.ix_(rows, present)] = np.tensordot(
+                    windows[rows][..., present], weights, 2
+                )
+        return errors
+
+    def steady_errors(self, offsets: Sequence[float]) -> Array:
+        """(sensors,): the largest of `errors` that instruments with these offsets can explain."""
+        effects = np.array(offsets)[:, None] * self.weights.sum(axis=0)
+        return np.nan_to_num(3 * np.linalg.norm(effects, axis=0) / self.reach)
+
+    @cached_property
+    def _without(self) -> Callable[[bytes], Array]:
+        return lru_cache(maxsize=64)(self._solve)
+
+    def _solve(self, pattern: bytes) -> Array:
+        """The weights of the present sensors, with reaches that grow as their errors do."""
+        assert self.moments is not None and self.penalties is not None
+        present = np.frombuffer(pattern, dtype=bool)
+        kept, count = np.tile(present, len(self.weights)), present.sum()
+        moments = self.moments[np.ix_(kept, kept)]
+        weights = _error_weights(moments + np.diag(self.penalties[kept]), 0, count)
+        usual = self.weights.reshape(len(kept), -1)[:, present]
+        before, after = (
+            (m @ w * w).sum(axis=0) for m, w in ((self.moments, usual), (moments, weights))
+        )
+        reach = self.reach[present] * np.sqrt(np.maximum(after / (before + 1e-300), 1))
+        reach[after > (1 - _LEAST_EXPLAINED) * moments.diagonal()[-count:]] = np.nan
+        return weights.reshape(-1, count, count) / reach
 
 
 def _error_weights(moments: Array, penalty: float, sensors: int) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.geometry import Quantity
 
 # In widths of the central 95% of the training readings.
@@ -40,14 +41,15 @@ class InputRanges:
     def outside(self, inputs: Array) -> Array:
         return (inputs < self.low) | (inputs > self.high)
 
-    def describe(self, channel: int, sensor: Quantity, reading: float) -> str:
-        median = self.median[channel]
-        ratio = f"{reading / median:.3g} times its training median, " if median else ""
-        value = f"{reading:.6g} {sensor.units}".strip()
-        return (
-            f"{sensor.name} reads {value}, {ratio}far outside the training range "
-            f"(accepted: {self.low[channel]:.6g} to {self.high[channel]:.6g})"
-        )
+    def describe(self, channel: int, sensor: Quantity, reading: float) -> Reason:
+        facts = {
+            "reading": float(reading),
+            "units": f" {sensor.units}".rstrip(),
+            "ratio": float(reading / median) if (median := self.median[channel]) else np.inf,
+            "low": float(self.low[channel]),
+            "high": float(self.high[channel]),
+        }
+        return Reason(Cause.WILD_READING, (sensor.name,), facts)
 
 
 def _limits(values: Array, sound: bool) -> tuple[float, ...]:

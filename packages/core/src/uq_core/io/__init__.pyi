@@ -45,4 +45,5 @@ from .tables.time_parts import time_parts as time_parts
 from .tables.units import convert as convert
 from .tables.units import seconds_in as seconds_in
 from .tables.units import split_units as split_units
+from .truths import DatedField as DatedField
 from .writers.table import spreadsheet_text as spreadsheet_text

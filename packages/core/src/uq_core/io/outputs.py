@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.band import PARTS, Band, guarantee_for
+from uq_core.conformal.band import PARTS, Band
+from uq_core.conformal.guarantee import Guarantee, guarantee_for, weakest
 from uq_core.data.dataset import Source
 from uq_core.data.forecast import leads_of, valid_times
 from uq_core.data.geometry import Grid
@@ -24,7 +25,7 @@ NO_DECISION = np.int8(-128)  # at points outside the domain
 STATUSES = ("ok", "degraded", "suspect")  # for 0, 1 and 2, in formats that want numbers
 MARK = "drift_multiplier"  # an entry by which our own outputs are known
 _WRITERS = {".nc": "netcdf", ".npz": "npz", ".csv": "table", ".vtu": "vtu", ".pvd": "pvd"}
-_FIELDS = (*PARTS, "decision", "assumed")
+_FIELDS = (*PARTS, "decision", "promised", "assumed")
 _OUR_NAMES = (
     *(*_FIELDS, "time", "sample", "channel", "units", "point", "note", "status", "faulty_sensors"),
     *("p_value", "reason", "within_promise", "multiplier", "limit", "source", "guarantee", "file"),
@@ -43,34 +44,39 @@ class Output:
     bands: Iterable[Band]  # consecutive batches
     limit: float | None = None
     _inside: int = field(default=0, init=False)
-    # Of the batch that drift tracking has narrowed most, whose promise is the weakest.
-    _weakest: tuple[float, str, bool] = field(default=(inf, "", False), init=False)
+    _partly: bool = field(default=False, init=False)
+    _calibrated: bool = field(default=True, init=False)
+    _promise: str = field(default="", init=False)
+    _terms: list[Guarantee] = field(default_factory=list, init=False)
+    _least_multiplier: float = field(default=inf, init=False)
 
     def batches(self) -> Iterator[tuple[slice, Band]]:
         """Yield each batch, after the windows that it holds."""
         start = 0
         for band in self.bands:
             self._inside += int(band.within_promise.sum())
-            if band.multiplier < self._weakest[0]:
-                self._weakest = (band.multiplier, band.promise, band.calibrated)
+            self._partly |= band.partly_promised is not None
+            self._least_multiplier = min(self._least_multiplier, band.multiplier)
+            self._calibrated, self._promise = band.calibrated, band.promise
+            self._terms += [band.terms] if band.terms else []
             yield slice(start, start + len(band.mean)), band
             start += len(band.mean)
 
     def about(self) -> dict[str, str | float | int]:
         """What holds for the file as a whole, which is known once `batches` has ended."""
-        multiplier, promise, calibrated = self._weakest
+        promise = str(weakest(self._terms)) if self._terms else self._promise
         return {
-            "guarantee": guarantee_for(promise, self._inside, self.samples),
-            "calibrated": int(calibrated),
+            "guarantee": guarantee_for(promise, self._inside, self.samples, self._partly),
+            "calibrated": int(self._calibrated),
             "source": self.source.description,
-            MARK: multiplier,
+            MARK: self._least_multiplier,
             **({"lead": ",".join(map(str, leads))} if (leads := leads_of(self.layout)) else {}),
             **({} if self.limit is None else {"limit": self.limit}),
         }
 
     def fields(self, band: Band) -> dict[str, Array]:
         """Arrays of (windows, *field)."""
-        fields = {part: getattr(band, part) for part in PARTS}
+        fields = {part: getattr(band, part) for part in PARTS} | {"promised": band.promised}
         if self.limit is not None:
             fields["decision"] = np.ma.filled(band.decide(self.limit), NO_DECISION)
         return fields

@@ -1,7 +1,7 @@
 """From what a user passes to the windows that a model takes."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,19 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
 from uq_core.data.forecast import plans
 from uq_core.data.layout import Histories, InputFields
 from uq_core.data.series import repeats, windows
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
+from uq_core.inputs.tolerances import repeats_within
 from uq_core.io.labels import in_sensor_order
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.histories import TIME_NAME, check_times, numbered_record, table_histories
 from uq_core.io.tables.long import widened
+from uq_core.io.tables.partial_steps import partly_logged
 from uq_core.io.tables.records import column_names, find_columns, sensor_columns, without
 from uq_core.io.tables.steps import at_steps, held
 from uq_core.io.tables.text import check_file, read_table
@@ -36,21 +39,47 @@ class Query:
     inputs: Array  # (samples, ..., channels) in the model's units, NaN at gaps
     times: Array | None = None
     repeats: Array | None = None  # (samples, sensors), where the windows were cut from one record
+    # (samples, steps, sensors): the means that rest on only a part of their step, if any do.
+    partial: Array | None = None
+    in_order: bool = False  # the windows follow each other in one record
+    before: "Query | None" = None  # earlier windows of the same plant, which are not asked for
+    silent: bool = False  # the readings are the newest, and their successors are overdue
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Query":
+        """The readings of these samples."""
+        in_order = samples.times is not None and samples.groups is None
+        return cls(samples.inputs, samples.times, samples.repeats, in_order=in_order)
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, samples: slice | Array) -> "Query":
         """Select windows."""
-        parts: list[Any] = [None if part is None else part[samples] for part in vars(self).values()]
-        return Query(*parts)
+        parts = {name: getattr(self, name) for name in ("inputs", "times", "repeats", "partial")}
+        taken: dict[str, Any] = {name: a[samples] for name, a in parts.items() if a is not None}
+        return replace(self, **taken)
+
+    def repeats_or_within(self) -> Array:
+        """(samples, sensors): how often each has repeated a reading, as far as that is known."""
+        return repeats_within(self.inputs) if self.repeats is None else self.repeats
+
+    def at(self, window: int) -> "Query":
+        """One window of a record, with those before it as its log."""
+        window %= len(self)
+        return replace(self.take(slice(window, window + 1)), before=self.take(slice(window)))
 
     def newest(self) -> "Query":
         """The last window, or the one before it while a dated record's last step is unfinished."""
-        unfinished = (
-            self.times is not None and len(self) > 1 and np.isnan(self.inputs[-1, -1]).all()
-        )
-        return self.take(np.array([-2 if unfinished else -1]))
+        return self.at(-2 if self.times is not None and len(self) > 1 and self.unfinished else -1)
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the last step is empty, or only partly logged for most sensors."""
+        lacking = np.isnan(self.inputs[-1, -1])
+        if self.partial is None or not self.partial[-1, -1].any():
+            return bool(lacking.all())
+        return bool(np.mean(lacking | self.partial[-1, -1]) >= 0.5)
 
     def keys(self) -> list[str]:
         """Name each window by its time, or else by its readings."""
@@ -125,15 +154,17 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
 
 def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
     table = _with_every_sensor(index_by_time(table, "the table"), kind)
+    partial = None
     if kind.step is not None and kind.step.dated:
         if not isinstance(table.index, pd.DatetimeIndex):
             raise InputError(
                 "The table has no column of dates, so the order and spacing of its rows are "
                 "unknown. Add one, with dates such as 2024-01-31."
             )
-        record = held(
-            at_steps(sensor_columns(table, kind, units), kind.step, bool(kind.strides)), kind
-        )
+        readings = sensor_columns(table, kind, units)
+        record = at_steps(readings, kind.step, bool(kind.strides))
+        partial = partly_logged(readings, record, kind.step)
+        record = held(record, kind)
     elif kind.steps == 1 and not (kind.strides or plans(kind)):
         # Each row stands by itself, as a set of parameters does.
         record = sensor_columns(table, kind, units)
@@ -151,7 +182,8 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
     dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
     values, times = record.to_numpy(), ends.to_numpy() if dated else None
     spells = None if kind.step is None else repeats(values, kind.steps)
-    query = Query(windows(values, kind.steps), times, spells)
+    partial = None if partial is None else windows(partial[: len(values)], kind.steps)
+    query = Query(windows(values, kind.steps), times, spells, partial, kind.step is not None)
     return query if times is None else _without_long_gaps(query, values)
 
 

@@ -33,6 +33,14 @@ class Truth:
     instants: Array | None = None  # (probes,) microseconds, where the probes have dates
 
 
+@dataclass(frozen=True, eq=False)
+class DatedField:
+    """One true field of any geometry, and the time at which it holds."""
+
+    time: np.datetime64
+    values: Array
+
+
 def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
     """Return the truths by window number, and how many more belong to no window."""
     if isinstance(truth, str | Path):
@@ -45,6 +53,9 @@ def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Tr
         return _probe_table(truth, query, layout)
     if hasattr(truth, "coords"):
         return _labelled(truth, query, layout)
+    if isinstance(truth, DatedField):
+        (window,) = _windows_of(pd.DatetimeIndex([truth.time]), query, layout, instants=False)
+        return ({int(window): _whole(truth.values.view, layout)}, 0) if window >= 0 else ({}, 1)
     fields = numbers("truth", truth)
     if fields.shape == layout.field_shape:
         fields = fields[None]

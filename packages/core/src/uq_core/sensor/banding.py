@@ -1,24 +1,34 @@
 """From the outcomes of windows to the `Band` that users get."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
+from uq_core.conformal.guarantee import weakest
+from uq_core.conformal.reasons import in_words
 from uq_core.sensor.calibrated import Outcome
+from uq_core.sensor.evidence import Standing
+from uq_core.sensor.ruling import Ruling
 from uq_core.sensor.run import Run
 from uq_core.sensor.selections import Selection
 
 
 def band_of(
-    run: Run, outcomes: list[Outcome], selection: Selection, multipliers: Array, promise: str
+    run: Run,
+    outcomes: Sequence[Outcome],
+    standings: Sequence[Standing],
+    rulings: Sequence[Ruling],
+    selection: Selection,
 ) -> Band:
     dtype, shape = np.dtype(run.trained.record.dtype), selection.layout.field_shape
     fields: Array = np.full((3, len(outcomes), *shape), np.nan, dtype)
-    for sample, outcome in enumerate(outcomes):
+    for sample, (outcome, standing) in enumerate(zip(outcomes, standings, strict=True)):
         if outcome.predicted is not None:
             # Rounding to the nearest cannot pass a truth that is held in the same precision.
             with np.errstate(over="ignore"):
-                parts = selection.interval(outcome, multipliers[sample])
+                parts = selection.interval(outcome, standing)
                 for field, values in zip(fields, parts, strict=True):
                     field[sample] = values.reshape(shape)
     score, sensors = run.calibration.score, run.trained.estimator.check.names
@@ -27,21 +37,34 @@ def band_of(
         return tuple(sensors[at] for at in sorted(set(numbers)))
 
     findings = [outcome.finding for outcome in outcomes]
+    terms = weakest(ruling.guarantee for ruling in rulings)
     return Band(
         fields[0],
         fields[1],
         fields[2],
-        promise,
-        calibrated=selection.calibrated,
-        multipliers=tuple(multipliers.tolist()),
+        str(terms),
+        terms=terms,
+        calibrated=not any(reason.cause.is_of_place for reason in rulings[0].reasons),
+        multipliers=tuple(standing.multiplier for standing in standings),
         has_band=np.array([outcome.predicted is not None for outcome in outcomes]),
-        within_promise=np.array([outcome.within_promise for outcome in outcomes]),
+        within_promise=np.array([ruling.within_promise for ruling in rulings]),
+        partly_promised=_partly_promised(rulings, shape),
         masked=selection.marks(~score.present),
         assumed=None if score.assumed is None else selection.marks(score.assumed),
-        status=tuple(outcome.status(run.alarm_rate) for outcome in outcomes),
+        status=tuple(ruling.status for ruling in rulings),
         faulty_sensors=tuple(names(found.missing + found.faulty) for found in findings),
         missing_sensors=tuple(names(found.missing) for found in findings),
         expected=tuple(found.expected for found in findings),
         p_value=tuple(outcome.p_value for outcome in outcomes),
-        reasons=tuple(outcome.reason for outcome in outcomes),
+        causes=tuple(ruling.reasons for ruling in rulings),
+        reasons=tuple(in_words(ruling.reasons) for ruling in rulings),
     )
+
+
+def _partly_promised(rulings: Sequence[Ruling], shape: tuple[int, ...]) -> Array | None:
+    if all(isinstance(ruling.promised, bool) for ruling in rulings):
+        return None
+    promised = np.empty((len(rulings), *shape), dtype=bool)
+    for flags, ruling in zip(promised.reshape(len(rulings), -1), rulings, strict=True):
+        flags[:] = np.ravel(ruling.promised)
+    return promised

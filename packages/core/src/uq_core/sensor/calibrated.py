@@ -1,23 +1,25 @@
 """A model with bands that are calibrated for whichever sensors a window has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.band import NO_BAND
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.method import Method
-from uq_core.conformal.score import PredictiveDistribution
+from uq_core.conformal.reasons import Cause, Reason
+from uq_core.conformal.score import Score
+from uq_core.data.dataset import Samples
 from uq_core.errors import InputError, RunFolderError
 from uq_core.inputs.checking import Finding
 from uq_core.inputs.outages import INTACT, UNDATED, Outage
 from uq_core.io.queries import Query
 from uq_core.plugins.registry import discover
 from uq_core.sensor.calibrating import calibrate_outage
-from uq_core.sensor.estimator import Estimator, HeldOut
+from uq_core.sensor.estimator import Estimate, Estimator, HeldOut
+from uq_core.sensor.safeguards import NO_SAFEGUARDS, Safeguards
 
 CACHED_OUTAGES = 32
 
@@ -28,10 +30,14 @@ class Outcome:
 
     finding: Finding
     calibration: Calibration  # against whose inputs the window's are ranked
-    predicted: PredictiveDistribution | None = None  # of (points, channels)
+    undated: bool  # the readings lack the dates that the model could use
+    predicted: Estimate | None = None  # of (points, channels)
     thresholds: Array | None = None
     outages: tuple[Outage, ...] = ()  # those whose bands this one contains
-    refusal: str = ""
+    refusal: Reason | None = None
+    beyond_bound: bool = False  # the model speaks against an inferred bound, which is then dropped
+    safeguards: Safeguards = NO_SAFEGUARDS
+    own_readings: Array | None = None  # at the safeguards' own points; NaN unless believed
 
     @property
     def p_value(self) -> float:
@@ -39,25 +45,43 @@ class Outcome:
         return self.calibration.p_value(self.finding.score) if ranked else np.nan
 
     @property
-    def reason(self) -> str:
-        return "; ".join(filter(None, (self.refusal, *self.finding.remarks)))
+    def score(self) -> Score:
+        """With the bounds that hold for this window."""
+        return self.calibration.score.certain if self.beyond_bound else self.calibration.score
 
-    def status(self, alarm_rate: float) -> str:
+    def is_alarming(self, alarm_rate: float) -> bool:
+        """An oddity that the calibration windows share raises no alarm."""
         finding, rate = self.finding, max(alarm_rate, self.calibration.least_p_value)
-        if finding.score > 1 and (not finding.usable or self.p_value <= rate):
-            return "suspect"
-        # An oddity that calibration windows share raises no alarm, but it is not `ok` either.
-        return "degraded" if finding.missing or finding.score > 1 else "ok"
+        return finding.score > 1 and (not finding.usable or self.p_value <= rate)
 
-    @property
-    def within_promise(self) -> bool:
-        """An unusual reading may be true even if it was set aside, and the band cannot know."""
-        return self.predicted is not None and self.finding.score <= 1
-
-    def limits(self, multiplier: float = 1.0) -> tuple[Array, Array]:
-        """The lower and upper limits of a window that has a band."""
+    def interval(self, multipliers: Array | float = 1.0, crossed: bool = False) -> list[Array]:
+        """The mean and the limits of a window that has a band. `crossed` drops inferred bounds."""
         assert self.predicted is not None and self.thresholds is not None
-        return self.calibration.score.limits(self.predicted, self.thresholds * multiplier)
+        score = self.score.certain if crossed else self.score
+        fields = [self.predicted.mean, *score.limits(self.predicted, self.thresholds * multipliers)]
+        if (own := self.safeguards.own) is not None and self.own_readings is not None:
+            fields[0] = fields[0].copy()
+            mean, lower, upper = (field.flat[own.places] for field in fields)
+            after = own.joined(self.own_readings, mean, lower, upper, score.certain.bounds)
+            for field, values in zip(fields, after, strict=True):
+                field.flat[own.places] = values
+        return fields
+
+    def limits(self, multiplier: float = 1.0) -> list[Array]:
+        """The lower and the upper limit of `interval`."""
+        return self.interval(multiplier)[1:]
+
+    def outside_own_band(self, multipliers: Array | float) -> list[int]:
+        """The sensors whose readings the band at their own points misses by too much."""
+        if (own := self.safeguards.own) is None or self.own_readings is None:
+            return []
+        assert self.predicted is not None and self.thresholds is not None
+        points, channels = np.divmod(own.places, self.thresholds.shape[1])
+        thresholds = self.thresholds * np.maximum(multipliers, 1)
+        limits = self.score.limits_at(points, self.predicted, thresholds)
+        lower, upper = (limit[np.arange(len(points)), channels] for limit in limits)
+        scores = self.safeguards.outside_own_band(self.own_readings, lower, upper)
+        return own.sensors[scores > 1].tolist()
 
 
 class CalibratedModel:
@@ -69,10 +93,12 @@ class CalibratedModel:
         calibration: Calibration,
         held_out: Callable[[], HeldOut],
         undated: Calibration | None = None,
+        safeguards: Safeguards = NO_SAFEGUARDS,
     ) -> None:
         """`undated` is for readings without dates, where the model has calendar terms."""
         self.estimator, self.calibration, self.held_out = estimator, calibration, held_out
         self.complete = {INTACT: calibration, UNDATED: undated or calibration}
+        self.safeguards = safeguards
         self._for_outage = lru_cache(CACHED_OUTAGES)(self._calibrate)
 
     @cached_property
@@ -88,14 +114,27 @@ class CalibratedModel:
         """With `believe`, no reading is set aside."""
         completed, findings = self.estimator.check.apply(query.inputs, query.repeats, None, believe)
         usable = [sample for sample, finding in enumerate(findings) if finding.usable]
-        outcomes = [Outcome(finding, self.calibration, refusal=NO_BAND) for finding in findings]
+        undated, refusal = self.without_outage(query).undated, Reason(Cause.NO_BAND)
+        outcomes = [
+            Outcome(found, self.calibration, undated, refusal=refusal) for found in findings
+        ]
         if usable:
             times = None if query.times is None else query.times[usable]
             predicted = self.estimator.predict(completed[usable], times)
-            undated = self.without_outage(query).undated
+            beyond = self.safeguards.beyond_bound(self.calibration.score, predicted) > 1
             for at, sample in enumerate(usable):
-                outcomes[sample] = self._with_band(findings[sample], predicted[at], undated)
+                window = query.inputs[sample]
+                outcomes[sample] = self._with_band(
+                    outcomes[sample], window, predicted[at], beyond[at]
+                )
         return outcomes
+
+    def outcomes(self, samples: Samples) -> Iterator[tuple[Array, Outcome]]:
+        """Yield each sample's true field, with what the service would make of its readings."""
+        query = Query.of(samples)
+        for batch in samples.targets.batches():
+            found = self.predict(query.take(batch), self.estimator.believes_samples)
+            yield from zip(samples.targets.read(batch), found, strict=True)
 
     def _calibrate(self, outage: Outage) -> Calibration | str:
         """Return the outage's calibration, or why there can be none."""
@@ -110,17 +149,35 @@ class CalibratedModel:
             return str(error).rstrip(".")
 
     def _with_band(
-        self, finding: Finding, predicted: PredictiveDistribution, undated: bool
+        self, outcome: Outcome, window: Array, predicted: Estimate, beyond_bound: bool
     ) -> Outcome:
         # The window's own outage keeps the promise while its sensors are sound. The one without
         # the sensors that were set aside keeps it when they really have failed.
-        own = replace(finding.outage, undated=undated)
-        outages = tuple(dict.fromkeys([own, own.without(finding.faulty)]))
+        finding = outcome.finding
+        outage = replace(finding.outage, undated=outcome.undated)
+        outages = tuple(dict.fromkeys([outage, outage.without(finding.faulty)]))
         found = []
         for calibration in map(self._for_outage, outages):
             if isinstance(calibration, str):
-                why = f"{NO_BAND} for this outage ({calibration})"
-                return Outcome(finding, self.calibration, refusal=why)
+                refusal = Reason(Cause.NO_BAND_FOR_OUTAGE, facts={"why": calibration})
+                return replace(outcome, refusal=refusal)
             found.append(calibration)
-        thresholds = reduce(np.maximum, (calibration.thresholds for calibration in found))
-        return Outcome(finding, found[0], predicted, thresholds, outages)
+        if beyond_bound:
+            free = self.calibration.score.certain.bounded(predicted.unbounded)
+            predicted = replace(predicted, mean=free)
+        readings = None
+        if (own := self.safeguards.own) is not None:
+            last = window[-1].astype(np.float64)
+            last[list(finding.faulty)] = np.nan
+            readings = last[own.sensors]
+        return Outcome(
+            finding,
+            found[0],
+            outcome.undated,
+            predicted,
+            reduce(np.maximum, (calibration.thresholds for calibration in found)),
+            outages,
+            beyond_bound=bool(beyond_bound),
+            safeguards=self.safeguards,
+            own_readings=readings,
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,16 @@ def predict_with(model: Predictor, inputs: Array, times: Array | None) -> Predic
     if isinstance(model, DatedPredictor) and times is not None:
         return model.predict_dated(inputs, times)
     return model.predict(inputs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate(PredictiveDistribution):
+    """A prediction whose mean was moved within the bounds, with the mean that the model gave."""
+
+    unbounded: Array
+
+    def __getitem__(self, key: Any) -> "Estimate":
+        return Estimate(**vars(super().__getitem__(key)), unbounded=self.unbounded[key])
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,27 +84,34 @@ class Estimator:
         """Virtual sensors read the field itself, so in the data they are never faulty."""
         return isinstance(self.check.kind, Histories) and self.check.kind.virtual
 
-    def predict(self, inputs: Array, times: Array | None = None) -> PredictiveDistribution:
+    def predict(self, inputs: Array, times: Array | None = None) -> Estimate:
         """Predict from inputs that the check has completed, in physical units."""
-        predicted = self.predict_plain(inputs, times)
+        plain = self.predict_plain(inputs, times)
+        predicted: PredictiveDistribution = plain
         if self.widths is not None:
             predicted = self.widths.apply(predicted, self.standardised(inputs))
-        if self.transform is None:
-            return predicted
-        predicted = self.transform.undo(predicted, inputs)
-        return replace(predicted, mean=self.score.bounded(predicted.mean))
+        if self.transform is not None:
+            return self._bounded(self.transform.undo(predicted, inputs))
+        return replace(plain, scale=predicted.scale, scale_above=predicted.scale_above)
 
-    def predict_plain(self, inputs: Array, times: Array | None) -> PredictiveDistribution:
+    def predict_plain(self, inputs: Array, times: Array | None) -> Estimate:
         """The model's own mean and scale, on the transform's scale if there is one."""
-        inputs = self.transform.readings(inputs) if self.transform else inputs
+        if self.transform is None:
+            return self._bounded(self._from_model(inputs, times))
+        predicted = self._from_model(self.transform.readings(inputs), times)
+        return Estimate(**vars(predicted), unbounded=predicted.mean)
+
+    def _from_model(self, inputs: Array, times: Array | None) -> PredictiveDistribution:
         predicted = predict_with(self.model, inputs, times)
         if np.isinf(np.fmax.reduce(predicted.scale, axis=0)[self.score.present]).any():
             raise InputError(
                 "The model gives an infinite scale. Its backend must give finite ones."
             )
-        if self.transform is not None:
-            return predicted
-        return replace(predicted, mean=self.score.bounded(predicted.mean))
+        return predicted
+
+    def _bounded(self, predicted: PredictiveDistribution) -> Estimate:
+        mean = self.score.bounded(predicted.mean)
+        return Estimate(mean, predicted.scale, predicted.scale_above, unbounded=predicted.mean)
 
     def standardised(self, inputs: Array) -> Array:
         """The (samples, steps, sensors) readings as the width model takes them."""
@@ -121,9 +139,7 @@ class Estimator:
         kept = replace(held, samples=replace(samples, inputs=completed)).take(usable)
         return kept, scores[np.isfinite(scores)]
 
-    def predictions(
-        self, held: HeldOut, dated: bool = True
-    ) -> Iterator[tuple[Array, PredictiveDistribution]]:
+    def predictions(self, held: HeldOut, dated: bool = True) -> Iterator[tuple[Array, Estimate]]:
         """Yield the truths and the prediction of each batch of completed windows, in order."""
         for estimator, samples in self.batches(held):
             times = samples.times if dated else None

@@ -1,15 +1,16 @@
 """A sensor as one formula from readings to bands, for a place where it can learn nothing more."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from math import prod
+from math import exp, prod
 from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
 
 from uq_core.arrays import Array, evenly
-from uq_core.conformal.score import PredictiveDistribution
+from uq_core.conformal.calibration import Calibration
+from uq_core.conformal.reasons import Reason
+from uq_core.conformal.score import PredictiveDistribution, Score
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories
 from uq_core.inputs.checking import InputCheck
@@ -17,61 +18,72 @@ from uq_core.inputs.tolerances import repeats_within
 from uq_core.io.queries import Query
 from uq_core.io.tables.records import without
 from uq_core.models.formulas import WidthFormula, formula_of
-from uq_core.sensor.estimator import Estimator
+from uq_core.sensor.estimator import Estimate, Estimator
+from uq_core.sensor.evidence import Standing
 from uq_core.sensor.manifest import INPUTS, read_manifest
-from uq_core.sensor.selections import Selection
+from uq_core.sensor.ruling import guarantee_of, lasting_reasons, log_reasons
+from uq_core.sensor.selections import AtPoints, Selection
 from uq_core.sensor.stored_samples import read_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
 
 class FrozenSensor(VirtualSensor):
-    """A sensor with one drift multiplier for good. Its predictions are noted nowhere.
+    """A sensor that keeps what the truths say now, and takes each window by itself.
 
-    A widening is kept. A narrowing is not, since it holds only while truth keeps arriving.
+    A widening is kept. A narrowing is not, since it holds only while truth keeps arriving. Its
+    predictions are noted nowhere.
     """
 
     def __init__(self, sensor: VirtualSensor) -> None:
         super().__init__(sensor.path, sensor.run, "cpu")
-        self.multiplier = max(1.0, sensor.drift.multiplier)
-        self._ledger = cast(Any, SimpleNamespace(issue=self._multipliers, state=self._ledger.state))
+        self._require_same_run()
+        standing = self._ledger.latest()
+        self.multiplier = max(exp(self.run.theta), standing.multiplier)
+        self._standing = replace(standing, multiplier=self.multiplier)
         self._formula = formula_of(self.run.trained.record.backend)
 
-    def is_ok(self, readings: Array) -> Array:
+    def is_ok(self, readings: Array, at: Any = None) -> Array:
         """(windows,): whether `predict` would say `ok`, found without calibrating any outage."""
         _, findings = self._model.estimator.check.apply(self.query(readings).inputs, believe=True)
-        return np.array([f.usable and not f.missing and f.score <= 1 for f in findings])
+        ok = np.array([f.usable and not f.missing and f.score <= 1 for f in findings])
+        if ok.any():
+            bands = self.bands(self.query(readings[ok]), self.selection(at))
+            ok[ok] = np.concatenate([band.within_promise for band in bands])
+        return ok
 
     def formula(self, readings: Array, at: Any = None) -> tuple[Array, list[Array]]:
         """Give what `predict` gives for an array, as arithmetic that also runs on symbols.
 
         Return whether each window is `ok`, and the mean and the limits, which are NaN if not.
         """
-        trained, estimator = self.run.trained, self._model.estimator
-        inputs = readings.astype(np.float64)
-        ok = _CheckFormula(*_fields(estimator.check)).passes(inputs)
+        trained, estimator, standing = self.run.trained, self._model.estimator, self._standing
+        inputs, selection = readings.astype(np.float64), self.selection(at)
         widths = estimator.widths and WidthFormula(**vars(estimator.widths))
         model = cast(Any, SimpleNamespace(predict=lambda x: self._formula(estimator.model, x)))
-        predicted = _EstimatorFormula(*_fields(replace(estimator, model=model, widths=widths)))
-        prediction = predicted.predict(inputs)
-        calibration = self.run.undated or self.run.calibration
-        limits = calibration.score.limits(prediction, calibration.thresholds * self.multiplier)
+        formula = _EstimatorFormula(*_fields(replace(estimator, model=model, widths=widths)))
+        predicted, calibration = formula.predict(inputs), self.run.undated or self.run.calibration
+        ok = self._passes(inputs, predicted, calibration) & np.array(not self.lasting_reasons(at))
+        score = calibration.score.certain if standing.crossed else calibration.score
+        limits = score.limits(predicted, calibration.thresholds * standing.multipliers)
 
-        dtype, present = np.dtype(trained.record.dtype), calibration.score.present
-        probes = None if at is None else Probes.at(self.layout.geometry, at)
-        shape = self.selection(at).layout.field_shape
+        probes = selection.probes if isinstance(selection, AtPoints) else None
+        points = np.arange(len(score.present)) if probes is None else _neighbours(probes).ravel()
+        fields = self._at_points([predicted.mean, *limits], points, inputs, score)
+        if isinstance(selection, AtPoints):
+            read = [_read(selection.probes, field) for field in fields]
+            fields = list(selection.widened(read, score, predicted, standing))
         # Adding NaN blanks a field in one pass, and whatever the runtime makes of NaN in a maximum.
+        dtype, shape = np.dtype(trained.record.dtype), selection.layout.field_shape
         blank = np.where(ok, dtype.type(0), dtype.type("nan"))[:, None, None]
-        fields = []
-        for field in (prediction.mean, *limits):
-            field = field if present.all() else field + np.where(present, 0, np.nan)
-            field = field if probes is None else _read(probes, field)
-            fields.append((field.astype(dtype) + blank).reshape(-1, *shape))
-        return ok, fields
+        return ok, [(field.astype(dtype) + blank).reshape(-1, *shape) for field in fields]
 
     def promise(self, at: Any = None) -> str:
         """The guarantee for windows that have no dates and are `ok`."""
-        calibration = self.run.undated or self.run.calibration
-        return self._promise(calibration, self.selection(at), self.multiplier)
+        return str(guarantee_of(self.run, self._standing, self.selection(at), undated=True))
+
+    def lasting_reasons(self, at: Any = None) -> list[Reason]:
+        """Why no window can be `ok`, if that is so."""
+        return lasting_reasons(self.run, self._standing, self.selection(at))
 
     def selection(self, at: Any = None) -> Selection:
         """The whole field, or the points `at`."""
@@ -91,8 +103,42 @@ class FrozenSensor(VirtualSensor):
         scaled = 0.5 * draws[:, :1] + np.geomspace(1e-3, 0.5, count)[:, None, None] * draws
         return (check.ranges.median + scaled @ root.T).reshape(count, *shape)
 
-    def _multipliers(self, windows: Sequence[str]) -> Array:
-        return np.full(len(windows), self.multiplier)
+    def _standings(self, query: Query) -> list[Standing]:
+        return [self._standing] * len(query)
+
+    def _log_reasons(self, query: Query) -> list[tuple[Reason, ...]]:
+        return [log_reasons(self.run, query.take(slice(at, at + 1)))[0] for at in range(len(query))]
+
+    def _passes(self, inputs: Array, predicted: Estimate, calibration: Calibration) -> Array:
+        """(windows,): whether the readings and their prediction pass all their tests."""
+        check, guards, score = self._model.estimator.check, self.run.safeguards, calibration.score
+        passes = _CheckFormula(*_fields(check)).passes(inputs)
+        if check.measured.any():
+            passes = passes & (guards.frozen(check, repeats_within(inputs)).max(axis=1) <= 1)
+        passes = passes & (guards.beyond_bound(score, predicted) <= 1)
+        if guards.own is not None:
+            thresholds = calibration.thresholds * np.maximum(self._standing.multipliers, 1)
+            lower, upper = map(guards.at_own, score.limits(predicted, thresholds))
+            scores = guards.outside_own_band(inputs[:, -1][:, guards.own.sensors], lower, upper)
+            passes = passes & (scores.max(axis=1) <= 1)
+        return passes
+
+    def _at_points(
+        self, fields: list[Array], points: Array, inputs: Array, score: Score
+    ) -> list[Array]:
+        """The mean and the limits at these points, made to agree with the readings."""
+        guards, present = self.run.safeguards, score.present[points]
+        chosen = [field[:, points] for field in fields]
+        if (own := guards.own) is not None:
+            numbers = np.full(score.present.shape, -1)
+            numbers.flat[own.places] = np.arange(len(own.places))
+            numbers, readings = numbers[points], inputs[:, -1][:, own.sensors]
+            mean, lower, upper = map(guards.at_own, fields)
+            joined = own.joined(readings, mean, lower, upper, score.certain.bounds)
+            for at, values in enumerate(joined if (numbers >= 0).any() else ()):
+                spread = values[:, numbers.clip(min=0).ravel()].reshape(len(values), *numbers.shape)
+                chosen[at] = np.where(numbers >= 0, spread, chosen[at])
+        return chosen if present.all() else [f + np.where(present, 0, np.nan) for f in chosen]
 
 
 class _CheckFormula(InputCheck):
@@ -112,20 +158,20 @@ class _CheckFormula(InputCheck):
 
 
 class _EstimatorFormula(Estimator):
-    def predict_plain(self, inputs: Array, times: Array | None) -> PredictiveDistribution:
-        if self.transform is not None:
-            return self.model.predict(self.transform.readings(inputs))
-        predicted = self.model.predict(inputs)
-        return replace(predicted, mean=self.score.bounded(predicted.mean))
+    def _from_model(self, inputs: Array, times: Array | None) -> PredictiveDistribution:
+        return self.model.predict(inputs)
 
 
 def _fields(record: Any) -> list[Any]:
     return [getattr(record, name) for name in record.__dataclass_fields__]
 
 
-def _read(probes: Probes, fields: Array) -> Array:
-    """(windows, points, channels) -> (windows, probes, channels)"""
-    used = 1 if probes.exact else None  # an exact probe has one neighbour, over and over
-    neighbours = probes.neighbours[:, :used]
-    values = fields[:, neighbours.ravel()].reshape(len(fields), *neighbours.shape, -1)
+def _neighbours(probes: Probes) -> Array:
+    """An exact probe has one neighbour, over and over."""
+    return probes.neighbours[:, : 1 if probes.exact else None]
+
+
+def _read(probes: Probes, values: Array) -> Array:
+    """(windows, all the probes' neighbours, channels) -> (windows, probes, channels)"""
+    values = values.reshape(len(values), *_neighbours(probes).shape, -1)
     return values[:, :, 0] if probes.exact else (values * probes.weights[..., None]).sum(axis=2)

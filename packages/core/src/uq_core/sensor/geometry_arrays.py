@@ -22,6 +22,7 @@ def geometry_arrays(geometry: Geometry) -> dict[str, Array]:
         arrays |= {
             f"cells.{at:06d}.{kind}": cells for at, (kind, cells) in enumerate(geometry.cells)
         }
+        arrays["morphed"] = np.array([True]) if geometry.morphed else None
     if geometry.names is not None:  # safetensors holds only numbers
         arrays["names"] = np.frombuffer(json.dumps(geometry.names).encode(), np.uint8)
     return {f"geometry.{name}": array for name, array in arrays.items() if array is not None}
@@ -38,4 +39,5 @@ def geometry_from(kind: str, axes: tuple[Quantity, ...], arrays: Mapping[str, Ar
     blocks = sorted(name for name in arrays if name.startswith("geometry.cells."))
     cells = tuple((name.rpartition(".")[2], arrays[name]) for name in blocks)
     weights, vertices = arrays.get("geometry.weights"), arrays.get("geometry.vertices")
-    return Mesh(axes, arrays["geometry.coordinates"], weights, vertices, cells, names)
+    morphed = "geometry.morphed" in arrays
+    return Mesh(axes, arrays["geometry.coordinates"], weights, vertices, cells, names, morphed)

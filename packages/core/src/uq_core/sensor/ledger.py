@@ -1,32 +1,46 @@
-"""The ledger of truths. The drift multiplier is a replay of it in the windows' time order.
+"""The ledger of truths. All that they say about a band is worked out from it in time order.
 
-It therefore depends on which truths are known, and not on the order or the batches they came in.
+That therefore depends on which truths are known, and not on the order or the batches they came in.
 """
 
 import sqlite3
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import exp, inf
+from math import exp, inf, log
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.drift import Tracker, Tracking, loss_curve
+from uq_core.conformal.drift import Tracker, loss_curve
 from uq_core.conformal.method import Method
-from uq_core.errors import RunFolderError
-from uq_core.sensor.ledger_file import transaction
+from uq_core.evaluation.intervals import surprise
+from uq_core.sensor import ledger_file as file
+from uq_core.sensor.evidence import Evidence, Listed, Standing, Witnesses, errors_of
+from uq_core.sensor.ledger_replay import (
+    DATED,
+    NEWEST_FIRST,
+    START,
+    UNDATED,
+    Replayed,
+    Replayer,
+    place_in_time,
+    time_of,
+)
+from uq_core.sensor.run import Run
 from uq_core.sensor.window_errors import WindowErrors
 
 RECENT_TRUTHS = 100
-UNDATED = 2**63 - 1  # the time of a window without a date, which sorts after all dates
+# Bounds on the chance that a sound band would cover so little.
+REFUTING_CHANCE, DOUBTING_CHANCE = 0.01, 0.2
+_REPAIRED_TRUTHS = 20  # so many that raise no doubt show that a widening has worked
 _REMEMBERED_BANDS = 100_000
-# Errors at each point are kept for the latest truths only, to join them with later parts.
-_REMEMBERED_ERRORS = 2**25
-_NEWEST_FIRST = "ORDER BY time DESC, count DESC, window DESC"
-_STATE = "theta, floor, floor_time, floor_count"
+# Errors at each point are kept for the latest truths only, and for probes that still count.
+_REMEMBERED_ERRORS, _REMEMBERED_TRUTHS = 2**25, 10_000
+_PERIOD = 10  # truths that share one state of the evidence, where it is not the latest
 
 
 @dataclass(frozen=True)
@@ -46,169 +60,285 @@ class DriftState:
         """The factor on the calibrated width."""
         return exp(self.theta)
 
+    def chance(self, target: float) -> float:
+        """A bound on the chance of so low a running coverage, for a band that keeps its target."""
+        return _chance(self.recent_coverage or 0, min(self.updates, RECENT_TRUTHS), target)
 
-class _Replayed(NamedTuple):
-    """The tracker's state, with the time and the count of the whole field that set its floor."""
 
-    theta: float
-    floor: float
-    time: int
-    count_then: int
+class Arrival(NamedTuple):
+    """A truth on its way into the ledger."""
+
+    errors: WindowErrors
+    crossed: bool = False  # it passes a bound that was inferred
+
+
+@dataclass(frozen=True, eq=False)
+class _Summary:
+    """Of one revision of the file."""
+
+    revision: str
+    drift: DriftState
+    latest: Replayed
+    newest_time: int
+    listed: list[Listed]
+    evidence: Evidence
+    low_coverage: float | None
+    crossed: bool
 
 
 class Ledger:
-    def __init__(self, path: Path, tracker: Tracker, step_seconds: float, weights: Array) -> None:
-        """`step_seconds` is 0 where windows are counted instead. `weights` are the score's."""
-        self.path, self.tracker, self._weights = path, tracker, weights
-        self._step, self._had_truths = 1e6 * step_seconds, False
+    def __init__(self, path: Path, run: Run) -> None:
+        self._run, self._weights = run, run.calibration.score.weights
+        self._replayer = Replayer(Tracker(run.risk, run.delay, run.theta), run.step_seconds)
+        self._file, self._witnesses = file.LedgerFile(path, self._replayer.upgrade), Witnesses(run)
+        self._known: _Summary | None = None
 
     def state(self) -> DriftState:
-        with self._open(write=False) as database:
-            recent = database.execute(
-                f"SELECT * FROM (SELECT IFNULL(issued_loss, loss) FROM ledger {_NEWEST_FIRST} "
-                "LIMIT :most) UNION ALL SELECT * FROM (SELECT loss FROM updates ORDER BY id DESC) "
-                "LIMIT :most",
-                {"most": RECENT_TRUTHS},
-            ).fetchall()
-            coverage = 1 - float(np.mean(recent)) if recent else None
-            return DriftState(self._latest(database).theta, _truths(database), coverage)
+        with self._file.transaction(write=False) as database:
+            return self._summary(database).drift
 
-    def issue(self, windows: Sequence[str]) -> Array:
-        """Return each window's multiplier, and note it if this is the window's first band."""
+    def revision(self) -> str:
+        """A name that changes whenever the truths do."""
+        with self._file.transaction(write=False) as database:
+            return file.revision(database)
+
+    def latest(self) -> Standing:
+        """The standing as of the last truth."""
+        with self._file.transaction(write=False) as database:
+            known = self._summary(database)
+        return Standing(known.drift.multiplier, known.evidence, known.low_coverage, known.crossed)
+
+    def issue(self, windows: Sequence[str]) -> list[Standing]:
+        """Return each window's standing, and note it if this is the window's first band."""
         try:
-            with self._open(write=True) as database:
-                latest, count, thetas = self._latest(database), _issued_count(database), []
-                for window in windows:
+            with self._file.transaction(write=True) as database:
+                count, counted, new = _issued_count(database), [], {}
+                for at, window in enumerate(windows):
                     known = database.execute("SELECT 1 FROM issued WHERE window = ?", [window])
-                    new = known.fetchone() is None
-                    count += new
-                    thetas.append(self._aged(latest, time_of(window), count).theta)
-                    if new:
-                        insert = "INSERT INTO issued (id, window, theta) VALUES (?, ?, ?)"
-                        database.execute(insert, [count, window, thetas[-1]])
+                    if known.fetchone() is None and window not in new:
+                        count, new[window] = count + 1, at
+                    counted.append((window, count))
+                standings, truths = self._standings(database, counted), file.truths(database)
+                database.executemany(
+                    "INSERT INTO issued (id, window, theta, known) VALUES (?, ?, ?, ?)",
+                    (
+                        (counted[i][1], w, log(standings[i].multiplier), truths)
+                        for w, i in new.items()
+                    ),
+                )
                 database.execute("DELETE FROM issued WHERE id <= ?", [count - _REMEMBERED_BANDS])
+                return standings
         except PermissionError:
             # A read-only run still predicts. It cannot count windows, so only dates keep it narrow.
-            with self._open(write=False) as database:
-                latest = self._latest(database)
-            thetas = [self._aged(latest, time_of(window), inf).theta for window in windows]
-        return np.exp(thetas)
+            with self._file.transaction(write=False) as database:
+                return self._standings(database, [(window, inf) for window in windows])
 
-    def add(self, truths: Sequence[tuple[str, WindowErrors]], method: Method) -> list[float]:
+    def add(self, truths: Sequence[tuple[str, Arrival]], method: Method) -> list[float]:
         """Join each truth to its window's earlier ones, all or none, and replay.
 
         Return, for each window that changed, the loss of the band that it was given.
         """
-        with self._open(write=True) as database:
-            changed = [w for w, errors in truths if self._enter(database, w, errors, method)]
-            kept = max(RECENT_TRUTHS, _REMEMBERED_ERRORS // self._weights.size)
-            database.execute(
-                "DELETE FROM errors WHERE id <= (SELECT MAX(id) FROM errors) - ?", [kept]
-            )
+        with self._file.transaction(write=True) as database:
+            before = self._summary(database)
+            changed = [w for w, truth in truths if self._enter(database, w, truth, method, before)]
             query = (
                 "SELECT time, count, window, IFNULL(issued_loss, loss) FROM ledger WHERE window = ?"
             )
             if changed:
                 first = min(database.execute(query, [w]).fetchone()[:3] for w in changed)
-                self._replay(database, first)
+                self._settle(database, first, method)
             return [database.execute(query, [window]).fetchone()[3] for window in changed]
 
-    def forget(self, start: int | None, end: int | None) -> int:
-        """Take back the truths of the windows from `start` to `end`, or all, and count them."""
-        with self._open(write=True) as database:
-            before, everything = _truths(database), start is None and end is None
-            span = (-UNDATED if start is None else start, UNDATED - 1 if end is None else end)
-            database.execute(
-                "DELETE FROM ledger WHERE ? OR time BETWEEN ? AND ?", [everything, *span]
-            )
+    def forget(self, spans: Sequence[tuple[int | None, int | None]] | None, method: Method) -> int:
+        """Take back the truths of the dated windows in these spans, or all, and count them."""
+        with self._file.transaction(write=True) as database:
+            before = file.truths(database)
+            for start, end in spans or ():
+                span = (-UNDATED if start is None else start, UNDATED if end is None else end)
+                database.execute(f"DELETE FROM ledger WHERE time BETWEEN ? AND ? AND {DATED}", span)
+            if spans is None:
+                database.execute("DELETE FROM ledger")
+                database.execute("DELETE FROM updates")
             database.execute("DELETE FROM errors WHERE window NOT IN (SELECT window FROM ledger)")
-            database.execute("DELETE FROM updates WHERE ?", [everything])
-            self._replay(database, (span[0], -1, ""))
-            return before - _truths(database)
+            self._settle(database, START, method)
+            return before - file.truths(database)
 
     @contextmanager
-    def _open(self, write: bool) -> Iterator[sqlite3.Connection]:
-        if self._had_truths and not self.path.exists():
-            raise RunFolderError(
-                f"{self.path} held truths, and is gone. Put it back, or load the run again to go "
-                "on without them."
-            )
-        with transaction(self.path, write) as database:
-            yield database
-            self._had_truths = _truths(database) > 0
+    def copied(self, closed: bool) -> Iterator[bytes | None]:
+        """The file's contents, if it holds truths. While it is `closed`, no more can come."""
+        with self._file.transaction(write=closed) as database:
+            yield database.serialize() if file.truths(database) else None
+
+    def rescale(self, factors: Array, risk_before: float, method: Method) -> None:
+        """Hold the truths against a new band, which is narrower by (points, channels) factors.
+
+        The issued bands had another promise, so the running coverage becomes the replay's.
+        """
+        with self._file.transaction(write=True) as database:
+            usual = float(np.median(factors[self._weights > 0]))
+            for (window,) in database.execute("SELECT window FROM ledger").fetchall():
+                if errors := errors_of(database, window):
+                    errors = errors.scaled(factors, self._witnesses.locate)
+                    curve = loss_curve(*errors.counted(self._weights)[:2], method)
+                    _store(database, window, errors)
+                else:
+                    query = database.execute("SELECT curve FROM ledger WHERE window = ?", [window])
+                    curve = np.frombuffer(query.fetchone()[0]).reshape(2, -1) * [[usual], [1]]
+                database.execute(
+                    "UPDATE ledger SET (curve, issued_theta, issued_loss, seal) = "
+                    "(?, NULL, NULL, NULL) WHERE window = ?",
+                    [curve.tobytes(), window],
+                )
+            database.execute("UPDATE issued SET theta = NULL")
+            excess = method.risk - risk_before
+            database.execute("UPDATE updates SET loss = MAX(0, MIN(1, loss + ?))", [excess])
+            file.seal(database, "updates")
+            self._settle(database, START, method)
+
+    def _summary(self, database: sqlite3.Connection) -> _Summary:
+        revision = file.revision(database)
+        if self._known is not None and self._known.revision == revision:
+            return self._known
+        rows = database.execute(
+            f"SELECT * FROM (SELECT IFNULL(issued_loss, loss) FROM ledger {NEWEST_FIRST} "
+            "LIMIT :most) UNION ALL SELECT * FROM (SELECT loss FROM updates ORDER BY id DESC) "
+            "LIMIT :most",
+            {"most": RECENT_TRUTHS},
+        )
+        kept, target = [1 - loss for (loss,) in rows], 1 - self._run.risk
+        latest, listed = self._replayer.latest(database), self._witnesses.listed(database)
+        coverage = float(np.mean(kept)) if kept else None
+        drift = DriftState(latest.theta, file.truths(database), coverage)
+        low = drift.chance(target) < REFUTING_CHANCE
+        if low and len(kept) > _REPAIRED_TRUTHS:
+            lately = float(np.mean(kept[:_REPAIRED_TRUTHS]))
+            low = _chance(lately, _REPAIRED_TRUTHS, target) < DOUBTING_CHANCE
+        crossed = self._run.crossed
+        if self._run.calibration.score.inferred is not None:
+            crossed |= bool(database.execute("SELECT 1 FROM ledger WHERE crossed").fetchone())
+        (newest,) = database.execute(
+            "SELECT IFNULL(MAX(time), ?) FROM ledger", [-UNDATED]
+        ).fetchone()
+        evidence, low_coverage = (
+            self._witnesses.evidence(database, listed),
+            coverage if low else None,
+        )
+        self._known = _Summary(
+            revision, drift, latest, newest, listed, evidence, low_coverage, crossed
+        )
+        return self._known
+
+    def _standings(
+        self, database: sqlite3.Connection, windows: Sequence[tuple[str, float]]
+    ) -> list[Standing]:
+        """A window that later truths follow must also answer to those of its own period."""
+        known, standings = self._summary(database), []
+        periods = {len(known.listed): known.evidence}
+        for window, count in windows:
+            time, end = time_of(window), len(known.listed)
+            theta = self._replayer.aged(known.latest, time, count).theta
+            if time < known.newest_time:
+                theta = max(theta, self._replayer.theta_around(database, time, count))
+                before = bisect_right(known.listed, time, key=lambda truth: truth.time)
+                end = min(end, (before // _PERIOD + 2) * _PERIOD)
+            if end not in periods:
+                periods[end] = known.evidence | self._witnesses.evidence(
+                    database, known.listed[:end]
+                )
+            standings.append(Standing(exp(theta), periods[end], known.low_coverage, known.crossed))
+        return standings
 
     def _enter(
-        self, database: sqlite3.Connection, window: str, errors: WindowErrors, method: Method
+        self,
+        database: sqlite3.Connection,
+        window: str,
+        truth: Arrival,
+        method: Method,
+        before: _Summary,
     ) -> bool:
         def one(query: str) -> tuple | None:
             return database.execute(f"SELECT {query} WHERE window = ?", [window]).fetchone()
 
-        earlier = one("field, probes FROM errors")
-        errors = errors.over(WindowErrors(*earlier)) if earlier else errors
-        if errors == earlier or one("1 FROM updates"):
+        earlier = errors_of(database, window)
+        errors = truth.errors.over(earlier) if earlier else truth.errors
+        if (earlier and errors[:2] == earlier[:2]) or one("1 FROM updates"):
             return False
-        # A window that had no band when its truth came is held against the replay's.
-        count, issued = (
-            one("count, issued_theta FROM ledger")
-            or one("id, theta FROM issued")
-            or (_issued_count(database), None)
-        )
+        row = one("count, issued_theta, time, crossed FROM ledger")
+        if row is None:
+            database.execute(
+                "INSERT OR IGNORE INTO issued (id, window) VALUES (?, ?)",
+                [_issued_count(database) + 1, window],
+            )
+            count, issued = one("id, theta FROM issued") or ()
+            row = count, issued, place_in_time(database, window, count), False
+        count, issued, time, crossed = row
         ratios, weights, whole = errors.counted(self._weights)
-        loss = None if issued is None else method.loss(ratios > np.exp(issued), weights)
+        loss = None
+        if issued is not None:
+            unlisted = before.drift.updates - len(before.listed)
+            (known,) = one("known FROM issued") or [before.drift.updates]
+            evidence = self._witnesses.evidence(database, before.listed[: max(0, known - unlisted)])
+            loss = self._loss(errors, evidence.multipliers(exp(issued)), method)
         curve = loss_curve(ratios, weights, method).tobytes()
+        # Only a whole field can take back the news that a bound was passed.
+        crossed = truth.crossed or (crossed and not truth.errors.counted(self._weights)[2])
         database.execute(
-            "REPLACE INTO ledger (window, time, count, whole, curve, issued_theta, issued_loss) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [window, time_of(window), count, whole, curve, issued, loss],
+            "REPLACE INTO ledger (window, time, count, whole, curve, issued_theta, issued_loss, "
+            "crossed) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [window, time, count, whole, curve, issued, loss, crossed],
         )
-        insert = "REPLACE INTO errors (window, field, probes) VALUES (?, ?, ?)"
-        database.execute(insert, [window, *errors])
+        _store(database, window, errors)
         return True
 
-    def _replay(self, database: sqlite3.Connection, first: tuple[int, int, str]) -> None:
-        """Work out the state after each window again, from the `first` that changed."""
-        place = "FROM ledger WHERE (time, count, window)"
-        before = f"SELECT {_STATE} {place} < (?, ?, ?) {_NEWEST_FIRST} LIMIT 1"
-        row = database.execute(before, first).fetchone()
-        state = _Replayed(*row) if row else self._start(database)
-        later = f"SELECT window, time, count, whole, curve {place} >= (?, ?, ?) ORDER BY 2, 3, 1"
-        for window, time, count, whole, curve in database.execute(later, first).fetchall():
-            now = self._aged(state, time, count)
-            loss = float(np.interp(exp(now.theta), *np.frombuffer(curve).reshape(2, -1)))
-            theta = self.tracker.after(now, loss, whole).theta
-            state = _Replayed(theta, theta, time, count) if whole else state._replace(theta=theta)
-            database.execute(
-                f"UPDATE ledger SET (loss, {_STATE}) = (?, ?, ?, ?, ?) WHERE window = ?",
-                [loss, *state, window],
-            )
+    def _loss(self, errors: WindowErrors, multipliers: Array | float, method: Method) -> float:
+        ratios, weights, _ = errors.counted(self._weights)
+        if isinstance(multipliers, np.ndarray):
+            multipliers = multipliers[errors.points(len(self._weights), self._witnesses.locate)]
+        return method.loss(ratios > multipliers, weights)
 
-    def _aged(self, state: _Replayed, time: int, count: float) -> Tracking:
-        dated = self._step and UNDATED not in (time, state.time)
-        windows = (time - state.time) / self._step if dated else count - state.count_then
-        return self.tracker.aged(Tracking(state.theta, state.floor), windows)
+    def _settle(self, database: sqlite3.Connection, first: tuple, method: Method) -> None:
+        """Work out all that follows from the rows from `first` on."""
+        self._replayer.check(database, first)
+        self._replayer.replay(database, first)
+        listed = self._witnesses.listed(database)
+        unissued = database.execute(
+            f"SELECT window FROM (SELECT * FROM ledger {NEWEST_FIRST} LIMIT ?) "
+            "WHERE issued_theta IS NULL AND (time, count, window) >= (?, ?, ?)",
+            [RECENT_TRUTHS, *first],
+        ).fetchall()
+        places = {truth.window: at for at, truth in enumerate(listed)} if unissued else {}
+        # A window that had no band when its truth came is held against the replay's.
+        for (window,) in unissued:
+            at, loss = places.get(window, 0), None
+            evidence = self._witnesses.evidence(database, listed[: at - at % _PERIOD])
+            multipliers = evidence.multipliers(exp(listed[at - 1].theta if at else self._run.theta))
+            if isinstance(multipliers, np.ndarray) and (errors := errors_of(database, window)):
+                loss = self._loss(errors, multipliers, method)
+            database.execute("UPDATE ledger SET issued_loss = ? WHERE window = ?", [loss, window])
+            file.seal(database, "ledger", "window = ?", [window])
+        self._prune(database, listed)
+        file.revise(database)
 
-    def _latest(self, database: sqlite3.Connection) -> _Replayed:
-        row = database.execute(f"SELECT {_STATE} FROM ledger {_NEWEST_FIRST} LIMIT 1").fetchone()
-        return _Replayed(*row) if row else self._start(database)
-
-    def _start(self, database: sqlite3.Connection) -> _Replayed:
-        """The run's saved state, or where a file of format 1 had got to."""
-        theta, window, count = database.execute(
-            "SELECT updates.theta, window, IFNULL(issued.id, 0) FROM updates "
-            "LEFT JOIN issued USING (window) ORDER BY updates.id DESC LIMIT 1"
-        ).fetchone() or (self.tracker.rest, "", 0)
-        return _Replayed(theta, theta, time_of(window), count)
+    def _prune(self, database: sqlite3.Connection, listed: list[Listed]) -> None:
+        size = self._weights.size
+        kept = max(RECENT_TRUTHS, min(_REMEMBERED_TRUTHS, _REMEMBERED_ERRORS // size))
+        if len(listed) > kept:
+            (counting,) = self._witnesses.evidence(database, listed).periods
+            spared = {entry.window for entry in counting if 10 * len(entry.observed.ratios) < size}
+            old = [[truth.window] for truth in listed[:-kept] if truth.window not in spared]
+            database.executemany("DELETE FROM errors WHERE window = ?", old)
 
 
-def time_of(window: str) -> int:
-    """The microseconds in a window's key, which is its date or else a hash of its readings."""
-    return int(np.datetime64(window, "us").astype(np.int64)) if ":" in window else UNDATED
+def _chance(coverage: float, truths: int, target: float) -> float:
+    """Chernoff's bound, for independent truths."""
+    return 1.0 if coverage >= target else exp(-truths * surprise(coverage, target))
+
+
+def _store(database: sqlite3.Connection, window: str, errors: WindowErrors) -> None:
+    insert = "REPLACE INTO errors (window, field, probes, under, readings) VALUES (?, ?, ?, ?, ?)"
+    database.execute(insert, [window, *errors])
+    file.seal(database, "errors", "window = ?", [window])
 
 
 def _issued_count(database: sqlite3.Connection) -> int:
     return database.execute("SELECT IFNULL(MAX(id), 0) FROM issued").fetchone()[0]
-
-
-def _truths(database: sqlite3.Connection) -> int:
-    query = "SELECT (SELECT COUNT(*) FROM ledger) + (SELECT COUNT(*) FROM updates)"
-    return database.execute(query).fetchone()[0]

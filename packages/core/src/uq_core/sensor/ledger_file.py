@@ -1,54 +1,178 @@
 """drift.sqlite as a file: transactions that survive kills, power cuts and concurrent writers."""
 
+import hashlib
 import os
+import secrets
 import sqlite3
-from collections.abc import Iterator
+import struct
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from uq_core.errors import RunFolderError
 from uq_core.runtime.drafts import HIDDEN, draft_folder, locked
 
 _WAIT_SECONDS = 120
-# One row a window that has a truth. The columns after `issued_loss` are the replay's.
-_LEDGER = (
-    "TABLE IF NOT EXISTS ledger (window TEXT PRIMARY KEY, time INT, count INT, whole INT, "
-    "curve BLOB, issued_theta REAL, issued_loss REAL, loss REAL, theta REAL, floor REAL, "
-    "floor_time INT, floor_count INT)"
-)
-_TABLES = (
+_FORMAT_2 = (
     # The first band that each window got. `id` counts the windows.
-    "TABLE IF NOT EXISTS issued (id INTEGER PRIMARY KEY, window TEXT UNIQUE, theta REAL)",
-    _LEDGER,
-    "INDEX IF NOT EXISTS in_order ON ledger (time, count, window)",
-    "TABLE IF NOT EXISTS errors (id INTEGER PRIMARY KEY, window TEXT UNIQUE, field BLOB, "
+    "CREATE TABLE IF NOT EXISTS issued (id INTEGER PRIMARY KEY, window TEXT UNIQUE, theta REAL)",
+    # One row a window that has a truth. The columns after `issued_loss` are the replay's.
+    "CREATE TABLE IF NOT EXISTS ledger (window TEXT PRIMARY KEY, time INT, count INT, whole INT, "
+    "curve BLOB, issued_theta REAL, issued_loss REAL, loss REAL, theta REAL, floor REAL, "
+    "floor_time INT, floor_count INT)",
+    "CREATE INDEX IF NOT EXISTS in_order ON ledger (time, count, window)",
+    "CREATE TABLE IF NOT EXISTS errors (id INTEGER PRIMARY KEY, window TEXT UNIQUE, field BLOB, "
     "probes BLOB)",
     # Format 1 kept only losses. Its rows stay, as the state from which the ledger starts.
-    "TABLE IF NOT EXISTS updates (id INTEGER PRIMARY KEY, window TEXT, loss REAL, theta REAL)",
+    "CREATE TABLE IF NOT EXISTS updates (id INTEGER PRIMARY KEY, window TEXT, loss REAL, "
+    "theta REAL)",
 )
+_FORMAT_3 = (
+    "ALTER TABLE issued ADD known INT DEFAULT 0",  # how many truths there were then
+    "ALTER TABLE ledger ADD crossed INT DEFAULT 0",
+    "ALTER TABLE errors ADD under BLOB DEFAULT x''",
+    "ALTER TABLE errors ADD readings BLOB DEFAULT x''",
+    *(f"ALTER TABLE {table} ADD seal INT" for table in ("ledger", "errors", "updates")),
+    "CREATE TABLE header (revision TEXT, errors INT)",
+    "INSERT INTO header VALUES ('', 0)",
+)
+_SEALS = {
+    "ledger": "sealed(window, time, count, whole, curve, issued_theta, issued_loss, loss, theta, "
+    "floor, floor_time, floor_count, crossed)",
+    "errors": "sealed(window, field, probes, under, readings)",
+    "updates": "sealed(id, window, loss, theta)",
+}
+_TRUTHS = "SELECT (SELECT COUNT(*) FROM ledger) + (SELECT COUNT(*) FROM updates)"
+
+
+class LedgerFile:
+    """Each row of truth carries a hash of itself, and the header counts the rows."""
+
+    def __init__(self, path: Path, replay: Callable[[sqlite3.Connection], None]) -> None:
+        """`replay` works out the tracker's states anew, in a file of an earlier format."""
+        self.path, self._replay, self._lock = path, replay, threading.RLock()
+        self._verified: str | None = None
+        self._had_truths = False
+        self._upgraded: tuple[Any, sqlite3.Connection] | None = None
+
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[sqlite3.Connection]:
+        """Open the file, which a writer makes if need be. Raises `PermissionError` if read-only."""
+        with self._lock, _explained(self.path), closing(self._connected(write)) as file:
+            file.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            database = self._current(file, write)
+            self._verify(database)
+            yield database
+            written, count = revision(database), truths(database)
+            file.execute("COMMIT")
+            self._verified, self._had_truths = written, count > 0
+
+    def _connected(self, write: bool) -> sqlite3.Connection:
+        if self._had_truths and not self.path.exists():
+            raise RunFolderError(
+                f"{self.path} held truths, and is gone. Put it back, or load the run again to go "
+                "on without them."
+            )
+        if write and not self.path.exists():
+            _create(self.path)
+        return _connect(self.path) if self.path.exists() else _blank(":memory:")
+
+    def _current(self, file: sqlite3.Connection, write: bool) -> sqlite3.Connection:
+        """The file in today's format. A reader brings only a copy in memory up to that."""
+        file.execute("SELECT 1 FROM issued, updates LIMIT 1")
+        if file.execute("SELECT 1 FROM sqlite_master WHERE name = 'header'").fetchone():
+            return file
+        if write:
+            return self._upgrade(file)
+        status = self.path.stat()
+        version = status.st_mtime_ns, status.st_size
+        if self._upgraded is None or self._upgraded[0] != version:
+            copy = _connect(":memory:")
+            copy.deserialize(file.serialize())
+            self._upgraded = version, self._upgrade(copy)
+        return self._upgraded[1]
+
+    def _upgrade(self, database: sqlite3.Connection) -> sqlite3.Connection:
+        for statement in _FORMAT_2:
+            database.execute(statement)
+        if database.execute("PRAGMA user_version").fetchone()[0]:  # format 1 had no count
+            _check_count(database)
+        for statement in _FORMAT_3:
+            database.execute(statement)
+        self._replay(database)
+        for table in _SEALS:
+            seal(database, table)
+        revise(database)
+        return database
+
+    def _verify(self, database: sqlite3.Connection) -> None:
+        """All of the file is checked whenever someone else has changed its truths."""
+        _check_count(database)
+        if (found := revision(database)) == self._verified:
+            return
+        (errors,) = database.execute("SELECT COUNT(*) FROM errors").fetchone()
+        if (errors,) != database.execute("SELECT errors FROM header").fetchone():
+            raise sqlite3.DatabaseError("truths are missing from it")
+        if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("its tables do not agree with each other")
+        for table in _SEALS:
+            check_seals(database, table)
+        self._verified = found
+
+
+def truths(database: sqlite3.Connection) -> int:
+    """The number of windows that have a truth."""
+    return database.execute(_TRUTHS).fetchone()[0]
+
+
+def revision(database: sqlite3.Connection) -> str:
+    """A name that changes whenever the truths do."""
+    return database.execute("SELECT MAX(revision) FROM header").fetchone()[0]
+
+
+def revise(database: sqlite3.Connection) -> None:
+    """Note that the truths have changed."""
+    update = "UPDATE header SET revision = ?, errors = (SELECT COUNT(*) FROM errors)"
+    database.execute(update, [secrets.token_hex(8)])
+    database.execute(f"PRAGMA user_version = {1 + truths(database)}")
+
+
+def seal(database: sqlite3.Connection, table: str, where: str = "1", values: Any = ()) -> None:
+    """Hash the rows that were just written."""
+    database.execute(f"UPDATE {table} SET seal = {_SEALS[table]} WHERE {where}", values)
+
+
+def check_seals(
+    database: sqlite3.Connection, table: str, where: str = "1", values: Any = ()
+) -> None:
+    """Raise if one of these rows is not as it was written."""
+    broken = f"SELECT 1 FROM {table} WHERE {where} AND seal IS NOT {_SEALS[table]}"
+    if database.execute(broken, values).fetchone():
+        raise sqlite3.DatabaseError("a truth has changed since it was written")
+
+
+def _sealed(*values: Any) -> int:
+    digest = hashlib.sha256()
+    for value in values:
+        if isinstance(value, float):
+            value = struct.pack("<d", value + 0.0)  # SQLite drops the sign of zero
+        digest.update(value if isinstance(value, bytes) else str(value).encode())
+        digest.update(b"\0")
+    return int.from_bytes(digest.digest()[:7])
+
+
+def _check_count(database: sqlite3.Connection) -> None:
+    if database.execute("PRAGMA user_version").fetchone()[0] != 1 + truths(database):
+        raise sqlite3.DatabaseError("truths are missing from it")
 
 
 @contextmanager
-def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
-    """Open the file, which a writer makes if need be. Raises `PermissionError` if read-only."""
+def _explained(path: Path) -> Iterator[None]:
     try:
-        if write and not path.exists():
-            _create(path)
-        with closing(_connect(path) if path.exists() else _blank(":memory:")) as database:
-            database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            # The file's header counts the ledger's rows, so that their loss cannot go unseen.
-            (stated,) = database.execute("PRAGMA user_version").fetchone()
-            database.execute("SELECT 1 FROM issued, updates LIMIT 1")
-            if not stated:  # format 1, to which a reader adds an empty ledger only in memory
-                for table in _TABLES if write else [f"TEMP {_LEDGER}"]:
-                    database.execute(f"CREATE {table}")
-            if stated and stated != _stamp(database):
-                raise sqlite3.DatabaseError("truths are missing from it")
-            yield database
-            if write and stated != (stamp := _stamp(database)):
-                database.execute(f"PRAGMA user_version = {stamp}")
-            database.execute("COMMIT")
-    except sqlite3.DatabaseError as error:
+        yield
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         cause = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if cause in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
             raise PermissionError(f"{path} cannot be written: {error}.") from None
@@ -62,22 +186,18 @@ def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
         ) from None
 
 
-def _stamp(database: sqlite3.Connection) -> int:
-    query = "SELECT 1 + (SELECT COUNT(*) FROM ledger) + (SELECT COUNT(*) FROM updates)"
-    return database.execute(query).fetchone()[0]
-
-
 def _connect(path: Path | str) -> sqlite3.Connection:
-    database = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)
+    database = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
     # Without EXTRA, a power cut just after a commit can bring the journal back and undo it.
     database.execute("PRAGMA synchronous = EXTRA")
+    database.create_function("sealed", -1, _sealed, deterministic=True)
     return database
 
 
 def _blank(path: Path | str) -> sqlite3.Connection:
     database = _connect(path)
-    tables = "".join(f"CREATE {table};" for table in _TABLES)
-    database.executescript(f"BEGIN; {tables} PRAGMA user_version = 1; COMMIT")
+    statements = "; ".join([*_FORMAT_2, *_FORMAT_3])
+    database.executescript(f"BEGIN; {statements}; PRAGMA user_version = 1; COMMIT")
     return database
 
 

@@ -15,7 +15,7 @@ from uq_core.protocols import Curve
 from uq_core.runtime.files import file_hash, settings_key
 from uq_core.runtime.folders import finish_replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "run.json"
 WEIGHTS = "weights.safetensors"
 SETUP = "setup.safetensors"

@@ -20,6 +20,7 @@ class Derived:
     channel: int
     points: Array
     shares: Array  # of the region's area, at each of its points
+    placed: bool  # coordinates bound the region
 
     @classmethod
     def parse(cls, text: str, layout: Layout, present: Array) -> "Derived":
@@ -42,9 +43,8 @@ class Derived:
             raise InputError(f"The region of '{text}' holds no point of the field.")
         areas = np.ones(geometry.points) if geometry.weights is None else geometry.weights
         quantity = Quantity(text, layout.channels[channel].units)
-        return cls(
-            quantity, kind, channel, np.flatnonzero(inside), areas[inside] / areas[inside].sum()
-        )
+        shares = areas[inside] / areas[inside].sum()
+        return cls(quantity, kind, channel, np.flatnonzero(inside), shares, bool(region))
 
     def of(self, fields: Array) -> Array:
         """(..., points, channels) -> (...)"""

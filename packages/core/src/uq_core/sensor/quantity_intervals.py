@@ -3,73 +3,163 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.backtest import margin
-from uq_core.conformal.calibration import Calibration
+from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.level import percent
+from uq_core.conformal.reasons import Cause, Reason
+from uq_core.conformal.regions import Latest, Observed
 from uq_core.conformal.score import PredictiveDistribution
 from uq_core.conformal.signed import signed_bounds
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.inputs.outages import INTACT, Outage
+from uq_core.io.queries import Query
 from uq_core.sensor.calibrated import CACHED_OUTAGES, CalibratedModel, Outcome
 from uq_core.sensor.calibrating import OUTAGE_WINDOWS
+from uq_core.sensor.evidence import NO_TRUTHS, Entry, Evidence, Standing
+from uq_core.sensor.ledger_replay import UNDATED, time_of
 from uq_core.sensor.quantities import Derived
-from uq_core.sensor.selections import shaped
+from uq_core.sensor.selections import Selection, shaped
 
 MOST_QUANTITIES = 100
+_LEAST_SEEN = 0.75  # of a region's area, for a truth to tell its quantity
+_LEAST_TRUTHS = 3
 
 
-class Quantities:
-    """Each quantity is calibrated directly, on the stored calibration windows."""
+class _Tracked(NamedTuple):
+    """What the truths say of each quantity."""
 
-    calibrated = True
+    needs: Array  # the factor on its interval if they keep missing it, and else 0
+    tested: Array  # whether enough recent ones tell it
+
+
+class Quantities(Selection):
+    """Each quantity is calibrated directly on the stored windows, and tracked on its own truths."""
 
     def __init__(self, layout: Layout, texts: Sequence[str], model: CalibratedModel) -> None:
         if not 0 < len(texts) <= MOST_QUANTITIES:
             raise InputError(f"There are {len(texts)} quantities; give 1 to {MOST_QUANTITIES}.")
-        self._model, self._alpha = model, model.calibration.level.alpha
+        self._model, self._alpha, self._field = model, model.calibration.level.alpha, layout
         present = model.estimator.score.present
         self._derived = [Derived.parse(text, layout, present) for text in texts]
-        bounds, channels = model.estimator.score.bounds, [d.channel for d in self._derived]
-        self._possible = (-np.inf, np.inf) if bounds is None else bounds[:, channels]
         self._bounds = lru_cache(CACHED_OUTAGES)(self._calibrate)
+        self._ratios: WeakKeyDictionary[Entry, Array] = WeakKeyDictionary()
+        self._tracked: WeakKeyDictionary[Evidence, _Tracked] = WeakKeyDictionary()
         self.layout = Layout(layout.inputs, Grid((), ()), tuple(d.quantity for d in self._derived))
         self._bounds(INTACT)  # too few samples are an error now, and not in mid-prediction
 
-    def described(self, field: Calibration) -> Calibration:
-        """The field's calibration, altered to say what these intervals rest on."""
-        promise = (
+    def qualified(self, guarantee: Guarantee) -> Guarantee:
+        claim = (
             "each quantity, if chosen before seeing this prediction, lies within its interval with "
             f"probability at least {percent(1 - self._alpha)}"
         )
         _, _, samples, widening, rates = self._bounds(INTACT)
-        backtest = field.backtest
+        backtest, basis = guarantee.backtest, Basis.THEOREM
         if backtest is not None:
             pairs = zip(backtest["blocks"], rates, strict=False)
             blocks = [block | {"coverage": rate} for block, rate in pairs]
-            backtest = {"margin": widening, "blocks": blocks}
-        level = replace(field.level, confidence=None)
-        return replace(field, promise=promise, samples=samples, level=level, backtest=backtest)
+            backtest, basis = {"margin": widening, "blocks": blocks}, Basis.BACKTEST
+        level = replace(guarantee.level, confidence=None)
+        own = Guarantee(
+            basis, claim, level, samples, backtest, guarantee.ordered, guarantee.outages
+        )
+        return replace(own, assumptions=guarantee.assumptions)
 
-    def interval(self, outcome: Outcome, multiplier: float) -> Sequence[Array]:
+    def interval(self, outcome: Outcome, standing: Standing = NO_TRUTHS) -> Sequence[Array]:
+        value, centre, half = self._calibrated(outcome)
+        # The tracker watches the field's band, so it may widen these intervals but not narrow them.
+        factors = np.broadcast_to(standing.multipliers, outcome.score.present.shape)
+        least = np.maximum([derived.average(factors) for derived in self._derived], 1)
+        half = half * np.maximum(
+            least, np.nan_to_num(self._track(standing.evidence).needs, posinf=1)
+        )
+        bounds = (outcome.score.certain if standing.crossed else outcome.score).bounds
+        possible = (-np.inf, np.inf) if bounds is None else bounds[:, self._channels]
+        return value, np.clip(centre - half, *possible), np.clip(centre + half, *possible)
+
+    def resting_on(self, points: Array) -> Array:
+        return np.array([[points[each.points, each.channel].any() for each in self._derived]])
+
+    def marks(self, points: Array) -> Array | None:
+        return shaped(~self.resting_on(~points), self.layout)
+
+    def doubts(self, evidence: Evidence) -> list[Reason]:
+        reasons, tracked = [], self._track(evidence)
+        placed = np.array([[derived.placed for derived in self._derived]])
+        if self._field.geometry.morphed and placed.any():
+            reasons.append(Reason(Cause.MORPHED, outputs=placed))
+        untested = np.isinf(tracked.needs)[None]
+        if evidence.changed is not None:
+            untested = untested | (self.resting_on(evidence.changed) & ~tracked.tested)
+        if untested.any():
+            names = ", ".join(self.layout.channels[at].name for at in np.flatnonzero(untested))
+            reasons.append(Reason(Cause.UNTESTED_QUANTITY, (), {"names": names}, untested))
+        return reasons
+
+    @property
+    def _channels(self) -> list[int]:
+        return [derived.channel for derived in self._derived]
+
+    def _calibrated(self, outcome: Outcome) -> tuple[Array, Array, Array]:
+        """The predicted values, and the centres and half-widths of their intervals."""
         assert outcome.predicted is not None
         value, scale = self.values(outcome.predicted.mean), self._scales(outcome.predicted)
         bounds = [self._bounds(outage) for outage in outcome.outages]
         low = np.min([bound[0] for bound in bounds], axis=0)
         high = np.max([bound[1] for bound in bounds], axis=0)
-        # The tracker watches the field's band, so it may widen these intervals but not narrow them.
-        extra = (high - low) / 2 * (max(1, multiplier) - 1)
-        limits = value + scale * (low - extra), value + scale * (high + extra)
-        return value, *(np.clip(limit, *self._possible) for limit in limits)
+        return value, value + scale * (low + high) / 2, scale * (high - low) / 2
 
-    def marks(self, points: Array) -> Array | None:
-        wholly = [points[derived.points, derived.channel].all() for derived in self._derived]
-        return shaped(np.array(wholly), self.layout)
+    def _track(self, evidence: Evidence) -> "_Tracked":
+        if evidence not in self._tracked:
+            needs, tested = (
+                np.zeros(len(self._derived)),
+                np.full(len(self._derived), bool(evidence.periods)),
+            )
+            for truths in evidence.periods:
+                latest = Latest(map(self._observed, truths), len(self._derived))
+                needs = np.maximum(needs, latest.missing(1.0, self._alpha))
+                tested &= (latest.counts >= _LEAST_TRUTHS) & (latest.ages < _LEAST_TRUTHS)
+            self._tracked[evidence] = _Tracked(needs, tested)
+        return self._tracked[evidence]
+
+    def _observed(self, truth: Entry) -> Observed:
+        if truth not in self._ratios:
+            self._ratios[truth] = self._missed_by(truth)
+        seen = ~np.isnan(self._ratios[truth])
+        with np.errstate(over="ignore"):
+            ratios = self._ratios[truth][seen].astype(np.float16)
+        return Observed(np.flatnonzero(seen), ratios, seen.tobytes())
+
+    def _missed_by(self, truth: Entry) -> Array:
+        """The least factor on each interval that covers the truth; NaN where that says too little.
+
+        The true field is rebuilt from its errors, and the prediction stands in at its gaps.
+        """
+        unknown = np.full(len(self._derived), np.nan)
+        if not truth.errors.readings:
+            return unknown
+        window = truth.errors.window(self._field.inputs.shape)[None]
+        times = None if time_of(truth.window) == UNDATED else np.array([truth.window], "M8[us]")
+        (outcome,) = self._model.predict(Query(window, times))
+        if outcome.predicted is None or outcome.thresholds is None:
+            return unknown
+        errors, mean = truth.errors.signed(outcome.thresholds.shape), outcome.interval()[0]
+        below, above = outcome.score.reach(outcome.predicted, outcome.thresholds)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            field = np.where(
+                np.isnan(errors), mean, mean + errors * np.where(errors < 0, below, above)
+            )
+            _, centre, half = self._calibrated(outcome)
+            ratios = np.abs(self.values(field) - centre) / np.maximum(half, 1e-300)
+        seen = [derived.average(~np.isnan(errors)) for derived in self._derived]
+        return np.where(np.array(seen) >= _LEAST_SEEN, ratios, np.nan)
 
     def values(self, fields: Array) -> Array:
         """(..., points, channels) -> (..., quantities), and NaN where a region has a gap."""
@@ -85,9 +175,7 @@ class Quantities:
         estimator, alpha = self._model.estimator, self._alpha
         held, _ = estimator.under_outage(self._model.held_out(), outage, most)
         factors = held.samples.targets.factors
-        slack = (
-            0 if factors is None else factors.error.max(axis=0)[[d.channel for d in self._derived]]
-        )
+        slack = 0 if factors is None else factors.error.max(axis=0)[self._channels]
         parts = [
             np.stack([self.values(truths) - self.values(predicted.mean), self._scales(predicted)])
             for truths, predicted in estimator.predictions(held, not outage.undated)

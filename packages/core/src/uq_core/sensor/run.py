@@ -1,16 +1,16 @@
 """All that a run folder needs in order to predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
-from uq_core.data.forecast import leads_of
-from uq_core.data.layout import Histories, Layout
+from uq_core.conformal.guarantee import Assumptions, Guarantee
+from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.sensor.estimator import Estimator
 from uq_core.sensor.manifest import History, ModelRecord
-
-_MOST_SENSORS_LISTED = 12
+from uq_core.sensor.safeguards import NO_SAFEGUARDS, Safeguards
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,22 +24,6 @@ class Trained:
     training_mean: Array
     cross_check: CrossCheck | None = None
 
-    @property
-    def assumptions(self) -> str:
-        """How every guarantee ends: what the band covers, and with which instruments."""
-        covers, kind = self.record.source.covers, self.layout.inputs
-        words = f"; the band covers {covers}." if covers else "."
-        if isinstance(kind, Histories) and (kind.instruments or kind.virtual):
-            words += f" It allows for {_instrument_errors(kind)}."
-        if leads := leads_of(self.layout):
-            words += f" It is a forecast, {' and '.join(map(str, leads))} steps after each window"
-            words += (
-                f"{', if the controls follow their plan' * bool(getattr(kind, 'controls', ()))}."
-            )
-        if (assumed := self.estimator.score.assumed) is not None:
-            words += f" It assumes that {assumed.sum():,} values stay as constant as in training."
-        return words
-
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -51,32 +35,41 @@ class Run:
     delay: int
     risk: float  # the expected loss that the calibrator promises
     alarm_rate: float
+    by_share: bool  # that loss is the share of a field that is missed
+    safeguards: Safeguards = NO_SAFEGUARDS
     undated: Calibration | None = None  # for readings without dates, if the model uses dates
+    # (points, channels): the multiplier of each value that the test kept missing, and else 0.
+    widened: Array | None = None
+    crossed: bool = False  # a test field passed a bound that was inferred
 
     @property
-    def guarantee(self) -> str:
-        trained = self.trained
-        return self.calibration.guarantee(
-            ordered=trained.record.ordered, ending=trained.assumptions
+    def step_seconds(self) -> float:
+        """The usual length of a step, or 0 if it is no span of the calendar."""
+        kind = self.trained.layout.inputs
+        step = (kind.step if isinstance(kind, Histories) else None) or Step()
+        return step.seconds or step.months * 30.4375 * DAY
+
+    @cached_property
+    def guarantee(self) -> Guarantee:
+        """For complete readings, with no truth supplied."""
+        return self._guarantee(self.calibration)
+
+    @cached_property
+    def undated_guarantee(self) -> Guarantee:
+        """The same, for readings without dates."""
+        return self._guarantee(self.undated or self.calibration)
+
+    def _guarantee(self, calibration: Calibration) -> Guarantee:
+        record, kind = self.trained.record, self.trained.layout.inputs
+        assumed = calibration.score.assumed
+        assumptions = Assumptions(
+            record.source.covers,
+            kind if isinstance(kind, Histories) else None,
+            0 if assumed is None else int(assumed.sum()),
         )
-
-
-def _instrument_errors(kind: Histories) -> str:
-    clock = "s" if kind.step and kind.step.dated else "time units"
-    sensors, stated = [s for s in kind.channels if s.name not in kind.controls], []
-    for error in ("noise", "offset", "lag"):
-        sizes = [getattr(instrument, error) for instrument in kind.instruments]
-        units = [clock if error == "lag" else sensor.units for sensor in sensors]
-        sizes = [size for size, s in zip(sizes, kind.channels, strict=False) if s in sensors]
-        texts = [f"{size:g} {unit}".strip() for size, unit in zip(sizes, units, strict=False)]
-        if not any(sizes):
-            continue
-        if len(set(texts)) == 1:
-            stated.append(f"{error} of {texts[0]}")
-        elif len(texts) > _MOST_SENSORS_LISTED:
-            least, most = (texts[sizes.index(pick(sizes))] for pick in (min, max))
-            stated.append(f"{error} of {least} to {most}")
-        else:
-            each = (f"{text} at {s.name}" for text, s in zip(texts, sensors, strict=True))
-            stated.append(f"{error} of {', '.join(each)}")
-    return f"sensor {'; '.join(stated)}" if stated else "no sensor error"
+        return replace(
+            calibration.guarantee,
+            ordered=record.ordered,
+            rate=1 - self.risk,
+            assumptions=assumptions,
+        )

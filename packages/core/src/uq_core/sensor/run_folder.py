@@ -1,6 +1,5 @@
 """The run folder: a virtual sensor that can be moved, and holds no pickle."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,6 +9,7 @@ from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
+from uq_core.inputs.filling import RelativeFilling
 from uq_core.inputs.ranges import InputRanges
 from uq_core.inputs.relations import Relations
 from uq_core.inputs.tolerances import Tolerances
@@ -21,6 +21,7 @@ from uq_core.runtime.files import file_hash, save_arrays, settings_key
 from uq_core.sensor import stored_arrays as stored
 from uq_core.sensor.estimator import Estimator
 from uq_core.sensor.geometry_arrays import geometry_arrays, geometry_from
+from uq_core.sensor.interpolation_error import InterpolationError
 from uq_core.sensor.manifest import (
     CALIBRATION,
     MANIFEST,
@@ -35,10 +36,19 @@ from uq_core.sensor.manifest import (
     write_json,
     write_manifest,
 )
+from uq_core.sensor.migration import migrated
+from uq_core.sensor.own_points import OwnPoints
 from uq_core.sensor.run import Run, Trained
+from uq_core.sensor.safeguards import Safeguards
 
-_OPERATION = ("theta", "delay", "risk", "alarm_rate")
-_CHECKS = {"ranges": InputRanges, "relations": Relations, "tolerances": Tolerances}
+_OPERATION = ("theta", "delay", "risk", "alarm_rate", "by_share", "crossed")
+_CHECKS = {
+    "ranges": InputRanges,
+    "relations": Relations,
+    "tolerances": Tolerances,
+    "filling": RelativeFilling,
+}
+_SAFEGUARDS = {"own": OwnPoints, "interpolation": InterpolationError}
 
 
 def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> None:
@@ -59,7 +69,11 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     if run.undated is not None:
         undated, header["undated"] = run.undated.stored()
         arrays |= stored.prefixed("undated", undated)
-    header |= {name: getattr(run, name) for name in ("guarantee", *_OPERATION)}
+    arrays |= stored.prefixed("safeguards", run.safeguards)
+    for name in _SAFEGUARDS:
+        arrays |= stored.prefixed(name, getattr(run.safeguards, name))
+    arrays |= {} if run.widened is None else {"widened": run.widened}
+    header |= {name: getattr(run, name) for name in _OPERATION} | {"guarantee": str(run.guarantee)}
     header |= {"weights": file_hash(folder / WEIGHTS), "setup": _setup_key(folder, record)}
     save_arrays(folder / CALIBRATION, arrays, header)
     write_json(folder / METRICS, metrics)
@@ -80,16 +94,15 @@ def read_run(folder: Path, device: str) -> Run:
     setup, _ = stored.load(folder, manifest, SETUP)
     if _setup_key(folder, record) != header["setup"] or manifest.calibration != header:
         raise damaged(folder, f"the model in {MANIFEST} does not match the calibration")
+    setup, header = migrated(manifest, setup, header)
 
-    def part(name: str, kind: Any) -> Any:
-        return kind(**entries) if (entries := stored.unprefixed(name, setup)) else None
+    def part(name: str, kind: Any, source: dict[str, Any] = setup) -> Any:
+        return kind(**entries) if (entries := stored.unprefixed(name, source)) else None
 
     layout = Layout(
         record.inputs, geometry_from(record.geometry, record.axes, setup), record.channels
     )
     score = part("scoring", Score)
-    if manifest.format_version == 1 and (constant := score.present & ~score.counted).any():
-        score = replace(score, assumed=constant)
     states = stored.load_states(folder, manifest, WEIGHTS)
     estimator = Estimator(
         restore(record.backend, states, layout, device)[0],
@@ -103,6 +116,11 @@ def read_run(folder: Path, device: str) -> Run:
         Trained(record, manifest.history, layout, estimator, setup["training_mean"], cross_check),
         Calibration.restore(arrays, header, score),
         **{name: header[name] for name in _OPERATION},
+        safeguards=Safeguards(
+            **stored.unprefixed("safeguards", arrays),
+            **{name: part(name, kind, arrays) for name, kind in _SAFEGUARDS.items()},
+        ),
+        widened=arrays.get("widened"),
         undated=undated
         and Calibration.restore(stored.unprefixed("undated", arrays), undated, score),
     )

@@ -1,87 +1,139 @@
 """What the user asks to see of a band: the whole field, chosen points, or derived quantities."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
 
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.guarantee import Basis, Guarantee
+from uq_core.conformal.reasons import Cause, Reason
+from uq_core.conformal.score import Score
 from uq_core.data.geometry import Grid, Mesh
 from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
 from uq_core.sensor.calibrated import Outcome
+from uq_core.sensor.estimator import Estimate
+from uq_core.sensor.evidence import Evidence, Standing
+from uq_core.sensor.run import Run
 
 
-class Selection(Protocol):
+class Selection(ABC):
     """A choice of outputs, which `VirtualSensor.select` makes."""
 
-    @property
-    def layout(self) -> Layout:
-        """The geometry and the channels of the outputs."""
-        ...
+    layout: Layout  # the geometry and the channels of the outputs
 
-    @property
-    def calibrated(self) -> bool:
-        """False where the outputs are interpolated between the calibrated points."""
-        ...
-
-    def interval(self, outcome: Outcome, multiplier: float) -> Sequence[Array]:
+    @abstractmethod
+    def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
         """Return the mean, the lower limit and the upper limit for a window that has a band."""
-        ...
+
+    @abstractmethod
+    def resting_on(self, points: Array) -> Array:
+        """Which outputs rest on any of the field's marked (points, channels)."""
 
     def marks(self, points: Array) -> Array | None:
-        """Which outputs rest on the marked (points, channels), as one field; None if none do."""
-        ...
+        """Which outputs share the mark of these (points, channels), as one field; None if none."""
+        return shaped(self.resting_on(points), self.layout)
+
+    def doubts(self, evidence: Evidence) -> list[Reason]:
+        """Why some of the outputs are outside the promise in any window."""
+        return []
+
+    def qualified(self, guarantee: Guarantee) -> Guarantee:
+        """The field's guarantee, as it holds for these outputs."""
+        return guarantee
 
 
 def shaped(marks: Array, layout: Layout) -> Array | None:
-    return (marks > 0).reshape(layout.field_shape) if marks.any() else None
+    return marks.reshape(layout.field_shape) if marks.any() else None
 
 
-@dataclass(frozen=True)
-class WholeField:
+class WholeField(Selection):
     """Every point of the run's own geometry."""
 
-    layout: Layout
-    calibrated: bool = True
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
 
-    def interval(self, outcome: Outcome, multiplier: float) -> Sequence[Array]:
+    def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
         """Return the mean and the limits, each (points, channels)."""
-        assert outcome.predicted is not None
-        return outcome.predicted.mean, *outcome.limits(multiplier)
+        return outcome.interval(standing.multipliers, standing.crossed)
 
-    def marks(self, points: Array) -> Array | None:
-        """Return the marked (points, channels) in the shape of a field, or None."""
-        return shaped(points, self.layout)
+    def resting_on(self, points: Array) -> Array:
+        """Return the marks as they are."""
+        return points
 
 
-class OtherResolution:
-    calibrated = False
+class OtherResolution(Selection):
+    """The inputs are resampled too, and nothing has measured what that costs."""
 
     def __init__(self, layout: Layout, grid: Grid, shape: tuple[int, ...]) -> None:
         ticks = (resample(old[None], (n,))[0] for old, n in zip(grid.ticks, shape, strict=True))
         self.layout = replace(layout, geometry=Grid(grid.axes, tuple(ticks)))
         self._whole = WholeField(layout)
 
-    def interval(self, outcome: Outcome, multiplier: float) -> Sequence[Array]:
-        fields = np.stack(self._whole.interval(outcome, multiplier))
-        fields = fields.reshape(3, *self._whole.layout.field_shape)
-        return list(resample(fields, self.layout.field_shape))
+    def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
+        return list(self._resampled(np.stack(self._whole.interval(outcome, standing))))
 
-    def marks(self, points: Array) -> Array | None:
-        field = points.reshape(1, *self._whole.layout.field_shape)
-        return shaped(resample(field, self.layout.field_shape), self.layout)
+    def resting_on(self, points: Array) -> Array:
+        return self._resampled(points[None]).reshape(-1, points.shape[-1]) > 0
+
+    def doubts(self, evidence: Evidence) -> list[Reason]:
+        outputs = np.ones((self.layout.geometry.points, len(self.layout.channels)), dtype=bool)
+        return [Reason(Cause.INTERPOLATED, (), {"count": outputs.size}, outputs)]
+
+    def qualified(self, guarantee: Guarantee) -> Guarantee:
+        return replace(guarantee, basis=Basis.NOTHING)
+
+    def _resampled(self, fields: Array) -> Array:
+        shape = (len(fields), *self._whole.layout.field_shape)
+        return resample(fields.reshape(shape), self.layout.field_shape)
 
 
-class AtPoints:
-    def __init__(self, layout: Layout, coordinates: object) -> None:
-        self._probes, self._whole = Probes.at(layout.geometry, coordinates), WholeField(layout)
-        self.layout = replace(layout, geometry=Mesh(layout.geometry.axes, self._probes.coordinates))
-        self.calibrated = self._probes.exact
+class AtPoints(Selection):
+    """Chosen coordinates. Those between a fine grid's points get the error of interpolating."""
 
-    def interval(self, outcome: Outcome, multiplier: float) -> Sequence[Array]:
-        return [self._probes.read(field) for field in self._whole.interval(outcome, multiplier)]
+    def __init__(self, run: Run, coordinates: object) -> None:
+        layout, self._run = run.trained.layout, run
+        geometry, measured = layout.geometry, run.safeguards.interpolation
+        self.probes = probes = Probes.at(geometry, coordinates)
+        self.layout = replace(layout, geometry=Mesh(geometry.axes, probes.coordinates))
+        between = (probes.weights.max(axis=1) < 1)[:, None].repeat(len(layout.channels), axis=1)
+        allowances = np.where(between, np.nan, 0)
+        if measured is not None and isinstance(geometry, Grid):
+            allowances = measured.at(geometry, probes)
+        self._unproven = np.isnan(allowances) & ~self.resting_on(~run.calibration.score.present)
+        self._allowances = np.nan_to_num(allowances)
 
-    def marks(self, points: Array) -> Array | None:
-        return shaped(self._probes.read(points), self.layout)
+    def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
+        assert outcome.predicted is not None
+        fields = outcome.interval(standing.multipliers, standing.crossed)
+        score = outcome.score.certain if standing.crossed else outcome.score
+        return self.widened([*map(self.probes.read, fields)], score, outcome.predicted, standing)
+
+    def widened(
+        self, fields: Sequence[Array], score: Score, predicted: Estimate, standing: Standing
+    ) -> Sequence[Array]:
+        """Add the error of interpolating to the mean and limits that were read at the probes."""
+        if not self._allowances.any():
+            return fields
+        factors = np.broadcast_to(standing.multipliers, score.present.shape)
+        allowances = self._allowances * np.maximum(self.probes.read(factors), 1)
+        extra = self._run.safeguards.sizes(score, predicted)[..., None, :] * allowances
+        mean, lower, upper = fields
+        below, above = (score.bounded(limit) for limit in (lower - extra, upper + extra))
+        return mean, np.minimum(lower, below), np.maximum(upper, above)
+
+    def resting_on(self, points: Array) -> Array:
+        return self.probes.read(points) > 0
+
+    def doubts(self, evidence: Evidence) -> list[Reason]:
+        if self._run.trained.layout.geometry.morphed:
+            return [Reason(Cause.MORPHED, outputs=np.ones_like(self._unproven))]
+        count = self._unproven.sum()
+        return [Reason(Cause.INTERPOLATED, (), {"count": count}, self._unproven)] if count else []
+
+    def qualified(self, guarantee: Guarantee) -> Guarantee:
+        if self._run.trained.layout.geometry.morphed or self._unproven.all():
+            return replace(guarantee, basis=Basis.NOTHING)
+        return replace(guarantee, interpolated=True) if self._allowances.any() else guarantee

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from uq_core.arrays import Array, row_blocks
+from uq_core.conformal.reasons import Reason
 from uq_core.errors import InputError
 from uq_core.io.queries import Query
 from uq_core.io.truths import Truth
 from uq_core.sensor.calibrated import CalibratedModel, Outcome
-from uq_core.sensor.ledger import Ledger
+from uq_core.sensor.ledger import Arrival, Ledger
 from uq_core.sensor.window_errors import UNCOUNTED, WindowErrors
 
 _FILL_VALUES = (999, 999.9, 999.99, 9999, 9999.9, 99_999, 999_999, 32_767, 32_768, 65_535)
@@ -31,6 +32,8 @@ class Update:
     skipped: int  # with no window, no band or no value, or from before the test period
     coverage: float | None  # of the promised kind, over the bands that the applied windows had
     multiplier: float
+    widened: int = 0  # values whose own truths call for more than that
+    doubts: tuple[Reason, ...] = ()  # what the truths now say against the promise
 
 
 def apply_truths(
@@ -41,32 +44,41 @@ def apply_truths(
     ledger: Ledger,
 ) -> Update:
     """Check every truth before any is entered, so that a refusal changes nothing."""
-    keys, entries, useless = query.keys(), dict[str, WindowErrors](), 0
+    keys, entries, useless = query.keys(), dict[str, Arrival](), 0
     for batch in row_blocks(len(truths), model.estimator.score.weights.size):
         outcomes = model.predict(query.take(np.array([window for window, _ in truths[batch]])))
         for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
-            if outcome.predicted is not None and (errors := _errors(truth, outcome)):
-                entries[keys[window]] = errors.over(entries.get(keys[window], WindowErrors()))
+            if outcome.predicted is not None and (
+                new := _arrival(truth, outcome, query.inputs[window])
+            ):
+                old = entries.get(keys[window], Arrival(WindowErrors()))
+                entries[keys[window]] = Arrival(
+                    new.errors.over(old.errors), new.crossed or old.crossed
+                )
             else:
                 useless += 1
     losses = ledger.add(list(entries.items()), model.method)
     coverage = 1 - float(np.mean(losses)) if losses else None
-    repeated, multiplier = len(entries) - len(losses), ledger.state().multiplier
-    return Update(len(losses), repeated, unmatched + useless, coverage, multiplier)
+    repeated, standing = len(entries) - len(losses), ledger.latest()
+    widened = int(np.count_nonzero(standing.multipliers > np.float64(standing.multiplier)))
+    return Update(
+        len(losses), repeated, unmatched + useless, coverage, standing.multiplier, widened
+    )
 
 
-def _errors(truth: Truth, outcome: Outcome) -> WindowErrors | None:
+def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     assert outcome.predicted is not None and outcome.thresholds is not None
     values, score = truth.read(), outcome.calibration.score
     if np.isinf(values).any():
         raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
-    if (crossing := np.abs(score.bounded(values) - values) > 0).any():
+    possible = score.certain.bounded(values)
+    if (crossing := np.abs(possible - values) > 0).any():
         raise InputError(
-            f"A truth holds {values[crossing][0]:g}, beyond the field's bound of "
-            f"{score.bounded(values)[crossing][0]:g}, which no band crosses. Use NaN for points "
-            "not observed, and clip noise to the bound. If the value is real, train again with it."
+            f"A truth holds {values[crossing][0]:g}, beyond the field's stated bound of "
+            f"{possible[crossing][0]:g}, which no band crosses. Use NaN for points not observed, "
+            "and clip noise to the bound. If the value is real, train again with it."
         )
-    fields = [outcome.predicted.mean, *score.reach(outcome.predicted, outcome.thresholds)]
+    fields = [outcome.interval()[0], *score.reach(outcome.predicted, outcome.thresholds)]
     fields.append(np.where(score.counted, 0, score.floor))
     mean, below, above, steady = map(truth.probes.read, fields) if truth.probes else fields
     errors = np.abs(values - mean)
@@ -77,11 +89,11 @@ def _errors(truth: Truth, outcome: Outcome) -> WindowErrors | None:
     if not seen.any():
         return None
     _check_plausible(values[seen], mean[seen], (below + above)[seen] / 2)
+    crossed = bool((np.abs(score.bounded(values) - values) > 0).any())
     if truth.probes is None:
-        return WindowErrors.of_field(ratios)
+        return Arrival(WindowErrors.of_field(ratios, values < mean, window), crossed)
     instants = np.zeros(len(values), dtype=int) if truth.instants is None else truth.instants
-    pairs = zip(truth.probes.coordinates.tolist(), instants.tolist(), strict=True)
-    return WindowErrors.of_probes([f"{place} {instant}" for place, instant in pairs], ratios)
+    return Arrival(WindowErrors.of_probes(truth.probes.coordinates, instants, ratios), crossed)
 
 
 def _check_plausible(truth: Array, mean: Array, half: Array) -> None:

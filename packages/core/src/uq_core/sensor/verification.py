@@ -1,23 +1,29 @@
-"""The verdict of `uq verify`."""
+"""The test of a plant's log: `uq verify` on all of it, and predictions on what came before them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.layout import Histories, InputFields
+from uq_core.conformal.reasons import Cause, Reason
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.evaluation.intervals import share_interval
-from uq_core.inputs.cross_check import LEVEL, CrossCheck
+from uq_core.evaluation.intervals import TAIL, surprise
+from uq_core.inputs.cross_check import LEVEL
+from uq_core.io.queries import Query
+from uq_core.sensor.run import Run
 
 LEAST_WINDOWS = 20
+LOG_WINDOWS = 500  # the most that a window of a record is judged by, counting itself
+_HORIZONS = (50, 150, LOG_WINDOWS)
 # A sensor disagrees when its share of readings inside the band is surely under this.
 _LEAST_SHARE = 0.85
 _ADVICE = (
     "Do not rely on this run's bands for this plant. First check those sensors' wiring, units and "
     "positions, and state their real errors with noise, offset and lag. If they are sound, the "
-    "plant differs from the training data: train on simulations whose physics spans the plant, or "
-    "measure a few more points and feed them to `uq update`."
+    "plant differs from the training data: train on simulations whose physics spans the plant."
 )
 
 
@@ -32,6 +38,7 @@ class Verification:
     inside: dict[str, float]
     disagreeing: tuple[str, ...]
     windows: int
+    frozen: tuple[str, ...] = ()  # those of the disagreeing sensors that keep repeating a reading
 
     @property
     def agrees(self) -> bool:
@@ -39,41 +46,153 @@ class Verification:
         return not self.disagreeing
 
     def __str__(self) -> str:
-        shares = [
-            f"  {name}: {share:.0%}{' (disagrees)' * (name in self.disagreeing)}"
-            for name, share in self.inside.items()
-        ]
-        verdict = (
-            "The log agrees with the run. This tests the field at the sensors only."
-            if self.agrees
-            else f"The log DISAGREES with the run at {', '.join(self.disagreeing)}. {_ADVICE}"
-        )
-        head = (
+        if self.frozen:
+            return (
+                f"The log DISAGREES with the run: the readings of {', '.join(self.frozen)} keep "
+                "repeating, as from a frozen logger. Repair that, and test a new log."
+            )
+        lines = [
             f"Each sensor was predicted from the others in {self.windows} windows. About "
             f"{LEVEL:.0%} of its readings should lie within the band:"
-        )
-        return "\n".join([head, *shares, verdict])
+        ]
+        for name, share in self.inside.items():
+            mark = " (disagrees)" if name in self.disagreeing else ""
+            lines.append(f"  {name}: {share:.0%}{mark}")
+        if self.agrees:
+            lines.append("The log agrees with the run. This tests the field at the sensors only.")
+        else:
+            where = ", ".join(self.disagreeing)
+            lines.append(f"The log DISAGREES with the run at {where}. {_ADVICE}")
+        return "\n".join(lines)
 
 
-def verify(cross: CrossCheck | None, kind: Histories | InputFields, inputs: Array) -> Verification:
-    if cross is None or not isinstance(kind, Histories):
+def verify(run: Run, query: Query) -> Verification:
+    """Judge the windows as one log."""
+    if frozen := _frozen(run, query):
+        return Verification({}, frozen, len(query), frozen)
+    if run.trained.cross_check is None:
         raise InputError(
             "This run cannot be verified. That needs sensors that predict one another, and a run "
             "folder of format 2 or later: if it is older, run again."
         )
-    gaps: Array = np.any(np.isnan(inputs[:, -len(cross.weights) :]), axis=1)
-    complete = inputs[~gaps.any(axis=1)]
-    if len(complete) < LEAST_WINDOWS:
-        worst = kind.channels[int(gaps.sum(axis=0).argmax())].name
+    test = _Test(run, [query])
+    windows = int((~np.isnan(test.errors)).sum(axis=0).max())
+    if windows < LEAST_WINDOWS:
+        gaps = np.isnan(query.inputs).any(axis=1).sum(axis=0)
+        fix = f", with readings of {test.names[gaps.argmax()]}" if gaps.any() else ""
         raise InputError(
-            f"The log has {len(complete)} windows with no gap, but the test needs {LEAST_WINDOWS}. "
-            f"Give a longer log{f', with readings of {worst}' * bool(gaps.any())}."
+            f"The log has {windows} windows with no gap, but the test needs {LEAST_WINDOWS}. "
+            f"Give a longer log{fix}."
         )
-    offsets = np.array([instrument.offset for instrument in kind.instruments] or [0.0])
-    shares = (np.abs(cross.errors(complete, offsets)) <= cross.reach).mean(axis=0)
-    tested = np.flatnonzero(~np.isnan(cross.reach))
-    inside = {kind.channels[at].name: float(shares[at]) for at in tested}
-    # Neighbouring windows overlap and err alike, so they are fewer than their number.
-    count = max(3, min(len(complete) / len(cross.weights), 4 * len(complete) ** 0.5))
-    failed = (name for name in inside if share_interval(inside[name], count)[1] < _LEAST_SHARE)
-    return Verification(inside, tuple(failed), len(complete))
+    shares = zip(test.names, _shares(test.misses(slice(None))).tolist(), strict=True)
+    inside = {name: share for name, share in shares if not np.isnan(share)}
+    return Verification(inside, test.named(test.rejected(slice(None))), windows)
+
+
+def against_the_log(run: Run, query: Query) -> list[Reason | None]:
+    """For each window, what its log says against the promise.
+
+    In a record, that log is the windows up to it. Where they have no order, it is all of them.
+    """
+    parts = [query] if query.before is None else [query.before, query]
+    count, start = sum(map(len, parts)), sum(map(len, parts[:-1]))
+    if count < LEAST_WINDOWS:
+        return [None] * len(query)
+    if not query.in_order and _frozen(run, query):
+        return [Reason(Cause.FROZEN)] * len(query)
+    if run.trained.cross_check is None:
+        return [None] * len(query)
+    test = _Test(run, parts)
+    if not query.in_order:
+        return [test.reason([slice(None)])] * len(query)
+    found: list[Reason | None] = [None] * len(query)
+    for end in test.doubtful_ends():
+        if end > start:
+            found[end - start - 1] = test.reason([slice(max(0, end - h), end) for h in _HORIZONS])
+    return found
+
+
+def _frozen(run: Run, query: Query) -> tuple[str, ...]:
+    """The sensors that are frozen in most of the windows."""
+    check = run.trained.estimator.check
+    if not isinstance(check.kind, Histories) or len(query) < LEAST_WINDOWS:
+        return ()
+    repeats = query.repeats
+    if repeats is None:  # windows of an array show it only by being all the same
+        same = (query.inputs == query.inputs[0, 0]).all(axis=(0, 1))
+        repeats = len(query) * same[None] * same[check.measured].all()
+    frozen = (run.safeguards.frozen(check, repeats) > 1).mean(axis=0) > 0.5
+    return tuple(name for name, stuck in zip(check.names, frozen, strict=True) if stuck)
+
+
+class _Test:
+    """The errors of predicting each sensor from the others, in consecutive windows."""
+
+    def __init__(self, run: Run, parts: Sequence[Query]) -> None:
+        self._check, self._parts = run.trained.estimator.check, parts
+        cross, kind, self.names = run.trained.cross_check, self._check.kind, self._check.names
+        assert cross is not None and isinstance(kind, Histories)
+        self.errors = np.concatenate([cross.errors(part.inputs) for part in parts])
+        self._steady = cross.steady_errors([each.offset for each in kind.instruments] or [0.0])
+        self._steps = len(cross.weights)
+        self._scores = np.full(len(self.errors), np.nan)
+
+    def named(self, marks: Array) -> tuple[str, ...]:
+        return tuple(self.names[at] for at in np.flatnonzero(marks))
+
+    def misses(self, span: slice) -> Array:
+        """(windows, sensors): 1 outside the band, 0 inside it, and NaN where untested.
+
+        One plant has one draw of its instruments' offsets for good, so a steady error that they
+        can explain is taken out.
+        """
+        errors = self.errors[span]
+        if self._steady.any():
+            usual = np.ma.median(np.ma.masked_invalid(errors), axis=0).filled(0)
+            errors = errors - np.clip(usual, -self._steady, self._steady)
+        return np.where(np.isnan(errors), np.nan, np.abs(errors) > 1)
+
+    def rejected(self, span: slice) -> Array:
+        """(sensors,): whether each one's share of readings inside the band is surely too low."""
+        misses = self.misses(span)
+        windows, shares = (~np.isnan(misses)).sum(axis=0), _shares(misses)
+        # Neighbouring windows overlap and err alike, so they are fewer than their number.
+        count = np.maximum(3, np.minimum(windows / self._steps, 4 * np.sqrt(windows)))
+        sure = count * surprise(shares, _LEAST_SHARE) > log(1 / TAIL)
+        return (windows >= LEAST_WINDOWS) & (shares < _LEAST_SHARE) & sure
+
+    def reason(self, spans: Sequence[slice]) -> Reason | None:
+        """A rejection in any span stands, unless the first span shows that it is over.
+
+        Windows that are unusual by themselves say so, and that alarm must end with the repair.
+        """
+        rejected = np.any([self.rejected(span) for span in spans], axis=0)
+        if rejected.any():
+            recent = self.misses(spans[0])[~self._unusual(spans[0])]
+            rejected &= _shares(recent) < _LEAST_SHARE
+        return Reason(Cause.UNLIKE_PLANT, self.named(rejected)) if rejected.any() else None
+
+    def doubtful_ends(self) -> list[int]:
+        """The ends of the few stretches that have enough misses to be worth testing."""
+        sums = np.cumsum([np.abs(self.errors) > 1, ~np.isnan(self.errors)], axis=1)
+        sums[:, _HORIZONS[0] :] -= sums[:, : -_HORIZONS[0]].copy()
+        misses, tested = sums
+        return (1 + np.flatnonzero((misses > (1 - _LEAST_SHARE) * tested).any(axis=1))).tolist()
+
+    def _unusual(self, span: slice) -> Array:
+        """Whether each window is unusual by itself. None is checked twice, or without need."""
+        rows, start = np.arange(*span.indices(len(self.errors))), 0
+        for part in self._parts:
+            own = rows[(start <= rows) & (rows < start + len(part)) & np.isnan(self._scores[rows])]
+            if len(own):
+                some = part.take(own - start)
+                findings = self._check.apply(some.inputs, some.repeats, believe=True)[1]
+                self._scores[own] = [finding.score for finding in findings]
+            start += len(part)
+        return self._scores[span] > 1
+
+
+def _shares(misses: Array) -> Array:
+    """Of each sensor's tested readings that lie inside; NaN if there are none."""
+    with np.errstate(invalid="ignore"):
+        return (misses == 0).sum(axis=0) / (~np.isnan(misses)).sum(axis=0)

@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,22 +15,23 @@ import pandas as pd
 
 from uq_core.arrays import row_blocks
 from uq_core.conformal.band import Band, Problems, joined
-from uq_core.conformal.calibration import Calibration
-from uq_core.conformal.drift import Tracker
-from uq_core.conformal.level import percent
+from uq_core.conformal.guarantee import guarantee_for
+from uq_core.conformal.reasons import Reason
 from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
-from uq_core.data.layout import DAY, Histories, Step
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
-from uq_core.io.forecast_truths import truths_for
+from uq_core.io.forecast_truths import issued_within, truths_for
 from uq_core.io.queries import Query, array_query, as_table, read_file, table_query
 from uq_core.runtime.files import file_hash
 from uq_core.sensor.banding import band_of
 from uq_core.sensor.calibrated import CalibratedModel
+from uq_core.sensor.evidence import Standing
 from uq_core.sensor.ledger import DriftState, Ledger
 from uq_core.sensor.manifest import DRIFT, MANIFEST, METRICS, read_json
 from uq_core.sensor.quantity_intervals import Quantities
+from uq_core.sensor.ruling import guarantee_of, lasting_reasons, log_reasons, rule
 from uq_core.sensor.run import Run
 from uq_core.sensor.run_folder import read_run
 from uq_core.sensor.selections import AtPoints, OtherResolution, Selection, WholeField
@@ -36,10 +39,6 @@ from uq_core.sensor.stored_samples import read_held_out
 from uq_core.sensor.updating import Update, apply_truths
 from uq_core.sensor.verification import Verification, verify
 
-_UNCALIBRATED = (
-    "UNCALIBRATED: these values are interpolated between the calibrated points, so their limits "
-    "promise nothing"
-)
 _CACHED_QUANTITY_SETS = 16
 
 
@@ -57,14 +56,11 @@ class VirtualSensor:
         self.source, folder = run.trained.record.source, path.resolve()
         self._manifest = folder / MANIFEST
         self._identity = file_hash(self._manifest)
-        kind = self.layout.inputs
-        step = (kind.step if isinstance(kind, Histories) else None) or Step()
-        self._step_seconds = step.seconds or step.months * 30.4375 * DAY
-        tracker = Tracker(run.risk, run.delay, run.theta)
-        weights = run.calibration.score.weights
-        self._ledger = Ledger(folder / DRIFT, tracker, self._step_seconds, weights)
+        self._ledger = Ledger(folder / DRIFT, run)
         held_out = cache(partial(read_held_out, folder, run.trained, device))
-        self._model = CalibratedModel(run.trained.estimator, run.calibration, held_out, run.undated)
+        self._model = CalibratedModel(
+            run.trained.estimator, run.calibration, held_out, run.undated, run.safeguards
+        )
         self._quantities = lru_cache(_CACHED_QUANTITY_SETS)(
             lambda texts: Quantities(self.layout, texts, self._model)
         )
@@ -75,7 +71,24 @@ class VirtualSensor:
     @property
     def guarantee(self) -> str:
         """What a band promises for sound readings, with the truths received so far."""
-        return self._promise(self.run.calibration, WholeField(self.layout), self.drift.multiplier)
+        self._require_same_run()
+        standing, whole = self._ledger.latest(), WholeField(self.layout)
+        reasons = lasting_reasons(self.run, standing, whole)
+        promise = str(guarantee_of(self.run, standing, whole))
+        partly = bool(reasons) and all(reason.outputs is not None for reason in reasons)
+        return guarantee_for(promise, int(not reasons), 1, partly)
+
+    @property
+    def doubts(self) -> list[Reason]:
+        """What the truths received so far say against the promise, whatever the readings."""
+        self._require_same_run()
+        return lasting_reasons(self.run, self._ledger.latest(), WholeField(self.layout))
+
+    @property
+    def revision(self) -> str:
+        """A name that changes whenever the truths do, in any process."""
+        self._require_same_run()
+        return self._ledger.revision()
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -127,28 +140,41 @@ class VirtualSensor:
             raise InputError(
                 "The dates do not overlap: no truth belongs to a window of the readings."
             )
+        if self.layout.geometry.morphed and any(own.probes for _, own in truths):
+            raise InputError(
+                "The run's mesh is morphed, so a probe's coordinates do not say which node it "
+                "reads. Give a field in the order of the nodes, with NaN where not observed."
+            )
         start = self.run.trained.history.facts["periods"].get("test", [None])[0]
-        if query.times is not None and start and self._step_seconds:
+        if query.times is not None and start and self.run.step_seconds:
             # The model has learnt from earlier truths, so they would make its bands look too wide.
             unseen = [pair for pair in truths if query.times[pair[0]] >= np.datetime64(start)]
             truths, unmatched = unseen, unmatched + len(truths) - len(unseen)
-        return apply_truths(truths, unmatched, query, self._model, self._ledger)
+        update = apply_truths(truths, unmatched, query, self._model, self._ledger)
+        return replace(update, doubts=tuple(self.doubts))
 
     def forget(self, start: Any = None, end: Any = None) -> int:
         """Take back the truths of the windows from `start` to `end`, and return their number.
 
-        Both are dates, and are included. With neither, all truths are taken back.
+        Both are dates, and are included. For a forecast they are times of validity. With neither,
+        all truths are taken back.
         """
         self._require_same_run()
-        return self._ledger.forget(_microseconds(start, "start"), _microseconds(end, "end", True))
+        span = _microseconds(start, "start"), _microseconds(end, "end", True)
+        spans = None if span == (None, None) else issued_within(self.layout, *span)
+        return self._ledger.forget(spans, self._model.method)
+
+    def stored_truths(self, closed: bool = False) -> AbstractContextManager[bytes | None]:
+        """Give the ledger as a file's contents, if it has truths. While `closed`, it takes none."""
+        self._require_same_run()
+        return self._ledger.copied(closed)
 
     def verify(self, readings: Any, units: str = "") -> Verification:
         """Test from a log alone whether the plant behaves like the training data.
 
         Each sensor is predicted from the others. `readings` is as for `predict`.
         """
-        inputs = self.query(readings, units).inputs
-        return verify(self.run.trained.cross_check, self.layout.inputs, inputs)
+        return verify(self.run, self.query(readings, units))
 
     def query(self, readings: Any, units: str = "") -> Query:
         """Check readings and cut them into windows."""
@@ -182,21 +208,22 @@ class VirtualSensor:
             return OtherResolution(self.layout, grid, query.inputs.shape[1:-1])
         if texts:
             return self._quantities(texts)
-        return WholeField(self.layout) if at is None else AtPoints(self.layout, at)
+        return WholeField(self.layout) if at is None else AtPoints(self.run, at)
 
-    def bands(self, query: Query, selection: Selection) -> Iterator[Band]:
-        """Yield the bands batch by batch, so that a long record needs little memory."""
+    def bands(self, query: Query, selection: Selection, by_outage: bool = False) -> Iterator[Band]:
+        """Yield the bands batch by batch, so that a long record needs little memory.
+
+        With `by_outage`, each new outage starts a batch, since calibrating one is slow.
+        """
         self._require_same_run()
-        multipliers = self._ledger.issue(query.keys())
-        calibration = self._model.complete[self._model.without_outage(query)]
-        gaps = bool(np.isnan(query.inputs).any())
-        promise = self._promise(calibration, selection, multipliers.min(), gaps)
-        size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
-        for batch in row_blocks(len(query), size):
+        standings, from_log = self._standings(query), self._log_reasons(query)
+        for batch in self._batches(query, selection, by_outage):
             part = query.take(batch)
             inputs = resample(part.inputs, self.layout.inputs.shape)
             outcomes = self._model.predict(replace(part, inputs=inputs))
-            band = band_of(self.run, outcomes, selection, multipliers[batch], promise)
+            known = zip(outcomes, from_log[batch], standings[batch], strict=True)
+            rulings = [rule(self.run, *of_window, selection) for of_window in known]
+            band = band_of(self.run, outcomes, standings[batch], rulings, selection)
             yield replace(band, times=part.times, valid_times=valid_times(self.layout, part.times))
 
     def _require_same_run(self) -> None:
@@ -212,22 +239,20 @@ class VirtualSensor:
                 "or restart the service."
             )
 
-    def _promise(
-        self, calibration: Calibration, selection: Selection, multiplier: float, gaps: bool = False
-    ) -> str:
-        trained = self.run.trained
-        if not selection.calibrated:
-            return _UNCALIBRATED + trained.assumptions
-        if isinstance(selection, Quantities):
-            calibration = selection.described(calibration)
-        elif multiplier < 1:
-            return (
-                f"Drift tracking narrowed this band to {multiplier:.3g} of its calibrated width, "
-                f"so it promises only a long-run rate near {percent(1 - self.run.risk)}, and only "
-                f"while truth keeps arriving{trained.assumptions}"
-            )
-        ordered = trained.record.ordered
-        return calibration.guarantee(ordered=ordered, gaps=gaps, ending=trained.assumptions)
+    def _standings(self, query: Query) -> list[Standing]:
+        return self._ledger.issue(query.keys())
+
+    def _log_reasons(self, query: Query) -> list[tuple[Reason, ...]]:
+        return log_reasons(self.run, query)
+
+    def _batches(self, query: Query, selection: Selection, by_outage: bool) -> list[slice]:
+        size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
+        starts = {batch.start for batch in row_blocks(len(query), size)}
+        if by_outage and len(query) > 1 and isinstance(self.layout.inputs, Histories):
+            findings = self._model.estimator.check.apply(query.inputs, query.repeats)[1]
+            backwards = reversed(list(enumerate(findings)))
+            starts |= set({(found.outage, found.faulty): at for at, found in backwards}.values())
+        return [slice(*ends) for ends in pairwise([*sorted(starts), len(query)])]
 
 
 def load(run: str | Path, device: str = "auto") -> VirtualSensor:

@@ -1,18 +1,18 @@
 """Calibrating a model and its baseline, and measuring both on the test samples."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import exp, log
+from math import exp
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.backtest import Period, ratios_to
 from uq_core.conformal.method import Method
 from uq_core.conformal.published import PublishedRule
+from uq_core.conformal.reasons import in_words
 from uq_core.data.dataset import Samples
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment, RelativeError, by_load
@@ -23,12 +23,14 @@ from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrated import CalibratedModel, Outcome
 from uq_core.sensor.calibrating import calibrate, score_samples
 from uq_core.sensor.estimator import Estimator, HeldOut
+from uq_core.sensor.evidence import NO_TRUTHS
 from uq_core.sensor.quantity_intervals import Quantities
+from uq_core.sensor.ruling import log_reasons, rule
 from uq_core.sensor.run import Run, Trained
+from uq_core.sensor.safeguards import Safeguards
+from uq_core.sensor.selections import WholeField
 from uq_core.workflows.sensor_losses import sensor_loss_widths
-
-# A test period that keeps its promise overall has still missed if its tracker ends above this.
-_LATE_MISS = 1.25
+from uq_core.workflows.widening import after_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +65,28 @@ def evaluate(
     with progress.task("Calibrating", 1):
         fixed = calibrate(estimator, held, method)
         undated = calibrate(estimator, held, method, UNDATED) if estimator.uses_dates else None
-    model, calibrated = CalibratedModel(estimator, fixed, lambda: held, undated), perf_counter()
-    assessment, counted = assess(model, test, delay, alarm_rate, progress, peaks=True)
+        safeguards = Safeguards.measure(estimator, held, fixed, alarm_rate)
+    by_share = getattr(method.rule, "loss_is_share", False)
+    run = Run(trained, fixed, 0.0, delay, method.risk, alarm_rate, by_share, safeguards, undated)
+    model = CalibratedModel(estimator, fixed, lambda: held, undated, safeguards)
+    calibrated, watch = perf_counter(), _Watch(run, model, test)
+    assessment = assess(model, test, delay, progress, watch.add)
     measured, plain = assessment.metrics(), assessment
     if baseline[0] is not estimator.model or estimator.widths is not None:
         linear = Estimator(baseline[0], estimator.check, estimator.score)
         unseen = replace(held, models=tuple(baseline[1:] or baseline))
-        theirs = CalibratedModel(linear, calibrate(linear, unseen, method), lambda: unseen)
-        plain, _ = assess(theirs, test, delay, alarm_rate, progress)
-    mean_field = RelativeError(estimator.score.present)
+        theirs = calibrate(linear, unseen, method)
+        alike = replace(safeguards, overshoot=None)
+        plain = assess(
+            CalibratedModel(linear, theirs, lambda: unseen, None, alike), test, delay, progress
+        )
+    mean_field = RelativeError(safeguards.unread(estimator.score))
     for batch in test.targets.batches():
         mean_field.add(test.targets.read(batch), trained.training_mean)
 
-    theta = _widening(model, test, assessment, measured["promised"]["met"])
-    run = Run(trained, fixed, theta, delay, method.risk, alarm_rate, undated)
+    run = after_test(run, model, test, assessment)
     metrics = {
-        "guarantee": run.guarantee,
+        "guarantee": str(run.guarantee),
         "source": record.source.description,
         "simulated": record.source.simulated,
         "backend": record.backend,
@@ -86,14 +94,15 @@ def evaluate(
         "calibrator": method.name,
         **vars(method.level),
         **measured,
-        **counted,
+        **watch.metrics(),
         "baseline": plain.metrics(),
         "mean_field": {"relative_l2": mean_field.value()},
         "sensor_loss_width": sensor_loss_widths(estimator, held, method, progress),
         **({"backtest": fixed.backtest} if fixed.backtest else {}),
         **({"published": _published(model, test, published)} if published else {}),
         **trained.history.facts,
-        "saved_multiplier": exp(theta),
+        "saved_multiplier": exp(run.theta),
+        "widened_values": 0 if run.widened is None else int(np.count_nonzero(run.widened)),
         "alarm_rate": max(alarm_rate, fixed.least_p_value),
     }
     spent = {"calibrate": calibrated - started, "evaluate": perf_counter() - calibrated}
@@ -101,40 +110,54 @@ def evaluate(
     return Results(run, metrics, assessment, model, test, baseline)
 
 
-def outcomes(model: CalibratedModel, samples: Samples) -> Iterator[tuple[Array, Outcome]]:
-    """Yield each sample's true field, with what the service would make of its readings."""
-    query = Query(samples.inputs, samples.times, samples.repeats)
-    for batch in samples.targets.batches():
-        found = model.predict(query.take(batch), model.estimator.believes_samples)
-        yield from zip(samples.targets.read(batch), found, strict=True)
-
-
 def assess(
     model: CalibratedModel,
     test: Samples,
     delay: int,
-    alarm_rate: float,
     progress: Progress,
-    peaks: bool = False,
-) -> tuple[Assessment, dict[str, Any]]:
-    """Measure the bands. Also return the counts of statuses, and how the `peaks` are covered."""
+    watch: Callable[[Array, Outcome], None] | None = None,
+) -> Assessment:
+    """Measure the bands. `watch` also sees each truth and outcome, in order."""
     channels = [channel.name for channel in test.layout.channels]
     late = None if test.times is None else delay
-    assessment = Assessment(model.calibration, model.method.rule, channels, late)
-    statuses = Counter(ok=0, degraded=0, suspect=0)
-    peak, covered = _peak(model, test) if peaks else None, []
+    unread = model.safeguards.unread(model.calibration.score)
+    assessment = Assessment(model.calibration, model.method.rule, channels, late, unread)
     with progress.task("Testing", len(test)) as advance:
-        for truth, outcome in outcomes(model, test):
-            if outcome.predicted is None or outcome.thresholds is None:
-                raise InputError(f"A test sample gets no band: {outcome.reason}.")
-            assessment.add(truth, outcome.predicted, outcome.thresholds)
-            statuses[outcome.status(alarm_rate)] += 1
-            if peak is not None and outcome.outages == (INTACT,):
-                (true,), (_, lower, upper) = peak.values(truth), peak.interval(outcome, 1.0)
-                covered += [] if np.isnan(true) else [(true, lower[0] <= true <= upper[0])]
+        for truth, outcome in model.outcomes(test):
+            if outcome.predicted is None:
+                reasons = filter(None, (outcome.refusal, *outcome.finding.reasons))
+                raise InputError(f"A test sample gets no band: {in_words(reasons)}.")
+            assessment.add(truth, outcome.predicted, outcome.limits)
+            if watch is not None:
+                watch(truth, outcome)
             advance(1)
-    by_peak = by_load(*np.array(covered).T) if covered else None
-    return assessment, {"statuses": dict(statuses), "peak_coverage_by_load": by_peak}
+    return assessment
+
+
+class _Watch:
+    """What service would have said of the test windows, and how the field's peak was covered."""
+
+    def __init__(self, run: Run, model: CalibratedModel, test: Samples) -> None:
+        self._run, self._whole, self._peak = run, WholeField(test.layout), _peak(model, test)
+        self._from_log = iter(log_reasons(run, Query.of(test)))
+        self._statuses = Counter(ok=0, degraded=0, suspect=0)
+        self._within: list[bool] = []
+        self._peaks: list[tuple[float, bool]] = []
+
+    def add(self, truth: Array, outcome: Outcome) -> None:
+        ruling = rule(self._run, outcome, next(self._from_log), NO_TRUTHS, self._whole)
+        self._statuses[ruling.status] += 1
+        self._within.append(ruling.within_promise)
+        if self._peak is not None and outcome.outages == (INTACT,):
+            (true,), (_, lower, upper) = self._peak.values(truth), self._peak.interval(outcome)
+            self._peaks += [] if np.isnan(true) else [(true, lower[0] <= true <= upper[0])]
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "statuses": dict(self._statuses),
+            "within_promise": float(np.mean(self._within)),
+            "peak_coverage_by_load": by_load(*np.array(self._peaks).T) if self._peaks else None,
+        }
 
 
 def _peak(model: CalibratedModel, test: Samples) -> Quantities | None:
@@ -145,20 +168,6 @@ def _peak(model: CalibratedModel, test: Samples) -> Quantities | None:
         return Quantities(test.layout, [text], model)
     except InputError:
         return None
-
-
-def _widening(model: CalibratedModel, test: Samples, assessment: Assessment, met: bool) -> float:
-    """The logarithm of the factor with which a record's test period would have kept the promise."""
-    last = assessment.replay.state.theta if assessment.replay else 0.0
-    if assessment.replay is None or (met and last < log(_LATE_MISS)):
-        return 0.0
-    score, ratios, weights = model.calibration.score, [], []
-    some = test.take(Period.sample(model.method, len(test), score.weights.size))
-    for truth, outcome in outcomes(model, some):
-        assert outcome.predicted is not None and outcome.thresholds is not None
-        ratios.append(ratios_to(score.of(truth, outcome.predicted), outcome.thresholds))
-        weights.append(score.weights_for(truth, outcome.predicted.mean).astype(np.float32))
-    return max(0.0, last, log(Period(model.method, np.array(ratios), np.array(weights)).factor()))
 
 
 def _published(model: CalibratedModel, test: Samples, rule: PublishedRule) -> dict[str, Any]:
@@ -173,11 +182,11 @@ def _published(model: CalibratedModel, test: Samples, rule: PublishedRule) -> di
         band = rule(scores, calibration.level)
         theirs = replace(calibration, thresholds=band.thresholds)
         fixed = CalibratedModel(estimator, theirs, model.held_out)
-        measured = assess(fixed, test, 0, 1, Progress())[0].metrics()
+        measured = assess(fixed, test, 0, Progress()).metrics()
         found = band.details | {name: measured[name] for name in names}
     except InputError as error:
         found = {"refused": str(error)} | dict.fromkeys(names)
-    plain, network = RelativeError(estimator.score.present), estimator.model
+    plain, network = RelativeError(model.safeguards.unread(estimator.score)), estimator.model
     for batch in test.targets.batches():
         inputs = estimator.check.apply(test.inputs[batch], believe=estimator.believes_samples)[0]
         exact = isinstance(network, PointPredictor) and network.predict_point

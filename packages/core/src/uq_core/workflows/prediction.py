@@ -10,7 +10,6 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band, Problems
 from uq_core.data.geometry import Geometry, Quantity
-from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
@@ -18,6 +17,7 @@ from uq_core.io.tables.records import sensor_columns
 from uq_core.io.tables.text import read_table
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
+from uq_core.sensor.selections import AtPoints
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
 
@@ -40,13 +40,14 @@ def predict_file(
     if last:
         query, times = query.newest(), query.times
         if times is not None and times[-1] != query.times:
-            progress.say("The last step has under half of its readings, so the one before is used.")
+            progress.say("The last step is not yet wholly logged, so the one before is used.")
     selection = sensor.select(
         query, parse_points(at, sensor.layout.geometry) if at else None, quantities
     )
     layout, tally = selection.layout, _Tally(limit)
-    if at and selection.calibrated and (names := sensor.layout.geometry.names):
-        own = Probes.at(sensor.layout.geometry, layout.geometry.coordinates).neighbours[:, 0]
+    names = sensor.layout.geometry.names
+    if names and isinstance(selection, AtPoints) and selection.probes.exact:
+        own = selection.probes.neighbours[:, 0]
         named = replace(layout.geometry, names=tuple(names[point] for point in own))
         layout = replace(layout, geometry=named)
     if mesh is not None:

@@ -9,7 +9,7 @@ from uq_core.arrays import Array, evenly
 from uq_core.conformal.backtest import BLOCKS
 from uq_core.conformal.method import Method
 from uq_core.conformal.score import Score
-from uq_core.data.bounds import find_bounds
+from uq_core.data.bounds import find_bounds, inferred_bounds
 from uq_core.data.dataset import Dataset, Samples, Source, time_label
 from uq_core.data.gaps import filled
 from uq_core.data.layout import Histories, Layout
@@ -19,6 +19,7 @@ from uq_core.data.splits import block_starts
 from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
+from uq_core.inputs.filling import RelativeFilling
 from uq_core.inputs.tolerances import repeats_within
 from uq_core.models.transform import LogTransform, Transform, choose_transform
 from uq_core.plugins.registry import discover, implementation
@@ -125,6 +126,10 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
     train = replace(samples, inputs=completed).take(parts[0])
     calibration, test = map(samples.take, parts[1:])
     transform = None if plain else choose_transform(train)
+    if transform is not None and isinstance(kind, Histories):
+        given = samples.inputs[parts[0]]
+        check = replace(check, filling=RelativeFilling.of(given))
+        train = replace(train, inputs=check.apply(given, train.repeats, believe=virtual)[0])
     if transform is None:  # the compact form's error would swamp the smallest fields
         train = replace(train, targets=compact(train.targets))
         scored = train.targets.take(np.flatnonzero(np.isin(parts[0], parts[1])))
@@ -151,7 +156,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
         notes.append(f"The field spans decades, so it is learnt {transform}.")
 
     source = replace(dataset.source, notes=(*dataset.source.notes, *notes))
-    score = replace(score, bounds=bounds)
+    score = replace(score, bounds=bounds, inferred=inferred_bounds(bounds, samples.layout))
     data = Prepared(train, calibration, test, source, check, scaling, score, counts, transform)
     raw = samples.take(parts[0])
     if isinstance(kind, Histories):

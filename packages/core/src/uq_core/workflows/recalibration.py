@@ -10,9 +10,8 @@ from uq_core.evaluation.requirements import Requirement
 from uq_core.plugins.registry import discover
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.destination import Destination
-from uq_core.sensor.run_folder import read_run
 from uq_core.sensor.stored_samples import read_baseline, read_held_out, read_samples
-from uq_core.sensor.virtual_sensor import VirtualSensor
+from uq_core.sensor.virtual_sensor import VirtualSensor, load
 from uq_core.workflows.evaluation import evaluate
 from uq_core.workflows.saving import save
 
@@ -32,7 +31,7 @@ def recalibrate(
     slim: bool = False,
     progress: Progress | None = None,
 ) -> VirtualSensor:
-    """Write a new run folder with the same weights, new test metrics and a reset drift tracker.
+    """Write a new run folder with the same weights, the same truths and new test metrics.
 
     What is not given stays as it was, where the calibrator can use it.
     """
@@ -42,7 +41,8 @@ def recalibrate(
     destination = Destination(Path(out), overwrite)
     destination.check()
     registry = discover()
-    old = read_run(Path(run), device)
+    earlier = load(run, device)
+    old = earlier.run
     calibration = old.calibration
     method, before = calibrator or calibration.method, calibration.level
     spec = registry.calibrator_spec(method)
@@ -65,4 +65,4 @@ def recalibrate(
         delay=old.delay if delay is None else delay,
         alarm_rate=old.alarm_rate,
     )
-    return save(results, destination, requirements, slim, progress, device)
+    return save(results, destination, requirements, slim, progress, device, earlier)

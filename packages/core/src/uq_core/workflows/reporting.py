@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from uq_core.arrays import Array
+from uq_core.data.forecast import valid_times
 from uq_core.evaluation.report.page import render
 from uq_core.evaluation.report.subject import Subject
-from uq_core.sensor.selections import WholeField
-from uq_core.workflows.evaluation import Results, outcomes
+from uq_core.workflows.evaluation import Results
 
 
 def run_report(results: Results, metrics: dict[str, Any]) -> str:
@@ -15,15 +15,17 @@ def run_report(results: Results, metrics: dict[str, Any]) -> str:
     trained, test, layout = results.run.trained, results.test, results.test.layout
 
     def examples(samples: Array) -> Iterator[Sequence[Array]]:
-        for truth, outcome in outcomes(results.model, test.take(samples)):
-            yield truth, *WholeField(layout).interval(outcome, 1.0)
+        for truth, outcome in results.model.outcomes(test.take(samples)):
+            yield truth, *outcome.interval()
 
+    dated = test.times is not None and test.times.dtype.kind == "M"
+    valid = valid_times(layout, test.times) if dated else None
     subject = Subject(
         results.assessment,
         layout.geometry,
         layout.channels,
         examples,
-        test.times,
+        test.times if valid is None or valid.shape[1] > 1 else valid[:, 0],
         trained.history.curves,
         layout.inputs,
     )

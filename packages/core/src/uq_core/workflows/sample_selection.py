@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.reasons import in_words
 from uq_core.data.dataset import Samples
 from uq_core.inputs.checking import Finding
 
@@ -30,7 +31,7 @@ def notes_on(samples: Samples, findings: list[Finding]) -> list[str]:
     if refused:
         notes.append(
             f"{len(refused)} of {len(samples)} samples can get no band and were left out. In the "
-            f"first, {'; '.join(refused[0].remarks[:2])}."
+            f"first, {in_words(refused[0].reasons[:2])}."
         )
     return notes
 

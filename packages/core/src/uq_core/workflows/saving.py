@@ -1,6 +1,7 @@
 """The last step of `uq run` and `uq calibrate`: the report and the run folder."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from uq_core.data.low_rank import compact
@@ -10,6 +11,7 @@ from uq_core.sensor.destination import Destination
 from uq_core.sensor.run_folder import write_run
 from uq_core.sensor.stored_samples import write_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
+from uq_core.workflows.earlier_truths import take_over
 from uq_core.workflows.evaluation import Results
 from uq_core.workflows.reporting import run_report
 
@@ -21,8 +23,12 @@ def save(
     slim: bool,
     progress: Progress,
     device: str,
+    earlier: VirtualSensor | None = None,
 ) -> VirtualSensor:
-    """Write the run folder. A `slim` one lacks the samples that recalibration needs."""
+    """Write the run folder. A `slim` one lacks the samples that recalibration needs.
+
+    It takes over the truths of an `earlier` calibration of the same model.
+    """
     checked = [required.check(results.metrics) for required in requirements]
     run, metrics = results.run, results.metrics | {"requirements": checked}
     with progress.task("Saving", 1):
@@ -30,9 +36,13 @@ def save(
         test = results.test
         if not slim and run.trained.estimator.transform is None:
             test = replace(test, targets=compact(test.targets))
-        with destination.writing() as folder:
+        with ExitStack() as until_saved, destination.writing() as folder:
             if not slim:
                 held = results.model.held_out()
                 write_samples(folder, run.trained, held, test, results.baseline)
             write_run(folder, run, metrics, report)
+            if earlier is not None:
+                replaced = earlier.path.resolve() == destination.path.resolve()
+                if truths := until_saved.enter_context(earlier.stored_truths(closed=replaced)):
+                    take_over(truths, folder, earlier.run, results)
     return VirtualSensor(destination.path, run, device)

@@ -20,8 +20,11 @@ from uq_files.options import FilesOptions
 from uq_files.words import FILE_AXIS
 
 
-def read_meshes(paths: Sequence[Path], options: FilesOptions, notes: list[str]) -> Contents:
-    """Arrays have the axes ([file], [time], point or cell, [component]). Only one file is read."""
+def read_meshes(paths: Sequence[Path], options: FilesOptions, morphed_from: list[str]) -> Contents:
+    """Arrays have the axes ([file], [time], point or cell, [component]). Only one file is read.
+
+    Once the others are, `morphed_from` gets the first one's name if their nodes differ from its.
+    """
     with steps_of(paths[0]) as steps:
         steps = steps[-1:] if options.final else steps
         first = steps[0][1]()
@@ -33,7 +36,7 @@ def read_meshes(paths: Sequence[Path], options: FilesOptions, notes: list[str]) 
         ticks[FILE_AXIS] = np.array([path.name for path in paths])
     if len(steps) > 1:
         ticks["time"] = np.array([time for time, _ in steps])
-    stack = _Stack(paths, first, ticks, options, notes)
+    stack = _Stack(paths, first, ticks, options, morphed_from)
     for name, (place, values) in variables.items():
         contents.arrays[name] = stack.array(name, place, values)
     return contents
@@ -45,7 +48,7 @@ class _Stack:
     first: Snapshot
     ticks: dict[str, Array]
     options: FilesOptions
-    notes: list[str]
+    morphed_from: list[str]
 
     def array(self, name: str, place: str, example: Array) -> xr.DataArray:
         lead, vector = len(self.ticks), example.shape[1] > 1
@@ -105,11 +108,7 @@ class _Stack:
                 f"{moves[0]} has another mesh than {origin}: its points have moved. Save every "
                 "result on one mesh, or if the mesh is morphed on purpose, --set morphed=true."
             )
-        note = (
-            f"The mesh is morphed: nodes are matched by their numbers, and positions are those of "
-            f"{origin}. `uq predict --mesh FILE` writes a band on another design's nodes."
-        )
-        self.notes.extend([note] * (note not in self.notes))
+        self.morphed_from[:] = [origin]
 
 
 def _check_same_cells(other: Snapshot, first: Snapshot, name: str, origin: str) -> None:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
-from uq_core.data.layout import Histories, Step
+from uq_core.data.layout import Histories, Step, seconds_in
 from uq_core.errors import InputError
 from uq_core.io.tables.records import column_names, in_time_order, sensor_columns
 from uq_core.io.tables.steps import MOST_STEPS
-from uq_core.io.tables.units import seconds_in, split_units
+from uq_core.io.tables.units import split_units
 
 _STEP_TOLERANCE = 0.02
 

@@ -4,11 +4,10 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
+from uq_core.data.layout import seconds_in as seconds_in
 from uq_core.errors import InputError
 
 _DECLARED = re.compile(r"(.*?)\s*(?:\[([^\[]*)\]|\(([^(]*)\))")
-_SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60}
-_SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
 # From the spellings of loggers and of UDUNITS to those of pint.
 _SPELLINGS = {
     r"(?i:(?:°|º|deg(?:rees?)?)[ _]?)?([CF])(?:elsius|ahrenheit)?$": r"deg\1",
@@ -23,12 +22,6 @@ def split_units(label: object) -> tuple[str, str]:
     text = str(label).strip()
     match = _DECLARED.fullmatch(text) if len(text) < 200 else None
     return (match[1], (match[2] or match[3] or "").strip()) if match and match[1] else (text, "")
-
-
-def seconds_in(units: str) -> float | None:
-    """The length of a unit of time such as `min` or `days since 2000-01-01`, or None."""
-    word = units.partition(" since ")[0].strip().lower()
-    return _SECONDS.get(word) or _SECONDS.get(word.removesuffix("s"))
 
 
 def convert(values: Any, declared: str, wanted: str, name: str) -> Any:

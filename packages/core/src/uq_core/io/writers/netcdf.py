@@ -23,9 +23,10 @@ _LONG_NAMES = {
     "lower": "lower limit of the band",
     "upper": "upper limit of the band",
     "decision": "side of the limit on which the whole band lies",
+    "promised": "whether the guarantee applies to the value",
     "assumed": "whether the band only assumes that the point stays constant, as in training",
     "status": "status of the window's readings",
-    "within_promise": "whether the guarantee applies to the window",
+    "within_promise": "whether the guarantee applies to all values of the window",
     "multiplier": "factor on the calibrated width, from drift tracking",
     "faulty_sensors": "sensors that are missing or set aside",
     "p_value": "p-value of the readings against those of calibration",
@@ -36,6 +37,7 @@ _FLAGS = {
     "decision": (-1, DECISIONS),
     "assumed": (0, ("calibrated", "assumed")),
     "status": (0, STATUSES),
+    "promised": (0, ("outside_the_promise", "within_the_promise")),
     "within_promise": (0, ("outside_the_promise", "within_the_promise")),
 }
 _LABELS = {
@@ -64,7 +66,7 @@ def write(path: Path, output: Output) -> None:
                     _create(file, name, dimensions[:1], values, _described(name))
             for part, values in output.fields(band).items():
                 for suffix, channel in output.by_channel(values).items():
-                    file[part + suffix][windows] = channel
+                    file[part + suffix][windows] = _storable(channel)
             for name, values in statuses.items():
                 file[name][windows] = _storable(values)
             disk.raise_failure()
@@ -124,13 +126,13 @@ def _create_fields(
     fields = output.fields(band)
     for channel, suffix in zip(output.layout.channels, output.suffixes, strict=True):
         placed = {"coordinates": " ".join(labels)}
-        flags = ["status", "within_promise", *[f"assumed{suffix}"] * bool(assumed)]
+        flags = ["status", "within_promise", f"promised{suffix}"]
+        flags += [f"assumed{suffix}"] if assumed else []
         for part, values in fields.items():
-            decision = part == "decision"
             attributes = _described(part, f"{channel.name}: ") | placed
-            attributes["units"] = "" if decision else channel.units
-            attributes["ancillary_variables"] = " ".join(flags)
-            fill = NO_DECISION if decision else np.nan
+            attributes["units"] = "" if part in _FLAGS else channel.units
+            attributes["ancillary_variables"] = "" if part == "promised" else " ".join(flags)
+            fill = {"decision": NO_DECISION, "promised": None}.get(part, np.nan)
             _create(file, part + suffix, dimensions, values, attributes, fill)
         if assumed:
             attributes = _described("assumed", f"{channel.name}: ") | placed

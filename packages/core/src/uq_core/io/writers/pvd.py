@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from uq_core.conformal.band import guarantee_for
+from uq_core.conformal.guarantee import guarantee_for
 from uq_core.data.dataset import time_label
 from uq_core.io.outputs import Output
 from uq_core.io.writers.vtk_file import VtkFile
@@ -58,7 +58,8 @@ def write(path: Path, output: Output) -> None:
         arrays, statuses = vtk.arrays(band), output.statuses(band)
         for at, sample in enumerate(range(windows.start, windows.stop)):
             field_data = about | {name: values[at] for name, values in statuses.items()}
-            field_data["guarantee"] = guarantee_for(band.promise, int(band.within_promise[at]), 1)
+            inside, some_values = int(band.within_promise[at]), bool(band.promised[at].any())
+            field_data["guarantee"] = guarantee_for(band.promise, inside, 1, some_values)
             if times is not None:
                 field_data["time"] = time_label(times[sample])
             if output.valid_times is not None:

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uq_core.conformal.band import OUTSIDE, Band
+from uq_core.conformal.band import Band
+from uq_core.conformal.guarantee import OUTSIDE
 from uq_core.data.dataset import Source
 from uq_core.io.outputs import DECISIONS, Output
 
@@ -45,7 +46,8 @@ def write(path: Path, output: Output) -> None:
                 rows["within_promise"] = band.within_promise[at]
                 rows["multiplier"] = band.multipliers[at]
                 rows["status"] = band.status[at]
-                rows["note"] = _note(band, at, output.source)
+                notes = (_note(band, at, output.source, promised) for promised in (True, False))
+                rows["note"] = np.where(rows["promised"], *notes)
                 if band.times is None:
                     rows.insert(0, "sample", sample)
                 else:
@@ -58,12 +60,12 @@ def write(path: Path, output: Output) -> None:
                 rows.to_csv(file, header=sample == 0, index=False, lineterminator="\n")
 
 
-def _note(band: Band, at: int, source: Source) -> str:
+def _note(band: Band, at: int, source: Source, promised: bool) -> str:
     """A table has no place for metadata, so each row carries what must not be missed."""
     notes = {
-        f"NO GUARANTEE: {OUTSIDE}": not band.within_promise[at],
+        f"NO GUARANTEE: {OUTSIDE}": not promised,
         band.reasons[at]: band.reasons[at],
-        "uncalibrated": not band.calibrated,
+        "uncalibrated": not (band.calibrated or promised),
         "simulated": source.simulated,
         f"covers {source.covers}": source.covers,
         f"narrowed to {band.multipliers[at]:.2g} by drift tracking": band.multipliers[at] < 1,

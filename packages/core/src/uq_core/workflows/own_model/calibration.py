@@ -30,7 +30,7 @@ class ArrayCalibration:
 
     @property
     def guarantee(self) -> str:
-        return self.calibration.guarantee()
+        return str(self.calibration.guarantee)
 
     @property
     def thresholds(self) -> Array:
@@ -57,6 +57,7 @@ class ArrayCalibration:
             fields[2],
             self.guarantee,
             axes=mean.axes if is_table(mean) else None,
+            terms=self.calibration.guarantee,
         )
 
     def report(

@@ -1,6 +1,7 @@
 """The report of a run, for arrays that come with no run."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -42,10 +43,10 @@ def write_report(
     channels = _channels(field, labels)
     assessment = Assessment(calibration, rule, [channel.name for channel in channels])
     for sample, truth in enumerate(truths):
-        assessment.add(truth, predicted[sample], calibration.thresholds)
+        assessment.add(truth, predicted[sample], partial(calibration.limits, predicted[sample]))
     description = "Predictions of your own model, calibrated with uq.calibrate."
     metrics = {
-        "guarantee": calibration.guarantee(),
+        "guarantee": str(calibration.guarantee),
         "source": description,
         "simulated": simulated,
         "calibrator": calibration.method,
@@ -59,7 +60,7 @@ def write_report(
 
     def examples(samples: Array) -> Iterator[Sequence[Array]]:
         for sample in samples:
-            limits = calibration.score.limits(predicted[sample], calibration.thresholds)
+            limits = calibration.limits(predicted[sample])
             yield truths[sample].astype(np.float64), predicted.mean[sample], *limits
 
     page = render(

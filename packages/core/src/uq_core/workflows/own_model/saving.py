@@ -34,7 +34,7 @@ def save_calibration(
     header |= {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "guarantee": calibration.guarantee(),
+        "guarantee": str(calibration.guarantee),
         "field": asdict(field),
         "scaled": scaled,
         "labels": labels and _labels_record(labels, arrays),

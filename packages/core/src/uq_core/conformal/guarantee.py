@@ -1,0 +1,161 @@
+"""What a band promises and what that rests on, as a value. Its words are made here alone."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from uq_core.conformal.level import Level, percent
+from uq_core.data.layout import Histories
+
+OUTSIDE = "outside the promise"
+_MOST_SENSORS_LISTED = 12
+
+
+class Basis(Enum):
+    """What a guarantee rests on, strongest first."""
+
+    THEOREM = "theorem"  # for fields that are exchangeable with the calibration fields
+    BACKTEST = "backtest"  # measured on the periods of a record
+    TRACKING = "tracking"  # a long-run rate, for as long as truth keeps arriving
+    NOTHING = "nothing"
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What must be true in service, beside the basis."""
+
+    covers: str | None = None  # what the training fields stand for, if not the real quantity
+    sensors: Histories | None = None  # with their errors, leads and controls
+    constants: int = 0  # values that never varied in training
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """The promise for the values that are within it. `str()` gives its words."""
+
+    basis: Basis
+    claim: str  # the calibrator's own clause
+    level: Level
+    samples: int  # on which it was calibrated
+    backtest: Mapping[str, Any] | None = None
+    ordered: bool = False  # the samples follow each other in time
+    outages: bool = False  # some of its bands are for readings with gaps
+    narrowing: float = 1.0  # the least factor on the calibrated width, if that is under 1
+    rate: float | None = None  # that drift tracking aims at
+    interpolated: bool = False  # some values were widened for a measured error of interpolating
+    assumptions: Assumptions = Assumptions()
+
+    @property
+    def unit(self) -> str:
+        """What is taken to be exchangeable: a "field", or a "period" of a record."""
+        return "field" if self.backtest is None else "period"
+
+    def __str__(self) -> str:
+        sentences = [_promise(self), *_conditions(self.assumptions)]
+        if self.assumptions.covers:
+            sentences[0] += f"; the band covers {self.assumptions.covers}"
+        if self.interpolated:
+            sentences.append(
+                "Between the run's own points, the band is widened by the error that was found on "
+                "leaving such points out, which is a measurement and not a proof"
+            )
+        return ". ".join(sentences) + "."
+
+
+def weakest(guarantees: Iterable[Guarantee]) -> Guarantee:
+    """One that holds for all of these, which must be of the same calibration and outputs."""
+    given = list(guarantees)
+    order = list(Basis)
+    least = max(given, key=lambda each: (order.index(each.basis), -each.narrowing))
+    return replace(least, outages=any(each.outages for each in given))
+
+
+def guarantee_for(promise: str, inside: int, windows: int, some_values: bool = False) -> str:
+    """The sentence to print for so many windows, of which `inside` are within the promise.
+
+    `some_values` says that a window outside it has values that are within it.
+    """
+    if inside == windows:
+        return promise
+    if some_values:
+        return (
+            f"NO GUARANTEE for the values that are marked as {OUTSIDE}. For the others: {promise}"
+        )
+    if inside == 0:
+        return f"NO GUARANTEE: these bands are {OUTSIDE}, so any limits are only a guide."
+    return (
+        f"NO GUARANTEE for {windows - inside} of the {windows} windows, which are marked as "
+        f"{OUTSIDE}. For the others: {promise}"
+    )
+
+
+def _promise(guarantee: Guarantee) -> str:
+    claim = guarantee.claim
+    if guarantee.basis is Basis.NOTHING:
+        return "These values are not calibrated, so their limits promise nothing"
+    if guarantee.basis is Basis.TRACKING:
+        assert guarantee.rate is not None
+        return (
+            f"Drift tracking narrowed this band to {guarantee.narrowing:.3g} of its calibrated "
+            f"width, so it promises only a long-run rate near {percent(guarantee.rate)}, and only "
+            "while truth keeps arriving"
+        )
+    if guarantee.backtest is not None:
+        blocks = guarantee.backtest["blocks"]
+        rates = [100 * block["coverage"] for block in blocks]
+        words = (
+            f"The aim is that {claim}. In a backtest from {blocks[0]['from']} to "
+            f"{blocks[-1]['to']}, each of {len(blocks)} periods was predicted by a model that "
+            f"had not seen it, and the band kept {min(rates):.1f}% to {max(rates):.1f}% "
+            f"with its margin of {guarantee.backtest['margin'] - 1:.0%}. That is a measurement, "
+            "not a proof: it holds while new periods differ no more than those did"
+        )
+        if guarantee.outages:
+            words += ", and outages do not depend on the readings"
+        return words
+    alike = "exchangeable with"
+    if guarantee.level.confidence is not None:
+        alike = "drawn independently from the same source as"
+    words = (
+        f"{claim[0].upper()}{claim[1:]}, provided that new samples are {alike} "
+        f"the {guarantee.samples} calibration samples"
+    )
+    if guarantee.outages:
+        words += " (or those used for an outage, which must not depend on the readings)"
+    if guarantee.ordered:
+        words += ", which a record that drifts in time does not assure"
+    return words
+
+
+def _conditions(assumed: Assumptions) -> Iterable[str]:
+    kind = assumed.sensors
+    if kind and (kind.instruments or kind.virtual):
+        yield f"It allows for {_instrument_errors(kind)}"
+    if kind and kind.leads:
+        ahead = f"It is a forecast, {' and '.join(map(str, kind.leads))} steps after each window"
+        yield f"{ahead}, if the controls follow their plan" if kind.controls else ahead
+    if assumed.constants:
+        yield f"It assumes that {assumed.constants:,} values stay as constant as in training"
+
+
+def _instrument_errors(kind: Histories) -> str:
+    clock = "s" if kind.step and kind.step.dated else "time units"
+    pairs = zip(kind.channels, kind.instruments, strict=False)
+    measuring = {sensor: own for sensor, own in pairs if sensor.name not in kind.controls}
+    stated = []
+    for error in ("noise", "offset", "lag"):
+        sizes = [getattr(instrument, error) for instrument in measuring.values()]
+        units = [clock if error == "lag" else sensor.units for sensor in measuring]
+        texts = [f"{size:g} {unit}".strip() for size, unit in zip(sizes, units, strict=True)]
+        if not any(sizes):
+            continue
+        if len(set(texts)) == 1:
+            stated.append(f"{error} of {texts[0]}")
+        elif len(texts) > _MOST_SENSORS_LISTED:
+            least, most = (texts[sizes.index(pick(sizes))] for pick in (min, max))
+            stated.append(f"{error} of {least} to {most}")
+        else:
+            each = (f"{text} at {s.name}" for text, s in zip(texts, measuring, strict=True))
+            stated.append(f"{error} of {', '.join(each)}")
+    return f"sensor {'; '.join(stated)}" if stated else "no sensor error"

@@ -1,0 +1,203 @@
+"""What the truths so far say for a window: how wide its band must be at each place."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from math import exp
+from typing import NamedTuple
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.regions import DEPTH, HEADROOM, VOUCHING, Latest, Observed, spread
+from uq_core.data.geometry import unit_coordinates
+from uq_core.data.interpolation import Probes
+from uq_core.sensor.run import Run
+from uq_core.sensor.window_errors import WindowErrors
+
+_CHANGED = 2.0  # a place that needs this much more than the saved band has surely changed
+_LARGEST = float(np.finfo(np.float16).max)  # of the errors that the ledger tells apart
+_CACHED_STATES = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One window's truth, as the ledger holds it."""
+
+    seal: int
+    window: str
+    errors: WindowErrors
+    observed: Observed
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Of some of the truths. Each array is (points, channels), or None if it would say nothing."""
+
+    least: Array | None = None  # multipliers where truths keep missing; infinite if none will do
+    most: Array | None = None  # multipliers that a place's own truths show to be enough
+    changed: Array | None = None  # where the field has surely moved away from the model
+    periods: tuple[tuple[Entry, ...], ...] = ()  # the truths behind it, newest first
+
+    def __or__(self, other: "Evidence") -> "Evidence":
+        """Wide enough for both."""
+
+        def larger(ours: Array | None, theirs: Array | None) -> Array | None:
+            return theirs if ours is None else ours if theirs is None else np.maximum(ours, theirs)
+
+        capped = self.most is not None and other.most is not None
+        return Evidence(
+            larger(self.least, other.least),
+            larger(self.most, other.most) if capped else None,
+            larger(self.changed, other.changed),
+            self.periods + other.periods,
+        )
+
+    @cached_property
+    def hopeless(self) -> Array | None:
+        """Where truths keep missing a band that no factor can widen, since it has no width."""
+        if self.least is None or not np.isinf(self.least).any():
+            return None
+        return np.isinf(self.least)
+
+    def multipliers(self, multiplier: float) -> Array | float:
+        """The tracker's multiplier, changed at each place by that place's own truths."""
+        found = multiplier if self.most is None else np.minimum(self.most, np.float64(multiplier))
+        if self.least is None:
+            return found
+        return np.maximum(found, np.minimum(self.least, _LARGEST), dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """All that the truths say for one window."""
+
+    multiplier: float = 1.0  # the drift tracker's
+    evidence: Evidence = Evidence()
+    low_coverage: float | None = None  # the running coverage, while it refutes the promise
+    crossed: bool = False  # a truth has passed a bound that was inferred
+
+    @property
+    def multipliers(self) -> Array | float:
+        """The factor on the calibrated width: one for all, or (points, channels)."""
+        return self.evidence.multipliers(self.multiplier)
+
+
+NO_TRUTHS = Standing()
+
+
+class Listed(NamedTuple):
+    """A truth whose errors the ledger still holds."""
+
+    seal: int
+    window: str
+    time: int
+    whole: bool
+    theta: float  # the tracker's, after it
+
+
+class Witnesses:
+    """Works out the evidence of the ledger's first so many truths, and remembers it."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._shape = run, run.calibration.score.weights.shape
+        self._entries: dict[int, Entry] = {}
+        self._known: dict[tuple[int, float], Evidence] = {}
+        self.locate = lru_cache(maxsize=2**16)(self._locate)
+
+    def listed(self, database: sqlite3.Connection) -> list[Listed]:
+        """In time order."""
+        rows = database.execute(
+            "SELECT errors.seal, window, time, whole, theta FROM errors CROSS JOIN ledger "
+            "USING (window) ORDER BY time, count, window"
+        )
+        listed = list(map(Listed._make, rows))
+        seals = {truth.seal for truth in listed}
+        self._entries = {seal: entry for seal, entry in self._entries.items() if seal in seals}
+        return listed
+
+    def evidence(self, database: sqlite3.Connection, truths: list[Listed]) -> Evidence:
+        """Of these truths, and at places where they are few, of the run's test period."""
+        theta = truths[-1].theta if truths else self._run.theta
+        counting = list(_newest(truths))
+        key = hash(tuple(truth.seal for truth in counting)), theta
+        if (found := self._known.pop(key, None)) is None:
+            found = self._weighed([self._entry(database, truth) for truth in counting], exp(theta))
+        self._known[key] = found
+        if len(self._known) > _CACHED_STATES:
+            del self._known[next(iter(self._known))]
+        return found
+
+    def _entry(self, database: sqlite3.Connection, truth: Listed) -> Entry:
+        if truth.seal not in self._entries:
+            errors = errors_of(database, truth.window)
+            assert errors is not None
+            entry = Entry(truth.seal, truth.window, errors, self._observed(errors))
+            self._entries[truth.seal] = entry
+        return self._entries[truth.seal]
+
+    def _observed(self, errors: WindowErrors) -> Observed:
+        ratios = errors.at_points(self._shape, self.locate).ravel()
+        seen = ~np.isnan(ratios)
+        places = slice(None) if seen.all() else np.flatnonzero(seen).astype(np.int32)
+        return Observed(
+            places, ratios[places], hashlib.sha256(np.packbits(seen).tobytes()).digest()
+        )
+
+    def _weighed(self, entries: list[Entry], multiplier: float) -> Evidence:
+        run = self._run
+        alpha, rest, saved = run.calibration.level.alpha, exp(run.theta), run.widened
+        if not entries:
+            return Evidence(saved, changed=self._changed(saved))
+        latest = Latest((entry.observed for entry in entries), run.calibration.score.weights.size)
+        least = self._spread(latest.missing(multiplier, alpha), latest)
+        moved = self._spread(latest.missing(rest, alpha, 0.01 / latest.counts.size), latest)
+        if saved is not None:
+            still = np.where(latest.counts.reshape(self._shape) < VOUCHING, saved, 0)
+            least, moved = np.maximum(least, still), np.maximum(moved, still)
+        used = tuple(entries[age] for age in latest.used)
+        found = Evidence(least if least.any() else None, None, self._changed(moved), (used,))
+        if run.by_share and multiplier > HEADROOM * rest:
+            # One region's misses have widened all of the field, which the rest does not need.
+            return replace(found, most=np.maximum(latest.enough(alpha), rest).reshape(self._shape))
+        return found
+
+    def _changed(self, needs: Array | None) -> Array | None:
+        changed = None if needs is None else needs > _CHANGED
+        return changed if changed is not None and changed.any() else None
+
+    def _spread(self, needs: Array, latest: Latest) -> Array:
+        needs, ages = needs.reshape(self._shape), latest.ages.reshape(self._shape)
+        for channel, present in enumerate(self._run.calibration.score.present.T):
+            if needs[:, channel].any() and self._coordinates.size:
+                own = (present, channel)
+                needs[own] = spread(needs[own], ages[own], self._coordinates[present])
+        return needs
+
+    @cached_property
+    def _coordinates(self) -> Array:
+        return unit_coordinates(self._run.trained.layout.geometry)
+
+    def _locate(self, coordinates: str) -> int:
+        probes = Probes.at(self._run.trained.layout.geometry, [json.loads(coordinates)])
+        return int(probes.neighbours[0, probes.weights[0].argmax()])
+
+
+def errors_of(database: sqlite3.Connection, window: str) -> WindowErrors | None:
+    """The window's errors at each point, if the ledger holds them."""
+    query = "SELECT field, probes, under, readings FROM errors WHERE window = ?"
+    row = database.execute(query, [window]).fetchone()
+    return row and WindowErrors(*row)
+
+
+def _newest(truths: list[Listed]) -> Iterator[Listed]:
+    """Those that can still count at some place, newest first."""
+    whole = 0
+    for truth in reversed(truths):
+        if whole == DEPTH:
+            return
+        whole += truth.whole
+        yield truth

@@ -1,0 +1,135 @@
+"""The one place that decides whether the promise applies, for a window and for each of its values.
+
+Predictions, decisions, files, the service and the export all show this result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.guarantee import Basis, Guarantee
+from uq_core.conformal.reasons import Cause, Reason
+from uq_core.io.queries import Query
+from uq_core.sensor.calibrated import Outcome
+from uq_core.sensor.evidence import Standing
+from uq_core.sensor.run import Run
+from uq_core.sensor.selections import Selection
+from uq_core.sensor.verification import against_the_log
+
+# These say that something is wrong now. The other causes say that too little is known.
+_ALARMS = {
+    *(Cause.SILENT, Cause.FROZEN, Cause.STUCK, Cause.OUTSIDE_OWN_BAND, Cause.BEYOND_BOUND),
+    *(Cause.UNLIKE_PLANT, Cause.LOW_COVERAGE, Cause.KEEPS_MISSING),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Ruling:
+    """For one window."""
+
+    guarantee: Guarantee  # for the values that are within the promise
+    reasons: tuple[Reason, ...]
+    status: str  # "ok", "degraded" or "suspect"
+    promised: Array | bool  # for each output, as (points, channels), or for all of them
+
+    @property
+    def within_promise(self) -> bool:
+        return self.promised is True
+
+
+def rule(
+    run: Run,
+    outcome: Outcome,
+    from_log: tuple[Reason, ...],
+    standing: Standing,
+    selection: Selection,
+) -> Ruling:
+    """Weigh the window's readings, the log before it, the truths so far and the places."""
+    reasons = [*_of_readings(outcome)]
+    named = {reason.cause for reason in reasons}
+    # The check of the readings has its own test of repeats, and its own rule for an alarm.
+    repeats = {Cause.FROZEN, Cause.STUCK} if named & {Cause.FROZEN, Cause.STUCK} else set()
+    further = [reason for reason in from_log if reason.cause not in repeats]
+    further += _of_prediction(run, outcome, standing)
+    further += lasting_reasons(run, standing, selection)
+    alarm = outcome.is_alarming(run.alarm_rate) or any(r.cause in _ALARMS for r in further)
+    reasons += further
+    status = "suspect" if alarm else "degraded" if reasons else "ok"
+    guarantee = guarantee_of(
+        run, standing, selection, outcome.undated, bool(outcome.finding.missing)
+    )
+    return Ruling(guarantee, tuple(reasons), status, _promised(reasons))
+
+
+def lasting_reasons(run: Run, standing: Standing, selection: Selection) -> list[Reason]:
+    """What the truths and the places say against the promise, whatever the readings are."""
+    reasons = []
+    if standing.low_coverage is not None:
+        facts = {"coverage": standing.low_coverage, "target": 100 * (1 - run.risk)}
+        reasons.append(Reason(Cause.LOW_COVERAGE, facts=facts))
+    hopeless = standing.evidence.hopeless
+    if hopeless is not None and (outputs := selection.resting_on(hopeless)).any():
+        reasons.append(Reason(Cause.KEEPS_MISSING, (), {"count": outputs.sum()}, outputs))
+    return [*reasons, *selection.doubts(standing.evidence)]
+
+
+def guarantee_of(
+    run: Run, standing: Standing, selection: Selection, undated: bool = False, gaps: bool = False
+) -> Guarantee:
+    """What holds for the values that are within the promise."""
+    guarantee = run.undated_guarantee if undated else run.guarantee
+    if standing.multiplier < 1:
+        guarantee = replace(guarantee, basis=Basis.TRACKING, narrowing=standing.multiplier)
+    return selection.qualified(replace(guarantee, outages=True) if gaps else guarantee)
+
+
+def log_reasons(run: Run, query: Query) -> list[tuple[Reason, ...]]:
+    """For each window, what the way in which its readings came says against the promise."""
+    check, found = run.trained.estimator.check, [list[Reason]() for _ in range(len(query))]
+
+    def add(cause: Cause, marks: Array) -> None:
+        for at in np.flatnonzero(marks.any(axis=1)):
+            found[at].append(Reason(cause, tuple(np.array(check.names)[marks[at]].tolist())))
+
+    if query.silent:
+        found[-1].append(Reason(Cause.SILENT))
+    if check.measured.any():
+        frozen = run.safeguards.frozen(check, query.repeats_or_within()) > 1
+        most = 2 * frozen.sum(axis=1, keepdims=True) > check.measured.sum()
+        add(Cause.FROZEN, frozen & most)
+        add(Cause.STUCK, frozen & ~most)
+    if query.partial is not None:
+        add(Cause.PARTLY_LOGGED, np.asarray(query.partial.any(axis=1)))
+    for reasons, reason in zip(found, against_the_log(run, query), strict=True):
+        reasons += [reason] if reason else []
+    return list(map(tuple, found))
+
+
+def _of_readings(outcome: Outcome) -> Iterator[Reason]:
+    finding = outcome.finding
+    if outcome.refusal is not None:
+        yield outcome.refusal
+    # An unusual reading may be true even if it was set aside, and the band cannot know.
+    if finding.score > 1 and not any(reason.withdraws for reason in finding.reasons):
+        yield Reason(Cause.UNUSUAL_INPUT)
+    yield from finding.reasons
+
+
+def _of_prediction(run: Run, outcome: Outcome, standing: Standing) -> Iterator[Reason]:
+    if outcome.beyond_bound:
+        yield Reason(Cause.BEYOND_BOUND)
+    if sensors := outcome.outside_own_band(standing.multipliers):
+        names = run.trained.estimator.check.names
+        yield Reason(Cause.OUTSIDE_OWN_BAND, tuple(names[at] for at in sensors))
+
+
+def _promised(reasons: list[Reason]) -> Array | bool:
+    outside = [reason.outputs for reason in reasons if reason.withdraws]
+    if not outside:
+        return True
+    if any(outputs is None for outputs in outside):
+        return False
+    promised = ~np.any(np.array(outside), axis=0)
+    return promised if promised.any() else False

@@ -1,0 +1,138 @@
+"""Tests of a window against its own prediction, with tolerances from unseen samples.
+
+Each score is over 1 where it speaks against the promise. The scores are formulas, so that an
+exported file holds the very same ones.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uq_core.arrays import Array, evenly
+from uq_core.conformal.calibration import Calibration
+from uq_core.conformal.score import PredictiveDistribution, Score
+from uq_core.data.layout import Histories
+from uq_core.inputs.checking import InputCheck
+from uq_core.inputs.outages import INTACT
+from uq_core.inputs.tolerances import MARGIN
+from uq_core.sensor.estimator import Estimate, Estimator, HeldOut
+from uq_core.sensor.interpolation_error import InterpolationError
+from uq_core.sensor.own_points import OwnPoints
+
+_MOST_SAMPLES, _MOST_VALUES = 2000, 2**22
+_SURVEYED_POINTS = 256
+_LEAST_TOLERANCE = 0.5  # in half-widths
+
+
+@dataclass(frozen=True, eq=False)
+class Safeguards:
+    """Without its arrays, as in a run that was calibrated before they existed, a test passes."""
+
+    surveyed: Array | None = None  # the points that stand for the field
+    half_widths: Array | None = None  # (channels,): their mean
+    excess: Array | None = None  # (1,): tolerated of a reading beyond its band, in half-widths
+    overshoot: Array | None = None  # (channels,): tolerated of a mean beyond an inferred bound
+    own: OwnPoints | None = None
+    interpolation: InterpolationError | None = None
+
+    @classmethod
+    def measure(
+        cls, estimator: Estimator, held: HeldOut, calibration: Calibration, alarm_rate: float
+    ) -> "Safeguards":
+        """Predict some of the complete calibration windows again."""
+        score, alpha = calibration.score, calibration.level.alpha
+        most = max(
+            min(200, round(2 / alpha)), min(_MOST_SAMPLES, _MOST_VALUES // score.weights.size)
+        )
+        held, _ = estimator.under_outage(held, INTACT, most)
+        truths = held.samples.targets.read()
+        counted = np.flatnonzero(score.counted.any(axis=1) & score.present.all(axis=1))
+        if len(counted) == 0:
+            return cls()
+        found = cls(
+            surveyed=counted[evenly(len(counted), _SURVEYED_POINTS)],
+            own=OwnPoints.find(held.samples, truths, alarm_rate),
+        )
+        parts: list[tuple[Array, ...]] = []
+        for _, predicted in estimator.predictions(held):
+            lower, upper = score.limits(predicted, calibration.thresholds)
+            half_widths = (upper - lower)[:, found.surveyed].mean(axis=1) / 2
+            sizes, overshoots = found.sizes(score, predicted), found._overshoots(score, predicted)
+            parts.append((half_widths, sizes, overshoots, *map(found.at_own, (lower, upper))))
+        half_widths, sizes, overshoots, lower, upper = map(np.concatenate, zip(*parts, strict=True))
+
+        found = replace(found, half_widths=half_widths.mean(axis=0) + 1e-300)
+        geometry, margin = (
+            held.samples.layout.geometry,
+            (calibration.backtest or {}).get("margin", 1),
+        )
+        interpolation = InterpolationError.measure(geometry, truths, sizes / margin, alpha)
+        found = replace(found, interpolation=interpolation)
+        if score.inferred is not None:
+            least = _LEAST_TOLERANCE * half_widths.mean(axis=0) + 1e-300
+            found = replace(found, overshoot=np.maximum(MARGIN * overshoots.max(axis=0), least))
+        if found.own is not None:
+            worst = found._excesses(
+                held.samples.inputs[:, -1, found.own.sensors], lower, upper
+            ).max(axis=1)
+            usual = np.quantile(worst, [1 - alarm_rate], method="higher")
+            found = replace(found, excess=np.maximum(MARGIN * usual, _LEAST_TOLERANCE))
+        return found
+
+    def frozen(self, check: InputCheck, repeats: Array) -> Array:
+        """(windows, sensors): how long each has kept one reading, if that cannot be real.
+
+        One sensor that nothing vouches for may be a closed valve, but most of them at once are not.
+        """
+        scores = repeats / check.tolerances.repeats * check.measured
+        in_field = check.predictable.copy()
+        if isinstance(check.kind, Histories) and check.kind.step is not None:
+            in_field[[] if self.own is None else self.own.sensors] = True
+            most = 2 * (scores > 1).astype(np.float64).sum(axis=1) > check.measured.sum()
+            return np.where(most[:, None], scores, scores * in_field)
+        return scores * in_field
+
+    def outside_own_band(self, readings: Array, lower: Array, upper: Array) -> Array:
+        """From the readings and the limits at the own points. It is NaN where one is missing."""
+        return self._excesses(readings, lower, upper) / self.excess
+
+    def beyond_bound(self, score: Score, predicted: Estimate) -> Array:
+        """(windows,): how far the model itself puts the field beyond a bound that was inferred."""
+        if self.overshoot is None:
+            return np.zeros(len(predicted.mean))
+        return (self._overshoots(score, predicted) / self.overshoot).max(axis=1)
+
+    def sizes(self, score: Score, predicted: PredictiveDistribution) -> Array:
+        """(..., channels): the mean scale, with which the error of interpolating grows."""
+        assert self.surveyed is not None
+        floor = np.broadcast_to(score.floor, score.present.shape)[self.surveyed]
+        above = predicted.scale if predicted.scale_above is None else predicted.scale_above
+        both = predicted.scale[..., self.surveyed, :] + above[..., self.surveyed, :]
+        return np.maximum(both / 2, floor).mean(axis=-2)
+
+    def unread(self, score: Score) -> Array:
+        """(points, channels): the values that no sensor reads, or all if that leaves none."""
+        unread = score.present.copy()
+        unread.flat[[] if self.own is None else self.own.places] = False
+        return np.where((unread & score.counted).any(axis=0), unread, score.present)
+
+    def at_own(self, fields: Array) -> Array:
+        """(windows, points, channels) -> (windows, own points)"""
+        places = np.empty(0, dtype=int) if self.own is None else self.own.places
+        points, channels = np.divmod(places, fields.shape[-1])
+        chosen = fields[:, points].reshape(len(fields), -1)
+        return chosen[:, np.arange(len(places)) * fields.shape[-1] + channels]
+
+    def _excesses(self, readings: Array, lower: Array, upper: Array) -> Array:
+        own = self.own
+        assert own is not None and self.half_widths is not None
+        # A model copies a reading so well that the band there is no measure of what matters.
+        usual = self.half_widths[own.places % len(self.half_widths)]
+        return own.excess(readings, lower, upper) / np.maximum((upper - lower) / 2, usual)
+
+    def _overshoots(self, score: Score, predicted: Estimate) -> Array:
+        free = score.certain.bounded(predicted.unbounded[:, self.surveyed])
+        return np.sqrt(np.square(free - score.bounded(free)).mean(axis=1))
+
+
+NO_SAFEGUARDS = Safeguards()

@@ -1,0 +1,31 @@
+"""Carrying the truths of a run over to a new calibration of its model."""
+
+from pathlib import Path
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.conformal.calibration import Calibration
+from uq_core.inputs.outages import INTACT
+from uq_core.sensor.ledger import Ledger
+from uq_core.sensor.manifest import DRIFT
+from uq_core.sensor.run import Run
+from uq_core.workflows.evaluation import Results
+
+_WINDOWS = 20
+
+
+def take_over(truths: bytes, folder: Path, before: Run, results: Results) -> None:
+    """Write an earlier ledger into the folder, with its errors measured against the new band."""
+    estimator = results.model.estimator
+    held, _ = estimator.under_outage(results.model.held_out(), INTACT, _WINDOWS)
+    predictions = [predicted for _, predicted in estimator.predictions(held)]
+
+    def width(calibration: Calibration) -> Array:
+        reaches = (calibration.score.reach(each, calibration.thresholds) for each in predictions)
+        return np.sum([(below + above).sum(axis=0) for below, above in reaches], axis=0)
+
+    old, new = width(before.calibration), width(results.run.calibration)
+    factors = np.divide(old, new, out=np.ones_like(old), where=(old > 0) & (new > 0))
+    (folder / DRIFT).write_bytes(truths)
+    Ledger(folder / DRIFT, results.run).rescale(factors, before.risk, results.model.method)

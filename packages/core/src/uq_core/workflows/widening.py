@@ -1,0 +1,66 @@
+"""What a test that fell short changes in the band that is saved."""
+
+from dataclasses import replace
+from math import log
+
+import numpy as np
+
+from uq_core.arrays import Array, evenly
+from uq_core.conformal.backtest import Period, ratios_to
+from uq_core.conformal.ranks import conformal_rank
+from uq_core.conformal.regions import HEADROOM
+from uq_core.data.dataset import Samples
+from uq_core.evaluation.assessment import Assessment
+from uq_core.sensor.calibrated import CalibratedModel
+from uq_core.sensor.run import Run
+
+# A test period that keeps its promise overall has fallen short if its tracker ends above this.
+_LATE_MISS = 1.25
+_MOST_VALUES = 2**24
+
+
+def after_test(run: Run, model: CalibratedModel, test: Samples, assessment: Assessment) -> Run:
+    """Widen all of a record's band by what its test period needed, and any that it kept missing."""
+    return replace(
+        run,
+        theta=_overall(model, test, assessment),
+        widened=_by_place(model, test, assessment.failing()),
+        crossed=assessment.crossed,
+    )
+
+
+def _overall(model: CalibratedModel, test: Samples, assessment: Assessment) -> float:
+    """The logarithm of the factor with which a record's test period would have kept the promise."""
+    if assessment.replay is None:
+        return 0.0
+    last, short = (
+        assessment.replay.state.theta,
+        assessment.series("loss").mean() > model.method.risk,
+    )
+    if not short and last < log(_LATE_MISS):
+        return 0.0
+    score, ratios, weights = model.calibration.score, [], []
+    some = test.take(Period.sample(model.method, len(test), score.weights.size))
+    for truth, outcome in model.outcomes(some):
+        assert outcome.predicted is not None and outcome.thresholds is not None
+        ratios.append(ratios_to(score.of(truth, outcome.predicted), outcome.thresholds))
+        weights.append(score.weights_for(truth, outcome.predicted.mean).astype(np.float32))
+    return max(0.0, last, log(Period(model.method, np.array(ratios), np.array(weights)).factor()))
+
+
+def _by_place(model: CalibratedModel, test: Samples, failing: Array) -> Array | None:
+    """(points, channels): the multiplier that each failing value needed, and 0 at the others."""
+    if not failing.any():
+        return None
+    ratios, score = [], model.calibration.score
+    some = test.take(evenly(len(test), max(40, _MOST_VALUES // failing.size)))
+    for truth, outcome in model.outcomes(some):
+        assert outcome.predicted is not None and outcome.thresholds is not None
+        ratios.append(ratios_to(score.of(truth, outcome.predicted), outcome.thresholds)[failing])
+    ordered = np.sort(np.nan_to_num(ratios, nan=0, posinf=np.inf), axis=0)
+    counts = (~np.isnan(ratios)).sum(axis=0)
+    ranks = [conformal_rank(model.method.level.alpha, count) for count in counts.tolist()]
+    places = len(ordered) - 1 - np.maximum(counts - ranks, 0)
+    needs = np.zeros(failing.shape, dtype=np.float32)
+    needs[failing] = HEADROOM * ordered[places, np.arange(len(places))]
+    return needs
