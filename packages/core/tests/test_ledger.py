@@ -103,16 +103,17 @@ def test_the_stated_bound_holds_when_rough_spells_come_late_and_together(sensor)
     log, field = pipe(900, 2, LATER, roughness=np.where(rough, 5, 0.7))
     plain = copy_of(sensor, sensor.path.parent).predict(log)
     ratios = np.abs(field - plain.mean) / (plain.width / 2 / plain.multiplier)
-    issued = []
+    issued, covered = [], []
     for start in range(0, 900, 30):  # a band awaits at most 29 earlier truths
-        issued += sensor.predict(log[start : start + 30]).multipliers
+        band = sensor.predict(log[start : start + 30])
+        issued += band.multipliers
+        covered += list(band.covers(field[start : start + 30]))
         sensor.update(log[start : start + 30], field[start : start + 30])
     bound = 0.05 + (np.log(ratios.max()) + 0.1) / (0.1 * 900)
     with sqlite3.connect(sensor.path / "drift.sqlite") as database:
         assert database.execute("SELECT AVG(loss) FROM ledger").fetchone()[0] <= bound
     assert np.mean(ratios > np.exp(0.1 * 29) * np.array(issued)[:, None]) <= bound
-    missed = np.mean((ratios > np.array(issued)[:, None])[-100:])
-    assert sensor.drift.recent_coverage == pytest.approx(1 - missed, abs=0.003)
+    assert sensor.drift.recent_coverage == pytest.approx(np.mean(covered[-100:]), abs=0.003)
 
 
 @pytest.mark.parametrize("dated", [True, False])

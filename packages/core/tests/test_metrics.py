@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -21,9 +23,8 @@ def assess(truth, mean, weights, delay=None):
     calibration = Calibration("pointwise", Level(0.25), 99, "", scoring, np.ones_like(weights))
     assessment = Assessment(calibration, Pointwise(), ["u"], delay)
     for field, centre in zip(truth, mean, strict=True):
-        assessment.add(
-            field, PredictiveDistribution(centre, np.ones_like(centre)), calibration.thresholds
-        )
+        predicted = PredictiveDistribution(centre, np.ones_like(centre))
+        assessment.add(field, predicted, partial(calibration.limits, predicted))
     return assessment.metrics()
 
 

@@ -79,6 +79,7 @@ def test_numbers_are_written_out(value, text):
 @pytest.mark.parametrize("kept", [True, False])
 def test_the_summary_gives_the_guarantee_only_if_the_test_kept_it(kept):
     promised = {"target": 0.95, "rate": 0.96 if kept else 0.9499, "interval": [0.5, 1], "met": kept}
+    promised |= {"verdict": "kept" if kept else "missed", "failing_values": 0}
     metrics = {"promised": promised, "guarantee": "THE PROMISE", "saved_multiplier": 1.5 - kept / 2}
     metrics |= {"mae": 0.5, "max_error": 4.0, "mean_width": 2.0}
     text = " ".join(Summary(metrics, (Quantity("t", "K"),), Source("", False)).paragraphs())

@@ -238,7 +238,7 @@ def test_points_between_the_calibrated_ones_are_marked(sensor):
     np.testing.assert_allclose(on.upper[:, 0], whole.upper[:, 3, 1])
     np.testing.assert_allclose(between.mean[:, 0], whole.mean[:, 3, 1:3].mean(axis=1))
     assert (on.calibrated, between.calibrated) == (True, False)
-    assert between.guarantee.startswith("UNCALIBRATED")
+    assert between.guarantee.startswith("NO GUARANTEE")
     with pytest.raises(uq.InputError, match="x = 3 is outside"):
         sensor.predict(inputs, at=[(1, 3)])
 

@@ -13,7 +13,6 @@ from scipy import stats
 import uq_core as uq
 from uq_core.sensor import read_samples
 from uq_serve import clock
-from uq_serve.conditions import chance_of
 from uq_serve.rolling import Record
 from uq_serve.store import FILE, Held, Store
 

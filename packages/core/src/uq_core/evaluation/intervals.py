@@ -52,7 +52,7 @@ def surprise(seen: Any, due: float) -> Any:
     By Chernoff's bound, n independent shares have such a mean by a chance of exp(-n times this).
     """
     pairs = ((seen, due), (1 - seen, 1 - due))
-    return sum(share * np.log(np.maximum(share, 1e-300) / usual) for share, usual in pairs)
+    return sum(share * np.log((share + 1e-300) / (usual + 1e-300)) for share, usual in pairs)
 
 
 def consistent_range(

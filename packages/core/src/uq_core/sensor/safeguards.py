@@ -69,8 +69,10 @@ class Safeguards:
         interpolation = InterpolationError.measure(geometry, truths, sizes / margin, alpha)
         found = replace(found, interpolation=interpolation)
         if score.inferred is not None:
-            least = _LEAST_TOLERANCE * half_widths.mean(axis=0) + 1e-300
-            found = replace(found, overshoot=np.maximum(MARGIN * overshoots.max(axis=0), least))
+            least, seen = _LEAST_TOLERANCE * half_widths.mean(axis=0), overshoots.max(axis=0)
+            # A model of a field that really stops at its bound runs far past it as a rule.
+            tolerated = np.maximum(MARGIN * seen + 2 * (seen - least).clip(min=0), least)
+            found = replace(found, overshoot=tolerated + 1e-300)
         if found.own is not None:
             worst = found._excesses(
                 held.samples.inputs[:, -1, found.own.sensors], lower, upper
