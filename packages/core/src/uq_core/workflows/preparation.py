@@ -25,7 +25,8 @@ from uq_core.plugins.registry import discover, implementation
 from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.estimator import as_numbers
-from uq_core.workflows.sample_selection import notes_on, one_of_each_group, without_copies
+from uq_core.workflows.copies import without_copies
+from uq_core.workflows.sample_selection import notes_on, one_of_each_group
 from uq_core.workflows.settings import Plan
 
 LEAST_TRAINING = 10
