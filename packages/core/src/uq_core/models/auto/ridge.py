@@ -18,7 +18,7 @@ class Fold:
     """Marks the (samples,) that are scored, and those that the fit leaves out for them."""
 
     held: Array
-    excluded: Array  # the held samples, and the windows that overlap them
+    excluded: Array  # the held samples, and those that share a reading or a field with them
 
 
 def folds_of(samples: Samples, rows: Array, seed: int) -> list[Fold]:
@@ -29,8 +29,8 @@ def folds_of(samples: Samples, rows: Array, seed: int) -> list[Fold]:
         units = np.arange(len(rows))
     else:
         inputs = samples.layout.inputs
-        overlap = inputs.steps - 1 if isinstance(inputs, Histories) else 0
-        gap = min(overlap, len(samples) // (2 * FOLDS))
+        overlap = inputs.overlap if isinstance(inputs, Histories) else 0
+        gap = min(overlap, len(samples) // FOLDS)
         return [
             Fold(np.isin(rows, block), (rows >= block[0] - gap) & (rows <= block[-1] + gap))
             for block in np.array_split(rows, min(FOLDS, len(rows)))
