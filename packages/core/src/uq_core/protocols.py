@@ -117,6 +117,8 @@ class FitContext:
     progress: Progress = field(default_factory=Progress)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     team: Team = field(default_factory=Team)
+    # Where the backend chooses: its training samples again, with outages in this share of them.
+    with_outages: Callable[[float], Samples] | None = None
 
 
 class Backend(Protocol):

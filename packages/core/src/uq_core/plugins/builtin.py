@@ -13,7 +13,7 @@ def uq_backends() -> list[BackendSpec]:
             options="uq_core.models.auto.options:AutoOptions",
             formula="uq_core.models.formulas:auto",
             presets={"quick": {"network": "none"}},
-            outages=0,  # filled-in readings lie among the training windows as it is
+            outages=None,  # its blend needs none, and its network takes that backend's own share
         ),
         BackendSpec(
             name="pod",

@@ -28,7 +28,9 @@ class BackendSpec:
     calibrator: str = "pointwise"  # used unless the user names another
     presets: Presets = field(default_factory=dict)
     published_rule: str | None = None  # the source's own band, reported by the `paper` preset
-    outages: float = 0.4  # the share of training windows that lose sensors, unless the user says
+    # The share of training windows that lose sensors, unless the user says. None leaves it to
+    # the backend, which then finds `FitContext.with_outages` set.
+    outages: float | None = 0.4
     formula: str | None = None  # a `Formula` of its models, without which they cannot be exported
     libraries: tuple[str, ...] = ()  # distributions whose versions a run records
 

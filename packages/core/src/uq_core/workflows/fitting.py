@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -40,30 +41,41 @@ class Fitted:
 
 
 def fit(
-    backend: Backend, options: Any, data: Prepared, context: FitContext, outages: float = 0
+    backend: Backend, options: Any, data: Prepared, context: FitContext, outages: float | None = 0
 ) -> Fitted:
     """Train on all the training samples and, in a backtest, once more without each block.
 
-    `outages` is the share of the windows that lose sensors at random.
+    `outages` is the share of the windows that lose sensors at random. With None, the backend
+    chooses it.
     """
-    training = data.train
-    if isinstance(training.layout.inputs, Histories) and outages:
-        inputs = with_random_outages(training.inputs, data.check, outages, context.seed)
-        training = replace(training, inputs=inputs)
-    if data.transform is not None:
-        training = transformed(training, data.transform)
+
+    @cache
+    def with_outages(share: float) -> Samples:
+        samples = data.train
+        if isinstance(samples.layout.inputs, Histories) and share:
+            inputs = with_random_outages(samples.inputs, data.check, share, context.seed)
+            samples = replace(samples, inputs=inputs)
+        return samples if data.transform is None else transformed(samples, data.transform)
+
+    def of_rows(rows: Array, share: float) -> Samples:
+        return with_outages(share).take(rows)
+
+    training, chooses = with_outages(outages or 0), outages is None
+    context = replace(context, with_outages=with_outages if chooses else None)
     if data.transform is not None or data.scaling.gaps:
         context = replace(context, scaling=FieldScaling.fit(training.targets))
     final, models = backend.fit(training, options, context), []
     options = options if final.block_options is None else final.block_options
     if len(data.block_starts):
         with context.progress.task("Backtesting", len(data.block_starts) + 1) as advance:
-            for number, rest in enumerate(_without_each_block(training, data.block_starts)):
+            for number, rows in enumerate(_without_each_block(training, data.block_starts)):
+                rest = training.take(rows)
                 quiet = replace(
                     context,
                     scaling=FieldScaling.fit(rest.targets),
                     progress=Progress(),
                     checkpoint=context.checkpoint.stage(f"block{number}"),
+                    with_outages=partial(of_rows, rows) if chooses else None,
                 )
                 models.append(backend.fit(rest, options, quiet).model)
                 advance(1)
@@ -73,7 +85,7 @@ def fit(
     return Fitted(final, Estimator(final.model, data.check, data.score, data.transform), held)
 
 
-def _without_each_block(record: Samples, starts: Array) -> Iterator[Samples]:
+def _without_each_block(record: Samples, starts: Array) -> Iterator[Array]:
     """Windows that share readings with the block are left out with it."""
     assert record.times is not None
     kind, count = record.layout.inputs, len(record)
@@ -81,7 +93,7 @@ def _without_each_block(record: Samples, starts: Array) -> Iterator[Samples]:
     gap = min(kind.overlap, count // 5) if isinstance(kind, Histories) and overlapping else 0
     edges = [0, *np.searchsorted(as_numbers(record.times), starts), count]
     for first, end in itertools.pairwise(edges):
-        yield record.take(np.r_[: max(0, first - gap), min(count, end + gap) : count])
+        yield np.r_[: max(0, first - gap), min(count, end + gap) : count]
 
 
 def with_widths(fitted: Fitted, data: Prepared, alpha: float) -> Estimator:

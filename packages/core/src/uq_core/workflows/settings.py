@@ -58,8 +58,8 @@ class Plan:
     requirements: tuple[Requirement, ...]
 
     @property
-    def outages(self) -> float:
-        """The share of training windows that lose sensors at random."""
+    def outages(self) -> float | None:
+        """The share of training windows that lose sensors, or None if the backend chooses it."""
         default = 0.0 if self.settings.preset == "paper" else self.backend.outages
         return default if self.settings.outages is None else self.settings.outages
 

@@ -52,7 +52,8 @@ class AutoBackend:
     def fit(self, training: Samples, options: AutoOptions, context: FitContext) -> Fit:
         """Choose a model by cross-validation within `training`, and fit it."""
         if isinstance(options, NetworkAgain):
-            return networks.fit_network(options.network, training, options.options, context)
+            practice = networks.practice_for(options.network, training, context)
+            return networks.fit_network(options.network, practice, options.options, context)
         if isinstance(options, BlendAgain):
             choice = options.choice
             blender = Blender(training, choice.cycles, options.rank, context)
@@ -122,7 +123,8 @@ def _against_network(
     own = networks.network_options(name, options.network_tuning.get(name, {}), training.layout)
     fitted, held = networks.judging_split(training)
     context.progress.say(f"auto tries the {name} network. To skip that, add --set network=none.")
-    network = networks.fit_network(name, training.take(fitted), own, context)
+    practice = networks.practice_for(name, training, context)
+    network = networks.fit_network(name, practice.take(fitted), own, context)
     ours, theirs = (
         networks.scaled_error(model, training.take(held), context)
         for model in (blender.model(plain, rows=fitted), network.model)

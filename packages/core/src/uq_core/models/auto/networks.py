@@ -102,9 +102,16 @@ def judging_split(training: Samples) -> tuple[Array, Array]:
     return np.sort(order[count:]), np.sort(order[:count])
 
 
+def practice_for(name: str, training: Samples, context: FitContext) -> Samples:
+    """The samples with the outages that this backend would have in a run of its own."""
+    if context.with_outages is None:  # the user chose a share, and `training` has it already
+        return training
+    return context.with_outages(discover().backend(name).outages or 0)
+
+
 def fit_network(name: str, training: Samples, options: Any, context: FitContext) -> Fit:
     """Train the named backend."""
-    fit = backend_named(name).fit(training, options, context)
+    fit = backend_named(name).fit(training, options, replace(context, with_outages=None))
     return replace(fit, model=NetworkModel(name, fit.model))
 
 
