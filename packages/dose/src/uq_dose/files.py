@@ -8,9 +8,9 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
-from uq_core.data.geometry import Geometry, Mesh, latitude_longitude_grid
+from uq_core.data.geometry import EAST, NORTH, Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.io import open_netcdf, read_npy, step_starts
+from uq_core.io import match_names, open_netcdf, read_npy, step_starts, ticks_in
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import DAILY, STATIONS
 
@@ -30,15 +30,13 @@ class Maps:
 
 def read_netcdf(path: Path, stride: int) -> Maps:
     dataset = open_netcdf(path)
-    names = {name: _AXES.get(str(name).lower(), str(name).lower()) for name in dataset.variables}
-    dataset = dataset.rename({old: new for old, new in names.items() if old != new})
-    axes = ("time", "lat", "lon")
+    axes, own = ("time", "lat", "lon"), list(dataset.variables)
+    found = match_names(["dose", *axes], own, lambda name: _AXES.get(name.lower(), name.lower()))
+    dataset = dataset.rename({own[at]: name for name, at in found.items() if own[at] != name})
     dose = dataset.get("dose")
     if dose is None or set(dose.dims) != set(axes) or not set(axes) <= set(dose.coords):
-        found = ", ".join(f"{name}{variable.dims}" for name, variable in dataset.data_vars.items())
-        raise InputError(
-            f"{path} must hold dose(time, lat, lon) with coordinates. It has: {found}."
-        )
+        held = ", ".join(f"{name}{variable.dims}" for name, variable in dataset.data_vars.items())
+        raise InputError(f"{path} must hold dose(time, lat, lon) with coordinates. It has: {held}.")
     if not np.issubdtype(dose.time.dtype, np.datetime64):
         raise InputError(f"The times in {path} are not dates. Give them units of 'days since ...'.")
     days = step_starts(pd.DatetimeIndex(dose.time.values), DAILY)
@@ -47,7 +45,8 @@ def read_netcdf(path: Path, stride: int) -> Maps:
     dose = dose.isel(lat=slice(None, None, stride), lon=slice(None, None, stride))
     if dose.size // len(days) > MOST_POINTS:
         raise InputError(f"{path} has over {MOST_POINTS:,} points a map. Use --set stride=N.")
-    grid = latitude_longitude_grid(dose.lat.values.astype(float), dose.lon.values.astype(float))
+    latitudes, longitudes = ticks_in(dose.lat, NORTH), ticks_in(dose.lon, EAST)
+    grid = latitude_longitude_grid(latitudes.astype(float), longitudes.astype(float))
     variable = dose.variable
 
     def read(rows: Array, points: slice) -> Array:

@@ -14,6 +14,7 @@ from uq_files.catalogue import Catalogue
 from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
 from uq_files.options import FilesOptions
 from uq_files.targets import channel_names
+from uq_files.ticks import same_ticks
 from uq_files.timeline import axis_times, axis_units
 from uq_files.words import CHANNEL_NAME, UNNAMED, dims, is_time, space_rank
 
@@ -118,14 +119,12 @@ def _on_grid(
 
 
 def _check_ticks(array: xr.DataArray, own: str, field: xr.DataArray, theirs: str) -> None:
-    if own in array.coords and theirs in field.coords:
-        first, second = array[own].values, field[theirs].values
-        numeric = first.dtype.kind == second.dtype.kind == "f"
-        if not (np.allclose(first, second, atol=0) if numeric else np.array_equal(first, second)):
-            raise InputError(
-                f"{array.name} and {field.name} have different ticks along {theirs}. Save them on "
-                "the same ticks, in the same order."
-            )
+    labelled = own in array.coords and theirs in field.coords
+    if labelled and not same_ticks(array[own], field[theirs]):
+        raise InputError(
+            f"{array.name} and {field.name} have different ticks along {theirs}. Save them on "
+            "the same ticks, in the same order."
+        )
 
 
 def joined(parts: list[Inputs]) -> Inputs:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
 from uq_files.catalogue import READERS, open_data
@@ -18,7 +18,7 @@ from uq_files.timeline import axis_times
 from uq_files.words import dims, is_time, listing
 
 
-def read_arrays(path: Path) -> pd.DataFrame | Array:
+def read_arrays(path: Path) -> pd.DataFrame | xr.DataArray:
     """Logs along a time axis become a table. A file of an unknown kind is tried as one."""
     if path.suffix.lower() not in READERS:
         return read_any_table(path)
@@ -58,7 +58,7 @@ def read_arrays(path: Path) -> pd.DataFrame | Array:
         )
     ((name, array),) = arrays.items()
     check_size(name, array.shape, 8, MOST_LOADED_BYTES)
-    return array.values
+    return array.compute()
 
 
 def read_morphed_mesh(path: Path, geometry: Geometry) -> Geometry:

@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 
 from uq_core.errors import InputError
-from uq_core.io import SAMPLE_NAME
+from uq_core.io import SAMPLE_NAME, match_names
 from uq_files.catalogue import Catalogue
 from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import MOST_POINTS
 from uq_files.options import FilesOptions
+from uq_files.ticks import same_ticks
 from uq_files.words import (
     CHANNEL_NAME,
     TIME_AXIS,
@@ -101,7 +102,7 @@ def find_axes(catalogue: Catalogue, options: FilesOptions, paired: Sequence[xr.D
     shared = {dim for dim in dims(first) if first.ndim < 3 or not CHANNEL_NAME.fullmatch(dim)}
     for other in arrays:
         if not shared <= {*other.dims} <= {*first.dims} or not all(
-            other[dim].variable.equals(first[dim].variable) for dim in shared if other is not first
+            same_ticks(other[dim], first[dim]) for dim in shared if other is not first
         ):
             raise InputError(
                 f"{first.name} has the axes {dict(first.sizes)} and {other.name} has "
@@ -159,7 +160,8 @@ def find_axes(catalogue: Catalogue, options: FilesOptions, paired: Sequence[xr.D
 
 
 def _asked(array: xr.DataArray, name: str) -> str | None:
-    return next((dim for dim in dims(array) if dim.casefold() == leaf(name).casefold()), None)
+    found = match_names([leaf(name)], dims(array))
+    return dims(array)[found[leaf(name)]] if found else None
 
 
 def _with_vectors(

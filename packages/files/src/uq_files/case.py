@@ -78,11 +78,8 @@ def assemble(
     # Whether the data is simulated is not in the files, so nothing is claimed either way.
     source = Source(description, simulated=False, notes=tuple(notes))
     samples, layout = result.samples, result.samples.layout
-    if isinstance(inputs, Histories):
-        samples = replace(
-            samples, layout=replace(layout, inputs=replace(inputs, missing=options.missing))
-        )
-    return Dataset(samples, result.split, source)
+    layout = replace(layout, inputs=replace(inputs, missing=options.missing))
+    return Dataset(replace(samples, layout=layout), result.split, source)
 
 
 def _form(inputs: Histories | InputFields) -> str:
@@ -129,7 +126,15 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     for name in options.field:
         if 0 in catalogue.array(name).shape:
             raise InputError(f"{name} is empty: its shape is {catalogue.array(name).shape}.")
-    if set(options.field) & set(options.inputs):
+    fields = [catalogue.array(name).name for name in options.field]
+    if len(set(fields)) < len(fields):
+        raise InputError(
+            f"field names {listing(options.field)}, but the data has only {listing(set(fields))}."
+        )
+    inputs = [
+        array.name for array in map(catalogue.find, options.named_inputs) if array is not None
+    ]
+    if set(options.field) & set(options.inputs) or set(fields) & set(inputs):
         raise InputError("One array is both the field and an input. Use --set sensors=N instead.")
     if not options.inputs and not options.virtual:
         tables = options.table or tuple(catalogue.tables)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from uq_core.errors import InputError, suggestion
+from uq_core.io import column_names
 from uq_files.formats import hdf5, labelled, plain
 from uq_files.formats.contents import Contents
 from uq_files.formats.guards import check_count, reading
@@ -19,7 +21,7 @@ from uq_files.formats.openfoam import is_foam_case
 from uq_files.formats.tables import read_tables
 from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table
 from uq_files.pieces import with_pieces_joined
-from uq_files.words import listing, natural_order
+from uq_files.words import leaf, listing, natural_order
 
 READERS: dict[str, Callable[[Path], Contents]] = {
     **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.read_netcdf),
@@ -50,11 +52,22 @@ class Catalogue(Contents):
             for known in self.arrays
             if name.casefold() in (known.casefold(), known.rpartition("/")[2].casefold())
         ]
+        if found and name not in (*found, *map(leaf, found)) and self.has_column(name):
+            return None  # the column `t` is not the array `T`
+        found = [known for known in found if leaf(known) == name] or found
         if len(found) != 1 and name in self.skipped:
             raise InputError(f"{name} cannot be read. It is {self.skipped[name]}.")
         if len(found) > 1:
             raise InputError(f"{name} may be any of {listing(found)}. Give its full name.")
         return self.arrays[found[0]].rename(found[0]) if found else None
+
+    def has_column(self, name: str) -> bool:
+        """Whether a table of the folder has a column of exactly this name."""
+        for origin in self.tables:
+            with suppress(InputError):  # a table that matters is read again, and refused then
+                if name in column_names(self.table(origin)):
+                    return True
+        return False
 
     def array(self, name: str) -> xr.DataArray:
         array = self.find(name)

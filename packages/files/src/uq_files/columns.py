@@ -30,6 +30,13 @@ def position_of(table: pd.DataFrame, name: str) -> int | None:
     return find_columns(table, [name]).get(name, (None,))[0]
 
 
+def with_time_column(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Call the column that the user named as the time `time`, and keep its units."""
+    for at, units in find_columns(table, [name] if name else []).values():
+        return table.rename(columns={table.columns[at]: f"time [{units}]" if units else "time"})
+    return table
+
+
 def place_columns(table: pd.DataFrame) -> dict[int, Quantity]:
     """The columns of coordinates by position, x first. ParaView calls them Points:0 and so on."""
     found = {}
@@ -59,7 +66,9 @@ def input_tables(
     tables = {
         name: catalogue.table(name, options.sheet) for name in names if name != options.positions
     }
-    tables = {name: widened(table) if logs else table for name, table in tables.items()}
+    tables = {
+        name: widened(table, options.missing) if logs else table for name, table in tables.items()
+    }
     for name in wanted:
         holders = [key for key, table in tables.items() if position_of(table, name) is not None]
         if len(holders) > 1 and name != options.group:

@@ -12,14 +12,24 @@ def with_controls_as_inputs(catalogue: Catalogue, options: FilesOptions) -> File
     """A control need not be listed in `inputs` too. A table that is an input holds its columns."""
     if options.virtual:
         return options
-    listed, whole = {name.casefold() for name in options.inputs}, any(map(is_table, options.inputs))
+    whole = any(map(is_table, options.inputs))
     more = [
         name
         for name in options.controls
-        if name.casefold() not in listed
+        if not _is_listed(name, catalogue, options)
         and (is_table(name) or not whole or catalogue.find(name) is not None)
     ]
     return options.model_copy(update={"inputs": (*options.inputs, *more)})
+
+
+def _is_listed(control: str, catalogue: Catalogue, options: FilesOptions) -> bool:
+    """`p` is the input `P` in another case, unless the data has both."""
+
+    def exists(name: str) -> bool:
+        return name in catalogue.arrays or catalogue.has_column(name)
+
+    namesakes = [name for name in options.inputs if name.casefold() == control.casefold()]
+    return any(name == control or not (exists(name) and exists(control)) for name in namesakes)
 
 
 def control_job(job: Job) -> Job:

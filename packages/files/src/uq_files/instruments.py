@@ -7,6 +7,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories, Instrument
 from uq_core.errors import InputError
+from uq_core.io import convert, match_names
 from uq_files.options import FilesOptions
 from uq_files.placement import Placement
 from uq_files.positions import ERRORS
@@ -44,7 +45,8 @@ def _stated(
     if placement is not None:  # a name may also be that of a position, or of a field's channel
         channels = [channel.name for channel in placement.targets.channels]
         each = len(channels)
-        values = np.repeat(placement.errors[error], each) if error in placement.errors else values
+        if error in placement.errors:
+            values = _in_own_units(error, *placement.errors[error], sensors)
         spellings += [np.repeat(placement.names, each).tolist(), channels * len(placement.names)]
     given = [entry.rpartition("=")[::2] for entry in getattr(options, error)]
     if given and not given[0][0]:
@@ -54,13 +56,23 @@ def _stated(
                 f"for all, one for each, or name them, as in --set {error}={names[0]}=0.1."
             )
         return np.repeat([float(number) for _, number in given], len(names) // len(given))
-    known = np.char.lower(np.array(spellings))
-    meant = [((known == name.strip().lower()).any(axis=0), name, number) for name, number in given]
+    known = np.array(spellings)
+    distinct = np.unique(known).tolist()
+    found = match_names((name.strip() for name, _ in given), distinct)
+    exact = {name: distinct[at] for name, at in found.items()}
+    meant = [((known == exact.get(name.strip())).any(axis=0), name, n) for name, n in given]
     for chosen, name, number in sorted(meant, key=lambda entry: -entry[0].sum()):
         if not chosen.any():
             raise InputError(f"{error} names {name}, but the sensors are {listing(names)}.")
         values[chosen] = float(number)
     return values
+
+
+def _in_own_units(error: str, column: Array, declared: str, sensors: Histories) -> Array:
+    """(sensors,) from a value for each position."""
+    values = np.repeat(column, len(sensors.channels) // len(column))
+    pairs = zip(values, sensors.channels, strict=True)
+    return np.array([convert(x, declared, own.units, error, difference=True) for x, own in pairs])
 
 
 def lagged(record: Array, times: Array, sensors: Histories) -> Array:

@@ -45,7 +45,8 @@ class Job:
     def place(self, targets: Targets, training: Array) -> Placement:
         with self.context.progress.task("Placing sensors", 1):
             read = read_targets(targets, self.axes, self.catalogue, self.options)
-            return self.placer(Site.of(targets, read, training, self.catalogue, self.options))
+            site = Site.of(targets, read, training, self.catalogue, self.options, self.time_units)
+            return self.placer(site)
 
     def group_labels(self, count: int) -> Array | None:
         name = self.options.group

@@ -10,7 +10,7 @@ from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.io import TIME_NAME, named_like, time_units, timed_readings
 from uq_files.array_inputs import named_input, numbers
-from uq_files.columns import check_distinct, choose_columns, position_of
+from uq_files.columns import check_distinct, choose_columns, position_of, with_time_column
 from uq_files.job import Job
 from uq_files.targets import channel_names
 from uq_files.timeline import axis_times
@@ -31,16 +31,16 @@ class Log:
 
 def read_logs(job: Job, field_times: Array | None, notes: list[str]) -> list[Log]:
     logs = [_from_array(name, job, field_times) for name in job.arrays]
-    for origin, table in job.tables.items():
-        options = job.options
-        if options.time and (at := position_of(table, options.time)) is not None:
-            table = table.rename(columns={table.columns[at]: "time"})
+    options = job.options
+    tables = {origin: with_time_column(table, options.time) for origin, table in job.tables.items()}
+    clock = next(filter(None, [job.time_units, *map(time_units, tables.values())]), "")
+    for origin, table in tables.items():
         group = position_of(table, options.group) if options.group else None
         reserved = [group, *named_like(table, TIME_NAME, ())]
         channels, skipped = choose_columns(origin, table, reserved, job.catalogue, options)
         notes += skipped
         if channels:
-            sensors = Histories(channels, 1, time_units=job.time_units, missing=options.missing)
+            sensors = Histories(channels, 1, time_units=clock, missing=options.missing)
             logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))
     # Tables with the same columns are parts of one log.
     parts: dict[tuple[Quantity, ...], list[Log]] = {}

@@ -12,6 +12,7 @@ from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_files.formats.contents import STACKED, on_demand
 from uq_files.formats.guards import MOST_POINTS
+from uq_files.ticks import same_ticks
 from uq_files.timeline import axis_period, axis_times
 from uq_files.words import (
     FILE_AXIS,
@@ -136,12 +137,10 @@ def _joined(name: str, pieces: Pieces, axis: str, in_time: bool) -> xr.DataArray
         and first.ndim == 1
         and first.size <= MOST_POINTS
         and (clock or space_rank(name) is not None)
+        and (not clock or TIME_AXIS.fullmatch(name))
+        and all(same_ticks(p, longest[: p.size]) for p in pieces.values())
     ):
-        ticks = longest.values
-        if (not clock or TIME_AXIS.fullmatch(name)) and all(
-            np.array_equal(p.values, ticks[: p.size]) for p in pieces.values()
-        ):
-            return longest.copy(deep=False)
+        return longest.copy(deep=False)
     free = clock or (dims(first)[0] if first.ndim > 1 else None)  # the pieces' lengths may differ
     for label, piece in pieces.items():
         _check_like(piece, longest, free, in_time, label)
@@ -172,17 +171,16 @@ def _check_like(
         )
     if (own := piece.attrs.get("units")) != other.attrs.get("units") and " since " not in str(own):
         raise InputError(f"{label} is in '{own}', and another in '{other.attrs.get('units')}'")
-    for dim in set(piece.dims) & set(piece.coords) & set(other.coords) - {free if in_time else ""}:
-        ticks, theirs = (
-            array.coords.variables[dim].values[: piece.sizes[dim]] for array in (piece, other)
-        )
-        floats = ticks.dtype.kind == theirs.dtype.kind == "f"
-        if not (
-            np.allclose(ticks, theirs, 1e-7, 1e-4 * np.ptp(theirs) / len(theirs))
-            if floats
-            else np.array_equal(ticks, theirs)
-        ):
-            raise InputError(f"{label} has other ticks along {dim} than another piece has")
+    for name in set(piece.coords) & set(other.coords):
+        ours, theirs = piece[name], other[name]
+        if not ours.ndim or (free in ours.dims and (in_time or name != free)):
+            continue
+        # Scattered points may move between pieces, but not change their names or their units.
+        alike = ours.attrs.get("units") == theirs.attrs.get("units")
+        if name not in piece.dims and ours.dtype.kind == "f" and alike:
+            continue
+        if not same_ticks(ours, theirs[: len(ours)]):
+            raise InputError(f"{label} has other ticks along {name} than another piece has")
 
 
 def _times(pieces: Pieces, clock: str) -> xr.Variable:

@@ -21,7 +21,7 @@ class Placement:
     points: Array
     given: list[str] | None  # the names that the user gave
     how: str
-    errors: dict[str, Array]  # the columns of the positions table that are among ERRORS
+    errors: dict[str, tuple[Array, str]]  # the positions' columns among ERRORS, with their units
 
     @property
     def names(self) -> list[str]:

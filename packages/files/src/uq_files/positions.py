@@ -9,9 +9,17 @@ from scipy.spatial import KDTree
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Mesh, Quantity
-from uq_core.data.layout import Histories
 from uq_core.errors import InputError, suggestion
-from uq_core.io import LABEL_NAME, column_names, find_columns, named_like, sensor_columns
+from uq_core.io import (
+    LABEL_NAME,
+    column_names,
+    convert,
+    coordinate_columns,
+    find_columns,
+    match_names,
+    named_like,
+    numbers_of,
+)
 from uq_files.catalogue import Catalogue
 from uq_files.formats.guards import check_count
 from uq_files.options import FilesOptions, is_table
@@ -25,7 +33,7 @@ ERRORS = ("noise", "offset", "lag")  # in the order of an Instrument
 class Positions:
     points: Array
     names: list[str] | None  # where the user gave them
-    errors: dict[str, Array]  # the table's columns that are among ERRORS
+    errors: dict[str, tuple[Array, str]]  # the table's columns among ERRORS, with their units
 
 
 def on_the_map(geometry: Geometry) -> Geometry:
@@ -39,7 +47,7 @@ def axis_names(geometry: Geometry) -> str:
 
 
 def given_positions(
-    geometry: Geometry, present: Array, catalogue: Catalogue, options: FilesOptions
+    geometry: Geometry, present: Array, catalogue: Catalogue, options: FilesOptions, time_units: str
 ) -> Positions:
     """`present` marks the points that have values."""
     table = table_of(options.positions, geometry, catalogue, options)
@@ -48,7 +56,7 @@ def given_positions(
         at for at, name in enumerate(column_names(table)) if name.lower() in ("name", "sensor")
     ]
     names = [str(name) for name in table.iloc[:, labels[0]]] if labels else None
-    if names and len({name.casefold() for name in names}) < len(names):
+    if names and len(set(names)) < len(names):
         raise InputError(f"Two positions have the same name, among {listing(names)}.")
     shown = names or [str(number + 1) for number in range(len(table))]
     points = points_of(table, geometry, present, shown)
@@ -57,12 +65,15 @@ def given_positions(
             f"Sensors {shown[points.index(points[at])]} and {shown[at]} fall on the same point, "
             f"{tuple(geometry.coordinates[points[at]].tolist())}. Move or remove one."
         )
-    errors = sensor_columns(table, Histories(tuple(map(Quantity, find_columns(table, ERRORS))), 1))
-    if (errors < 0).any(axis=None):
-        raise InputError(f"The positions' {listing(errors.columns)} must be at least 0.")
-    return Positions(
-        np.array(points), names, {name: column.to_numpy() for name, column in errors.items()}
-    )
+    errors = {
+        name: (numbers_of(table.iloc[:, at], name), units)
+        for name, (at, units) in find_columns(table, ERRORS).items()
+    }
+    if any((values < 0).any() for values, _ in errors.values()):
+        raise InputError(f"The positions' {listing(errors)} must be at least 0.")
+    if "lag" in errors:  # the others wait for the units of each channel that is read
+        errors["lag"] = (convert(*errors["lag"], time_units, "lag"), "")
+    return Positions(np.array(points), names, errors)
 
 
 def table_of(
@@ -93,7 +104,7 @@ def points_of(
 
 def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> list[int] | None:
     """The stations that a column names, or None where coordinates place the sensors."""
-    known = {name.casefold(): at for at, name in enumerate(geometry.names or ())}
+    known = geometry.names or ()
     placing = [at for at, _ in find_columns(table, (axis.name for axis in geometry.axes)).values()]
     numbers = table.iloc[:, placing].apply(pd.to_numeric, errors="coerce").to_numpy(float)
     on_grid = geometry.kind == "grid"  # where the ticks only count the stations
@@ -103,9 +114,10 @@ def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> li
         (*placing[: len(geometry.axes) == 1], *named_like(table, LABEL_NAME, ())) if known else ()
     ):
         names = [str(name).strip() for name in table.iloc[:, at]]
-        absent = [n for n in names if n.casefold() not in known or not present[known[n.casefold()]]]
+        found = match_names(names, known)
+        absent = [name for name in names if name not in found or not present[found[name]]]
         if not absent:
-            return [known[name.casefold()] for name in names]
+            return [found[name] for name in names]
         if not placed and (len(absent) < len(names) or len(named_like(table, LABEL_NAME, ())) < 2):
             hint = suggestion(absent[0], geometry.names or ())
             raise InputError(f"The field has no training values at a station {absent[0]}.{hint}")
@@ -114,8 +126,7 @@ def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> li
 
 def _coordinates(geometry: Geometry, table: pd.DataFrame, usual: Geometry) -> Array:
     try:
-        axes = tuple(Quantity(axis.name) for axis in geometry.axes)
-        wanted = sensor_columns(table, Histories(axes, 1)).to_numpy()
+        wanted = coordinate_columns(table, geometry.axes)
         if np.isnan(wanted).any():
             raise InputError("A coordinate is empty.")
     except InputError as error:

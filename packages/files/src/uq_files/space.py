@@ -10,7 +10,7 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.io import numbers_of
+from uq_core.io import match_names, numbers_of
 from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue
 from uq_files.columns import place_columns
@@ -66,7 +66,7 @@ def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
                 (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip()
                 for v in labels.values
             )
-            if all(names) and len({name.casefold() for name in names}) == len(names):
+            if all(names) and len(set(names)) == len(names):
                 return names
     return None
 
@@ -161,15 +161,17 @@ def _stations(origin: str, names: tuple[str, ...] | None, catalogue: Catalogue) 
     """Place named points by a table with a row for each."""
     table = catalogue.table(origin)
     keys = [column.astype(str).str.strip() for _, column in table.items()]
-    key = max(keys, key=lambda column: column.isin(names or ()).sum())
-    absent = sorted(set(names or ()) - set(key))
+    known = {name.casefold() for name in names or ()}
+    key = max(keys, key=lambda column: column.str.casefold().isin(known).sum())
+    found = match_names(names or (), key)
+    absent = sorted(set(names or ()) - set(found))
     places = place_columns(table)
-    if not names or absent or not places or key[key.isin(names)].duplicated().any():
+    if not names or absent or not places:
         raise InputError(
             f"{origin} must have one row for each of the field's named points, with its name and "
             f"columns such as x and y, or lat and lon. It lacks: {listing(absent)}."
         )
-    rows = table.set_axis(key).loc[list(names)]
+    rows = table.iloc[[found[name] for name in names]]
     columns = [
         xr.DataArray(
             numbers_of(rows.iloc[:, at], axis.name), name=axis.name, attrs={"units": axis.units}

@@ -1,6 +1,7 @@
 """Tables that hold the field: a column for each station, or a row for each point."""
 
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,20 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
+from uq_core.data.layout import DAY
 from uq_core.errors import InputError
 from uq_core.io import (
     SAMPLE_NAME,
     TIME_NAME,
+    LocalDays,
     column_quantities,
     find_columns,
+    in_one_unit,
     label_column,
     named_like,
     numbers_of,
+    own_days,
+    split_units,
 )
 from uq_files.catalogue import Catalogue
 from uq_files.columns import place_columns, position_of, reading_columns
@@ -85,7 +91,8 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
     columns = {at: column for at, column in enumerate(column_quantities(table)) if at in values}
     catalogue.field_columns[origin] = {column.name for column in columns.values()}
     if label is not None or places:
-        arrays = _long(origin, table, keys, label, places, {at: columns[at] for at in values})
+        own = {at: columns[at] for at in values}
+        arrays = _long(origin, table, keys, label, places, own, options.missing)
     else:
         arrays = _wide(origin, table, keys, {at: columns[at] for at in values})
     for name, array in arrays.items():
@@ -119,11 +126,29 @@ def _row_keys(
         if not (dated and len(labels) == len(table)):
             keys[columns[at].name] = (codes, xr.Variable(columns[at].name, np.asarray(labels)))
     if dated or clocks:
-        name, units = ("time", "") if dated else (columns[clocks[0]].name, columns[clocks[0]].units)
-        times = table.index.to_numpy() if dated else numbers_of(table.iloc[:, clocks[0]], name)
+        name = "time" if dated else columns[clocks[0]].name
+        if dated:
+            times, about = _dates(table.index)
+        else:
+            times, about = (
+                numbers_of(table.iloc[:, clocks[0]], name),
+                {"units": columns[clocks[0]].units},
+            )
         ticks, codes = np.unique(times, return_inverse=True)
-        keys[name] = (codes, xr.Variable(name, ticks, {"units": units, "axis": "T"}))
+        keys[name] = (codes, xr.Variable(name, ticks, about | {"axis": "T"}))
     return keys or {"row": (np.arange(len(table)), None)}, [*samples, *clocks]
+
+
+def _dates(index: pd.DatetimeIndex) -> tuple[Array, dict[str, Any]]:
+    """The rows' times, and their axis's attributes. Local months keep their names."""
+    days = np.unique(own_days(index))
+    if not isinstance(index.name, LocalDays) or len(days) < 2:
+        return index.to_numpy(), {}
+    gap = np.diff(days).min() / np.timedelta64(1, "s")
+    if gap >= 28 * DAY:
+        return own_days(index).to_numpy(), {}
+    # A day that starts at local midnight must not be taken for one that is stamped at noon UTC.
+    return index.to_numpy(), {"period": gap, "units": "s"} if index.name.at_midnight else {}
 
 
 def _sizes(keys: Keys) -> list[int]:
@@ -176,6 +201,7 @@ def _long(
     label: int | None,
     places: dict[int, Quantity],
     columns: dict[int, Quantity],
+    missing: float | None,
 ) -> dict[str, xr.DataArray]:
     """Points are told apart by their names, or else by their coordinates."""
     positions = {axis: numbers_of(table.iloc[:, at], axis.name) for at, axis in places.items()}
@@ -198,9 +224,11 @@ def _long(
     keys = keys | {axis: (codes, ticks)}
     arrays = {}
     for at, column in columns.items():
-        array = _array(
-            origin, keys, numbers_of(table.iloc[:, at], column.name), column.name, column.units
-        )
+        # A column `unit` speaks of the values only if there is one column of them.
+        others = [c for c in range(table.shape[1]) if len(columns) == 1 and c not in (at, label)]
+        values, units = in_one_unit(table.iloc[:, [at, *others]], 0, column.name, missing)
+        named = split_units(column.name)[0] == column.name  # or else its brackets are no units
+        array = _array(origin, keys, values, column.name, units if named else "")
         array = array.assign_coords(coords)
         lone = len(coords) == 1 and label is None
         arrays[column.name] = (

@@ -24,7 +24,7 @@ from uq_core.io import (
 from uq_files.array_inputs import Inputs
 from uq_files.axes import Axes
 from uq_files.catalogue import Catalogue
-from uq_files.columns import choose_columns, position_of
+from uq_files.columns import choose_columns, position_of, with_time_column
 from uq_files.options import FilesOptions
 from uq_files.words import FILE_AXIS, listing
 
@@ -61,8 +61,7 @@ def pair_table(
     table, sample = table[sample >= 0], sample[sample >= 0]
     long = len(sample) >= 1.5 * len(np.unique(sample))
     group = position_of(table, options.group) if options.group else None
-    if long and options.time and (at := position_of(table, options.time)) is not None:
-        table = table.rename(columns={table.columns[at]: "time"})
+    table = with_time_column(table, options.time) if long else table
     reserved = [key, group, *named_like(table, SAMPLE_NAME, ())]
     reserved += named_like(table, TIME_NAME, ()) if long else []
     channels, skipped = choose_columns(origin, table, reserved, catalogue, options)

@@ -9,7 +9,7 @@ from uq_core.data.dataset import time_label
 from uq_core.data.fields import Fields
 from uq_core.data.layout import DAY, Step
 from uq_core.errors import InputError
-from uq_core.io import JITTER, cf_dates, index_by_time, seconds_in
+from uq_core.io import JITTER, cf_dates, dates_of, seconds_in, step_starts
 
 _MONTH = 30.4375 * DAY
 _SECOND = np.timedelta64(1, "s")
@@ -26,17 +26,18 @@ def axis_times(array: xr.DataArray, dim: str, unreal: bool = False) -> Array | N
         return None
     ticks = array[dim].variable.to_base_variable()
     if ticks.dtype.kind in "OSU":
-        texts = pd.DataFrame({"time": ticks.values.astype(str)})
-        if not texts["time"].str.match(r"\d").all():  # such as the names of files
+        if not pd.Series(ticks.values.astype(str)).str.match(r"\d").all():  # such as files' names
             return None
-        index = index_by_time(texts, f"the axis {dim}").index
-        return index.to_numpy("M8[us]") if isinstance(index, pd.DatetimeIndex) else None
+        index = dates_of(array[dim])
+        return None if index is None else index.to_numpy("M8[us]")
     if ticks.dtype.kind == "m":
         return ticks.values / _SECOND
     times = ticks.values
     if pd.isna(times).any() or (times.dtype.kind == "f" and np.isinf(times).any()):
         raise InputError(f"The axis {dim} has a step with no time. Give it one, or remove it.")
-    dates = times if times.dtype.kind == "M" else cf_dates(times, ticks.attrs)
+    if ticks.dtype.kind == "M":
+        return np.asarray(dates_of(array[dim]), "M8[us]")
+    dates = cf_dates(times, ticks.attrs)
     if dates is None or (np.isnat(dates).any() and not unreal):
         return times.astype(np.float64)
     return dates.astype("M8[us]")
@@ -112,10 +113,7 @@ def length_of(step: Step) -> float:
 def on_calendar(times: Array, step: Step) -> Array:
     """Move the stamps of means over a day or over months to the start of their period."""
     if step.months:
-        months = times.astype("M8[M]").astype(np.int64)
-        starts = (
-            (months - (months - step.offset_months) % step.months).astype("M8[M]").astype("M8[us]")
-        )
+        starts = step_starts(pd.DatetimeIndex(times), step).to_numpy()
         return starts if len(np.unique(starts)) == len(starts) else times
     days = times.astype("M8[D]").astype("M8[us]")
     at_noon = ((times - days) / _SECOND == DAY / 2).all()

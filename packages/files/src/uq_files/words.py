@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from uq_core.data.geometry import Quantity
+from uq_core.data.geometry import EAST, NORTH, Quantity
 from uq_core.io import TIME_NAME
 
 if TYPE_CHECKING:  # predicting from a table needs no xarray
@@ -24,8 +24,6 @@ _SPACE_RANKS = {
     re.compile(r"(?i)y|yy|y.?(coord\w*|grid)|r?lat(itude)?s?|points.?1"): 1,
     re.compile(r"(?i)z|zz|z.?(coord\w*|grid)|depth|height|lev(el)?|points.?2"): 0,
 }
-_LATITUDE = re.compile(r"(?i)lat(itude)?s?|degrees?_?n(orth)?")
-_LONGITUDE = re.compile(r"(?i)lon(gitude)?s?|degrees?_?e(ast)?")
 
 
 def dims(array: xr.DataArray) -> list[str]:
@@ -45,11 +43,11 @@ def space_rank(name: str) -> int | None:
 
 
 def is_latitude(axis: Quantity) -> bool:
-    return any(map(_LATITUDE.fullmatch, (axis.name, axis.units)))
+    return axis.standard_units == NORTH
 
 
 def is_longitude(axis: Quantity) -> bool:
-    return any(map(_LONGITUDE.fullmatch, (axis.name, axis.units)))
+    return axis.standard_units == EAST
 
 
 def is_time(array: xr.DataArray, dim: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
+from uq_core.io import match_names
 
 
 def point_named(layout: Layout, text: str) -> int:
@@ -15,7 +16,8 @@ def point_named(layout: Layout, text: str) -> int:
     known = dict(zip(geometry.names or (), geometry.coordinates.tolist(), strict=False))
     if isinstance(kind, Histories):
         known = dict(zip((s.name for s in kind.channels), kind.positions, strict=False)) | known
-    coordinates = {name.casefold(): at for name, at in known.items()}.get(text.casefold())
+    found = match_names([text], known)
+    coordinates = list(known.values())[found[text]] if found else None
     try:
         words = re.split(r"[,;\s]+", text.strip("()[] "))
         coordinates = coordinates or [float(word) for word in words]

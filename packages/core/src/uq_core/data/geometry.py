@@ -1,5 +1,6 @@
 """Where a field lives."""
 
+import re
 from dataclasses import dataclass
 from math import prod
 from typing import ClassVar, TypeAlias
@@ -7,6 +8,20 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from uq_core.arrays import Array
+
+EAST, NORTH = "degrees_east", "degrees_north"
+# CF has six spellings of each, and tables have more. The letter is that of the direction.
+_DEGREES = re.compile(
+    r"(?i:(?:decimal[ _])?(?:degrees?|deg|°|º))s?[ _]?(?i:(e)(?:ast)?|(n)(?:orth)?|(w)(?:est)?"
+    r"|(s)(?:outh)?)?"
+)
+_BEARINGS = {1: EAST, 2: NORTH, 3: "degrees_west", 4: "degrees_south"}
+
+
+def standard_spelling(units: str) -> str:
+    """`degrees_east` for `degreeE` or `°E` and so on, and `degree` for any other degrees of arc."""
+    found = _DEGREES.fullmatch(units.strip())
+    return _BEARINGS.get(found.lastindex or 0, "degree") if found else units
 
 
 @dataclass(frozen=True)
@@ -20,6 +35,14 @@ class Quantity:
     def label(self) -> str:
         """The name with its units, as in `T (K)`."""
         return f"{self.name} ({self.units})" if self.units else self.name
+
+    @property
+    def standard_units(self) -> str:
+        """An axis's units: `EAST` for any longitude in degrees, and `NORTH` for any latitude."""
+        units = standard_spelling(self.units)
+        if units in ("", "degree") and re.fullmatch(r"(?i)l(on(gitude)?|at(itude)?)s?", self.name):
+            return EAST if self.name[1] in "oO" else NORTH
+        return units if units in _BEARINGS.values() else self.units
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,5 +126,5 @@ def latitude_longitude_grid(latitudes: Array, longitudes: Array) -> Grid:
     if len(latitudes) > 1 and len(longitudes) > 1:
         heights = np.diff(np.sin(np.radians(edges(latitudes))))
         weights = np.abs(np.outer(heights, np.diff(edges(longitudes)))).ravel()
-    axes = (Quantity("lat", "degrees_north"), Quantity("lon", "degrees_east"))
+    axes = (Quantity("lat", NORTH), Quantity("lon", EAST))
     return Grid(axes, (latitudes, longitudes), weights)

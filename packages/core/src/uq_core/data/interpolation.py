@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Grid, Mesh
+from uq_core.data.geometry import EAST, Geometry, Grid, Mesh
 from uq_core.errors import InputError
 
 MOST_POINTS = 1_000_000
@@ -77,7 +77,7 @@ def _multilinear(grid: Grid, points: Array) -> tuple[Array, Array]:
     sides = []
     for axis, ticks, values in zip(grid.axes, grid.ticks, points.T, strict=True):
         low, high = ticks.min(), ticks.max()
-        if axis.units == "degrees_east":
+        if axis.standard_units == EAST:
             values = np.where((values < low) | (values > high), (values - low) % 360 + low, values)
         slack = _ON_POINT * (high - low)
         outside = (values < low - slack) | (values > high + slack)

@@ -96,6 +96,7 @@ class InputFields:
     channels: tuple[Quantity, ...]
     grid_shape: tuple[int, ...]
     logarithmic: bool = False  # positive values whose ratios matter, such as a permeability
+    missing: float | None = None  # a value that stands for none, such as -9999
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,11 +1,16 @@
 from .cf_times import cf_dates as cf_dates
 from .cf_times import is_snapshot as is_snapshot
+from .labelled_axes import dates_of as dates_of
+from .labelled_axes import ticks_in as ticks_in
+from .names import match_names as match_names
+from .names import plain_axis as plain_axis
 from .netcdf import AS_STORED as AS_STORED
 from .netcdf import PACKING as PACKING
 from .netcdf import decoded as decoded
 from .netcdf import on_demand as on_demand
 from .netcdf import open_netcdf as open_netcdf
 from .netcdf import unpacked as unpacked
+from .points import coordinate_columns as coordinate_columns
 from .queries import Query as Query
 from .queries import read_npy as read_npy
 from .tables.dates import index_by_time as index_by_time
@@ -21,6 +26,7 @@ from .tables.histories import time_units as time_units
 from .tables.histories import timed_readings as timed_readings
 from .tables.histories import usual_gap as usual_gap
 from .tables.long import LABEL_NAME as LABEL_NAME
+from .tables.long import in_one_unit as in_one_unit
 from .tables.long import label_column as label_column
 from .tables.long import widened as widened
 from .tables.records import column_names as column_names
@@ -45,4 +51,6 @@ from .tables.time_parts import time_parts as time_parts
 from .tables.units import convert as convert
 from .tables.units import seconds_in as seconds_in
 from .tables.units import split_units as split_units
+from .tables.zones import LocalDays as LocalDays
+from .tables.zones import own_days as own_days
 from .writers.table import spreadsheet_text as spreadsheet_text

@@ -3,14 +3,18 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.errors import InputError
+from uq_core.io.tables.zones import in_zone, zone_in, zone_of_axis
 
 _BY_MONTH = re.compile(r"(?i)(month|year)s? since +(\d{1,4})-(\d\d?)(?:-(\d\d?))?.*")
+_REFERENCE = re.compile(r"(.* since +-?\d++(?:-\d++){0,2}+(?:[ T_]+\d[\d:.]*+)?+) *(\S.*)")
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -26,7 +30,33 @@ def cf_dates(ticks: Array, attributes: Mapping[Any, Any]) -> Array | None:
 
     A model calendar's days keep their names, and those such as 30 February become NaT.
     """
-    units, calendar = str(attributes.get("units", "")), str(attributes.get("calendar", "standard"))
+    stated = str(attributes.get("units", ""))
+    units = found[1] if (found := _REFERENCE.fullmatch(stated.strip())) else stated
+    dates = _local_dates(ticks, units, str(attributes.get("calendar", "standard")))
+    if dates is None or _BY_MONTH.fullmatch(units):  # a month is the same in every zone
+        return dates
+    zone = reference_zone(stated) or zone_of_axis("time", attributes)
+    if zone is None:
+        return dates
+    return in_zone(pd.DatetimeIndex(dates), zone, f"'{stated}'").tz_convert(None).to_numpy()
+
+
+def reference_zone(units: str) -> tzinfo | None:
+    """The zone that ends units such as `hours since 2024-01-31 00:00 -6:00`, if one does."""
+    if (found := _REFERENCE.fullmatch(units.strip())) is None:
+        return None
+    text = re.sub(r"^(?=\d)", "+", re.sub(r"(?i)^(Z|UT)$", "UTC", found[2]))
+    zone = zone_in(f"[{text}]", f"'{units}'")
+    # With summer time, the ticks may count either the hours that passed or those on the clock.
+    if zone is None or zone.utcoffset(None) is None:
+        raise InputError(
+            f"The times in '{units}' have no fixed offset from UTC. Count them from a time with "
+            "one, as in 'hours since 2024-01-31 00:00 +01:00'."
+        )
+    return zone
+
+
+def _local_dates(ticks: Array, units: str, calendar: str) -> Array | None:
     if ticks.dtype.kind not in "iuf" or not ticks.size or not np.isfinite(ticks).all():
         return None
     if start := _BY_MONTH.fullmatch(units):  # whole months count, whatever their length

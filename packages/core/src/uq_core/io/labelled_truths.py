@@ -1,4 +1,4 @@
-"""Bringing true fields from xarray onto a run's grid."""
+"""Bringing true fields from xarray onto a run's grid or its stations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,90 +10,84 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
-from uq_core.io.labels import locate
+from uq_core.io.labelled_axes import dates_of, on_ticks, texts_of, units_of, with_names
+from uq_core.io.names import match_names
+from uq_core.io.tables.records import without
 from uq_core.io.tables.units import convert
 
 ALONG = "uq_field"
-_LONG_NAMES = {"latitude": "lat", "longitude": "lon"}
+_STATION = "uq_station"
 
 
-def _plain(name: object) -> str:
-    return _LONG_NAMES.get(str(name).casefold(), str(name).casefold())
-
-
-def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[Array], Array]]:
-    """Return a Dataset of the channels on `ALONG` and the grid's axes, and a change of units."""
-    grid = layout.geometry
-    if not isinstance(grid, Grid):
-        raise InputError("This run's field is on a mesh. Give its truth as an array or a table.")
-    axes, wanted = ([part.name for part in parts] for parts in (grid.axes, layout.channels))
+def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
+    """Return a Dataset with the fields along `ALONG`, and what reads one in the run's units."""
+    geometry, wanted = layout.geometry, [channel.name for channel in layout.channels]
     dataset = truth if hasattr(truth, "data_vars") else truth.to_dataset(name=wanted[0])
-    present = {*dataset.variables, *dataset.dims}
-    ours = {_plain(name): name for name in (*axes, *wanted) if name not in present}
-    dataset = dataset.rename(
-        {name: ours.pop(_plain(name)) for name in present if _plain(name) in ours}
-    )
+    axes = [axis.name for axis in geometry.axes]
+    dataset = with_names(dataset, [*axes, *wanted])
+    if (stations := _at_stations(dataset, geometry.names or ())) is not None:
+        dataset, axes = stations, [_STATION]
+    elif not isinstance(geometry, Grid):
+        raise InputError("This run's field is on a mesh. Give its truth as an array or a table.")
     others = [name for name in dataset.get(wanted[0], dataset).dims if name not in axes]
     if (
         not set(wanted) <= set(dataset.data_vars)
-        or not set(axes) <= set(dataset.dims)
+        or not set(axes) <= set(dataset[wanted].dims)
         or others[1:]
     ):
         raise InputError(
-            f"The truth must hold {', '.join(wanted)} on the axes {', '.join(axes)} and time, but "
-            f"has {', '.join(map(str, dataset.data_vars))} on {', '.join(map(str, dataset.dims))}."
+            f"The truth must hold {', '.join(wanted)} on the run's "
+            f"{'stations' if geometry.names else 'axes ' + ', '.join(axes)} and time, but has "
+            f"{', '.join(map(str, truth.data_vars if hasattr(truth, 'data_vars') else wanted[:1]))}"
+            f" on {', '.join(map(str, truth.dims))}."
         )
-    units = [str(dataset[name].attrs.get("units", "")) for name in wanted]
-    shifts, far = (
-        np.array(
-            [
-                convert(x, own, c.units, c.name)
-                for own, c in zip(units, layout.channels, strict=True)
-            ]
-        )
-        for x in (0.0, 1.0)
-    )
     dataset = dataset[wanted]
-    for axis, ticks in zip(grid.axes, grid.ticks, strict=True):
-        if axis.name in dataset.coords:
-            found = locate(ticks, dataset[axis.name].values, axis.units)
-            if (found < 0).any():
-                raise InputError(f"The truth's {axis.name} lacks some of the run's coordinates.")
-            dataset = dataset.isel({axis.name: found})
-        elif dataset.sizes[axis.name] != len(ticks):
-            raise InputError(f"The truth needs {len(ticks)} values along {axis.name}.")
+    if stations is None and isinstance(geometry, Grid):
+        dataset = on_ticks(dataset, geometry, "The truth")
     dataset = dataset.rename_dims({others[0]: ALONG}) if others else dataset.expand_dims(ALONG)
-    return dataset, lambda values: values * (far - shifts) + shifts
+    points = slice(None) if stations is None else dataset[_STATION].values
+
+    def read(at: int) -> Array:
+        field = np.full((geometry.points, len(wanted)), np.nan)
+        for place, channel in enumerate(layout.channels):
+            variable = dataset[channel.name]
+            values = variable.isel({ALONG: at}).transpose(*axes).values.astype(np.float64)
+            values = without(layout.inputs.missing, values.ravel())
+            field[points, place] = convert(values, units_of(variable), channel.units, channel.name)
+        return field
+
+    return dataset, read
 
 
-def by_station(truth: Any, layout: Layout) -> Any:
-    """A table with a column for each station, if the truth names them. Otherwise, the truth."""
-    known = set(layout.geometry.names or ())
-    for name, labels in truth.coords.items() if len(layout.channels) == 1 else ():
-        if labels.ndim == 1 and known & set(names := labels.values.astype(str).tolist()):
-            field = truth.get(layout.channels[0].name) if hasattr(truth, "data_vars") else truth
-            others = [dim for dim in getattr(field, "dims", ()) if dim not in labels.dims]
-            if field is not None and name in field.coords and len(others) == 1:
-                field = field.to_dataset(name="truth").rename_dims({others[0]: ALONG})
-                columns = [f"{name} [{field.truth.attrs.get('units', '')}]" for name in names]
-                return pd.DataFrame(
-                    field.truth.transpose(ALONG, ...).values, times_of(field), columns
-                )
-    return truth
+def _at_stations(dataset: Any, names: tuple[str, ...]) -> Any:
+    """Those of the run's stations that the truth names, with their numbers in the run, or None."""
+    known, best, most = {name.casefold() for name in names}, None, 0.0
+    for labels in dataset.coords.values() if names else ():
+        if labels.ndim == 1 and labels.size:
+            share = sum(text.casefold() in known for text in texts_of(labels)) / labels.size
+            best, most = (labels, share) if share > most else (best, most)
+    if best is None:
+        return None
+    found, numbers = match_names(names, texts_of(best)), {n: at for at, n in enumerate(names)}
+    chosen = dataset.isel({best.dims[0]: list(found.values())}).rename_dims(
+        {best.dims[0]: _STATION}
+    )
+    return chosen.assign_coords({_STATION: [numbers[name] for name in found]})
 
 
 def times_of(dataset: Any) -> pd.DatetimeIndex | None:
     """The fields' dates, in whichever coordinate and calendar they stand, or None."""
     for coordinate in dataset.coords.values():
         lone = coordinate.ndim == 0 and dataset.sizes[ALONG] == 1
-        timely = coordinate.dtype.kind == "M" or _plain(coordinate.name) in ("time", "date")
+        name = str(coordinate.name).casefold()
+        timely = coordinate.dtype.kind == "M" or name.partition(" ")[0] in ("time", "date")
         if timely and (coordinate.dims == (ALONG,) or lone):
-            text = np.atleast_1d(coordinate.values).astype(str)
-            times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-            if times.hasnans or coordinate.dtype.kind in "iuf":
+            times = dates_of(coordinate)
+            if times is None or times.hasnans:
                 raise InputError(
-                    f"The truth's {coordinate.name} holds values such as '{text[0]}', which are "
-                    "not all dates. Give it dates such as 2024-01-31."
+                    f"The truth's {coordinate.name} holds values such as "
+                    f"'{texts_of(coordinate)[0]}', which are not all dates. Give it dates such as "
+                    "2024-01-31."
                 )
-            return times.tz_localize(None)
+            return times
     return None

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_core.io.numeric import is_instance, numbers
+from uq_core.io.tables.units import convert
 
 
 def is_labelled(value: object) -> bool:
@@ -33,24 +33,14 @@ def as_labelled(value: Any, series_dim: str = "row") -> Any:
     return xarray.DataArray(value.to_numpy(na_value=np.nan), ticks, dims)
 
 
-def locate(wanted: Array, given: Array, units: str = "") -> Array:
+def locate(wanted: Array, given: Array, around: bool = False) -> Array:
     """Return where each wanted label stands among the given ones, or -1 where it is absent."""
     same = _same(wanted[:, None], given, 1e-5 * np.ptp(wanted) if _numeric(wanted) else 0)
-    if units == "degrees_east" and _numeric(given):  # longitudes may count from another meridian
+    if around and _numeric(given):  # longitudes may count from another meridian
         same |= ~np.any(same, axis=1, keepdims=True) & _same(
             (wanted[:, None] - given + 1) % 360, 1, 1e-3
         )
     return np.where(same.any(axis=1), same.argmax(axis=1), -1)
-
-
-def in_sensor_order(readings: Any, kind: Histories | InputFields) -> Any:
-    """An xarray object may name its sensors, and the names then count, not their order."""
-    wanted = np.char.lower([sensor.name for sensor in kind.channels])
-    for axis in readings.dims if is_instance(readings, "xarray", "DataArray") else ():
-        found = locate(wanted, np.char.lower(readings[axis].values.astype(str)))
-        if readings[axis].dtype.kind in "OU" and (found >= 0).any():
-            return np.where(found < 0, np.nan, readings.transpose(..., axis).values[..., found])
-    return readings
 
 
 def _numeric(labels: Any) -> bool:
@@ -213,6 +203,9 @@ def _units(variable: Any) -> str:
 
 
 def _require_same(name: str, key: str, ours: Coordinate, theirs: Coordinate) -> None:
+    if _numeric(theirs.values):
+        values = convert(theirs.values, theirs.units, ours.units, f"`{key}` of {name}")
+        theirs = Coordinate(theirs.dims, values)
     if (ours.dims, ours.values.shape) != (theirs.dims, theirs.values.shape):
         found, expected = (dict(zip(c.dims, c.values.shape, strict=True)) for c in (theirs, ours))
     elif (differs := ~_same(ours.values, theirs.values)).any():

@@ -169,4 +169,5 @@ def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.
             and (found := cf_dates(np.ravel(ticks), ticks.attrs)) is not None
         ):
             dataset = dataset.assign_coords({key: (ticks.dims, found.reshape(ticks.shape))})
+            dataset[key].encoding["units"] = ticks.attrs.get("units", "")  # they may name a zone
     return dataset

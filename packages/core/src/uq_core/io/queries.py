@@ -14,10 +14,9 @@ from uq_core.data.layout import Histories, InputFields
 from uq_core.data.series import repeats, windows
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
-from uq_core.io.labels import in_sensor_order
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.histories import TIME_NAME, check_times, numbered_record, table_histories
+from uq_core.io.tables.histories import numbered_record, table_histories
 from uq_core.io.tables.long import widened
 from uq_core.io.tables.records import column_names, find_columns, sensor_columns, without
 from uq_core.io.tables.steps import at_steps, held
@@ -94,7 +93,7 @@ def as_table(values: dict[str, Any]) -> pd.DataFrame:
 
 
 def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Query:
-    inputs = numbers("readings", in_sensor_order(readings, kind))
+    inputs = numbers("readings", readings)
     shape = kind.shape
     if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
         inputs = inputs[..., None]
@@ -111,11 +110,9 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
             f"The readings have shape {np.shape(readings)}, but this run takes "
             f"(samples, {', '.join(map(str, shape))}), with the last axis in the order {names}."
         )
-    if isinstance(kind, Histories):
-        for dim in filter(TIME_NAME.fullmatch, map(str, getattr(readings, "dims", ())[1:])):
-            if dim in readings.coords and readings[dim].dtype.kind in "iufM":
-                check_times(readings[dim].values, kind)
-    inputs = without(getattr(kind, "missing", None), inputs.astype(np.float64))
+    # Input fields hold 0 at masked points, whatever marks their gaps.
+    missing = kind.missing if isinstance(kind, Histories) else kind.missing or None
+    inputs = without(missing, inputs.astype(np.float64))
     for at, sensor in enumerate(kind.channels if units else ()):
         inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
     if isinstance(kind, Histories) and kind.zero_is_gap:
@@ -180,7 +177,7 @@ def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
     """An absent column is a sensor that is missing throughout."""
     names = [sensor.name for sensor in kind.channels]
     if not find_columns(table, names):
-        table = widened(table)
+        table = widened(table, kind.missing)
     columns, found = column_names(table), find_columns(table, names)
     absent = [name for name in names if name not in found]
     needed = sensors_needed(len(kind.channels) - len(plans(kind)))

@@ -14,14 +14,16 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
-from uq_core.io.labelled_truths import ALONG, by_station, on_layout, times_of
+from uq_core.io.labelled_truths import ALONG, on_layout, times_of
 from uq_core.io.numeric import numbers
+from uq_core.io.points import coordinate_columns
 from uq_core.io.queries import Query, as_table, read_npy
 from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.long import widened
-from uq_core.io.tables.records import column_names, find_columns, sensor_columns
+from uq_core.io.tables.long import in_one_unit, widened
+from uq_core.io.tables.records import find_columns, sensor_columns, without
 from uq_core.io.tables.steps import step_starts
 from uq_core.io.tables.text import read_table
+from uq_core.io.tables.units import convert, split_units
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,6 @@ def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Tr
     """Return the truths by window number, and how many more belong to no window."""
     if isinstance(truth, str | Path):
         truth = _read(Path(truth))
-    if hasattr(truth, "coords") and layout.geometry.names:
-        truth = by_station(truth, layout)
     if isinstance(truth, dict):
         truth = as_table(truth)
     if isinstance(truth, pd.DataFrame):
@@ -53,7 +53,11 @@ def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Tr
             f"The truth has shape {fields.shape}, but these readings need "
             f"{(len(query), *layout.field_shape)}: one field for each window."
         )
-    return {at: _whole(fields[at].view, layout) for at in range(len(query))}, 0
+
+    def read(at: int) -> Array:
+        return without(layout.inputs.missing, fields[at].astype(np.float64))
+
+    return {at: _whole(partial(read, at), layout) for at in range(len(query))}, 0
 
 
 def _read(path: Path) -> Any:
@@ -80,26 +84,32 @@ def _windows_of(times: pd.DatetimeIndex, query: Query, layout: Layout, instants:
     return pd.DatetimeIndex(query.times).get_indexer(starts)
 
 
-def _columns(table: pd.DataFrame, quantities: tuple[Quantity, ...]) -> Array:
-    return sensor_columns(table, Histories(quantities, steps=1)).to_numpy()
+def _columns(
+    table: pd.DataFrame, quantities: tuple[Quantity, ...], missing: float | None = None
+) -> Array:
+    return sensor_columns(table, Histories(quantities, steps=1, missing=missing)).to_numpy()
 
 
 def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
     table = index_by_time(table, "the truth")
-    names = [name.casefold() for name in column_names(table)]
-    channels = layout.channels
-    if len(channels) == 1 and "value" in names:
-        channels = (Quantity("value", channels[0].units),)
-    axes = tuple(Quantity(axis.name) for axis in layout.geometry.axes)
-    if layout.geometry.names and len(channels) == 1:
-        placed = len(find_columns(table, (q.name for q in (*axes, *channels)))) > len(axes)
-        if not placed or table.iloc[:, names.index(axes[0].name.casefold())].dtype.kind == "O":
-            return _station_table(widened(table), query, layout)
-    points = _columns(table, axes)
-    values = _columns(table, channels)
+    geometry, channels = layout.geometry, layout.channels
+    axes = [axis.name for axis in geometry.axes]
+    # One search for all, so that no column serves both an axis `t` and a channel `T`.
+    found = find_columns(table, [*axes, *(c.name for c in channels), "value", "sample"])
+    if geometry.names and len(channels) == 1:
+        placed = set(axes) <= set(found) and bool({"value", channels[0].name} & set(found))
+        if not placed or table.dtypes.iloc[found[axes[0]][0]].kind == "O":
+            return _station_table(widened(table, layout.inputs.missing), query, layout)
+    placing = [found[name][0] for name in axes if name in found]
+    if absent := [name for name in axes if name not in found]:
+        raise InputError(
+            f"The truth has no column {', '.join(absent)}. Give each probe its {', '.join(axes)}."
+        )
+    points = coordinate_columns(table.iloc[:, placing], geometry.axes)
+    values = _probe_values(table, found, layout)
     if isinstance(table.index, pd.DatetimeIndex):
         windows = _windows_of(table.index, query, layout, instants=True)
-    elif "sample" in names:
+    elif "sample" in found:
         windows = _columns(table, (Quantity("sample"),))[:, 0]
         windows = np.where(np.isin(windows, np.arange(len(query))), windows, -1).astype(int)
     elif len(query) == 1:
@@ -120,6 +130,19 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     return truths, int((windows < 0).sum())
 
 
+def _probe_values(table: pd.DataFrame, found: dict[str, tuple[int, str]], layout: Layout) -> Array:
+    """(probes, channels) in the run's units. A lone channel's column may be called `value`."""
+    channels, missing = layout.channels, layout.inputs.missing
+    name = "value" if "value" in found else channels[0].name
+    if len(channels) > 1 or name not in found:
+        axes = {found[axis.name][0] for axis in layout.geometry.axes}
+        others = [at for at in range(table.shape[1]) if at not in axes]
+        return _columns(table.iloc[:, others], channels, missing)
+    values, units = in_one_unit(table, found[name][0], name, missing)
+    units = units if split_units(name)[0] == name else ""
+    return convert(values, units, channels[0].units, name)[:, None]
+
+
 def _station_table(
     table: pd.DataFrame, query: Query, layout: Layout
 ) -> tuple[dict[int, Truth], int]:
@@ -128,7 +151,8 @@ def _station_table(
     found = find_columns(table, names)
     if not found:
         raise InputError(f"The truth names none of the run's stations, such as {names[0]}.")
-    given = _columns(table, tuple(Quantity(name, layout.channels[0].units) for name in found))
+    stations = tuple(Quantity(name, layout.channels[0].units) for name in found)
+    given = _columns(table, stations, layout.inputs.missing)
     values = pd.DataFrame(given, columns=list(found)).reindex(columns=names).to_numpy()
     dated = isinstance(table.index, pd.DatetimeIndex)
     windows = _windows_of_fields(table.index if dated else None, len(table), query, layout)
@@ -152,13 +176,8 @@ def _windows_of_fields(
 
 def _labelled(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
     """Take an xarray object, matching its axes by name and its times to the windows."""
-    dataset, in_units = on_layout(truth, layout)
-    axes = [axis.name for axis in layout.geometry.axes]
+    dataset, read = on_layout(truth, layout)
     times = times_of(dataset) if query.times is not None else None
     windows = _windows_of_fields(times, dataset.sizes[ALONG], query, layout)
-
-    def read(at: int) -> Array:
-        return in_units(dataset.isel({ALONG: at}).to_dataarray().transpose(*axes, ...).values)
-
     found = {int(w): _whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0}
     return found, len(windows) - len(found)

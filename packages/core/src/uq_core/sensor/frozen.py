@@ -57,8 +57,11 @@ class FrozenSensor(VirtualSensor):
         limits = calibration.score.limits(prediction, calibration.thresholds * self.multiplier)
 
         dtype, present = np.dtype(trained.record.dtype), calibration.score.present
-        probes = None if at is None else Probes.at(self.layout.geometry, at)
-        shape = self.selection(at).layout.field_shape
+        chosen = self.selection(at).layout
+        probes = (
+            None if at is None else Probes.at(self.layout.geometry, chosen.geometry.coordinates)
+        )
+        shape = chosen.field_shape
         # Adding NaN blanks a field in one pass, and whatever the runtime makes of NaN in a maximum.
         blank = np.where(ok, dtype.type(0), dtype.type("nan"))[:, None, None]
         fields = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Quantity
+from uq_core.data.geometry import EAST, Quantity
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError, suggestion
 
@@ -66,6 +66,6 @@ def _within(layout: Layout, name: str, span: str) -> Array:
     except ValueError:
         raise InputError(f"'{span}' is not a range. {_FORM}") from None
     values = layout.geometry.coordinates[:, axes.index(name)]
-    if layout.geometry.axes[axes.index(name)].units == "degrees_east" and high - low < 360:
+    if layout.geometry.axes[axes.index(name)].standard_units == EAST and high - low < 360:
         return (values - low) % 360 <= (high - low) % 360
     return (low <= values) & (values <= high)

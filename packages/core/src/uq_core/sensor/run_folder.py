@@ -84,9 +84,11 @@ def read_run(folder: Path, device: str) -> Run:
     def part(name: str, kind: Any) -> Any:
         return kind(**entries) if (entries := stored.unprefixed(name, setup)) else None
 
-    layout = Layout(
-        record.inputs, geometry_from(record.geometry, record.axes, setup), record.channels
-    )
+    inputs, settings = record.inputs, manifest.history.settings
+    if inputs.missing is None and settings.get("case") == "files":
+        # An older run on input fields has its mark of a gap only among its options.
+        inputs = replace(inputs, missing=settings["case_options"].get("missing"))
+    layout = Layout(inputs, geometry_from(record.geometry, record.axes, setup), record.channels)
     score = part("scoring", Score)
     if manifest.format_version == 1 and (constant := score.present & ~score.counted).any():
         score = replace(score, assumed=constant)

@@ -10,6 +10,7 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Grid, Mesh
 from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
+from uq_core.io.points import coordinates_in
 from uq_core.sensor.calibrated import Outcome
 
 
@@ -76,6 +77,7 @@ class OtherResolution:
 
 class AtPoints:
     def __init__(self, layout: Layout, coordinates: object) -> None:
+        coordinates = coordinates_in(coordinates, layout.geometry.axes)
         self._probes, self._whole = Probes.at(layout.geometry, coordinates), WholeField(layout)
         self.layout = replace(layout, geometry=Mesh(layout.geometry.axes, self._probes.coordinates))
         self.calibrated = self._probes.exact

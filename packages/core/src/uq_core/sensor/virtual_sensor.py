@@ -22,7 +22,10 @@ from uq_core.data.interpolation import resample
 from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
 from uq_core.io.forecast_truths import truths_for
+from uq_core.io.labelled_readings import unlabelled
 from uq_core.io.queries import Query, array_query, as_table, read_file, table_query
+from uq_core.io.tables.dates import index_by_time
+from uq_core.io.tables.steps import on_step_calendar
 from uq_core.runtime.files import file_hash
 from uq_core.sensor.banding import band_of
 from uq_core.sensor.calibrated import CalibratedModel
@@ -140,7 +143,9 @@ class VirtualSensor:
         Both are dates, and are included. With neither, all truths are taken back.
         """
         self._require_same_run()
-        return self._ledger.forget(_microseconds(start, "start"), _microseconds(end, "end", True))
+        step = getattr(self.layout.inputs, "step", None) or Step()
+        first, last = _microseconds(start, "start", step), _microseconds(end, "end", step, True)
+        return self._ledger.forget(first, last)
 
     def verify(self, readings: Any, units: str = "") -> Verification:
         """Test from a log alone whether the plant behaves like the training data.
@@ -160,6 +165,7 @@ class VirtualSensor:
             readings = as_table(readings)
         kind = self.layout.inputs
         if not isinstance(readings, pd.DataFrame):
+            readings, units = unlabelled(readings, units, self.layout)
             return array_query(readings, kind, units)
         if not isinstance(kind, Histories):
             raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
@@ -235,14 +241,16 @@ def load(run: str | Path, device: str = "auto") -> VirtualSensor:
     return VirtualSensor(Path(run), read_run(Path(run), device), device)
 
 
-def _microseconds(time: Any, name: str, end: bool = False) -> int | None:
+def _microseconds(time: Any, name: str, step: Step, end: bool = False) -> int | None:
     """An end that is given as a day, a month or a year includes all of it."""
     if time is None:
         return None
     try:
-        moment = pd.to_datetime(time, format="ISO8601" if isinstance(time, str) else None, utc=True)
+        moment = pd.to_datetime(time, format="ISO8601" if isinstance(time, str) else None)
+        given = index_by_time(pd.DataFrame(index=pd.DatetimeIndex([moment])), name).index
+        moment = on_step_calendar(given, step)[0]
         if end and isinstance(time, str) and ":" not in time:
-            moment = pd.Period(time).end_time
+            moment += pd.Period(time).end_time - pd.Period(time).start_time
         return int(moment.to_datetime64().astype("datetime64[us]").astype(np.int64))
     except (ValueError, TypeError):
         raise InputError(f"{name} is '{time}', but must be a date such as 2024-01-31.") from None

@@ -9,12 +9,11 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band, Problems
-from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.geometry import Geometry
 from uq_core.data.interpolation import Probes
-from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
-from uq_core.io.tables.records import sensor_columns
+from uq_core.io.points import coordinate_columns
 from uq_core.io.tables.text import read_table
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
@@ -126,8 +125,7 @@ def parse_points(entries: Sequence[str], geometry: Geometry) -> Array:
             points.append(geometry.coordinates[np.array(geometry.names) == entry])
             continue
         if Path(entry).suffix.lower() in (".csv", ".txt"):
-            columns = Histories(tuple(map(Quantity, names)), steps=1)
-            points.append(sensor_columns(read_table(Path(entry)), columns).to_numpy())
+            points.append(coordinate_columns(read_table(Path(entry)), geometry.axes))
             continue
         parts = [part.rpartition("=") for part in entry.split(",")]
         try:

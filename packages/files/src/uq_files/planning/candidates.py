@@ -5,6 +5,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
+from uq_core.io import match_names, plain_axis
 from uq_files.catalogue import Catalogue
 from uq_files.options import FilesOptions, is_table
 from uq_files.positions import axis_names, on_the_map, points_of, table_of
@@ -41,12 +42,10 @@ def _within(condition: str, geometry: Geometry) -> Array:
     """Mark the points that meet `x=0..1`, `x=..1`, `x=0..`, or `x=0` for the nearest value."""
     name, _, span = (part.strip() for part in condition.partition("="))
     frames = (geometry, on_the_map(geometry))
-    axes = {
-        axis.name.lower(): (frame, at) for frame in frames for at, axis in enumerate(frame.axes)
-    }
+    axes = {axis.name: (frame, at) for frame in frames for at, axis in enumerate(frame.axes)}
     first, dots, last = (part.strip() for part in span.partition(".."))
     try:
-        frame, at = axes[name.lower()]
+        frame, at = list(axes.values())[match_names([name], axes, plain_axis)[name]]
         low, high = (float(first or "-inf"), float(last or "inf")) if dots else (float(span),) * 2
     except (KeyError, ValueError):
         example = geometry.axes[0].name

@@ -40,6 +40,7 @@ class Site:
         training: Array,
         catalogue: Catalogue,
         options: FilesOptions,
+        time_units: str,
     ) -> "Site":
         """Read the training fields, the positions and the candidates."""
         if len(training) < 2:
@@ -50,7 +51,7 @@ class Site:
         )
         present = np.asarray(np.isfinite(snapshots.scaling.centre).all(axis=1))
         if options.positions:
-            kept = given_positions(read.geometry, present, catalogue, options)
+            kept = given_positions(read.geometry, present, catalogue, options, time_units)
         free = candidate_points(read.geometry, present, catalogue, options)
         free = free & snapshots.scaling.varying.any(axis=1)
         free[kept.points] = False
@@ -100,7 +101,8 @@ class Site:
         """Name these points, of which the kept ones come first."""
         added, names = len(points) - len(self.kept.points), self.kept.names
         errors = {
-            name: np.r_[own, np.full(added, np.nan)] for name, own in self.kept.errors.items()
+            name: (np.r_[own, np.full(added, np.nan)], units)
+            for name, (own, units) in self.kept.errors.items()
         }
         placement = Placement(self.read, points, None, how, errors)
         if names is None:

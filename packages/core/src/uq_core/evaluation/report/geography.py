@@ -3,20 +3,13 @@
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
+from uq_core.data.geometry import EAST, NORTH, Geometry, Grid, Mesh, Quantity
 
 
 def longitude_and_latitude(geometry: Geometry) -> tuple[int, ...]:
     """The numbers of those two axes, or nothing. Rotated poles have other names and units."""
-    found = []
-    for names, units in ((("lon", "longitude"), "e"), (("lat", "latitude"), "n")):
-        for at, axis in enumerate(geometry.axes):
-            spelt = axis.units.lower().replace("degrees", "degree").replace("_", "")
-            plain = axis.name.lower() in names and spelt in ("", "deg", "degree")
-            if plain or spelt.startswith(f"degree{units}"):
-                found.append(at)
-                break
-    return tuple(found) if len(found) == 2 else ()
+    units = [axis.standard_units for axis in geometry.axes]
+    return (units.index(EAST), units.index(NORTH)) if {EAST, NORTH} <= set(units) else ()
 
 
 def on_globe(geometry: Geometry) -> Geometry:
@@ -28,7 +21,7 @@ def on_globe(geometry: Geometry) -> Geometry:
         return geometry
     middle = np.angle(np.exp(1j * np.radians(places[:, 0])).mean(), deg=True)
     places[:, 0] = (places[:, 0] - middle + 180) % 360 + middle - 180
-    axes = (Quantity("lon", "degrees_east"), Quantity("lat", "degrees_north"))
+    axes = (Quantity("lon", EAST), Quantity("lat", NORTH))
     if np.abs(np.diff(places[:, 0].reshape(geometry.shape))).max() > 180:
         return Mesh(axes, places)  # cells would stretch across the whole map
     # Each point is the centre of a cell, whose corners lie between it and its neighbours.

@@ -1,13 +1,14 @@
 """Timestamps in any common spelling, with no silent guess between day and month."""
 
 import re
-from datetime import timedelta, timezone
+from datetime import tzinfo
 
 import pandas as pd
 
 from uq_core.errors import InputError
 from uq_core.io.tables.time_parts import day_of, time_of_day, time_parts
 from uq_core.io.tables.units import split_units
+from uq_core.io.tables.zones import LocalDays, as_utc, in_zone, zone_in, zone_in_titles
 
 DATE = re.compile(
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{4}-\d\d$|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
@@ -16,26 +17,69 @@ DATE = re.compile(
 CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?")
 _TIME_NAME = re.compile(r"date|time|day|month|date.?time|timestamp", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}(\d\d)?Z?)?")
-_OFFSET = re.compile(r"(?:UTC|GMT|[\[(]) ?([-+])([01]?\d)(?::?([0-5]\d))?")
-_STATED_ZONE = r"\d:\d\d(?::[\d.]+)?\s*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+# The offset that ends a time of day. In `GMT+1` the name is dropped, or pandas would turn the sign.
+_STATED_ZONE = re.compile(
+    r"(?i)(\d:\d\d(?::[\d.,]+)?(?: ?[AP]M)?|T\d{2,6}) *"
+    r"(?:Z|UTC|GMT|(?:UTC|GMT)? ?([-+])(\d\d?)(?::?(\d\d))?)$"
+)
+_NAMED_ZONE = re.compile(r"(?i)\d:\d\d[\d:.,+-]*+(?: ?[AP]\.?M\.?)?+ *+[\[(]?[a-z]")
+_ZONE_NAME = re.compile(r"(?i)time.?zone|tz")
 _FIX = "Write dates as 2024-01-31 or 2024-01-31 23:00."
 
+# Local times, and how far each is ahead of UTC, or NaT where it does not say.
+_Stamps = tuple[pd.DatetimeIndex, pd.Series]
 
-def index_by_time(table: pd.DataFrame, origin: str) -> pd.DataFrame:
-    """Move a table's timestamps, if it has any, to its index, in UTC without a zone."""
+
+def index_by_time(
+    table: pd.DataFrame, origin: str, zone: tzinfo | None = None, titles: str = ""
+) -> pd.DataFrame:
+    """Move a table's timestamps, if it has any, to its index, in UTC without a zone.
+
+    Args:
+        zone: that of times which state none, and whose column names none.
+        titles: the lines above the table, which may name that zone.
+    """
     table = _without_index(table)
+    if isinstance(table.index.name, LocalDays):
+        return table
     if isinstance(table.index, pd.DatetimeIndex):
-        stamps = table.index.to_series()
+        times, label = table.index, str(table.index.name or "")
+        local, ahead = times.tz_localize(None), _ahead_of_utc(times)
     else:
         stamps, label, table = _stamps(table, origin)
         if stamps is None:
             return table
-        stamps = _in_zone(stamps, label, origin) if stamps.dt.tz is None else stamps
-    if stamps.isna().any():
+        local, ahead = stamps
+    if local.hasnans:
         raise InputError(
-            f"Data row {stamps.isna().argmax() + 1} of {origin} has no date. Date it, or delete it."
+            f"Data row {local.isna().argmax() + 1} of {origin} has no date. Date it, or delete it."
         )
-    return table.set_axis(pd.DatetimeIndex(pd.to_datetime(stamps, utc=True)).tz_localize(None))
+    stated, table = _without_zone_column(table)
+    if (open_rows := ahead.isna()).any():
+        zone = zone_in(label, origin) or zone or zone_in_titles(titles, origin)
+        for name, rows in stated[open_rows].groupby(stated[open_rows]).groups.items():
+            own = zone_in(f"{label} [{name}]", origin) if name else zone
+            if own is None and name:
+                raise InputError(f"'{name}' in {origin} is no zone. Write one like Europe/Berlin.")
+            if own is not None:
+                ahead[rows] = _ahead_of_utc(in_zone(local[rows], own, origin)).to_numpy()
+    return table.set_axis(as_utc(local, pd.TimedeltaIndex(ahead.fillna(pd.Timedelta(0)))))
+
+
+def _ahead_of_utc(times: pd.DatetimeIndex) -> pd.Series:
+    """Each time's offset, or NaT where they have no zone."""
+    if times.tz is None:
+        return pd.Series(pd.NaT, range(len(times)), "m8[s]")
+    return pd.Series((times.tz_localize(None) - times.tz_convert(None)).as_unit("s"))
+
+
+def _without_zone_column(table: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """Each row's zone, or an empty text. The column goes, so that it is never applied twice."""
+    for at, (label, column) in enumerate(table.items()):
+        if _ZONE_NAME.fullmatch(str(label)) and column.dtype.kind == "O":
+            names = column.astype("string").fillna("").str.strip().reset_index(drop=True)
+            return names, table.iloc[:, [other for other in range(table.shape[1]) if other != at]]
+    return pd.Series("", range(len(table))), table
 
 
 def _without_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +97,7 @@ def _without_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(index).reset_index(drop=not labels or bool(labels & set(table.columns)))
 
 
-def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd.DataFrame]:
+def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.DataFrame]:
     """The times, the names of their columns, and the table without its columns of text times."""
     firsts = [_first(column) for _, column in table.items()]
     names = [split_units(label)[0] for label in table.columns]
@@ -74,38 +118,34 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd
     if text is not None:
         if clocks and not text.str.contains(":").any():
             text, used = text + " " + table.iloc[:, clocks[0]].astype("string"), used + clocks
+        text, ahead = _without_offsets(text, origin)
         stamps = _parse(text, origin)
-        stamps = stamps if text.str.contains(_STATED_ZONE).any() else stamps.dt.tz_localize(None)
+    else:
+        ahead = _ahead_of_utc(pd.DatetimeIndex(stamps))
+    stamps = stamps.dt.tz_localize(None)
     if "h" in parts and (stamps == stamps.dt.normalize()).all():
         stamps += time_of_day(parts)
-    label = " ".join(
-        str(name) for name in (*table.columns[used], getattr(parts.get("h"), "name", ""))
-    )
-    return stamps, label, table.iloc[:, [at for at in range(len(names)) if at not in used]]
+    label = " ".join(map(str, [*table.columns[used], *(part.name for part in parts.values())]))
+    rest = table.iloc[:, [at for at in range(len(names)) if at not in used]]
+    return (pd.DatetimeIndex(stamps), ahead), label, rest
 
 
-def _in_zone(stamps: pd.Series, label: str, origin: str) -> pd.Series:
-    """Apply a zone from the column's name, as in `time [Europe/Berlin]` or `Date, GMT-05:00`."""
-    if offset := _OFFSET.search(label):
-        span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return stamps.dt.tz_localize(timezone(span if offset[1] == "+" else -span))
-    if zone := re.search(r"(A[a-z]{3,9}|Europe|Indian|Pacific|US|Etc)(/[A-Z][\w+-]+)+", label):
-        try:
-            return stamps.dt.tz_localize(zone[0], ambiguous="infer")
-        except Exception as error:  # the class depends on the version of pandas
-            raise InputError(
-                f"The times in {origin} cannot be read in the zone {zone[0]}: {error}. Give them "
-                "in UTC, or with offsets, as in 2024-01-31 23:00+01:00."
-            ) from None
-    if zone := re.search(
-        r"(?<=[\[(])([A-Z]{2,4}(?<!GM)T\b|MES?Z|(?i:local))|(?<=[ _])([CEW]ES?|[ECMPBIJ][SD])T\b",
-        label,
-    ):
+def _without_offsets(text: pd.Series, origin: str) -> tuple[pd.Series, pd.Series]:
+    """The local times, and their offsets. A zone's name within a cell is refused."""
+    ahead = pd.Series(pd.NaT, range(len(text)), "m8[s]")
+    if text.str.contains(r"(?i)[a-z]$|[:T]\d\d.*[-+]").any():
+        clock, sign, hours, minutes = (part for _, part in text.str.extract(_STATED_ZONE).items())
+        seconds = 3600 * hours.astype(float).fillna(0) + 60 * minutes.astype(float).fillna(0)
+        seconds = seconds.mask(sign.fillna("") == "-", -seconds).where(clock.notna())
+        ahead = pd.Series(pd.to_timedelta(seconds.to_numpy(), unit="s").as_unit("s"))
+        text = text.str.replace(_STATED_ZONE, r"\1", regex=True)
+    named = text[text.str.contains(r"[A-Za-z\])]$").fillna(False)]
+    if named := [cell for cell in named if _NAMED_ZONE.search(cell)]:
         raise InputError(
-            f"The times in {origin} are in '{zone[0]}', which does not settle the offset from UTC. "
-            "Name the column like `time [Europe/Berlin]` or `time [UTC+1]`."
+            f"In {origin}, '{named[0][:60]}' names a zone after its time. Give an offset there, as "
+            "in 2024-01-31 23:00+01:00, or name the column like `time [Europe/Berlin]`."
         )
-    return stamps
+    return text, ahead
 
 
 def _first(column: pd.Series) -> str:

@@ -11,9 +11,9 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
-from uq_core.io.tables.records import column_names, in_time_order, sensor_columns
+from uq_core.io.tables.records import column_names, find_columns, in_time_order, sensor_columns
 from uq_core.io.tables.steps import MOST_STEPS
-from uq_core.io.tables.units import seconds_in, split_units
+from uq_core.io.tables.units import convert, seconds_in, split_units
 
 _STEP_TOLERANCE = 0.02
 
@@ -27,19 +27,16 @@ SAMPLE_NAME = re.compile(
 
 def named_like(table: pd.DataFrame, pattern: re.Pattern[str], taken: Iterable[str]) -> list[int]:
     """The positions of the columns whose names match, other than those that are taken."""
-    others = {name.casefold() for name in taken}
-    return [
-        at
-        for at, name in enumerate(column_names(table))
-        if pattern.fullmatch(name) and name.casefold() not in others
-    ]
+    others = {at for at, _ in find_columns(table, taken).values()}
+    names = enumerate(column_names(table))
+    return [at for at, name in names if pattern.fullmatch(name) and at not in others]
 
 
 def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:
     """The sensors' columns. Dates or a column of times become the index, which is then named."""
     readings = sensor_columns(table, sensors, units)
     if isinstance(table.index, pd.DatetimeIndex):
-        return readings.rename_axis("time")
+        return readings.set_axis(table.index.rename(table.index.name or "time"))
     found = named_like(table, TIME_NAME, readings.columns)
     if not found:
         return readings.reset_index(drop=True)
@@ -52,9 +49,13 @@ def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
             f"{table.columns[at]} holds '{str(table.iloc[row, at])[:40]}' in data row {row + 1}. "
             "Give each row a number, or a date such as 2024-01-31 23:00."
         )
-    given, own = seconds_in(split_units(table.columns[at])[1]), seconds_in(sensors.time_units)
-    factor = given / own if given and own else 1
-    return readings.set_axis(pd.Index(times * factor, name="time"))
+    declared = split_units(table.columns[at])[1].partition(" since ")[0]
+    given, own = seconds_in(declared), seconds_in(sensors.time_units)
+    if given and own:
+        times = times * (given / own)
+    else:
+        times = convert(times, declared, sensors.time_units, "The time")
+    return readings.set_axis(pd.Index(times, name="time"))
 
 
 def time_units(table: pd.DataFrame) -> str:

@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.io.tables.histories import TIME_NAME, named_like
-from uq_core.io.tables.records import column_names, in_time_order, numbers_of
+from uq_core.io.tables.records import column_names, in_time_order, numbers_of, without
 from uq_core.io.tables.text import MOST_BYTES, MOST_COLUMNS
 from uq_core.io.tables.time_parts import time_parts
 from uq_core.io.tables.units import convert, split_units
@@ -36,7 +37,23 @@ def label_column(table: pd.DataFrame, times: pd.Index) -> int | None:
     return None
 
 
-def widened(table: pd.DataFrame) -> pd.DataFrame:
+def in_one_unit(
+    table: pd.DataFrame, at: int, name: str, missing: float | None = None
+) -> tuple[Array, str]:
+    """A column's numbers and their units, which a column `unit` may state for each row."""
+    values = without(missing, numbers_of(table.iloc[:, at], name)).copy()
+    declared = split_units(table.columns[at])[1]
+    found = [c for c in named_like(table, _UNITS_NAME, ()) if table.dtypes.iloc[c].kind == "O"]
+    if not found:
+        return values, declared
+    stated = np.char.strip(table.iloc[:, found[0]].astype(object).fillna(declared).to_numpy(str))
+    own = next(filter(None, stated.tolist()), declared)
+    for unit in set(stated.tolist()):
+        values[stated == unit] = convert(values[stated == unit], unit, own, name)
+    return values, own
+
+
+def widened(table: pd.DataFrame, missing: float | None = None) -> pd.DataFrame:
     """Give each sensor of a long log its own column. Any other table stays as it is."""
     dated = isinstance(table.index, pd.DatetimeIndex)
     clock = [] if dated else named_like(table, TIME_NAME, ())[:1]
@@ -44,7 +61,7 @@ def widened(table: pd.DataFrame) -> pd.DataFrame:
     label = label_column(table, times) if dated or clock else None
     if label is None:
         return table
-    names, units = column_names(table), named_like(table, _UNITS_NAME, ())
+    names = column_names(table)
     others = {label, *clock, *time_parts(table).values()}
     values = named_like(table, _VALUE_NAME, ())[:1] or [
         at for at, kind in enumerate(table.dtypes) if kind.kind in "iuf" and at not in others
@@ -69,12 +86,7 @@ def widened(table: pd.DataFrame) -> pd.DataFrame:
     for sensor, rows in pd.Series(labels).groupby(labels, sort=False).indices.items():
         for at in values:
             name = sensor if len(values) == 1 else f"{names[at]}_{sensor}"
-            readings = numbers_of(table.iloc[rows, at], name).copy()
-            own = split_units(table.columns[at])[1]
-            stated = table.iloc[rows, units[0]].fillna("").to_numpy(str) if units else np.array([])
-            own = next(filter(None, stated.tolist()), own)
-            for unit in set(stated.tolist()):
-                readings[stated == unit] = convert(readings[stated == unit], unit, own, name)
+            readings, own = in_one_unit(table.iloc[rows], at, name, missing)
             column = pd.DataFrame({name: readings}, times[rows])
             columns[f"{name} [{own}]" if own else name] = in_time_order(column)[name]
     wide = pd.concat(columns, axis=1, sort=True) if columns else table.iloc[:0, :0]

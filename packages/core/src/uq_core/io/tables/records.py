@@ -1,6 +1,6 @@
 """From a table to the readings of named sensors at regular steps."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +10,7 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
+from uq_core.io.names import match_names, plain_axis
 from uq_core.io.tables.units import convert, split_units
 
 
@@ -30,16 +31,17 @@ def column_names(table: pd.DataFrame) -> list[str]:
 
 def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[int, str]]:
     """The position and units of each name that a column has, exactly or else in any letter case."""
-    exact, loose = defaultdict(list), defaultdict(list)
-    for at, (label, column) in enumerate(zip(table.columns, column_quantities(table), strict=True)):
-        for name, units in ({str(label).strip(): ""} | {column.name: column.units}).items():
-            exact[name].append((at, units))
-            loose[name.casefold()].append((at, units))
-    found = {name: exact[name] or loose[name.casefold()] for name in names}
-    for name, columns in found.items():
-        if len(columns) > 1:
-            raise InputError(f"{len(columns)} columns are named {name}. Keep one of them.")
-    return {name: columns[0] for name, columns in found.items() if columns}
+    wanted, columns = dict.fromkeys(names), column_quantities(table)
+    whole = {plain_axis(name) for name in wanted}
+    for at, label in enumerate(str(label).strip() for label in table.columns):
+        if plain_axis(label) in whole:  # its brackets are part of the name that is looked for
+            columns[at] = Quantity(label)
+    labels = [column.name for column in columns]
+    timed = isinstance(table.index, pd.DatetimeIndex) or "time" in map(str.casefold, labels)
+    if not timed and "t" not in wanted:  # then `t` is the time, and stands in for no `T`
+        labels = ["\0" if label == "t" else label for label in labels]
+    found = match_names(wanted, labels, plain_axis)
+    return {name: (at, columns[at].units) for name, at in found.items()}
 
 
 def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:

@@ -6,9 +6,11 @@ import pandas as pd
 from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError
 from uq_core.io.tables.records import in_time_order
+from uq_core.io.tables.zones import own_days
 
 MOST_STEPS = 5_000_000
 JITTER = 0.01  # the share of its spacing by which a logger's clock may run late
+_MOST_AHEAD = pd.Timedelta(hours=14)  # of any zone, from UTC
 
 
 def step_labels(times: pd.DatetimeIndex, step: Step, slow: bool = False) -> pd.DatetimeIndex:
@@ -39,7 +41,10 @@ def step_starts(
     times: pd.DatetimeIndex, step: Step, span: pd.Timedelta | None = None
 ) -> pd.DatetimeIndex:
     """Label intervals of length `span`, a whole step if None, that start at these times."""
+    times = on_step_calendar(times, step)
     if step.months:  # a monthly row may be stamped on any day of its month
+        if span is None or span >= pd.Timedelta(days=27):
+            _check_months(times)
         months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
         months -= (months - step.offset_months) % step.months
         return pd.DatetimeIndex(months.astype("M8[M]").astype("M8[us]"))
@@ -53,6 +58,27 @@ def step_starts(
     closing = (left >= pd.Timedelta(seconds=0.9)) & (left <= pd.Timedelta(minutes=1))
     closing &= length >= pd.Timedelta(days=1)
     return (held.where(~closing, times.floor(length)) + offset).as_unit("us")
+
+
+def on_step_calendar(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
+    """Where the steps are whole dates or months, rows for local days keep their own dates."""
+    whole_days = step.seconds and not step.seconds % DAY and not step.offset_seconds % DAY
+    if step.months or (whole_days and not step.instants):
+        return own_days(times).rename(None)
+    return times.rename(None)
+
+
+def _check_months(times: pd.DatetimeIndex) -> None:
+    """Midnight on the 1st in a zone to the east, once it is in UTC, looks like a month's end."""
+    left = times.ceil("D") - times
+    doubtful = times.is_month_end & (left > pd.Timedelta(0)) & (left <= _MOST_AHEAD)
+    doubtful &= times == times.floor("15min")
+    if doubtful.any():
+        raise InputError(
+            f"A monthly value is stamped {times[doubtful][0]} UTC, which may be the end of that "
+            "month or local midnight at the start of the next. Stamp it by a plain date in its "
+            "own month, such as 2024-02-01."
+        )
 
 
 def _length(step: Step) -> pd.Timedelta:

@@ -20,8 +20,8 @@ MOST_COLUMNS = 10_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FOOTER = re.compile("(?i)totals?|sum|```")
 _UNITS = re.compile(
-    r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
-    r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC"
+    r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
+    r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*"
 )
 
 
@@ -89,7 +89,14 @@ def parse_table(text: str, origin: str, separator: str = "") -> pd.DataFrame:
     if _FOOTER.fullmatch(last := str(table.iat[-1, 0])) and (table[0] == last).sum() == 1:
         table = table.iloc[:-1]
     table = table.iloc[:, : len(names)].set_axis(names, axis=1)
-    return index_by_time(with_numbers(table, commas, separator, origin), origin)
+    titles = "\n".join(line for line in lines[:first] if _is_title(line, names, separator))
+    return index_by_time(with_numbers(table, commas, separator, origin), origin, titles=titles)
+
+
+def _is_title(line: str, names: list[str], separator: str) -> bool:
+    """Whether a line above the data is other than that of the names."""
+    own = [split_units(cell.lstrip("# "))[0] for cell in _cells(line, separator)]
+    return own != [split_units(name)[0] for name in names]
 
 
 def _separator(lines: list[str]) -> str:

@@ -87,8 +87,12 @@ def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
     file.resize_dimension(first, output.samples)
 
     for axis, (name, values) in zip(geometry.axes, coordinates.items(), strict=True):
-        standard, letter = _ON_EARTH.get(axis.units, ("", ""))
-        described = {"long_name": axis.name, "units": axis.units, "standard_name": standard}
+        standard, letter = _ON_EARTH.get(axis.standard_units, ("", ""))
+        described = {
+            "long_name": axis.name,
+            "units": axis.standard_units,
+            "standard_name": standard,
+        }
         described["axis"] = letter * on_grid
         _create(file, name, (name if on_grid else "point",), values, described)[:] = values
     for name, values in output.labels.items():

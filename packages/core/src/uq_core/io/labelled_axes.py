@@ -1,0 +1,81 @@
+"""What the axes of an xarray object say: their names, units and zones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import EAST, Grid
+from uq_core.errors import InputError
+from uq_core.io.cf_times import reference_zone
+from uq_core.io.labels import locate
+from uq_core.io.names import match_names, plain_axis
+from uq_core.io.tables.dates import index_by_time
+from uq_core.io.tables.units import convert
+from uq_core.io.tables.zones import zone_of_axis
+
+
+def units_of(variable: Any) -> str:
+    return str(variable.attrs.get("units", ""))
+
+
+def texts_of(coordinate: Any) -> list[str]:
+    labels = np.ravel(coordinate.values)
+    return [
+        (x.decode(errors="replace") if isinstance(x, bytes) else str(x)).strip() for x in labels
+    ]
+
+
+def with_names(source: Any, names: Sequence[str]) -> Any:
+    """Give the axes and variables these names, where they are spelt otherwise."""
+    own = list(dict.fromkeys([*source.dims, *getattr(source, "variables", source.coords)]))
+    found = match_names(names, own, plain_axis)
+    return source.rename({own[at]: name for name, at in found.items() if own[at] != name})
+
+
+def on_ticks(source: Any, grid: Grid, what: str) -> Any:
+    """Select the grid's own points, in its order, whatever units the coordinates are in."""
+    for axis, ticks in zip(grid.axes, grid.ticks, strict=True):
+        if axis.name in source.coords:
+            given = ticks_in(source[axis.name], axis.standard_units)
+            found = locate(ticks, given, around=axis.standard_units == EAST)
+            if (found < 0).any():
+                raise InputError(
+                    f"{what}'s {axis.name} lacks some of the run's coordinates, such as "
+                    f"{f'{ticks[found < 0][0]:g} {axis.units}'.strip()}. Give it on the run's grid."
+                )
+            source = source.isel({axis.name: found})
+        elif source.sizes[axis.name] != len(ticks):
+            raise InputError(f"{what} needs {len(ticks)} values along {axis.name}.")
+    return source
+
+
+def ticks_in(coordinate: Any, units: str) -> Array:
+    """A coordinate's values in these units. Times may count from different dates."""
+    own, wanted = (text.partition(" since ")[0] for text in (units_of(coordinate), units))
+    values = coordinate.values
+    if values.dtype.kind not in "iuf":
+        return values
+    return convert(values, own, wanted, str(getattr(coordinate, "name", "A coordinate")))
+
+
+def dates_of(coordinate: Any) -> pd.DatetimeIndex | None:
+    """A coordinate of dates or their texts in UTC, by whichever zone it states, or None."""
+    if coordinate.dtype.kind not in "MOSU":
+        return None
+    zone = zone_of_axis(coordinate.name, coordinate.attrs)
+    if coordinate.dtype.kind == "M":
+        times = pd.DatetimeIndex(
+            coordinate.to_index() if coordinate.ndim else [coordinate.values[()]]
+        )
+        times = times.rename(None)
+        decoded = reference_zone(str(coordinate.encoding.get("units", "")))
+        if decoded is not None and times.tz is None:  # they are in UTC by now
+            times = times.tz_localize("UTC").tz_convert(decoded)
+        table = pd.DataFrame(index=times)
+    else:
+        table = pd.DataFrame({"time": texts_of(coordinate)})
+    index = index_by_time(table, f"the axis {coordinate.name}", zone).index
+    return index if isinstance(index, pd.DatetimeIndex) else None

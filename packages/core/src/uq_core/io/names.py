@@ -1,0 +1,44 @@
+"""Finding names that may be written in another letter case."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from uq_core.errors import InputError
+
+_SHORT_NAMES = {"latitude": "lat", "longitude": "lon"}
+
+
+def match_names(
+    wanted: Iterable[str], given: Iterable[object], plain: Callable[[str], str] = str.casefold
+) -> dict[str, int]:
+    """Where each wanted name stands among the given ones. Those that are absent are left out.
+
+    An exact name wins, and no given name serves two wanted ones: beside `P`, an absent `p` is
+    absent. Pass all the names that are looked for in one call.
+
+    Args:
+        plain: the form in which two spellings of one name are equal.
+    """
+    names, labels = dict.fromkeys(wanted), list(map(str, given))
+    exact, loose = defaultdict(list), defaultdict(list)
+    for at, label in enumerate(labels):
+        if label in names:
+            exact[label].append(at)
+        else:
+            loose[plain(label)].append(at)
+    owners: dict[int, str] = {}
+    for name in names:
+        found = exact[name] or loose[plain(name)]
+        if len(found) > 1:
+            spelt = ", ".join(labels[at] for at in found)
+            raise InputError(f"{len(found)} columns or labels are named {name}: {spelt}. Keep one.")
+        if found and (other := owners.setdefault(found[0], name)) != name:
+            raise InputError(
+                f"{labels[found[0]]} may be {other} or {name}. Write it exactly as one of them."
+            )
+    return {name: at for at, name in owners.items()}
+
+
+def plain_axis(name: str) -> str:
+    """For `match_names`: `Latitude` is `lat`."""
+    return _SHORT_NAMES.get(name.casefold(), name.casefold())
