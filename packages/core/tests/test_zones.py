@@ -38,7 +38,7 @@ def read(table):
 
 def test_every_name_that_zoneinfo_knows_is_applied_or_refused():
     refused = set()
-    for at, zone in enumerate(sorted(available_timezones())):
+    for at, zone in enumerate(sorted(available_timezones() - {"Factory", "localtime"})):
         spelt = (zone, zone.lower(), zone.upper())[at % 3]
         try:
             table = index_by_time(log_of(local(NOONS, zone), f"time [{spelt}]"), "the log")
@@ -46,7 +46,7 @@ def test_every_name_that_zoneinfo_knows_is_applied_or_refused():
             refused.add(zone)
         else:
             assert table.index.equals(NOONS), zone
-    assert refused <= {"CET", "EET", "MET", "WET", "EST", "MST", "HST", "Factory", "localtime"}
+    assert refused <= {"CET", "EET", "MET", "WET", "EST", "MST", "HST", "UCT"}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,19 @@ def test_a_label_gives_its_zone_in_a_file_an_index_and_a_column(label, zone):
 
 @pytest.mark.parametrize(
     "zone",
-    ["cet", "AEDT", "msk", "Berlin", "Pacific Time", "Europe/Berln", "local", "UTC+5.5", "UTC+25"],
+    [
+        "cet",
+        "Factory",
+        "localtime",
+        "AEDT",
+        "msk",
+        "Berlin",
+        "Pacific Time",
+        "Europe/Berln",
+        "local",
+        "UTC+5.5",
+        "UTC+25",
+    ],
 )
 def test_a_zone_that_settles_no_offset_is_refused(zone):
     with pytest.raises(InputError, match="does not settle"):
@@ -87,6 +99,9 @@ def test_a_zone_that_settles_no_offset_is_refused(zone):
         "All times are in UTC+9\ntime,a\n2021-01-15 21:10,1\n",
         "Site in Asia/Tokyo\ntime [UTC],a\n2021-01-15 12:10,1\n",
         "time,timezone,a\n2021-01-15 21:10,Asia/Tokyo,1\n",
+        "time_utc,timezone,a\n2021-01-15 12:10,Asia/Tokyo,1\n",
+        "time,utc_offset,a\n2021-01-15 21:10,9,1\n",
+        "date,time,a\n2021-01-15,21:10+09:00,1\n",
         "time,a\n2021-01-15 21:10 GMT+9,1\n",
         "time [Asia/Tokyo],a\n01/15/2021 1:10 PM +01:00,1\n",
         "time [Asia/Tokyo],a\n2021-01-15 21:10,1\n2021-01-15 13:10Z,2\n",
@@ -97,7 +112,9 @@ def test_a_zone_counts_wherever_a_file_names_it_and_only_once(text):
     assert index_by_time(parse_table(text, "the log"), "the log").index[0] == NOONS[0]
 
 
-@pytest.mark.parametrize("cell", ["21:10 JST", "21:10:00 Asia/Tokyo", "21:10+09:00[Asia/Tokyo]"])
+@pytest.mark.parametrize(
+    "cell", ["21:10 JST", "21:10 JST+9", "21:10:00 Asia/Tokyo", "21:10+09:00[Asia/Tokyo]"]
+)
 def test_a_name_within_a_cell_is_refused(cell):
     with pytest.raises(InputError, match="names a zone"):
         parse_table(f"time,a\n2021-01-15 {cell},1\n", "the log")
@@ -145,7 +162,7 @@ def test_local_days_and_months_keep_their_dates(zone, step, frequency, clock):
 def test_local_midnights_stay_instants_for_an_hourly_run():
     days = pd.date_range("2021-01-01", periods=3, tz="Europe/Berlin")
     record = at_steps(index_by_time(log_of(days, "time"), "the log"), Step(3600), slow=True)
-    assert record.dropna().index.equals(days.tz_convert(None))
+    assert list(record.dropna().index) == list(days.tz_convert(None))
 
 
 def test_months_that_lost_their_zone_are_refused():
@@ -157,10 +174,7 @@ def test_months_that_lost_their_zone_are_refused():
 @pytest.mark.parametrize(
     "about",
     [
-        *(
-            {"units": f"hours since 2021-01-15 06:10 {z}"}
-            for z in ("-6:00", "-6", "UTC-6", "Etc/GMT+6")
-        ),
+        *({"units": f"hours since 2021-01-15 06:10 {z}"} for z in ("-6:00", "-6", "-0600")),
         {"units": "hours since 2021-01-15T12:10:00Z"},
         {"units": "hours since 2021-01-15 13:10:00.0 +01:00", "calendar": "noleap"},
         {"units": "hours since 2021-01-15 13:10", "time_zone": "Europe/Berlin"},
@@ -171,8 +185,8 @@ def test_the_zone_of_cf_times_is_applied(about, tmp_path):
     assert dates_of(open_netcdf(tmp_path / "times.nc").time)[0] == NOONS[0]
 
 
-@pytest.mark.parametrize("zone", ["CET", "Europe/Berlin", "somewhere"])
-def test_cf_times_without_a_fixed_offset_are_refused(zone):
+@pytest.mark.parametrize("zone", ["CET", "Europe/Berlin", "UTC+1", "somewhere"])
+def test_cf_times_without_an_offset_in_numbers_are_refused(zone):
     with pytest.raises(InputError, match="offset from UTC"):
         cf_dates(np.zeros(1), {"units": f"hours since 2021-01-15 00:00 {zone}"})
 

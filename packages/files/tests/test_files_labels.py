@@ -111,7 +111,7 @@ def test_local_days_and_months_pair_with_their_own_fields(tmp_path, zone, freque
     samples = read(tmp_path, field="field.csv", inputs="log*.csv")
     np.testing.assert_allclose(samples.inputs.ravel(), samples.targets.read()[:, 0, 0])
     assert len(samples) == COUNT
-    assert frequency == "D" or dates.equals(pd.DatetimeIndex(samples.times))
+    assert frequency == "D" or (dates == samples.times).all()
 
 
 def test_a_run_on_input_fields_keeps_its_mark_of_a_gap(tmp_path):

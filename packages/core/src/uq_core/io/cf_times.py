@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from typing import Any
 
 import numpy as np
@@ -47,11 +47,11 @@ def reference_zone(units: str) -> tzinfo | None:
         return None
     text = re.sub(r"^(?=\d)", "+", re.sub(r"(?i)^(Z|UT)$", "UTC", found[2]))
     zone = zone_in(f"[{text}]", f"'{units}'")
-    # With summer time, the ticks may count either the hours that passed or those on the clock.
-    if zone is None or zone.utcoffset(None) is None:
+    # CF has only numbers here. Libraries drop a name, or turn the sign of `UTC+1`.
+    if zone is None or (text[0].isalpha() and zone.utcoffset(None) != timedelta(0)):
         raise InputError(
-            f"The times in '{units}' have no fixed offset from UTC. Count them from a time with "
-            "one, as in 'hours since 2024-01-31 00:00 +01:00'."
+            f"The times in '{units}' do not state their offset from UTC as CF asks. Give it as a "
+            "number, as in 'hours since 2024-01-31 00:00 +01:00'."
         )
     return zone
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.io.tables.records import find_columns, sensor_columns
@@ -23,7 +23,7 @@ def coordinates_in(points: Any, axes: Sequence[Quantity]) -> Any:
     return coordinate_columns(points, axes)
 
 
-def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> np.ndarray:
+def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> Array:
     """The (rows, axes) coordinates of a table that has a column for each axis, in their units."""
     wanted = tuple(Quantity(axis.name, axis.standard_units) for axis in axes)
     return sensor_columns(table, Histories(wanted, steps=1)).to_numpy()

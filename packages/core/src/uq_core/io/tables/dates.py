@@ -3,18 +3,21 @@
 import re
 from datetime import tzinfo
 
+import numpy as np
 import pandas as pd
 
+from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.io.tables.time_parts import day_of, time_of_day, time_parts
 from uq_core.io.tables.units import split_units
-from uq_core.io.tables.zones import LocalDays, as_utc, in_zone, zone_in, zone_in_titles
+from uq_core.io.tables.zones import LocalDays, as_utc, in_zone, stated_zone, zone_in, zone_in_titles
 
 DATE = re.compile(
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{4}-\d\d$|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
     r"|\d{1,2}[- ]?[A-Za-z]{3,9}\.?[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
 )
 CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?")
+_ZONED_CLOCK = re.compile(CLOCK.pattern + r" ?(?:[A-Z][\w/]*)?(?:[-+]\d\d?(?::?\d\d)?)?")
 _TIME_NAME = re.compile(r"date|time|day|month|date.?time|timestamp", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}(\d\d)?Z?)?")
 # The offset that ends a time of day. In `GMT+1` the name is dropped, or pandas would turn the sign.
@@ -23,11 +26,11 @@ _STATED_ZONE = re.compile(
     r"(?:Z|UTC|GMT|(?:UTC|GMT)? ?([-+])(\d\d?)(?::?(\d\d))?)$"
 )
 _NAMED_ZONE = re.compile(r"(?i)\d:\d\d[\d:.,+-]*+(?: ?[AP]\.?M\.?)?+ *+[\[(]?[a-z]")
-_ZONE_NAME = re.compile(r"(?i)time.?zone|tz")
+_ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz")
 _FIX = "Write dates as 2024-01-31 or 2024-01-31 23:00."
 
-# Local times, and how far each is ahead of UTC, or NaT where it does not say.
-_Stamps = tuple[pd.DatetimeIndex, pd.Series]
+# Local times, and by how many seconds each is ahead of UTC, or NaN where it does not say.
+_Stamps = tuple[pd.DatetimeIndex, Array]
 
 
 def index_by_time(
@@ -55,31 +58,38 @@ def index_by_time(
             f"Data row {local.isna().argmax() + 1} of {origin} has no date. Date it, or delete it."
         )
     stated, table = _without_zone_column(table)
-    if (open_rows := ahead.isna()).any():
-        zone = zone_in(label, origin) or zone or zone_in_titles(titles, origin)
-        for name, rows in stated[open_rows].groupby(stated[open_rows]).groups.items():
-            own = zone_in(f"{label} [{name}]", origin) if name else zone
-            if own is None and name:
-                raise InputError(f"'{name}' in {origin} is no zone. Write one like Europe/Berlin.")
-            if own is not None:
-                ahead[rows] = _ahead_of_utc(in_zone(local[rows], own, origin)).to_numpy()
-    return table.set_axis(as_utc(local, pd.TimedeltaIndex(ahead.fillna(pd.Timedelta(0)))))
+    if (unstated := np.isnan(ahead)).any():
+        named = zone_in(label, origin) or zone
+        groups = {"": unstated} if named or stated is None else _rows_by_name(stated, unstated)
+        for name, rows in groups.items():
+            own = named or (stated_zone(name, origin) if name else zone_in_titles(titles, origin))
+            ahead[rows] = 0 if own is None else _ahead_of_utc(in_zone(local[rows], own, origin))
+    return table.set_axis(as_utc(local, ahead))
 
 
-def _ahead_of_utc(times: pd.DatetimeIndex) -> pd.Series:
-    """Each time's offset, or NaT where they have no zone."""
+def _rows_by_name(names: Array, among: Array) -> dict[str, Array]:
+    return {name: among & (names == name) for name in np.unique(names[among]).tolist()}
+
+
+def _ahead_of_utc(times: pd.DatetimeIndex) -> Array:
+    """Each time's offset in seconds, or NaN where they have no zone."""
     if times.tz is None:
-        return pd.Series(pd.NaT, range(len(times)), "m8[s]")
-    return pd.Series((times.tz_localize(None) - times.tz_convert(None)).as_unit("s"))
+        return np.full(len(times), np.nan)
+    return np.array((times.tz_localize(None) - times.tz_convert(None)).total_seconds())
 
 
-def _without_zone_column(table: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """Each row's zone, or an empty text. The column goes, so that it is never applied twice."""
-    for at, (label, column) in enumerate(table.items()):
-        if _ZONE_NAME.fullmatch(str(label)) and column.dtype.kind == "O":
-            names = column.astype("string").fillna("").str.strip().reset_index(drop=True)
+def _without_zone_column(table: pd.DataFrame) -> tuple[Array | None, pd.DataFrame]:
+    """Each row's zone, if a column names it. That column goes, so that it is applied only once."""
+    for at, label in enumerate(table.columns):
+        if _ZONE_NAME.fullmatch(str(label)):
+            column = table.iloc[:, at]
+            if column.dtype.kind in "iuf":
+                if label == "tz":  # such as a torque about z
+                    continue
+                column = column.map("{:+g}".format, na_action="ignore")
+            names = column.astype("string").fillna("").str.strip().to_numpy(str)
             return names, table.iloc[:, [other for other in range(table.shape[1]) if other != at]]
-    return pd.Series("", range(len(table))), table
+    return None, table
 
 
 def _without_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +116,7 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.D
     dates = [
         at for at, x in enumerate(firsts) if DATE.match(x) or (named[at] and _COMPACT.fullmatch(x))
     ]
-    clocks = [at for at, first in enumerate(firsts) if CLOCK.fullmatch(first)][:1]
+    clocks = [at for at, first in enumerate(firsts) if _ZONED_CLOCK.fullmatch(first)][:1]
     used = sorted(dates, key=lambda at: not named[at])[:1]
     if used:
         stamps = table.iloc[:, used[0]]
@@ -130,22 +140,28 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.D
     return (pd.DatetimeIndex(stamps), ahead), label, rest
 
 
-def _without_offsets(text: pd.Series, origin: str) -> tuple[pd.Series, pd.Series]:
-    """The local times, and their offsets. A zone's name within a cell is refused."""
-    ahead = pd.Series(pd.NaT, range(len(text)), "m8[s]")
-    if text.str.contains(r"(?i)[a-z]$|[:T]\d\d.*[-+]").any():
-        clock, sign, hours, minutes = (part for _, part in text.str.extract(_STATED_ZONE).items())
-        seconds = 3600 * hours.astype(float).fillna(0) + 60 * minutes.astype(float).fillna(0)
-        seconds = seconds.mask(sign.fillna("") == "-", -seconds).where(clock.notna())
-        ahead = pd.Series(pd.to_timedelta(seconds.to_numpy(), unit="s").as_unit("s"))
-        text = text.str.replace(_STATED_ZONE, r"\1", regex=True)
-    named = text[text.str.contains(r"[A-Za-z\])]$").fillna(False)]
-    if named := [cell for cell in named if _NAMED_ZONE.search(cell)]:
+def _without_offsets(text: pd.Series, origin: str) -> tuple[pd.Series, Array]:
+    """The local times, and their offsets in seconds. A zone's name within a cell is refused."""
+    if not text.str.contains(r"(?i)[a-z\])]$|[:T]\d\d.*[-+]").any():
+        return text, np.full(len(text), np.nan)
+    # A long record has few distinct ends, and only those need a close look.
+    codes, ends = pd.factorize(text.fillna("").str.replace(r"^[^ T]*", "", regex=True))
+    clocks, ahead = zip(*(_split_offset(end, origin) for end in ends), strict=True)
+    starts = text.str.replace(r"[ T].*", "", regex=True)
+    return starts + pd.array(clocks, "string")[codes], np.array(ahead)[codes]
+
+
+def _split_offset(text: str, origin: str) -> tuple[str, float]:
+    seconds = np.nan
+    if found := _STATED_ZONE.search(text):
+        seconds = 3600.0 * int(found[3] or 0) + 60 * int(found[4] or 0)
+        seconds, text = -seconds if found[2] == "-" else seconds, text[: found.end(1)]
+    if _NAMED_ZONE.search(text):
         raise InputError(
-            f"In {origin}, '{named[0][:60]}' names a zone after its time. Give an offset there, as "
-            "in 2024-01-31 23:00+01:00, or name the column like `time [Europe/Berlin]`."
+            f"In {origin}, '{text.strip()[:60]}' names a zone after its time. Give an offset "
+            "there, as in 2024-01-31 23:00+01:00, or name the column like `time [Europe/Berlin]`."
         )
-    return text, ahead
+    return text, seconds
 
 
 def _first(column: pd.Series) -> str:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
+from uq_core.arrays import Array
 from uq_core.errors import InputError
 
 _USUAL_WORDS = re.compile(r"date|time|stamp|year|month|day|hour|[\W_]")
@@ -65,6 +66,13 @@ def zone_in(label: str, origin: str) -> tzinfo | None:
     return named[0] if named else None
 
 
+def stated_zone(name: str, origin: str) -> tzinfo:
+    """The zone of a text that can be nothing else, such as a cell of the column `timezone`."""
+    if (zone := zone_in(f"[{name.strip()}]", origin)) is None:
+        raise _unsettled(name, origin)
+    return zone
+
+
 def zone_in_titles(titles: str, origin: str) -> tzinfo | None:
     """The zone that the lines above a table name, as `Europe/Berlin` or as `Time zone: UTC+1`."""
     words = re.findall(r"[A-Za-z]+(?:/[\w+-]+)+", titles)
@@ -82,12 +90,10 @@ def zone_in_titles(titles: str, origin: str) -> tzinfo | None:
 
 def zone_of_axis(name: object, attributes: Mapping[Any, Any]) -> tzinfo | None:
     """The zone in the name of an xarray coordinate, or in an attribute such as `time_zone`."""
-    keys = [key for key in attributes if re.fullmatch(r"(?i)time.?zone|tz", str(key))]
-    label = " ".join([str(name), *(f"[{attributes[key]}]" for key in keys)])
-    zone = zone_in(label, f"the axis {name}")
-    if keys and zone is None:
-        raise _unsettled(str(attributes[keys[0]]), f"the axis {name}")
-    return zone
+    for key, value in attributes.items():
+        if re.fullmatch(r"(?i)time.?zone|tz", str(key)):
+            return stated_zone(str(value), f"the axis {name}")
+    return zone_in(str(name), f"the axis {name}")
 
 
 def in_zone(times: pd.DatetimeIndex, zone: tzinfo, origin: str) -> pd.DatetimeIndex:
@@ -110,11 +116,11 @@ def in_zone(times: pd.DatetimeIndex, zone: tzinfo, origin: str) -> pd.DatetimeIn
     return settled[0]
 
 
-def as_utc(local: pd.DatetimeIndex, ahead: pd.TimedeltaIndex) -> pd.DatetimeIndex:
-    """Take off the offsets. Rows at local midnight, noon or 23:59 remember their days."""
-    utc = (local - ahead).rename(None)
-    if local.equals(utc):
-        return utc
+def as_utc(local: pd.DatetimeIndex, ahead: Array) -> pd.DatetimeIndex:
+    """Take off offsets in seconds. Rows at local midnight, noon or 23:59 remember their days."""
+    if not ahead.any():
+        return local.rename(None)
+    utc = (local - ahead.astype("m8[s]")).rename(None)
     clock = local - local.normalize()
     if clock.nunique() != 1:
         return utc
@@ -131,7 +137,7 @@ def own_days(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
 
 
 def _in_order(
-    times: pd.DatetimeIndex, zone: tzinfo, near: np.ndarray, way: int
+    times: pd.DatetimeIndex, zone: tzinfo, near: Array, way: int
 ) -> pd.DatetimeIndex | None:
     """The instants, if the `near` rows ascend: once, or once for each sensor of a long table."""
     try:
