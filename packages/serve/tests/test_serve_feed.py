@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import uq_core as uq
-from uq_core.sensor import read_samples
+from uq_core.sensor import DriftState, read_samples
 from uq_serve import clock
 from uq_serve.rolling import Record
 from uq_serve.store import FILE, Held, Store
@@ -187,6 +187,9 @@ def test_a_question_about_another_date_never_takes_over_the_page(client, rows):
 
 @pytest.mark.parametrize("truths", [1, 5, 30, 100])
 def test_a_sound_band_raises_a_coverage_alarm_under_once_in_a_hundred(truths):
+    def chance_of(coverage, target, truths):
+        return DriftState(0, truths, coverage).chance(target)
+
     missed = np.arange(truths + 1)
     chances = np.array([chance_of(1 - count / truths, 0.95, truths) for count in missed])
     assert np.all(stats.binom.sf(missed - 1, truths, 0.05) <= chances * (1 + 1e-9))

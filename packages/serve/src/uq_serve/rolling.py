@@ -77,7 +77,7 @@ class Record(Held):
                 if name not in columns:
                     raise InputError(f"There is no sensor '{name}', only {', '.join(columns)}.")
                 at = columns[name]
-                value = np.nan if value is None else value
+                value = np.nan if value in (None, self.sensor.layout.inputs.missing) else value
                 values[place, at] = convert(value, units, channels[at].units, name)
         return replace(self, times=times, values=values)
 

@@ -94,14 +94,12 @@ def read_run(folder: Path, device: str) -> Run:
     setup, _ = stored.load(folder, manifest, SETUP)
     if _setup_key(folder, record) != header["setup"] or manifest.calibration != header:
         raise damaged(folder, f"the model in {MANIFEST} does not match the calibration")
-    setup, header = migrated(manifest, setup, header)
+    inputs, setup, header = migrated(manifest, setup, header)
 
     def part(name: str, kind: Any, source: dict[str, Any] = setup) -> Any:
         return kind(**entries) if (entries := stored.unprefixed(name, source)) else None
 
-    layout = Layout(
-        record.inputs, geometry_from(record.geometry, record.axes, setup), record.channels
-    )
+    layout = Layout(inputs, geometry_from(record.geometry, record.axes, setup), record.channels)
     score = part("scoring", Score)
     states = stored.load_states(folder, manifest, WEIGHTS)
     estimator = Estimator(

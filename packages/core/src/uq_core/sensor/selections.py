@@ -13,6 +13,7 @@ from uq_core.conformal.score import Score
 from uq_core.data.geometry import Grid, Mesh
 from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
+from uq_core.io.points import coordinates_in
 from uq_core.sensor.calibrated import Outcome
 from uq_core.sensor.estimator import Estimate
 from uq_core.sensor.evidence import Evidence, Standing
@@ -96,7 +97,7 @@ class AtPoints(Selection):
     def __init__(self, run: Run, coordinates: object) -> None:
         layout, self._run = run.trained.layout, run
         geometry, measured = layout.geometry, run.safeguards.interpolation
-        self.probes = probes = Probes.at(geometry, coordinates)
+        self.probes = probes = Probes.at(geometry, coordinates_in(coordinates, geometry.axes))
         self.layout = replace(layout, geometry=Mesh(geometry.axes, probes.coordinates))
         between = (probes.weights.max(axis=1) < 1)[:, None].repeat(len(layout.channels), axis=1)
         allowances = np.where(between, np.nan, 0)

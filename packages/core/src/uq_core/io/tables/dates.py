@@ -1,41 +1,95 @@
 """Timestamps in any common spelling, with no silent guess between day and month."""
 
 import re
-from datetime import timedelta, timezone
+from datetime import tzinfo
 
+import numpy as np
 import pandas as pd
 
+from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.io.tables.time_parts import day_of, time_of_day, time_parts
 from uq_core.io.tables.units import split_units
+from uq_core.io.tables.zones import LocalDays, as_utc, in_zone, stated_zone, zone_in, zone_in_titles
 
 DATE = re.compile(
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{4}-\d\d$|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
     r"|\d{1,2}[- ]?[A-Za-z]{3,9}\.?[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
 )
 CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?")
+_ZONED_CLOCK = re.compile(CLOCK.pattern + r" ?(?:[A-Z][\w/]*)?(?:[-+]\d\d?(?::?\d\d)?)?")
 _TIME_NAME = re.compile(r"date|time|day|month|date.?time|timestamp", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}(\d\d)?Z?)?")
-_OFFSET = re.compile(r"(?:UTC|GMT|[\[(]) ?([-+])([01]?\d)(?::?([0-5]\d))?")
-_STATED_ZONE = r"\d:\d\d(?::[\d.]+)?\s*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+# The offset that ends a time of day. In `GMT+1` the name is dropped, or pandas would turn the sign.
+_STATED_ZONE = re.compile(
+    r"(?i)(\d:\d\d(?::[\d.,]+)?(?: ?[AP]M)?|T\d{2,6}) *"
+    r"(?:Z|UTC|GMT|(?:UTC|GMT)? ?([-+])(\d\d?)(?::?(\d\d))?)$"
+)
+_NAMED_ZONE = re.compile(r"(?i)\d:\d\d[\d:.,+-]*+(?: ?[AP]\.?M\.?)?+ *+[\[(]?[a-z]")
+_ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz")
 _FIX = "Write dates as 2024-01-31 or 2024-01-31 23:00."
 
+# Local times, and by how many seconds each is ahead of UTC, or NaN where it does not say.
+_Stamps = tuple[pd.DatetimeIndex, Array]
 
-def index_by_time(table: pd.DataFrame, origin: str) -> pd.DataFrame:
-    """Move a table's timestamps, if it has any, to its index, in UTC without a zone."""
+
+def index_by_time(
+    table: pd.DataFrame, origin: str, zone: tzinfo | None = None, titles: str = ""
+) -> pd.DataFrame:
+    """Move a table's timestamps, if it has any, to its index, in UTC without a zone.
+
+    Args:
+        zone: that of times which state none, and whose column names none.
+        titles: the lines above the table, which may name that zone.
+    """
     table = _without_index(table)
+    if isinstance(table.index.name, LocalDays):
+        return table
     if isinstance(table.index, pd.DatetimeIndex):
-        stamps = table.index.to_series()
+        times, label = table.index, str(table.index.name or "")
+        local, ahead = times.tz_localize(None), _ahead_of_utc(times)
     else:
         stamps, label, table = _stamps(table, origin)
         if stamps is None:
             return table
-        stamps = _in_zone(stamps, label, origin) if stamps.dt.tz is None else stamps
-    if stamps.isna().any():
+        local, ahead = stamps
+    if local.hasnans:
         raise InputError(
-            f"Data row {stamps.isna().argmax() + 1} of {origin} has no date. Date it, or delete it."
+            f"Data row {local.isna().argmax() + 1} of {origin} has no date. Date it, or delete it."
         )
-    return table.set_axis(pd.DatetimeIndex(pd.to_datetime(stamps, utc=True)).tz_localize(None))
+    stated, table = _without_zone_column(table)
+    if (unstated := np.isnan(ahead)).any():
+        named = zone_in(label, origin) or zone
+        groups = {"": unstated} if named or stated is None else _rows_by_name(stated, unstated)
+        for name, rows in groups.items():
+            own = named or (stated_zone(name, origin) if name else zone_in_titles(titles, origin))
+            ahead[rows] = 0 if own is None else _ahead_of_utc(in_zone(local[rows], own, origin))
+    return table.set_axis(as_utc(local, ahead))
+
+
+def _rows_by_name(names: Array, among: Array) -> dict[str, Array]:
+    return {name: among & (names == name) for name in np.unique(names[among]).tolist()}
+
+
+def _ahead_of_utc(times: pd.DatetimeIndex) -> Array:
+    """Each time's offset in seconds, or NaN where they have no zone."""
+    if times.tz is None:
+        return np.full(len(times), np.nan)
+    return np.array((times.tz_localize(None) - times.tz_convert(None)).total_seconds())
+
+
+def _without_zone_column(table: pd.DataFrame) -> tuple[Array | None, pd.DataFrame]:
+    """Each row's zone, if a column names it. That column goes, so that it is applied only once."""
+    for at, label in enumerate(table.columns):
+        if _ZONE_NAME.fullmatch(str(label)):
+            column = table.iloc[:, at]
+            if column.dtype.kind in "iuf":
+                if label == "tz":  # such as a torque about z
+                    continue
+                column = column.map("{:+g}".format, na_action="ignore")
+            names = column.astype("string").fillna("").str.strip().to_numpy(str)
+            return names, table.iloc[:, [other for other in range(table.shape[1]) if other != at]]
+    return None, table
 
 
 def _without_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +107,7 @@ def _without_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(index).reset_index(drop=not labels or bool(labels & set(table.columns)))
 
 
-def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd.DataFrame]:
+def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.DataFrame]:
     """The times, the names of their columns, and the table without its columns of text times."""
     firsts = [_first(column) for _, column in table.items()]
     names = [split_units(label)[0] for label in table.columns]
@@ -62,7 +116,7 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd
     dates = [
         at for at, x in enumerate(firsts) if DATE.match(x) or (named[at] and _COMPACT.fullmatch(x))
     ]
-    clocks = [at for at, first in enumerate(firsts) if CLOCK.fullmatch(first)][:1]
+    clocks = [at for at, first in enumerate(firsts) if _ZONED_CLOCK.fullmatch(first)][:1]
     used = sorted(dates, key=lambda at: not named[at])[:1]
     if used:
         stamps = table.iloc[:, used[0]]
@@ -74,38 +128,40 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[pd.Series | None, str, pd
     if text is not None:
         if clocks and not text.str.contains(":").any():
             text, used = text + " " + table.iloc[:, clocks[0]].astype("string"), used + clocks
+        text, ahead = _without_offsets(text, origin)
         stamps = _parse(text, origin)
-        stamps = stamps if text.str.contains(_STATED_ZONE).any() else stamps.dt.tz_localize(None)
+    else:
+        ahead = _ahead_of_utc(pd.DatetimeIndex(stamps))
+    stamps = stamps.dt.tz_localize(None)
     if "h" in parts and (stamps == stamps.dt.normalize()).all():
         stamps += time_of_day(parts)
-    label = " ".join(
-        str(name) for name in (*table.columns[used], getattr(parts.get("h"), "name", ""))
-    )
-    return stamps, label, table.iloc[:, [at for at in range(len(names)) if at not in used]]
+    label = " ".join(map(str, [*table.columns[used], *(part.name for part in parts.values())]))
+    rest = table.iloc[:, [at for at in range(len(names)) if at not in used]]
+    return (pd.DatetimeIndex(stamps), ahead), label, rest
 
 
-def _in_zone(stamps: pd.Series, label: str, origin: str) -> pd.Series:
-    """Apply a zone from the column's name, as in `time [Europe/Berlin]` or `Date, GMT-05:00`."""
-    if offset := _OFFSET.search(label):
-        span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return stamps.dt.tz_localize(timezone(span if offset[1] == "+" else -span))
-    if zone := re.search(r"(A[a-z]{3,9}|Europe|Indian|Pacific|US|Etc)(/[A-Z][\w+-]+)+", label):
-        try:
-            return stamps.dt.tz_localize(zone[0], ambiguous="infer")
-        except Exception as error:  # the class depends on the version of pandas
-            raise InputError(
-                f"The times in {origin} cannot be read in the zone {zone[0]}: {error}. Give them "
-                "in UTC, or with offsets, as in 2024-01-31 23:00+01:00."
-            ) from None
-    if zone := re.search(
-        r"(?<=[\[(])([A-Z]{2,4}(?<!GM)T\b|MES?Z|(?i:local))|(?<=[ _])([CEW]ES?|[ECMPBIJ][SD])T\b",
-        label,
-    ):
+def _without_offsets(text: pd.Series, origin: str) -> tuple[pd.Series, Array]:
+    """The local times, and their offsets in seconds. A zone's name within a cell is refused."""
+    if not text.str.contains(r"(?i)[a-z\])]$|[:T]\d\d.*[-+]").any():
+        return text, np.full(len(text), np.nan)
+    # A long record has few distinct ends, and only those need a close look.
+    codes, ends = pd.factorize(text.fillna("").str.replace(r"^[^ T]*", "", regex=True))
+    clocks, ahead = zip(*(_split_offset(end, origin) for end in ends), strict=True)
+    starts = text.str.replace(r"[ T].*", "", regex=True)
+    return starts + pd.array(clocks, "string")[codes], np.array(ahead)[codes]
+
+
+def _split_offset(text: str, origin: str) -> tuple[str, float]:
+    seconds = np.nan
+    if found := _STATED_ZONE.search(text):
+        seconds = 3600.0 * int(found[3] or 0) + 60 * int(found[4] or 0)
+        seconds, text = -seconds if found[2] == "-" else seconds, text[: found.end(1)]
+    if _NAMED_ZONE.search(text):
         raise InputError(
-            f"The times in {origin} are in '{zone[0]}', which does not settle the offset from UTC. "
-            "Name the column like `time [Europe/Berlin]` or `time [UTC+1]`."
+            f"In {origin}, '{text.strip()[:60]}' names a zone after its time. Give an offset "
+            "there, as in 2024-01-31 23:00+01:00, or name the column like `time [Europe/Berlin]`."
         )
-    return stamps
+    return text, seconds
 
 
 def _first(column: pd.Series) -> str:
