@@ -8,9 +8,9 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.forecast import samples_ahead, with_controls
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories, Step
+from uq_core.data.layout import Histories, Step, seconds_in
 from uq_core.errors import InputError
-from uq_core.io import elapsed, seconds_in, step_numbers, usual_gap
+from uq_core.io import elapsed, step_numbers, usual_gap
 from uq_files.array_inputs import joined
 from uq_files.columns import check_distinct
 from uq_files.controls import control_job

@@ -71,7 +71,7 @@ def failing_values(misses: Array, counts: Array, calibration: Calibration, order
     """(points, channels): where the test missed more often than chance allows at any of them."""
     tested, failing = counts > 0, np.zeros(counts.shape, dtype=bool)
     independent = np.ceil(np.sqrt(counts) if ordered else counts).astype(int)
-    tail = CONSISTENT_TAIL / max(1, np.count_nonzero(tested))
+    tail = CONSISTENT_TAIL / max(1, int(tested.sum()))
     for count in np.unique(independent[tested]).tolist():
         alike = independent == count
         least = consistent_range(calibration.level.alpha, calibration.samples, count, tail=tail)[0]

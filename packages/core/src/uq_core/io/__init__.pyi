@@ -1,4 +1,3 @@
-from ..data.layout import seconds_in as seconds_in
 from .cf_times import cf_dates as cf_dates
 from .cf_times import is_snapshot as is_snapshot
 from .labelled_axes import dates_of as dates_of

@@ -15,7 +15,7 @@ _MORPHED_NOTE = "The mesh is morphed:"
 def migrated(
     manifest: Manifest, setup: dict[str, Array], header: dict[str, Any]
 ) -> tuple[Histories | InputFields, dict[str, Array], dict[str, Any]]:
-    """Return the inputs, the setup's arrays and the calibration's header, as they are written today."""
+    """Return the inputs, the setup's arrays and the calibration's header in today's form."""
     inputs, setup = manifest.model.inputs, dict(setup)
     options = manifest.history.settings["case_options"]
     if manifest.format_version < 2:
