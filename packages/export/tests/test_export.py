@@ -139,8 +139,12 @@ def test_the_file_gives_what_predict_gives(tmp_path, world, backend, settings, h
     assert_agrees(sensor, tmp_path / "whole.onnx", readings)
     corners = sensor.layout.geometry.coordinates[[9, 0, 7]]
     assert_agrees(sensor, tmp_path / "corners.onnx", readings, corners)
-    between = assert_agrees(sensor, tmp_path / "between.onnx", readings, corners[:2].mean(axis=0))
-    assert "UNCALIBRATED" in between.metadata["guarantee"]
+    path, middle = tmp_path / "between.onnx", corners[:2].mean(axis=0)
+    if not sensor.predict(readings[:1], at=middle).calibrated:  # the grid is too coarse
+        assert "`ok` is never true" in export(sensor, path, at=middle).metadata["guarantee"]
+        assert not session_of(path).run(["ok"], {"readings": readings.astype("f4")})[0].any()
+    else:
+        assert_agrees(sensor, path, readings, middle)
 
 
 @pytest.mark.torch

@@ -78,7 +78,7 @@ def test_points_and_quantities_agree_with_the_whole_field(client, test_set):
     field, (lat, lon) = np.array(ask()["mean"][0]), client.get("/run").json()["ticks"]
     on, between = ask(points=[[lat[3], lon[5]]]), ask(points=[[lat[3], (lon[5] + lon[6]) / 2]])
     assert on["calibrated"] and on["mean"] == [[field[3, 5]]]
-    assert between["guarantee"].startswith("UNCALIBRATED") and not between["calibrated"]
+    assert "error that was found on leaving" in between["guarantee"] and between["calibrated"]
     assert between["mean"] == [[pytest.approx(field[3, 5:7].mean())]]
     peak = ask(quantities=["peak"])
     assert peak["mean"] == [[pytest.approx(field.max())]]
@@ -208,7 +208,7 @@ def test_a_busy_model_turns_work_away_and_health_still_answers(
     serve, sensor, test_set, scraped, limits, code
 ):
     entered, released, bands = threading.Event(), threading.Event(), sensor.bands
-    sensor.bands = lambda *given: (entered.set(), released.wait(30), bands(*given))[-1]
+    sensor.bands = lambda *a, **k: (entered.set(), released.wait(30), bands(*a, **k))[-1]
     client, body = serve(sensor, **limits), {"readings": listed(test_set.inputs[:1])}
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(client.post, "/predict", json=body)

@@ -28,11 +28,12 @@ def closed(connection):
 def test_another_request_goes_between_the_outages_of_one(client, sensor, test_set):
     entered, released, bands, order = threading.Event(), threading.Event(), sensor.bands, []
 
-    def held(query, selection):
-        order.append("gapped" if np.isnan(query.inputs).any() else "whole")
+    def held(query, selection, **how):
         entered.set()
         released.wait(30)
-        return bands(query, selection)
+        for band in bands(query, selection, **how):
+            order.append("gapped" if np.isnan(query.inputs).any() else "whole")
+            yield band
 
     sensor.bands = held
     with ThreadPoolExecutor(2) as pool:
@@ -73,7 +74,7 @@ def test_a_connection_that_stalls_is_closed_but_one_that_waits_for_the_model_is_
     serve, sensor, test_set
 ):
     bands, whole = sensor.bands, b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    sensor.bands = lambda *given: (time.sleep(1.2), bands(*given))[-1]
+    sensor.bands = lambda *a, **k: (time.sleep(1.2), bands(*a, **k))[-1]
     client = serve(sensor, stall_seconds=0.5)
     with ExitStack() as stack:
         stalled = []

@@ -70,7 +70,7 @@ def test_repeats_are_counted_from_the_start_of_the_held_record(trained, test_set
     values = test_set.inputs[:40, -1].astype(np.float64)
     values[10:, 3] = values[10, 3]
     record = Record.of(trained, Held(test_set.times[:40].astype("M8[us]"), values))
-    assert record.newest().repeats[0, 3] == 29
+    assert record.log().at(-1).repeats[0, 3] == 29
     assert record.at(record.times[30]).repeats[0, 3] == 20
 
 

@@ -205,16 +205,16 @@ def test_a_plant_unlike_the_training_data_turns_the_page_red(serve, plate, page,
     client, inputs = serve(plate), read_samples(plate.path, plate.layout, "test").inputs
 
     def ask(windows):
-        for window in windows:
-            body = {"readings": [window.tolist()]}
-            assert client.post("/predict", json=body).json()["windows"][0]["status"] == "ok"
+        replies = (client.post("/predict", json={"readings": [w.tolist()]}) for w in windows)
+        return [reply.json()["windows"][0]["status"] for reply in replies]
 
-    ask(inputs[:20])
+    assert set(ask(inputs[:20])) == {"ok"}
     page.goto(str(client.base_url))
     expect(page.locator("#verified")).to_have_text("yes")
     # An offset of four times the noise, which is too small to be seen in any one window.
     biased = inputs[20:] + np.array([0.04, 0, 0, 0])
-    ask(biased[np.array(plate.predict(biased).status) == "ok"][:40])
+    statuses = ask([each for each in biased if plate.predict(each[None]).within_promise][:40])
+    assert (statuses[0], statuses[-1]) == ("ok", "suspect")
     shows(page, "unlike the training data", "alarm")
     expect(page.locator("#sensors")).to_contain_text("a: disagrees")
     metrics = scraped(client)

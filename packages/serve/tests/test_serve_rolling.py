@@ -47,24 +47,24 @@ def test_days_in_any_order_make_one_window_with_gaps_where_days_are_lost(
         record = daily(record, days, [day])
     expected = days[:7].copy()
     expected[list(lost)] = np.nan
-    np.testing.assert_array_equal(record.newest().inputs, [expected])
-    assert record.newest().times == [START + 6 * DAY]
+    np.testing.assert_array_equal(record.log().at(-1).inputs, [expected])
+    assert record.log().at(-1).times == [START + 6 * DAY]
 
 
-def test_hours_are_averaged_and_a_day_counts_once_half_of_it_is_in(trained, days):
+def test_hours_are_averaged_and_a_day_counts_once_it_is_whole(trained, days):
     hours = np.arange(8 * 24)
     values = days[hours // 24] + 0.01 * (-1) ** hours[:, None]
-    for count, last in ((7 * 24 + 1, 6), (7 * 24 + 11, 6), (7 * 24 + 12, 7)):
+    for count, last in ((7 * 24 + 1, 6), (7 * 24 + 12, 6), (7 * 24 + 23, 6), (8 * 24, 7)):
         record = push(Record.of(trained), START + hours[:count] * HOUR, values[:count])
-        np.testing.assert_allclose(record.newest().inputs, [days[last - 6 : last + 1]])
+        np.testing.assert_allclose(record.log().at(-1).inputs, [days[last - 6 : last + 1]])
         np.testing.assert_allclose(record.at(START + 6 * DAY + 23 * HOUR).inputs, [days[:7]])
 
 
 @pytest.mark.parametrize("silence", [None, 0.0])
 def test_a_day_on_which_every_sensor_is_dead_is_not_hidden_behind_the_last(trained, days, silence):
     record = push(daily(Record.of(trained), days, range(7)), [START + 7 * DAY], [[silence] * 12])
-    assert record.newest().times == [START + 7 * DAY]
-    assert np.isnan(record.newest().inputs[0, -1]).all()
+    assert record.log().at(-1).times == [START + 7 * DAY]
+    assert np.isnan(record.log().at(-1).inputs[0, -1]).all()
 
 
 def test_a_later_value_corrects_only_its_own_sensor_in_its_own_units(trained, days):
@@ -72,14 +72,14 @@ def test_a_later_value_corrects_only_its_own_sensor_in_its_own_units(trained, da
     record = daily(Record.of(trained), days, range(7)).pushed([row], "counts/min", 10, NOW)
     expected = days[6].copy()
     expected[[0, 4]] = np.nan, 105
-    np.testing.assert_allclose(record.newest().inputs[0, -1], expected)
+    np.testing.assert_allclose(record.log().at(-1).inputs[0, -1], expected)
 
 
 def test_a_row_stamped_late_in_its_day_still_finds_its_own_window(trained, days):
     times = START + np.arange(9) * DAY + 18 * HOUR
     record = push(Record.of(trained), times, days[:9])
     np.testing.assert_array_equal(record.at(times[7]).inputs, [days[1:8]])
-    np.testing.assert_array_equal(record.at(record.newest().times[0]).inputs, [days[2:9]])
+    np.testing.assert_array_equal(record.at(record.log().at(-1).times[0]).inputs, [days[2:9]])
 
 
 def test_months_make_windows_too(trained, days):
@@ -87,7 +87,7 @@ def test_months_make_windows_too(trained, days):
     sensor.layout = replace(sensor.layout, inputs=replace(sensor.layout.inputs, step=Step(0, 1)))
     months = np.arange("2023-01", "2023-10", dtype="M8[M]").astype("M8[us]")
     record = push(Record.of(sensor), months + 14 * DAY, days[:9])
-    np.testing.assert_array_equal(record.newest().inputs, [days[2:9]])
+    np.testing.assert_array_equal(record.log().at(-1).inputs, [days[2:9]])
     np.testing.assert_array_equal(record.at(months[6]).inputs, [days[:7]])
 
 
@@ -102,7 +102,7 @@ def test_a_mistyped_time_is_refused_even_among_good_rows(trained, days, typo, he
 
 def test_a_feed_comes_back_after_a_real_silence_or_a_restart(trained, days):
     record = daily(Record.of(trained), days, range(7))
-    assert daily(record, days, [40], now=NOW + 34 * DAY).newest().times == [START + 40 * DAY]
+    assert daily(record, days, [40], now=NOW + 34 * DAY).log().at(-1).times == [START + 40 * DAY]
     future = np.datetime64("2100-01-01", "us")
     record = push(record, [future], days[:1], restart=True)
     assert list(push(record, [future + DAY], days[:1]).times) == [future, future + DAY]
@@ -124,6 +124,6 @@ def test_fine_readings_never_outgrow_the_bound_on_memory(trained, days, monkeypa
     hours = np.arange(15 * 24)
     record = push(Record.of(trained), START + hours * HOUR, days[hours // 24])
     assert len(record.times) == 240
-    np.testing.assert_allclose(record.newest().inputs, [days[8:15]])
+    np.testing.assert_allclose(record.log().at(-1).inputs, [days[8:15]])
     with pytest.raises(uq.InputError, match="Average the readings"):
         push(record, record.times[-1] + np.arange(60) * np.timedelta64(1, "m"), days)

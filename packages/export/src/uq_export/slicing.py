@@ -20,6 +20,8 @@ def choose(node: Node, axis: int, indices: Array) -> Node:
     """As `nodes.gather`. The mean and the limits share their arithmetic, and so do their parts."""
     if np.array_equal(indices, np.arange(node.shape[axis])):
         return node
+    if node.shape[axis] == 1:  # its one value is repeated, which broadcasting would not do
+        return nodes.gather(node, axis, indices)
     known, key = _chosen.setdefault(node, {}), (axis, indices.tobytes())
     if key not in known:
         moved = _moved_back(node, axis, indices)

@@ -12,12 +12,14 @@ import numpy as np
 
 from uq_core.arrays import Array, evenly
 from uq_core.conformal.backtest import BLOCKS, margin
+from uq_core.inputs.tolerances import MARGIN
 
 LEVEL = 0.95
 _PENALTIES = (1e-8, 1e-5, 1e-3, 1e-1)  # for each window, on readings of unit spread
 _MOST_FEATURES = 300
 _LEAST_WINDOWS, _MOST_WINDOWS = 20, 10_000
 _LEAST_EXPLAINED = 0.5
+_STRETCH, _STRETCH_SHARE = 150, 0.7  # about where the test of a log starts to reject
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class CrossCheck:
         if ordered:
             factors = np.array([np.quantile(block, LEVEL, axis=0) for block in unseen]) / reach
             reach *= [margin(column) for column in factors.T]
+            reach *= _for_wandering(np.vstack(unseen) / reach)
         explained = rows[:, -sensors:].var(axis=0) - (np.vstack(unseen) ** 2).mean(axis=0)
         reach[~measured | (explained < _LEAST_EXPLAINED)] = np.nan
         weights = _error_weights(moments / len(rows), penalty, sensors)
@@ -106,6 +109,19 @@ class CrossCheck:
         reach = self.reach[present] * np.sqrt(np.maximum(after / (before + 1e-300), 1))
         reach[after > (1 - _LEAST_EXPLAINED) * moments.diagonal()[-count:]] = np.nan
         return weights.reshape(-1, count, count) / reach
+
+
+def _for_wandering(errors: Array) -> Array:
+    """(sensors,): factors on the reach, so that no stretch of the record itself would be rejected.
+
+    Instruments wander for months, and the backtest has allowed for that in the field's band. What
+    two of them did, any may do next. A steady record gets no factor.
+    """
+    length = min(_STRETCH, len(errors))
+    starts = range(0, len(errors) - length + 1, max(1, length // 5))
+    stretches = [np.quantile(errors[at : at + length], _STRETCH_SHARE, axis=0) for at in starts]
+    worst = np.max(stretches, axis=0)
+    return np.maximum(MARGIN * np.maximum(worst, np.sort(worst)[-2]), 1)
 
 
 def _error_weights(moments: Array, penalty: float, sensors: int) -> Array:
