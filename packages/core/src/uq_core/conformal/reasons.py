@@ -33,7 +33,7 @@ class Cause(Enum):
     LOW_COVERAGE = "recent bands held at {coverage:.0%} where {target:.4g}% was promised"
     PARTLY_LOGGED = "a step is only partly logged for {sensors}"
     KEEPS_MISSING = "truths keep missing {count:,} of the values, whose bands cannot be widened"
-    UNTESTED_QUANTITY = "truths show a change in the field, but are too partial to test {names}"
+    UNTESTED_QUANTITY = "the field has changed, and too few whole truths have come to test {names}"
     MORPHED = "coordinates mean nothing on a morphed mesh without the design's own nodes"
     INTERPOLATED = "{count:,} of the values are interpolated, with an error that was not measured"
     MISSING = "missing: {sensors}"

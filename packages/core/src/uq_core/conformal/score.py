@@ -137,6 +137,13 @@ class Score:
         part = replace(self, floor=np.broadcast_to(self.floor, self.present.shape)[points])
         return part.limits(predicted[points], thresholds[points])
 
+    def beyond(self, fields: Array) -> Array:
+        """Mark the (..., channels) values that pass the bounds by more than a conversion rounds."""
+        if self.bounds is None:
+            return np.zeros(fields.shape, dtype=bool)
+        within = self.bounded(fields)
+        return np.abs(fields - within) > 1e-6 * np.abs(within) + np.min(self.floor)
+
     def bounded(self, fields: Array) -> Array:
         """Return (..., channels) values moved within the bounds."""
         return fields if self.bounds is None else np.clip(fields, *self.bounds)

@@ -65,7 +65,7 @@ class Assessment:
             return values if complete else np.where(seen, values, 0.0)
 
         if self.score.inferred is not None:
-            self.crossed |= bool((np.abs(self.score.bounded(truth) - truth) > 0).any())
+            self.crossed |= bool(self.score.beyond(truth).any())
         truth = known(truth.astype(np.float64))
 
         def band(multiplier: float) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from uq_core.inputs.relations import Relations
 MARGIN = 1.4
 # In a real event each sensor responds in its own way, so it may stray by this share of the event.
 EVENT_SHARE = 0.3
-_LEAST_REPEATS = 2.5
+LEAST_REPEATS = 2.5
 _FOLDS = 5
 
 
@@ -39,7 +39,7 @@ class Tolerances:
         return cls(
             _tolerance(np.concatenate(offsets), least=4),
             _tolerance(np.concatenate(jumps), least=1),
-            _tolerance(repeats, least=_LEAST_REPEATS),
+            _tolerance(repeats, least=LEAST_REPEATS),
             _tolerance(_sizes(scaled), least=1e-3),
         )
 

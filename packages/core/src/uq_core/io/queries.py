@@ -15,7 +15,6 @@ from uq_core.data.layout import Histories, InputFields
 from uq_core.data.series import repeats, windows
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
-from uq_core.inputs.tolerances import repeats_within
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.histories import numbered_record, table_histories
@@ -58,10 +57,6 @@ class Query:
         parts = {name: getattr(self, name) for name in ("inputs", "times", "repeats", "partial")}
         taken: dict[str, Any] = {name: a[samples] for name, a in parts.items() if a is not None}
         return replace(self, **taken)
-
-    def repeats_or_within(self) -> Array:
-        """(samples, sensors): how often each has repeated a reading, as far as that is known."""
-        return repeats_within(self.inputs) if self.repeats is None else self.repeats
 
     def at(self, window: int) -> "Query":
         """One window of a record, with those before it as its log."""

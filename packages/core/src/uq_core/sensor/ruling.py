@@ -16,7 +16,7 @@ from uq_core.sensor.calibrated import Outcome
 from uq_core.sensor.evidence import Standing
 from uq_core.sensor.run import Run
 from uq_core.sensor.selections import Selection
-from uq_core.sensor.verification import against_the_log
+from uq_core.sensor.verification import against_the_log, frozen_sensors
 
 # These say that something is wrong now. The other causes say that too little is known.
 _ALARMS = {
@@ -96,7 +96,7 @@ def log_reasons(run: Run, query: Query) -> list[tuple[Reason, ...]]:
     if query.silent:
         found[-1].append(Reason(Cause.SILENT))
     if check.measured.any():
-        frozen = run.safeguards.frozen(check, query.repeats_or_within()) > 1
+        frozen = frozen_sensors(run, query)
         most = 2 * frozen.sum(axis=1, keepdims=True) > check.measured.sum()
         add(Cause.FROZEN, frozen & most)
         add(Cause.STUCK, frozen & ~most)

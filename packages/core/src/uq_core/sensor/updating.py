@@ -71,8 +71,8 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     values, score = truth.read(), outcome.calibration.score
     if np.isinf(values).any():
         raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
-    possible = score.certain.bounded(values)
-    if (crossing := np.abs(possible - values) > 0).any():
+    if (crossing := score.certain.beyond(values)).any():
+        possible = score.certain.bounded(values)
         raise InputError(
             f"A truth holds {values[crossing][0]:g}, beyond the field's stated bound of "
             f"{possible[crossing][0]:g}, which no band crosses. Use NaN for points not observed, "
@@ -89,7 +89,7 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     if not seen.any():
         return None
     _check_plausible(values[seen], mean[seen], (below + above)[seen] / 2)
-    crossed = bool((np.abs(score.bounded(values) - values) > 0).any())
+    crossed = bool(score.beyond(values).any())
     if truth.probes is None:
         return Arrival(WindowErrors.of_field(ratios, values < mean, window), crossed)
     instants = np.zeros(len(values), dtype=int) if truth.instants is None else truth.instants

@@ -12,6 +12,7 @@ from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.evaluation.intervals import TAIL, surprise
 from uq_core.inputs.cross_check import LEVEL
+from uq_core.inputs.tolerances import LEAST_REPEATS, repeats_within
 from uq_core.io.queries import Query
 from uq_core.sensor.run import Run
 
@@ -98,8 +99,6 @@ def against_the_log(run: Run, query: Query) -> list[Reason | None]:
     count, start = sum(map(len, parts)), sum(map(len, parts[:-1]))
     if count < LEAST_WINDOWS:
         return [None] * len(query)
-    if not query.in_order and _frozen(run, query):
-        return [Reason(Cause.FROZEN)] * len(query)
     if run.trained.cross_check is None:
         return [None] * len(query)
     test = _Test(run, parts)
@@ -112,16 +111,27 @@ def against_the_log(run: Run, query: Query) -> list[Reason | None]:
     return found
 
 
+def frozen_sensors(run: Run, query: Query) -> Array:
+    """(windows, sensors): whether each has kept one reading for longer than can be real."""
+    check = run.trained.estimator.check
+    repeats = repeats_within(query.inputs) if query.repeats is None else query.repeats
+    if query.repeats is None and len(query) >= LEAST_WINDOWS:
+        # An array has no order, so it shows a frozen logger only by being mostly one window.
+        last = query.inputs[:, -1]
+        usual = np.ma.median(np.ma.masked_invalid(last), axis=0).filled(np.nan)
+        alike = ((last == usual) | np.isnan(last) | ~check.measured).all(axis=1)
+        if alike.mean() > 0.5:
+            never_repeats = check.tolerances.repeats <= LEAST_REPEATS
+            repeats = np.maximum(repeats, len(query) * np.outer(alike, never_repeats))
+    return run.safeguards.frozen(check, repeats) > 1
+
+
 def _frozen(run: Run, query: Query) -> tuple[str, ...]:
     """The sensors that are frozen in most of the windows."""
     check = run.trained.estimator.check
     if not isinstance(check.kind, Histories) or len(query) < LEAST_WINDOWS:
         return ()
-    repeats = query.repeats
-    if repeats is None:  # windows of an array show it only by being all the same
-        same = (query.inputs == query.inputs[0, 0]).all(axis=(0, 1))
-        repeats = len(query) * same[None] * same[check.measured].all()
-    frozen = (run.safeguards.frozen(check, repeats) > 1).mean(axis=0) > 0.5
+    frozen = frozen_sensors(run, query).mean(axis=0) > 0.5
     return tuple(name for name, stuck in zip(check.names, frozen, strict=True) if stuck)
 
 
