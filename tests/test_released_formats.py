@@ -18,14 +18,39 @@ RUNS = sorted(path.parent for path in RELEASED.glob("*/*/run.json"))
 
 @pytest.mark.parametrize("stored", RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_released_run_gives_the_bands_that_it_gave(stored, tmp_path):
-    if stored.name != "pod":
+    if stored.name not in ("pod", "auto"):
         pytest.importorskip(f"uq_{stored.name}")
     sensor = uq.load(shutil.copytree(stored, tmp_path / "run"))
     with np.load(stored.with_suffix(".npz")) as expected:
         band = sensor.predict(expected["inputs"])
         np.testing.assert_allclose(band.mean, expected["mean"], rtol=1e-5)
-        np.testing.assert_allclose(band.width, expected["width"], rtol=1e-2)
-    assert (band.status, sensor.drift.updates) == (("ok", "degraded"), 1)
+        # Its truths may widen it further today: by region, and for windows without dates.
+        assert (band.width >= 0.99 * expected["width"]).all()
+        assert sensor.drift.updates == expected.get("updates", 1)
+        assert sensor.drift.theta == pytest.approx(expected.get("theta", sensor.drift.theta))
+        if "untracked_width" in expected:
+            sensor.forget()
+        width = expected.get("untracked_width", expected["width"])
+        np.testing.assert_allclose(sensor.predict(expected["inputs"]).width, width, rtol=1e-2)
+    assert band.status == ("ok", "degraded")
+
+
+@pytest.mark.parametrize("stored", RELEASED.glob("*/pod"), ids=lambda path: path.parent.name)
+def test_released_truths_are_read_without_a_change_and_outlast_a_calibration(stored, tmp_path):
+    run = shutil.copytree(stored, tmp_path / "run")
+    before = uq.load(run).drift
+    assert (run / "drift.sqlite").read_bytes() == (stored / "drift.sqlite").read_bytes()
+    after = uq.recalibrate(run, run, overwrite=True).drift
+    assert (after.updates, after.theta) == (before.updates, pytest.approx(before.theta))
+
+
+def test_released_readings_come_back_in_the_service(tmp_path):
+    service = pytest.importorskip("uq_serve.service")
+    sensor = uq.load(shutil.copytree(RELEASED / "format_2" / "pod", tmp_path / "run"))
+    record = service.Service(sensor, service.Limits()).feed.record()
+    with np.load(RELEASED / "format_2" / "pod.npz") as expected:
+        assert len(record.times) == expected["held_rows"]
+        np.testing.assert_array_equal(record.values[-2:], expected["inputs"][0])
 
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*/calibration.safetensors")))

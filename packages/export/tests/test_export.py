@@ -283,3 +283,28 @@ def test_the_c_example_gives_the_band(trained, sensor, tmp_path):
     assert (done.returncode, '# sensors: ["a", "b", "c", "d"]' in done.stdout) == (0, True)
     np.testing.assert_allclose(np.loadtxt(done.stdout.splitlines()), expected, atol=1e-4)
     assert [call(window * [1, np.nan, 1, 1]).returncode, call(window[1:]).returncode] == [1, 2]
+
+
+def test_the_file_keeps_what_truths_and_own_points_say(tmp_path):
+    log, field = pipe(900, seed=0)
+    log["g1"] = field[:, 0]
+    sensor = trained_on(record(log, field, window=1), tmp_path / "run")
+    log, field = pipe(260, 1, "2021-01-01")
+    log["g1"] = field[:, 0]
+    field[:, 5] += 15
+    sensor.update(log[:200], field[:200])
+    readings = log.to_numpy()[200:, None]
+    assert_agrees(sensor, tmp_path / "some.onnx", readings, [[0], [5 / 39], [0.01]])
+    assert_agrees(sensor, tmp_path / "whole.onnx", readings)
+    feed = {"readings": readings.astype(np.float32)}
+    _, lower, upper, ok = session_of(tmp_path / "whole.onnx").run(None, feed)
+    assert (upper[ok, 5] > field[200:][ok, 5]).all()
+    np.testing.assert_allclose(lower[ok, 0], field[200:][ok, 0], rtol=1e-6)
+
+
+def test_a_run_that_was_saved_wider_is_never_exported_narrower(tmp_path):
+    rough = np.where(np.arange(1000) < 850, 1, 2.5)
+    sensor = trained_on(record(*pipe(1000, 0, roughness=rough), window=1), tmp_path / "run")
+    saved = sensor.drift.multiplier
+    assert sensor.update(*pipe(300, 1, "2021-01-01")).multiplier < saved / 1.5
+    assert float(export(sensor, tmp_path / "calm.onnx").metadata["multiplier"]) == saved

@@ -166,6 +166,9 @@ class Ledger:
     @contextmanager
     def copied(self, closed: bool) -> Iterator[bytes | None]:
         """The file's contents, if it holds truths. While it is `closed`, no more can come."""
+        if closed:  # an upgrade comes first, since the file is replaced before the lock ends
+            with self._file.transaction(write=True):
+                pass
         with self._file.transaction(write=closed) as database:
             yield database.serialize() if file.truths(database) else None
 
