@@ -23,6 +23,7 @@ import uq_core as uq
 from uq_core.cli.app import main
 from uq_core.runtime.drafts import staged
 from uq_core.sensor.destination import Destination
+from uq_core.sensor.evidence import NO_TRUTHS
 
 resource = pytest.importorskip("resource", reason="these tests need fork and resource limits")
 
@@ -177,7 +178,7 @@ def test_a_kill_while_overwriting_leaves_the_old_run_or_the_new(reset, words):
     overwrite = ["--alpha", "0.2", "--out", "disk/run", "--overwrite"]
     kill_at_every_file_operation([*words, *overwrite], inspect)
     new = state()
-    assert (old[:3], new[:3]) == ((0.1, True, 20), (0.2, True, 0))
+    assert (old[:3], new[:3]) == ((0.1, True, 20), (0.2, True, 20 * (words[0] == "calibrate")))
     before = found.count(old)
     assert found == [old] * before + [new] * (len(found) - before)
     assert min(before, len(found) - before) > 10
@@ -321,7 +322,7 @@ def test_a_full_disk_keeps_the_earlier_prediction(reset, suffix):
     assert command(*predict, "--last") == 0
     earlier, names = out.read_bytes(), sorted(Path("disk").iterdir())
     # The run is on another disk, where its record of the bands issued still has room.
-    with mock.patch("uq_core.sensor.ledger.Ledger.issue", lambda _, keys: np.ones(len(keys))):
+    with mock.patch("uq_core.sensor.ledger.Ledger.issue", lambda _, keys: [NO_TRUTHS] * len(keys)):
         for most_bytes in (0, 1500):
             status, output = with_small_files(predict, most_bytes)
             assert (status, out.read_bytes()) == (2, earlier)

@@ -35,7 +35,9 @@ def test_a_released_run_gives_the_bands_that_it_gave(stored, tmp_path):
     assert band.status == ("ok", "degraded")
 
 
-@pytest.mark.parametrize("stored", RELEASED.glob("*/pod"), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "stored", sorted(RELEASED.glob("*/pod")), ids=lambda path: path.parent.name
+)
 def test_released_truths_are_read_without_a_change_and_outlast_a_calibration(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     before = uq.load(run).drift

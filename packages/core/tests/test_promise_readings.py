@@ -126,6 +126,11 @@ def test_a_perfect_sensor_is_its_points_band_and_stays_out_of_the_errors(tmp_pat
     readings = np.where([True, False], np.nan, fields[:, None, points])
     assert sensor.predict(readings).width[:, 3].min() > 0.2
 
+    sensor.predict(fields[:50, None, points])
+    update = sensor.update(fields[:50, None, points], fields[:50] + 0.01)
+    assert update.coverage == pytest.approx(band.covers(fields + 0.01)[:50].mean(), abs=0.002)
+    assert sensor.predict(fields[50:, None, points]).covers(fields[50:] + 0.01)[:, 3].mean() > 0.9
+
     noise = np.random.default_rng(0).standard_normal((900, 8))
     halved = trained_on(independent(noise[:, ::2], noise), tmp_path / "halved")
     assert halved.metrics["rmse"] == pytest.approx(1, abs=0.08)
@@ -205,3 +210,12 @@ def test_a_dead_sensor_is_filled_in_at_every_size_of_load(tmp_path, backend):
     band = sensor.predict(np.where(np.arange(6) == 2, np.nan, inputs)[:, None])
     assert band.covers(fields)[np.argsort(fields.max(axis=1))[:80]].mean() >= 0.85
     assert band.width.mean() <= 3 * whole.width.mean()
+
+
+def test_a_dead_sensors_own_point_does_not_widen_the_whole_field(tmp_path):
+    dataset, fields, points = with_own_points(0.002)
+    sensor = trained_on(dataset, tmp_path, calibrator="functional", alpha=0.02, delta=0.1)
+    whole = sensor.predict(fields[:, None, points])
+    band = sensor.predict(np.where([True, False], np.nan, fields[:, None, points]))
+    assert band.covers(fields).all(axis=1).mean() >= 0.82
+    assert band.width.mean() <= 2 * whole.width.mean()

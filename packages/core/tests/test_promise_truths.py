@@ -58,6 +58,13 @@ def test_a_new_hot_spot_is_covered_after_a_few_truths(sensor):
     assert sensor.predict(log[103:]).covers(field[103:])[:, 5].all()
 
 
+def test_a_few_truths_that_miss_everywhere_withdraw_the_promise(sensor):
+    log, field = pipe(105, 1, LATER)
+    field[100:] += 15
+    assert sensor.update(log[:103], field[:103]).widened == 0
+    assert not sensor.predict(log[103:]).promised.any()
+
+
 def test_a_probe_vouches_for_its_own_place_and_stands_for_its_surroundings(sensor):
     log, field = pipe(560, 1, LATER)
     field[:, 1:6] += 2

@@ -57,6 +57,21 @@ def test_pushes_are_judged_by_their_log_as_a_table_is(serve, gauged, scraped):
     assert shown(client, scraped) == ({False}, ["unlike the training data"])
 
 
+def test_a_request_for_a_frozen_feeds_own_rows_is_not_ok(serve, gauged):
+    log, client = pipe(30, 1, LATER)[0], serve(gauged)
+    log.iloc[10:] = log.iloc[10].to_numpy()
+    assert push(client, log)["status"] == "suspect"
+    rows = [{"time": stamp(time), "values": row.to_dict()} for time, row in log[-2:].iterrows()]
+    assert client.post("/predict", json={"rows": rows}).json()["windows"][0]["status"] == "suspect"
+
+
+def test_controls_stand_in_for_no_sensor(forecast):
+    log = with_plans(heated(8, 1, LATER)[0])
+    log.iloc[3, :5] = np.nan
+    with pytest.warns(uq.NoBandWarning):
+        assert forecast.predict(log).has_band.tolist() == [True] * 3 + [False] + [True] * 2
+
+
 def test_truths_from_another_process_reach_every_interface(serve, gauged, scraped):
     (log, field), client = pipe(42, 1, LATER), serve(gauged)
     push(client, log)

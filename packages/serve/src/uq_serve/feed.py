@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from uq_core import Band, VirtualSensor
+from uq_core.arrays import Array
 from uq_core.conformal import Cause
 from uq_core.io import Query
-from uq_core.sensor import LOG_WINDOWS, WholeField
+from uq_core.sensor import WholeField
 from uq_serve import clock, replies
 from uq_serve.checks import Checks
 from uq_serve.issuing import issue, run_folder
 from uq_serve.latest import Latest
-from uq_serve.limits import MOST_HELD_VALUES, Limits, Refusal
+from uq_serve.limits import Limits, Refusal
 from uq_serve.rolling import SILENT_STEPS, Record, dated_step, step_length
 from uq_serve.store import Held, Store, identity
 
@@ -35,7 +36,6 @@ class Feed:
         self.latest: Latest | None = None
         self._held = self.store.held  # what `latest` was made from
         self._recent = max(2, min(RECENT_WINDOWS, _RECENT_VALUES // size))
-        self._most_held = max(2, min(LOG_WINDOWS, MOST_HELD_VALUES // size))
         self._silent_seconds = limits.silent_seconds
         if limits.silent_seconds is None and step is not None:
             self._silent_seconds = SILENT_STEPS * float(step_length(step) / np.timedelta64(1, "s"))
@@ -75,10 +75,12 @@ class Feed:
         held = self._held
         if not len(held.times):
             return query
-        before = held.before(query) if isinstance(held, Record) else self._log(held)
-        if not isinstance(held, Record) and self._is_last(query):
-            before = before.take(slice(-1))
-        return replace(query, before=before, in_order=query.in_order or len(query) == 1)
+        if isinstance(held, Record):
+            in_order = query.in_order or len(query) == 1
+            return replace(query, before=held.before(query), in_order=in_order)
+        end = len(held.times) - len(query) * self._is_last(query)
+        start = max(0, end + len(query) - self._recent)
+        return replace(query, before=self._log(held).take(slice(start, end)))
 
     def keep(self, record: Record) -> Band:
         """Store the record and show it. Return the band of its newest window."""
@@ -90,26 +92,27 @@ class Feed:
         return band
 
     def show(self, query: Query) -> None:
-        """Show the last window of a request, in a run without dates."""
+        """Hold the windows of a request and show the last, in a run without dates."""
         held = self._held
         if not self._is_last(query):
-            now = np.max([clock.now(), *(held.times[-1:] + np.timedelta64(1, "us"))])
-            row = query.inputs[-1].reshape(1, -1).astype(np.float64)
-            times, values = np.append(held.times, now), np.vstack([held.values, row])
-            held = Held(times[-self._most_held :], values[-self._most_held :], now)
+            tick = np.timedelta64(1, "us")
+            now = np.max([clock.now(), *(held.times[-1:] + tick)]) + tick * np.arange(len(query))
+            times = np.append(held.times, now)[-self._recent :]
+            values = np.vstack([held.values, _as_rows(query)])[-self._recent :]
+            held = Held(times, values, now[0])
             with suppress(Refusal):
                 self.store.save(held)
             self.latest = self._latest(held)
             self._held = self.store.held = held
 
     def _is_last(self, query: Query) -> bool:
-        row = query.inputs[-1].reshape(1, -1).astype(np.float64)
-        return np.array_equal(row, self._held.values[-1:], equal_nan=True)
+        """Whether these windows were the last to be held, and so are only asked for again."""
+        return np.array_equal(_as_rows(query), self._held.values[-len(query) :], equal_nan=True)
 
     def _log(self, held: Held) -> Query:
         if isinstance(held, Record):
             return held.log()
-        return Query(held.values.reshape(-1, *self.sensor.layout.inputs.shape), in_order=True)
+        return Query(held.values.reshape(-1, *self.sensor.layout.inputs.shape))
 
     def _is_silent(self, held: Held) -> bool:
         if isinstance(held, Record) and held.only_controls:
@@ -144,6 +147,10 @@ class Feed:
 
     def _band(self, query: Query) -> Band:
         return issue(self.sensor, query, WholeField(self.sensor.layout))
+
+
+def _as_rows(query: Query) -> Array:
+    return query.inputs.reshape(len(query), -1).astype(np.float64)
 
 
 def _reported(recent: Query) -> str:

@@ -46,13 +46,23 @@ class Latest:
             if truth.pattern not in full and not self._take(truth, age):
                 full.add(truth.pattern)
 
-    def missing(self, multiplier: float, alpha: float, chance: float = _CHANCE) -> Array:
-        """(places,): the multiplier that a place needs if its truths keep missing, and else 0."""
+    @property
+    def fresh(self) -> Array:
+        """(places,): whether one of the last few truths was observed there."""
+        return self.ages < _RECENT
+
+    def missing(
+        self, multiplier: float, alpha: float, chance: float = _CHANCE, lately: bool = False
+    ) -> Array:
+        """(places,): the multiplier that a place needs if its truths keep missing, and else 0.
+
+        With `lately`, only its last ten truths count.
+        """
         needs = np.zeros(len(self.counts), dtype=np.float32)
-        # Such floats sort like their bit patterns, which compare ten times as fast.
-        missed = self._ratios.view(np.int16) > _rounded_down(multiplier).view(np.int16)
+        horizons = _HORIZONS[:2] if lately else _HORIZONS
+        missed = self._missed(multiplier, horizons[-1])
         misses, start = np.zeros_like(self.counts), 0
-        for horizon in _HORIZONS:
+        for horizon in horizons:
             misses += missed[start:horizon].sum(axis=0, dtype=np.int8)
             start = horizon
             counts = np.minimum(self.counts, horizon)
@@ -63,12 +73,21 @@ class Latest:
             needs[failing] = np.maximum(needs[failing], HEADROOM * quantiles)
         return needs
 
+    def coverage(self, multiplier: float) -> float:
+        """The share of the last few truths at fresh places that this multiplier covers."""
+        misses = self._missed(multiplier, _RECENT)[:, self.fresh].sum()
+        return 1 - float(misses / np.minimum(self.counts[self.fresh], _RECENT).sum())
+
     def enough(self, alpha: float) -> Array:
         """(places,): a multiplier that a place's own fresh truths show to suffice, or infinity."""
         count = max(VOUCHING, ceil(1 / alpha))
         largest = self._ratios[:count].view(np.int16).max(axis=0).view(np.float16)
-        vouched = (self.counts >= count) & (self.ages < _RECENT)
+        vouched = (self.counts >= count) & self.fresh
         return np.where(vouched, HEADROOM * largest.astype(np.float32), np.inf)
+
+    def _missed(self, multiplier: float, truths: int) -> Array:
+        # Such floats sort like their bit patterns, which compare ten times as fast.
+        return self._ratios[:truths].view(np.int16) > _rounded_down(multiplier).view(np.int16)
 
     def _take(self, truth: Observed, age: int) -> bool:
         """Return whether any of its places had room."""

@@ -46,7 +46,6 @@ class Assessment:
         self._series: dict[str, list[Any]] = defaultdict(list)
         self._paths = weighting_paths(self.score, channels)
         self._unread = self.score.present if unread is None else unread
-        self.crossed = False  # whether a truth has passed a bound that was inferred
         self._usual = self._averages(self.score.present, self.score.weights)
         self._channels, self._largest = list(channels), np.zeros(len(channels))
         self._rng = np.random.default_rng(0)
@@ -64,8 +63,6 @@ class Assessment:
         def known(values: Array) -> Array:
             return values if complete else np.where(seen, values, 0.0)
 
-        if self.score.inferred is not None:
-            self.crossed |= bool(self.score.beyond(truth).any())
         truth = known(truth.astype(np.float64))
 
         def band(multiplier: float) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """Whether a test shows that the promise was kept, that it was missed, or too little to tell."""
 
-from enum import StrEnum
 from math import isqrt, sqrt
 from statistics import NormalDist
 from typing import Any
@@ -16,6 +15,7 @@ from uq_core.evaluation.intervals import (
     coverage_interval,
     share_interval,
 )
+from uq_core.evaluation.verdict import Verdict
 
 # Multiples of the promised miss rate. A band has missed if it surely misses more than the first
 # on a record, or than the second where its calibration samples may have been unlucky.
@@ -23,14 +23,6 @@ _MISSED_IN_TIME, _MISSED = 1.2, 2.0
 # It has kept its promise if it missed no more than the first, and surely less than the second.
 _KEPT, _SURELY_KEPT = 1.5, 3.0
 _MOST_PER_FIELD = 10  # independent values that one field can count for
-
-
-class Verdict(StrEnum):
-    """The outcome of a test."""
-
-    KEPT = "kept"
-    MISSED = "missed"
-    TOO_FEW = "too few to tell"
 
 
 def judged(

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from enum import StrEnum
 from typing import Any
 
 from uq_core.conformal.level import percent
-from uq_core.evaluation.promise import Verdict
 
 Metrics = Mapping[str, Any]
+
+
+class Verdict(StrEnum):
+    """The outcome of a test."""
+
+    KEPT = "kept"
+    MISSED = "missed"
+    TOO_FEW = "too few to tell"
+
 
 _HEADLINES = {
     Verdict.KEPT: "The band kept its promise in the test.",

@@ -131,7 +131,7 @@ class InputCheck:
             return Finding(imposed or INTACT)
         missing = tuple(np.flatnonzero(np.any(gaps, axis=0)).tolist())
         reason = Reason(Cause.MISSING, tuple(self.names[at] for at in missing))
-        outage = outage_of(gaps) if self.measured[list(missing)].all() else None
+        outage = outage_of(gaps, self.measured)
         if outage is None:
             reasons = (Reason(Cause.TOO_LITTLE_LEFT), reason)
             return Finding(missing=missing, usable=False, reasons=reasons)

@@ -39,17 +39,20 @@ def sensors_needed(sensors: int) -> int:
     return ceil(LEAST_SHARE_PRESENT * sensors)
 
 
-def outage_of(gaps: Array) -> Outage | None:
+def outage_of(gaps: Array, measured: Array) -> Outage | None:
     """Return the outage for (steps, sensors) gaps, or None if too little is left.
 
     A sensor with any gap is dropped for the whole window, which keeps the outages few. Where that
     would leave under half of the sensors, as after a day with no rows, only the gaps are dropped.
+    Inputs that are not `measured`, such as controls, stand in for no sensor and may have no gap.
     """
-    steps, sensors = gaps.shape
+    if gaps[:, ~measured].any():
+        return None
+    steps, sensors = len(gaps), int(measured.sum())
     gapped, absent = gaps.any(axis=0), gaps.all(axis=0)
     if 2 * gapped.sum() <= sensors:
         return Outage(frozenset(np.flatnonzero(gapped).tolist()))
-    enough = (~gaps).sum(axis=1) >= sensors_needed(sensors)
+    enough = (~gaps & measured).sum(axis=1) >= sensors_needed(sensors)
     if not enough[-1] or 2 * enough.sum() < steps:
         return None
     readings = frozenset((step, at) for step, at in np.argwhere(gaps & ~absent).tolist())

@@ -5,5 +5,4 @@ from .selections import Selection as Selection
 from .selections import WholeField as WholeField
 from .stored_samples import read_samples as read_samples
 from .updating import Update as Update
-from .verification import LOG_WINDOWS as LOG_WINDOWS
 from .verification import Verification as Verification

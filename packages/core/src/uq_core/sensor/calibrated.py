@@ -54,18 +54,42 @@ class Outcome:
         finding, rate = self.finding, max(alarm_rate, self.calibration.least_p_value)
         return finding.score > 1 and (not finding.usable or self.p_value <= rate)
 
-    def interval(self, multipliers: Array | float = 1.0, crossed: bool = False) -> list[Array]:
-        """The mean and the limits of a window that has a band. `crossed` drops inferred bounds."""
+    def interval(self, multipliers: Array | float = 1.0, contradicted: bool = False) -> list[Array]:
+        """The mean and the limits of a window that has a band.
+
+        Once a truth has `contradicted` them, it trusts no inferred bound and no perfect sensor.
+        """
         assert self.predicted is not None and self.thresholds is not None
-        score = self.score.certain if crossed else self.score
+        score = self.score.certain if contradicted else self.score
         fields = [self.predicted.mean, *score.limits(self.predicted, self.thresholds * multipliers)]
         if (own := self.safeguards.own) is not None and self.own_readings is not None:
             fields[0] = fields[0].copy()
-            mean, lower, upper = (field.flat[own.places] for field in fields)
-            after = own.joined(self.own_readings, mean, lower, upper, score.certain.bounds)
+            before = [field.flat[own.places] for field in fields]
+            after = own.joined(self.own_readings, before, score.certain.bounds, not contradicted)
             for field, values in zip(fields, after, strict=True):
                 field.flat[own.places] = values
         return fields
+
+    def perfect_readings(self) -> tuple[Array, Array]:
+        """The limits that perfect sensors set, as (points, channels) that are NaN elsewhere."""
+        limits = np.full((2, *self.score.present.shape), np.nan)
+        if (own := self.safeguards.own) is not None and self.own_readings is not None:
+            blanks = [limits[0].flat[own.places]] * 3
+            pinned = own.joined(self.own_readings, blanks, self.score.certain.bounds, True)[1:]
+            for limit, values in zip(limits, pinned, strict=True):
+                limit.flat[own.places] = values
+        return limits[0], limits[1]
+
+    def contradicted_by(self, truth: Array, read: Callable[[Array], Array] = np.asarray) -> Array:
+        """Mark the true values that pass an inferred bound or differ from a perfect reading.
+
+        `read` takes a field to the places of the truth, if those are probes.
+        """
+        marks = self.calibration.score.beyond(truth)
+        if self.own_readings is not None:
+            lower, upper = map(read, self.perfect_readings())
+            marks |= (truth < lower) | (truth > upper)
+        return marks
 
     def limits(self, multiplier: float = 1.0) -> list[Array]:
         """The lower and the upper limit of `interval`."""
@@ -141,8 +165,13 @@ class CalibratedModel:
         if outage in self.complete:
             return self.complete[outage]
         intact = self.complete[Outage(undated=outage.undated)]
+        own = self.safeguards.own
+        unread = (
+            [] if own is None else own.places[np.isin(own.sensors, list(outage.sensors))].tolist()
+        )
         try:
-            return calibrate_outage(self.estimator, self.held_out(), self.method, outage, intact)
+            held = self.held_out()
+            return calibrate_outage(self.estimator, held, self.method, outage, intact, unread)
         except RunFolderError:
             raise
         except InputError as error:

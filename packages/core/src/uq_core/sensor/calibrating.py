@@ -1,10 +1,11 @@
 """Calibrating an estimator on the samples that it has not seen, for any outage."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.backtest import backtest
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.method import Method
@@ -40,19 +41,44 @@ def calibrate(
 
 
 def calibrate_outage(
-    estimator: Estimator, held: HeldOut, method: Method, outage: Outage, intact: Calibration
+    estimator: Estimator,
+    held: HeldOut,
+    method: Method,
+    outage: Outage,
+    intact: Calibration,
+    unread: Sequence[int] = (),
 ) -> Calibration:
-    """Calibrate on some of the windows, which are too few for a margin: that of `intact` serves."""
+    """Calibrate on some of the windows, which are too few for a margin: that of `intact` serves.
+
+    `unread` holds the places in a flattened field that the lost sensors used to read.
+    """
     size = estimator.score.weights.size
     needed = method.rule.samples_needed(method.level, held.samples.targets.channels)
     most = max(2 * needed, _LEAST_OUTAGE_WINDOWS, min(OUTAGE_WINDOWS, _OUTAGE_VALUES // size))
     completed, input_scores = estimator.under_outage(held, outage, most)
-    scores, gaps, _ = score_samples(estimator, intact.score, completed, not outage.undated)
+    scores, gaps, scale = score_samples(estimator, intact.score, completed, not outage.undated)
+    factors = _as_other_points(intact.score, scale, unread)
+    for batch in row_blocks(len(scores), size) if len(unread) else ():
+        scores[batch] = scores[batch] / factors
     calibration = Calibration.fit(method, intact.score, scores, gaps)
+    calibration = replace(calibration, thresholds=calibration.thresholds * factors)
     if intact.backtest is None:
         return replace(calibration, input_scores=input_scores)
     # Only the scores of the whole record were taken by checks that had not seen their block.
     return replace(calibration, input_scores=intact.input_scores).widened(intact.backtest)
+
+
+def _as_other_points(score: Score, scale: Array, places: Sequence[int]) -> Array:
+    """(points, channels) factors that raise the scale at these places to the field's usual one.
+
+    The model is all but certain where a sensor reads. Once that is lost, its errors there would
+    otherwise set the width of the whole field, under a rule with one threshold.
+    """
+    scale, factors = score.floored(scale), np.ones(score.present.shape)
+    for point, channel in zip(*np.divmod(places, scale.shape[1]), strict=True):
+        usual = np.median(scale[score.counted[:, channel], channel])
+        factors[point, channel] = max(1, usual / scale[point, channel])
+    return factors
 
 
 def score_samples(

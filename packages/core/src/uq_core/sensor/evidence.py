@@ -41,6 +41,8 @@ class Evidence:
     most: Array | None = None  # multipliers that a place's own truths show to be enough
     changed: Array | None = None  # where the field has surely moved away from the model
     periods: tuple[tuple[Entry, ...], ...] = ()  # the truths behind it, newest first
+    # The coverage of the last few truths, if they miss at most places, and so in no one region.
+    widespread: float | None = None
 
     def __or__(self, other: "Evidence") -> "Evidence":
         """Wide enough for both."""
@@ -54,6 +56,7 @@ class Evidence:
             larger(self.most, other.most) if capped else None,
             larger(self.changed, other.changed),
             self.periods + other.periods,
+            self.widespread,
         )
 
     @cached_property
@@ -78,7 +81,7 @@ class Standing:
     multiplier: float = 1.0  # the drift tracker's
     evidence: Evidence = Evidence()
     low_coverage: float | None = None  # the running coverage, while it refutes the promise
-    crossed: bool = False  # a truth has passed a bound that was inferred
+    contradicted: bool = False  # a truth has refuted an inferred bound or a perfect sensor
 
     @property
     def multipliers(self) -> Array | float:
@@ -105,7 +108,7 @@ class Witnesses:
     def __init__(self, run: Run) -> None:
         self._run, self._shape = run, run.calibration.score.weights.shape
         self._entries: dict[int, Entry] = {}
-        self._known: dict[tuple[int, float], Evidence] = {}
+        self._known: dict[tuple[int, float, bool], Evidence] = {}
         self.locate = lru_cache(maxsize=2**16)(self._locate)
 
     def listed(self, database: sqlite3.Connection) -> list[Listed]:
@@ -119,13 +122,19 @@ class Witnesses:
         self._entries = {seal: entry for seal, entry in self._entries.items() if seal in seals}
         return listed
 
-    def evidence(self, database: sqlite3.Connection, truths: list[Listed]) -> Evidence:
-        """Of these truths, and at places where they are few, of the run's test period."""
+    def evidence(
+        self, database: sqlite3.Connection, truths: list[Listed], past: bool = False
+    ) -> Evidence:
+        """Of these truths, and at places where they are few, of the run's test period.
+
+        Misses at most places are left to the drift tracker, unless their period is `past`.
+        """
         theta = truths[-1].theta if truths else self._run.theta
         counting = list(_newest(truths))
-        key = hash(tuple(truth.seal for truth in counting)), theta
+        key = hash(tuple(truth.seal for truth in counting)), theta, past
         if (found := self._known.pop(key, None)) is None:
-            found = self._weighed([self._entry(database, truth) for truth in counting], exp(theta))
+            entries = [self._entry(database, truth) for truth in counting]
+            found = self._weighed(entries, exp(theta), past)
         self._known[key] = found
         if len(self._known) > _CACHED_STATES:
             del self._known[next(iter(self._known))]
@@ -147,19 +156,25 @@ class Witnesses:
             places, ratios[places], hashlib.sha256(np.packbits(seen).tobytes()).digest()
         )
 
-    def _weighed(self, entries: list[Entry], multiplier: float) -> Evidence:
+    def _weighed(self, entries: list[Entry], multiplier: float, past: bool) -> Evidence:
         run = self._run
         alpha, rest, saved = run.calibration.level.alpha, exp(run.theta), run.widened
         if not entries:
             return Evidence(saved, changed=self._changed(saved))
         latest = Latest((entry.observed for entry in entries), run.calibration.score.weights.size)
-        least = self._spread(latest.missing(multiplier, alpha), latest)
+        needs, widespread = latest.missing(multiplier, alpha), None
+        failing = latest.missing(multiplier, alpha, lately=True)[latest.fresh] > 0
+        if not past and 2 * failing.sum() > len(failing):
+            needs[latest.fresh], widespread = 0, latest.coverage(multiplier)
+        least = self._spread(needs, latest)
         moved = self._spread(latest.missing(rest, alpha, 0.01 / latest.counts.size), latest)
         if saved is not None:
             still = np.where(latest.counts.reshape(self._shape) < VOUCHING, saved, 0)
             least, moved = np.maximum(least, still), np.maximum(moved, still)
         used = tuple(entries[age] for age in latest.used)
-        found = Evidence(least if least.any() else None, None, self._changed(moved), (used,))
+        found = Evidence(
+            least if least.any() else None, None, self._changed(moved), (used,), widespread
+        )
         if run.by_share and multiplier > HEADROOM * rest:
             # One region's misses have widened all of the field, which the rest does not need.
             return replace(found, most=np.maximum(latest.enough(alpha), rest).reshape(self._shape))

@@ -63,7 +63,7 @@ class FrozenSensor(VirtualSensor):
         formula = _EstimatorFormula(*_fields(replace(estimator, model=model, widths=widths)))
         predicted, calibration = formula.predict(inputs), self.run.undated or self.run.calibration
         ok = self._passes(inputs, predicted, calibration) & np.array(not self.lasting_reasons(at))
-        score = calibration.score.certain if standing.crossed else calibration.score
+        score = calibration.score.certain if standing.contradicted else calibration.score
         limits = score.limits(predicted, calibration.thresholds * standing.multipliers)
 
         probes = selection.probes if isinstance(selection, AtPoints) else None
@@ -133,8 +133,8 @@ class FrozenSensor(VirtualSensor):
             numbers = np.full(score.present.shape, -1)
             numbers.flat[own.places] = np.arange(len(own.places))
             numbers, readings = numbers[points], inputs[:, -1][:, own.sensors]
-            mean, lower, upper = map(guards.at_own, fields)
-            joined = own.joined(readings, mean, lower, upper, score.certain.bounds)
+            band, trusted = list(map(guards.at_own, fields)), not self._standing.contradicted
+            joined = own.joined(readings, band, score.certain.bounds, trusted)
             for at, values in enumerate(joined if (numbers >= 0).any() else ()):
                 spread = values[:, numbers.clip(min=0).ravel()].reshape(len(values), *numbers.shape)
                 chosen[at] = np.where(numbers >= 0, spread, chosen[at])

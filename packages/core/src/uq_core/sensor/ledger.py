@@ -7,10 +7,10 @@ import sqlite3
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, inf, log
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,8 +68,16 @@ class DriftState:
 class Arrival(NamedTuple):
     """A truth on its way into the ledger."""
 
-    errors: WindowErrors
-    crossed: bool = False  # it passes a bound that was inferred
+    errors: WindowErrors = WindowErrors()
+    # Those of a band that trusts its inferred bounds and perfect sensors, which no factor widens.
+    trusting: WindowErrors = WindowErrors()
+
+    @property
+    def contradicts(self) -> bool:
+        return self.errors != self.trusting
+
+    def over(self, earlier: "Arrival") -> "Arrival":
+        return Arrival(self.errors.over(earlier.errors), self.trusting.over(earlier.trusting))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +86,10 @@ class _Summary:
 
     revision: str
     drift: DriftState
+    standing: Standing  # as of the last truth
     latest: Replayed
     newest_time: int
     listed: list[Listed]
-    evidence: Evidence
-    low_coverage: float | None
-    crossed: bool
 
 
 class Ledger:
@@ -105,8 +111,7 @@ class Ledger:
     def latest(self) -> Standing:
         """The standing as of the last truth."""
         with self._file.transaction(write=False) as database:
-            known = self._summary(database)
-        return Standing(known.drift.multiplier, known.evidence, known.low_coverage, known.crossed)
+            return self._summary(database).standing
 
     def issue(self, windows: Sequence[str]) -> list[Standing]:
         """Return each window's standing, and note it if this is the window's first band."""
@@ -119,13 +124,11 @@ class Ledger:
                         count, new[window] = count + 1, at
                     counted.append((window, count))
                 standings, truths = self._standings(database, counted), file.truths(database)
-                database.executemany(
-                    "INSERT INTO issued (id, window, theta, known) VALUES (?, ?, ?, ?)",
-                    (
-                        (counted[i][1], w, log(standings[i].multiplier), truths)
-                        for w, i in new.items()
-                    ),
-                )
+                for window, at in new.items():
+                    theta, contradicted = log(standings[at].multiplier), standings[at].contradicted
+                    values = [counted[at][1], window, theta, truths, contradicted]
+                    insert = "INSERT INTO issued (id, window, theta, known, contradicted)"
+                    database.execute(f"{insert} VALUES (?, ?, ?, ?, ?)", values)
                 database.execute("DELETE FROM issued WHERE id <= ?", [count - _REMEMBERED_BANDS])
                 return standings
         except PermissionError:
@@ -202,33 +205,19 @@ class Ledger:
         revision = file.revision(database)
         if self._known is not None and self._known.revision == revision:
             return self._known
-        rows = database.execute(
-            f"SELECT * FROM (SELECT IFNULL(issued_loss, loss) FROM ledger {NEWEST_FIRST} "
-            "LIMIT :most) UNION ALL SELECT * FROM (SELECT loss FROM updates ORDER BY id DESC) "
-            "LIMIT :most",
-            {"most": RECENT_TRUTHS},
-        )
-        kept, target = [1 - loss for (loss,) in rows], 1 - self._run.risk
-        latest, listed = self._replayer.latest(database), self._witnesses.listed(database)
+        kept = _recent_coverages(database)
         coverage = float(np.mean(kept)) if kept else None
+        latest = self._replayer.latest(database)
         drift = DriftState(latest.theta, file.truths(database), coverage)
-        low = drift.chance(target) < REFUTING_CHANCE
-        if low and len(kept) > _REPAIRED_TRUTHS:
-            lately = float(np.mean(kept[:_REPAIRED_TRUTHS]))
-            low = _chance(lately, _REPAIRED_TRUTHS, target) < DOUBTING_CHANCE
-        crossed = self._run.crossed
-        if self._run.calibration.score.inferred is not None:
-            crossed |= bool(database.execute("SELECT 1 FROM ledger WHERE crossed").fetchone())
-        (newest,) = database.execute(
-            "SELECT IFNULL(MAX(time), ?) FROM ledger", [-UNDATED]
-        ).fetchone()
-        evidence, low_coverage = (
-            self._witnesses.evidence(database, listed),
-            coverage if low else None,
-        )
-        self._known = _Summary(
-            revision, drift, latest, newest, listed, evidence, low_coverage, crossed
-        )
+        listed = self._witnesses.listed(database)
+        evidence = self._witnesses.evidence(database, listed)
+        low_coverage = coverage if _refutes(kept, 1 - self._run.risk) else evidence.widespread
+        contradiction = database.execute("SELECT 1 FROM ledger WHERE contradicted").fetchone()
+        contradicted = self._run.contradicted or contradiction is not None
+        standing = Standing(drift.multiplier, evidence, low_coverage, contradicted)
+        (newest,) = database.execute("SELECT MAX(time) FROM ledger").fetchone()
+        newest = -UNDATED if newest is None else newest
+        self._known = _Summary(revision, drift, standing, latest, newest, listed)
         return self._known
 
     def _standings(
@@ -236,19 +225,19 @@ class Ledger:
     ) -> list[Standing]:
         """A window that later truths follow must also answer to those of its own period."""
         known, standings = self._summary(database), []
-        periods = {len(known.listed): known.evidence}
+        periods: dict[int, Evidence] = {}
         for window, count in windows:
-            time, end = time_of(window), len(known.listed)
+            time, evidence = time_of(window), known.standing.evidence
             theta = self._replayer.aged(known.latest, time, count).theta
             if time < known.newest_time:
                 theta = max(theta, self._replayer.theta_around(database, time, count))
                 before = bisect_right(known.listed, time, key=lambda truth: truth.time)
-                end = min(end, (before // _PERIOD + 2) * _PERIOD)
-            if end not in periods:
-                periods[end] = known.evidence | self._witnesses.evidence(
-                    database, known.listed[:end]
-                )
-            standings.append(Standing(exp(theta), periods[end], known.low_coverage, known.crossed))
+                end = (before // _PERIOD + 2) * _PERIOD
+                if end < len(known.listed) and end not in periods:
+                    own = self._witnesses.evidence(database, known.listed[:end], past=True)
+                    periods[end] = evidence | own
+                evidence = periods.get(end, evidence)
+            standings.append(replace(known.standing, multiplier=exp(theta), evidence=evidence))
         return standings
 
     def _enter(
@@ -259,36 +248,33 @@ class Ledger:
         method: Method,
         before: _Summary,
     ) -> bool:
-        def one(query: str) -> tuple | None:
+        def one(query: str) -> Any:
             return database.execute(f"SELECT {query} WHERE window = ?", [window]).fetchone()
 
-        earlier = errors_of(database, window)
-        errors = truth.errors.over(earlier) if earlier else truth.errors
-        if (earlier and errors[:2] == earlier[:2]) or one("1 FROM updates"):
+        earlier = errors_of(database, window) or WindowErrors()
+        errors = truth.errors.over(earlier)
+        if errors[:2] == earlier[:2] or one("1 FROM updates"):
             return False
-        row = one("count, issued_theta, time, crossed FROM ledger")
-        if row is None:
-            database.execute(
-                "INSERT OR IGNORE INTO issued (id, window) VALUES (?, ?)",
-                [_issued_count(database) + 1, window],
-            )
-            count, issued = one("id, theta FROM issued") or ()
-            row = count, issued, place_in_time(database, window, count), False
-        count, issued, time, crossed = row
-        ratios, weights, whole = errors.counted(self._weights)
+        insert = "INSERT OR IGNORE INTO issued (id, window) VALUES (?, ?)"
+        database.execute(insert, [_issued_count(database) + 1, window])
+        count, issued, known, was_contradicted = one("id, theta, known, contradicted FROM issued")
+        time, contradicted = place_in_time(database, window, count), False
+        if row := one("count, time, contradicted FROM ledger"):
+            count, time, contradicted = row
         loss = None
         if issued is not None:
             unlisted = before.drift.updates - len(before.listed)
-            (known,) = one("known FROM issued") or [before.drift.updates]
             evidence = self._witnesses.evidence(database, before.listed[: max(0, known - unlisted)])
-            loss = self._loss(errors, evidence.multipliers(exp(issued)), method)
+            as_issued = errors if was_contradicted else truth.trusting.over(earlier)
+            loss = self._loss(as_issued, evidence.multipliers(exp(issued)), method)
+        ratios, weights, whole = errors.counted(self._weights)
         curve = loss_curve(ratios, weights, method).tobytes()
-        # Only a whole field can take back the news that a bound was passed.
-        crossed = truth.crossed or (crossed and not truth.errors.counted(self._weights)[2])
+        if contradicted:  # only a whole field can take that back
+            contradicted = not truth.errors.counted(self._weights)[2]
         database.execute(
             "REPLACE INTO ledger (window, time, count, whole, curve, issued_theta, issued_loss, "
-            "crossed) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [window, time, count, whole, curve, issued, loss, crossed],
+            "contradicted) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [window, time, count, whole, curve, issued, loss, contradicted or truth.contradicts],
         )
         _store(database, window, errors)
         return True
@@ -330,6 +316,26 @@ class Ledger:
             spared = {entry.window for entry in counting if 10 * len(entry.observed.ratios) < size}
             old = [[truth.window] for truth in listed[:-kept] if truth.window not in spared]
             database.executemany("DELETE FROM errors WHERE window = ?", old)
+
+
+def _recent_coverages(database: sqlite3.Connection) -> list[float]:
+    """Of the bands that the latest windows with a truth were given, newest first."""
+    rows = database.execute(
+        f"SELECT * FROM (SELECT IFNULL(issued_loss, loss) FROM ledger {NEWEST_FIRST} LIMIT :most) "
+        "UNION ALL SELECT * FROM (SELECT loss FROM updates ORDER BY id DESC) LIMIT :most",
+        {"most": RECENT_TRUTHS},
+    )
+    return [1 - loss for (loss,) in rows]
+
+
+def _refutes(coverages: list[float], target: float) -> bool:
+    """Whether they are too low for chance, unless the newest of them show a repair."""
+
+    def chance(some: list[float]) -> float:
+        return _chance(sum(some) / max(1, len(some)), len(some), target)
+
+    repaired = chance(coverages[:_REPAIRED_TRUTHS]) >= DOUBTING_CHANCE
+    return chance(coverages) < REFUTING_CHANCE and not repaired
 
 
 def _chance(coverage: float, truths: int, target: float) -> float:

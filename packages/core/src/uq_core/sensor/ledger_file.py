@@ -31,16 +31,18 @@ _FORMAT_2 = (
 )
 _FORMAT_3 = (
     "ALTER TABLE issued ADD known INT DEFAULT 0",  # how many truths there were then
-    "ALTER TABLE ledger ADD crossed INT DEFAULT 0",
+    "ALTER TABLE issued ADD contradicted INT DEFAULT 0",
+    "ALTER TABLE ledger ADD contradicted INT DEFAULT 0",
     "ALTER TABLE errors ADD under BLOB DEFAULT x''",
     "ALTER TABLE errors ADD readings BLOB DEFAULT x''",
     *(f"ALTER TABLE {table} ADD seal INT" for table in ("ledger", "errors", "updates")),
+    "CREATE INDEX contradictions ON ledger (contradicted) WHERE contradicted",
     "CREATE TABLE header (revision TEXT, errors INT)",
     "INSERT INTO header VALUES ('', 0)",
 )
 _SEALS = {
     "ledger": "sealed(window, time, count, whole, curve, issued_theta, issued_loss, loss, theta, "
-    "floor, floor_time, floor_count, crossed)",
+    "floor, floor_time, floor_count, contradicted)",
     "errors": "sealed(window, field, probes, under, readings)",
     "updates": "sealed(id, window, loss, theta)",
 }

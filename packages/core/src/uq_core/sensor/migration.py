@@ -27,7 +27,7 @@ def migrated(
             inputs = replace(inputs, missing=options.get("missing"))
         header = header | {
             "by_share": header["method"] in ("pointwise", "pooled"),
-            "crossed": False,
+            "contradicted": False,
         }
         if any(note.startswith(_MORPHED_NOTE) for note in manifest.model.source.notes):
             setup["geometry.morphed"] = np.array([True])

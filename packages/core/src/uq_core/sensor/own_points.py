@@ -1,5 +1,6 @@
 """The points of the field that sensors read. A band there must agree with the reading."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -56,18 +57,20 @@ class OwnPoints:
         return np.maximum(lower - readings, readings - upper) - self.allowed
 
     def joined(
-        self, readings: Array, mean: Array, lower: Array, upper: Array, bounds: Array | None
+        self, readings: Array, band: Sequence[Array], bounds: Array | None, trusted: bool
     ) -> list[Array]:
         """The mean and the limits at these points, made to agree with the readings that there are.
 
-        `bounds` is (2, channels), and holds even against a reading.
+        `bounds` is (2, channels), and holds even against a reading. Exact instruments that are not
+        `trusted` only stretch the band, as the others do.
         """
+        mean, lower, upper = band
         allowed = self.allowed + _ROUNDING * np.abs(readings)
         least, most = readings - allowed, readings + allowed
         if bounds is not None:
             limits = bounds[:, self.places % bounds.shape[1]]
             readings, least, most = (np.clip(part, *limits) for part in (readings, least, most))
-        pinned = ~np.isnan(readings) & self.exact
+        pinned = ~np.isnan(readings) & (self.exact & trusted)
         return [
             np.where(pinned, readings, mean),
             np.where(pinned, least, np.where(most < lower, most, lower)),

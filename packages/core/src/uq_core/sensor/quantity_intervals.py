@@ -80,7 +80,7 @@ class Quantities(Selection):
         half = half * np.maximum(
             least, np.nan_to_num(self._track(standing.evidence).needs, posinf=1)
         )
-        bounds = (outcome.score.certain if standing.crossed else outcome.score).bounds
+        bounds = (outcome.score.certain if standing.contradicted else outcome.score).bounds
         possible = (-np.inf, np.inf) if bounds is None else bounds[:, self._channels]
         return value, np.clip(centre - half, *possible), np.clip(centre + half, *possible)
 
@@ -150,7 +150,7 @@ class Quantities(Selection):
         (outcome,) = self._model.predict(Query(window, times))
         if outcome.predicted is None or outcome.thresholds is None:
             return unknown
-        errors, mean = truth.errors.signed(outcome.thresholds.shape), outcome.interval()[0]
+        errors, mean = truth.errors.signed(outcome.thresholds.shape), outcome.predicted.mean
         below, above = outcome.score.reach(outcome.predicted, outcome.thresholds)
         with np.errstate(invalid="ignore", divide="ignore"):
             field = np.where(

@@ -40,7 +40,7 @@ class Run:
     undated: Calibration | None = None  # for readings without dates, if the model uses dates
     # (points, channels): the multiplier of each value that the test kept missing, and else 0.
     widened: Array | None = None
-    crossed: bool = False  # a test field passed a bound that was inferred
+    contradicted: bool = False  # a test field refuted an inferred bound or a perfect sensor
 
     @property
     def step_seconds(self) -> float:

@@ -41,7 +41,7 @@ from uq_core.sensor.own_points import OwnPoints
 from uq_core.sensor.run import Run, Trained
 from uq_core.sensor.safeguards import Safeguards
 
-_OPERATION = ("theta", "delay", "risk", "alarm_rate", "by_share", "crossed")
+_OPERATION = ("theta", "delay", "risk", "alarm_rate", "by_share", "contradicted")
 _CHECKS = {
     "ranges": InputRanges,
     "relations": Relations,

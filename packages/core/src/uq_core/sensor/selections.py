@@ -58,7 +58,7 @@ class WholeField(Selection):
 
     def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
         """Return the mean and the limits, each (points, channels)."""
-        return outcome.interval(standing.multipliers, standing.crossed)
+        return outcome.interval(standing.multipliers, standing.contradicted)
 
     def resting_on(self, points: Array) -> Array:
         """Return the marks as they are."""
@@ -108,8 +108,8 @@ class AtPoints(Selection):
 
     def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
         assert outcome.predicted is not None
-        fields = outcome.interval(standing.multipliers, standing.crossed)
-        score = outcome.score.certain if standing.crossed else outcome.score
+        fields = outcome.interval(standing.multipliers, standing.contradicted)
+        score = outcome.score.certain if standing.contradicted else outcome.score
         return self.widened([*map(self.probes.read, fields)], score, outcome.predicted, standing)
 
     def widened(

@@ -48,13 +48,8 @@ def apply_truths(
     for batch in row_blocks(len(truths), model.estimator.score.weights.size):
         outcomes = model.predict(query.take(np.array([window for window, _ in truths[batch]])))
         for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
-            if outcome.predicted is not None and (
-                new := _arrival(truth, outcome, query.inputs[window])
-            ):
-                old = entries.get(keys[window], Arrival(WindowErrors()))
-                entries[keys[window]] = Arrival(
-                    new.errors.over(old.errors), new.crossed or old.crossed
-                )
+            if arrival := _arrival(truth, outcome, query.inputs[window]):
+                entries[keys[window]] = arrival.over(entries.get(keys[window], Arrival()))
             else:
                 useless += 1
     losses = ledger.add(list(entries.items()), model.method)
@@ -67,7 +62,8 @@ def apply_truths(
 
 
 def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
-    assert outcome.predicted is not None and outcome.thresholds is not None
+    if outcome.predicted is None or outcome.thresholds is None:
+        return None
     values, score = truth.read(), outcome.calibration.score
     if np.isinf(values).any():
         raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
@@ -78,22 +74,32 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
             f"{possible[crossing][0]:g}, which no band crosses. Use NaN for points not observed, "
             "and clip noise to the bound. If the value is real, train again with it."
         )
-    fields = [outcome.interval()[0], *score.reach(outcome.predicted, outcome.thresholds)]
+    fields = [outcome.predicted.mean, *score.reach(outcome.predicted, outcome.thresholds)]
     fields.append(np.where(score.counted, 0, score.floor))
-    mean, below, above, steady = map(truth.probes.read, fields) if truth.probes else fields
+    read = truth.probes.read if truth.probes else np.asarray
+    mean, below, above, steady = map(read, fields)
     errors = np.abs(values - mean)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = errors / np.where(values < mean, below, above)
     ratios = np.where(errors < steady, UNCOUNTED, np.where(errors == 0, 0, ratios))
+    if outcome.own_readings is not None:
+        lower, upper = map(read, outcome.perfect_readings())
+        ratios[(lower <= values) & (values <= upper)] = 0
     seen = ratios >= 0
     if not seen.any():
         return None
     _check_plausible(values[seen], mean[seen], (below + above)[seen] / 2)
-    crossed = bool(score.beyond(values).any())
-    if truth.probes is None:
-        return Arrival(WindowErrors.of_field(ratios, values < mean, window), crossed)
-    instants = np.zeros(len(values), dtype=int) if truth.instants is None else truth.instants
-    return Arrival(WindowErrors.of_probes(truth.probes.coordinates, instants, ratios), crossed)
+
+    def packed(ratios: Array) -> WindowErrors:
+        if truth.probes is None:
+            return WindowErrors.of_field(ratios, values < mean, window)
+        instants = np.zeros(len(values), dtype=int) if truth.instants is None else truth.instants
+        return WindowErrors.of_probes(truth.probes.coordinates, instants, ratios)
+
+    given, contradicting = packed(ratios), outcome.contradicted_by(values, read)
+    if not contradicting.any():
+        return Arrival(given, given)
+    return Arrival(given, packed(np.where(contradicting, np.inf, ratios)))
 
 
 def _check_plausible(truth: Array, mean: Array, half: Array) -> None:

@@ -11,6 +11,7 @@ from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.evaluation.intervals import TAIL, surprise
+from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import LEVEL
 from uq_core.inputs.tolerances import LEAST_REPEATS, repeats_within
 from uq_core.io.queries import Query
@@ -115,15 +116,27 @@ def frozen_sensors(run: Run, query: Query) -> Array:
     """(windows, sensors): whether each has kept one reading for longer than can be real."""
     check = run.trained.estimator.check
     repeats = repeats_within(query.inputs) if query.repeats is None else query.repeats
-    if query.repeats is None and len(query) >= LEAST_WINDOWS:
-        # An array has no order, so it shows a frozen logger only by being mostly one window.
-        last = query.inputs[:, -1]
+    before = query.before
+    if before is not None and len(before) and before.repeats is not None:
+        last = before.inputs[-1]
+        unchanged = np.all(query.inputs == last[-1], axis=1) & np.all(last == last[-1], axis=0)
+        going_on = np.cumprod(unchanged, axis=0)
+        repeats = np.maximum(repeats, going_on * (before.repeats[-1] + going_on.cumsum(axis=0)))
+    elif query.repeats is None:
+        repeats = np.maximum(repeats, _repeats_in_array(check, query))
+    return run.safeguards.frozen(check, repeats) > 1
+
+
+def _repeats_in_array(check: InputCheck, query: Query) -> Array:
+    """Windows with no order show a frozen logger only by being mostly one and the same."""
+    parts = [query] if query.before is None else [query.before, query]
+    last = np.concatenate([part.inputs[:, -1] for part in parts])
+    alike = np.zeros(len(last), dtype=bool)
+    if len(last) >= LEAST_WINDOWS:
         usual = np.ma.median(np.ma.masked_invalid(last), axis=0).filled(np.nan)
         alike = ((last == usual) | np.isnan(last) | ~check.measured).all(axis=1)
-        if alike.mean() > 0.5:
-            never_repeats = check.tolerances.repeats <= LEAST_REPEATS
-            repeats = np.maximum(repeats, len(query) * np.outer(alike, never_repeats))
-    return run.safeguards.frozen(check, repeats) > 1
+    never_repeats = check.tolerances.repeats <= LEAST_REPEATS
+    return len(last) * np.outer(alike[-len(query) :] & (alike.mean() > 0.5), never_repeats)
 
 
 def _frozen(run: Run, query: Query) -> tuple[str, ...]:

@@ -84,7 +84,7 @@ def evaluate(
     for batch in test.targets.batches():
         mean_field.add(test.targets.read(batch), trained.training_mean)
 
-    run = after_test(run, model, test, assessment)
+    run = replace(after_test(run, model, test, assessment), contradicted=watch.contradicted)
     metrics = {
         "guarantee": str(run.guarantee),
         "source": record.source.description,
@@ -141,12 +141,14 @@ class _Watch:
         self._run, self._whole, self._peak = run, WholeField(test.layout), _peak(model, test)
         self._from_log = iter(log_reasons(run, Query.of(test)))
         self._statuses = Counter(ok=0, degraded=0, suspect=0)
+        self.contradicted = False
         self._within: list[bool] = []
         self._peaks: list[tuple[float, bool]] = []
 
     def add(self, truth: Array, outcome: Outcome) -> None:
         ruling = rule(self._run, outcome, next(self._from_log), NO_TRUTHS, self._whole)
         self._statuses[ruling.status] += 1
+        self.contradicted = self.contradicted or bool(outcome.contradicted_by(truth).any())
         self._within.append(ruling.within_promise)
         if self._peak is not None and outcome.outages == (INTACT,):
             (true,), (_, lower, upper) = self._peak.values(truth), self._peak.interval(outcome)

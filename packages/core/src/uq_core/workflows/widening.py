@@ -25,7 +25,6 @@ def after_test(run: Run, model: CalibratedModel, test: Samples, assessment: Asse
         run,
         theta=_overall(model, test, assessment),
         widened=_by_place(model, test, assessment.failing()),
-        crossed=assessment.crossed,
     )
 
 
