@@ -16,7 +16,7 @@ EXPECTED = {
     "simulator_to_plant": (
         "uq_export",
         r"(?s)like the simulator: log agrees, 9\d%.*unlike it: log disagrees, [1-6]\d%"
-        r".*wider physics: log agrees, 9\d%.*two probes: log disagrees, 9\d%"
+        r".*wider physics: log agrees, 9\d%.*two probes: log disagrees, (9\d|100)%"
         r".*ahead: 9\d% covered, RMSE 0\.\d+ K, persistence [2-9].*ok is True",
     ),
 }

@@ -17,6 +17,7 @@ from uq_core.protocols import CaseContext, FitContext
 from uq_core.runtime import Progress
 from uq_core.sensor.calibrated import CalibratedModel
 from uq_core.sensor.calibrating import calibrate
+from uq_core.sensor.safeguards import Safeguards
 from uq_core.workflows import make_plan
 from uq_core.workflows.evaluation import assess
 from uq_core.workflows.fitting import fit, with_widths
@@ -58,8 +59,9 @@ def measure(plan, dataset, one_split):
     fitted = fit(backend, plan.backend_options, data, FitContext(data.scaling), plan.outages)
     estimator = fitted.estimator if one_split else with_widths(fitted, data, 0.05)
     calibration: Calibration = calibrate(estimator, fitted.held_out, plan.method)
-    model = CalibratedModel(estimator, calibration, lambda: fitted.held_out)
-    metrics = assess(model, data.test, 0, 0.01, Progress())[0].metrics()
+    safeguards = Safeguards.measure(estimator, fitted.held_out, calibration, alarm_rate=0.01)
+    model = CalibratedModel(estimator, calibration, lambda: fitted.held_out, None, safeguards)
+    metrics = assess(model, data.test, 0, Progress()).metrics()
     return (
         metrics["coverage"],
         metrics["interval_score"],

@@ -7,6 +7,9 @@ import numpy as np
 
 import uq_core as uq
 from uq_core.sensor.calibrated import Outcome
+from uq_core.sensor.evidence import NO_TRUTHS
+from uq_core.sensor.ruling import rule
+from uq_core.sensor.selections import WholeField
 from uq_core.sensor.stored_samples import read_samples
 
 
@@ -38,7 +41,9 @@ FAULTS = {
 
 def review(run, inputs):
     findings = run.trained.estimator.check.apply(inputs)[1]
-    statuses = [Outcome(found, run.calibration).status(run.alarm_rate) for found in findings]
+    outcomes = (Outcome(found, run.calibration, undated=False) for found in findings)
+    whole = WholeField(run.trained.layout)
+    statuses = [rule(run, outcome, (), NO_TRUTHS, whole).status for outcome in outcomes]
     return findings, np.array(statuses)
 
 
