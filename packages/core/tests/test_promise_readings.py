@@ -11,6 +11,7 @@ import uq_core as uq
 from uq_core.conformal import Basis, Cause
 from uq_core.data.dataset import Dataset
 from uq_core.data.layout import Instrument, Step
+from uq_core.inputs.cross_check import CrossCheck
 
 LATER = "2021-01-01"
 pytestmark = pytest.mark.filterwarnings("ignore::uq_core.NoBandWarning")
@@ -31,6 +32,17 @@ def test_sound_service_is_believed_and_its_guarantee_is_a_value(sensor):
     assert np.array_equal(np.array(band.status) == "ok", band.promised.all(axis=1))
     assert (band.terms.basis, band.terms.unit) == (Basis.BACKTEST, "period")
     assert band.promise == str(band.terms)
+
+
+def test_a_log_is_tested_though_every_window_starts_cold():
+    rng = np.random.default_rng(0)
+
+    def windows(count):
+        warm = 10 + rng.standard_normal((count, 1, 1)) + 0.05 * rng.standard_normal((count, 1, 4))
+        return np.concatenate([0.05 * rng.standard_normal((count, 1, 4)), warm], axis=1)
+
+    cross = CrossCheck.fit(windows(500), np.ones(4, dtype=bool), ordered=False)
+    assert np.mean(np.abs(cross.errors(windows(2000))) <= 1) == pytest.approx(0.95, abs=0.02)
 
 
 def unlike(hours, first=0, last=None):

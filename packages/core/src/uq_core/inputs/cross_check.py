@@ -57,8 +57,9 @@ class CrossCheck:
             factors = np.array([np.quantile(block, LEVEL, axis=0) for block in unseen]) / reach
             reach *= [margin(column) for column in factors.T]
             reach *= _for_wandering(np.vstack(unseen) / reach)
-        explained = rows[:, -sensors:].var(axis=0) - (np.vstack(unseen) ** 2).mean(axis=0)
-        reach[~measured | (explained < _LEAST_EXPLAINED)] = np.nan
+        unexplained = (np.vstack(unseen) ** 2).mean(axis=0)
+        variance = rows[:, -sensors:].var(axis=0)
+        reach[~measured | (unexplained >= (1 - _LEAST_EXPLAINED) * variance)] = np.nan
         weights = _error_weights(moments / len(rows), penalty, sensors)
         weights = weights.reshape(-1, sensors, sensors) / spread[:, None] * spread
         if np.isnan(reach).all():
