@@ -78,11 +78,11 @@ judge("A plant unlike it", narrow, unlike)
 log_of(unlike).to_csv("plant_log.csv")
 print(narrow.verify("plant_log.csv"))
 
-# 4. Restore the band. The first way is to simulate physics that spans the plant.
+# 4. Restore the band. That takes simulations whose physics spans the plant.
 bar(300, seed=0, cooling=(0, 0.15)).to_netcdf("wide.nc")
 judge("Trained on wider physics", train("wide.nc", "wide"), unlike)
 
-# The second way is to keep the first run, and feed it two probes.
+# Until then, two probes make the first run a better guide. Its band stays outside the promise.
 past, future = unlike.isel(time=slice(400)), unlike.isel(time=slice(400, None))
 probes = past["T"][2:, PROBES].to_dataframe("value").reset_index()
 probes["sample"] = (probes.pop("time") / STEP).astype(int) - 2

@@ -20,6 +20,7 @@ from .tables.histories import check_span as check_span
 from .tables.histories import elapsed as elapsed
 from .tables.histories import named_like as named_like
 from .tables.histories import numbered_record as numbered_record
+from .tables.histories import seconds_in as seconds_in
 from .tables.histories import stack_histories as stack_histories
 from .tables.histories import step_numbers as step_numbers
 from .tables.histories import time_units as time_units
