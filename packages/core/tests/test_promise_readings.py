@@ -199,6 +199,14 @@ def test_a_bound_from_the_data_gives_way_to_the_readings_and_to_truths(tmp_path)
     assert sensor.predict(usual[:, None]).lower.min() < 20
 
 
+def test_a_band_that_dropped_its_bound_is_credited_with_what_it_covered(tmp_path):
+    sensor = trained_on(independent(*from_rest(np.random.default_rng(0), 800, 20)), tmp_path)
+    cold = np.full((1, 1, 6), 2 * 19.0)
+    band = sensor.predict(cold)
+    assert Cause.BEYOND_BOUND in causes(band) and band.mean.max() < 20
+    assert sensor.update(cold, band.mean).coverage == 1
+
+
 def test_a_stated_bound_still_refuses_a_truth(tmp_path):
     inputs, fields = from_rest(np.random.default_rng(0), 400, 20)
     sensor = trained_on(independent(inputs, fields, {"lower_bound": 20}), tmp_path)

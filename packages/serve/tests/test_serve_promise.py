@@ -65,6 +65,16 @@ def test_a_request_for_a_frozen_feeds_own_rows_is_not_ok(serve, gauged):
     assert client.post("/predict", json={"rows": rows}).json()["windows"][0]["status"] == "suspect"
 
 
+def test_a_request_for_the_newest_rows_sets_the_same_stuck_sensor_aside(serve, gauged):
+    log, client = pipe(30, 1, LATER)[0], serve(gauged)
+    log.iloc[10:, 2] = log.iloc[10, 2]
+    push(client, log)
+    rows = [{"time": stamp(time), "values": row.to_dict()} for time, row in log[-2:].iterrows()]
+    held, asked = (client.post("/predict", json=body).json() for body in ({}, {"rows": rows}))
+    assert asked["windows"][0]["faulty_sensors"] == ["g3"]
+    assert asked["mean"] == held["mean"]
+
+
 def test_controls_stand_in_for_no_sensor(forecast):
     log = with_plans(heated(8, 1, LATER)[0])
     log.iloc[3, :5] = np.nan

@@ -77,7 +77,7 @@ class Feed:
             return query
         if isinstance(held, Record):
             in_order = query.in_order or len(query) == 1
-            return replace(query, before=held.before(query), in_order=in_order)
+            return replace(query.after(held.before(query)), in_order=in_order)
         end = len(held.times) - len(query) * self._is_last(query)
         start = max(0, end + len(query) - self._recent)
         return replace(query, before=self._log(held).take(slice(start, end)))

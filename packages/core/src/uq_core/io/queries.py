@@ -15,6 +15,7 @@ from uq_core.data.layout import Histories, InputFields
 from uq_core.data.series import repeats, windows
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
+from uq_core.inputs.tolerances import repeats_within
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.histories import numbered_record, table_histories
@@ -62,6 +63,17 @@ class Query:
         """One window of a record, with those before it as its log."""
         window %= len(self)
         return replace(self.take(slice(window, window + 1)), before=self.take(slice(window)))
+
+    def after(self, log: "Query") -> "Query":
+        """These windows as the next ones of a record, whose repeats they may continue."""
+        if not len(log) or log.repeats is None:
+            return replace(self, before=log)
+        last = log.inputs[-1]
+        unchanged = np.all(self.inputs == last[-1], axis=1) & np.all(last == last[-1], axis=0)
+        going_on = np.cumprod(unchanged, axis=0)
+        continued = going_on * (log.repeats[-1] + going_on.cumsum(axis=0))
+        own = repeats_within(self.inputs) if self.repeats is None else self.repeats
+        return replace(self, before=log, repeats=np.maximum(own, continued))
 
     def newest(self) -> "Query":
         """The last window, or the one before it while a dated record's last step is unfinished."""

@@ -85,7 +85,11 @@ class Outcome:
 
         `read` takes a field to the places of the truth, if those are probes.
         """
-        marks = self.calibration.score.beyond(truth)
+        return self.calibration.score.beyond(truth) | self.ruled_out(truth, read)
+
+    def ruled_out(self, truth: Array, read: Callable[[Array], Array]) -> Array:
+        """Those of them that this window's band cannot cover, however far it is widened."""
+        marks = self.score.beyond(truth)
         if self.own_readings is not None:
             lower, upper = map(read, self.perfect_readings())
             marks |= (truth < lower) | (truth > upper)

@@ -71,13 +71,14 @@ class Arrival(NamedTuple):
     errors: WindowErrors = WindowErrors()
     # Those of a band that trusts its inferred bounds and perfect sensors, which no factor widens.
     trusting: WindowErrors = WindowErrors()
-
-    @property
-    def contradicts(self) -> bool:
-        return self.errors != self.trusting
+    contradicts: bool = False
 
     def over(self, earlier: "Arrival") -> "Arrival":
-        return Arrival(self.errors.over(earlier.errors), self.trusting.over(earlier.trusting))
+        return Arrival(
+            self.errors.over(earlier.errors),
+            self.trusting.over(earlier.trusting),
+            self.contradicts or earlier.contradicts,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,10 +96,11 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
         instants = np.zeros(len(values), dtype=int) if truth.instants is None else truth.instants
         return WindowErrors.of_probes(truth.probes.coordinates, instants, ratios)
 
-    given, contradicting = packed(ratios), outcome.contradicted_by(values, read)
-    if not contradicting.any():
+    given = packed(ratios)
+    if not outcome.contradicted_by(values, read).any():
         return Arrival(given, given)
-    return Arrival(given, packed(np.where(contradicting, np.inf, ratios)))
+    trusting = np.where(outcome.ruled_out(values, read), np.inf, ratios)
+    return Arrival(given, packed(trusting), contradicts=True)
 
 
 def _check_plausible(truth: Array, mean: Array, half: Array) -> None:

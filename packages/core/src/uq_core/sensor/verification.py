@@ -115,15 +115,8 @@ def against_the_log(run: Run, query: Query) -> list[Reason | None]:
 def frozen_sensors(run: Run, query: Query) -> Array:
     """(windows, sensors): whether each has kept one reading for longer than can be real."""
     check = run.trained.estimator.check
-    repeats = repeats_within(query.inputs) if query.repeats is None else query.repeats
-    before = query.before
-    if before is not None and len(before) and before.repeats is not None:
-        last = before.inputs[-1]
-        unchanged = np.all(query.inputs == last[-1], axis=1) & np.all(last == last[-1], axis=0)
-        going_on = np.cumprod(unchanged, axis=0)
-        repeats = np.maximum(repeats, going_on * (before.repeats[-1] + going_on.cumsum(axis=0)))
-    elif query.repeats is None:
-        repeats = np.maximum(repeats, _repeats_in_array(check, query))
+    if (repeats := query.repeats) is None:
+        repeats = np.maximum(repeats_within(query.inputs), _repeats_in_array(check, query))
     return run.safeguards.frozen(check, repeats) > 1
 
 
