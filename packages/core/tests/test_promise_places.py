@@ -9,7 +9,8 @@ from toy_worlds import POINTS, X, independent, pipe, record, trained_on
 import uq_core as uq
 from uq_core.conformal import Level
 from uq_core.conformal.calibration import Calibration
-from uq_core.data.geometry import Mesh
+from uq_core.data.geometry import Mesh, Quantity
+from uq_core.data.interpolation import Probes
 from uq_core.evaluation.promise import judged
 
 MIDDLES = (X[1:] + X[:-1]) / 2
@@ -19,6 +20,14 @@ def waves(count, seed, wavenumber, x=X):
     """Two sensors tell the field exactly, so all of the error at a new place is interpolation's."""
     amplitudes = np.random.default_rng(seed).standard_normal((count, 2))
     return amplitudes, amplitudes @ [np.sin(wavenumber * x), np.cos(wavenumber * x)]
+
+
+def test_any_place_among_scattered_stations_can_be_read_and_none_far_beyond():
+    rng = np.random.default_rng(0)
+    stations = Mesh((Quantity("x"), Quantity("y")), rng.uniform(0, 100, (60, 2)))
+    assert not Probes.at(stations, rng.uniform(10, 90, (2000, 2))).exact
+    with pytest.raises(uq.InputError, match="outside the mesh"):
+        Probes.at(stations, [[50, 500]])
 
 
 def test_a_fine_grid_is_widened_for_the_error_of_interpolating(tmp_path):

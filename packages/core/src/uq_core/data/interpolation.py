@@ -102,6 +102,8 @@ def _inverse_distance(mesh: Mesh, points: Array) -> tuple[Array, Array]:
     distances, neighbours = tree.query(points, k=list(nearest))
     spacing = tree.query(mesh.coordinates[neighbours[:, 0]], k=list(nearest))[0][:, -1]
     outside = distances[:, 0] > spacing
+    if not mesh.cells:  # a gap among scattered stations is no hole in the domain
+        outside &= ((points < tree.mins) | (points > tree.maxes)).any(axis=1)
     if outside.any():
         raise InputError(f"The point {points[outside][0].tolist()} is outside the mesh.")
     weights = 1 / (distances + 1e-12 * spacing[:, None] + 1e-100) ** 2
