@@ -124,6 +124,13 @@ def slow(session: nox.Session) -> None:
     pytest(session, "slow", "packages", "tests")
 
 
+@nox.session(default=False)
+def audit(session: nox.Session) -> None:
+    """Search simulated worlds for wrong answers, as in `nox -s audit -- --minutes 30`."""
+    install(session, ["files", "serve", "export"], "httpx")
+    session.run("python", "-m", "tests.audit", *session.posargs, env=SERIAL)
+
+
 def lowest_versions(packages: list[str]) -> list[str]:
     """Pin each dependency of these packages, and of their extras, to the least that all allow."""
     least: dict[str, tuple[int, ...]] = {}

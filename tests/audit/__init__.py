@@ -1,0 +1,1 @@
+"""A seeded search for wrong answers in simulated worlds. docs/audit.md describes it."""

@@ -1,0 +1,16 @@
+"""A few fixed draws of the audit. `nox -s audit` searches for as long as it is told."""
+
+import pytest
+
+for package in ("uq_files", "uq_serve", "uq_export"):
+    pytest.importorskip(package)
+
+from tests.audit.search import Draw  # noqa: E402
+
+SEEDS = [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_draw_finds_no_wrong_answer(seed):
+    draw = Draw(seed)
+    assert not [draw.describe(find) for find in draw.finds()]
