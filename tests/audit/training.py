@@ -83,6 +83,7 @@ def _spoil_test_period(world: World, plant: Plant, steps: slice) -> None:
     """Both faults spare the sensors, and are far beyond any band that the drivers call for."""
     unread = np.setdiff1d(np.arange(world.places.count), world.sites)
     if world.test_fault == "hot corner":
+        plant.residual[steps] *= 0.6  # so that the average coverage hides the corner
         plant.unseen[steps, unread[-max(1, len(unread) // 30) :]] += 40
     elif world.test_fault == "rough":
         size = 12 if world.leads or len(world.sites) < 4 else 1

@@ -51,7 +51,8 @@ def promise_is_kept(play, rng):
     if calibrator in ("pointwise", "pooled"):
         _expect_covered(play, share, windows, alpha, ["the average point"])
     elif calibrator == "functional":
-        _expect_covered(play, share > alpha, windows, metrics["delta"], ["too much of the field"])
+        delta = 1 - metrics["promised"]["target"]
+        _expect_covered(play, share > alpha, windows, delta, ["too much of the field"])
     else:
         _expect_covered(play, share > 0, windows, alpha, ["some of the field"])
 

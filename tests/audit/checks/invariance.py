@@ -35,6 +35,14 @@ def _measured(log) -> list[str]:
     return [name for name in log if not name.startswith(CONTROL)]
 
 
+def _clear_zone(log, zones, rng) -> str:
+    """A zone in which the log shows any repeated hour both times, since once would be ambiguous."""
+    zone = pick(rng, zones)
+    local = in_local_time(log, zone).index
+    ambiguous = local.tz_localize(zone, ambiguous="NaT").isna()
+    return "Etc/GMT+5" if (ambiguous & ~local.duplicated(keep=False)).any() else zone
+
+
 @DISGUISES.add()
 def shuffled_rows_and_columns(world, log, rng):
     return log.iloc[rng.permutation(len(log)), rng.permutation(log.shape[1])]
@@ -55,12 +63,12 @@ def zone_in_the_index(world, log, rng):
 
 @DISGUISES.add(weight=2)
 def zone_in_the_header(world, log, rng):
-    return in_local_time(log, pick(rng, ZONES))
+    return in_local_time(log, _clear_zone(log, ZONES, rng))
 
 
 @DISGUISES.add(lambda world: world.step == "h", weight=2)
 def newest_first_in_local_time(world, log, rng):
-    return in_local_time(log, pick(rng, ZONES[:2]))[::-1]
+    return in_local_time(log, _clear_zone(log, ZONES[:2], rng))[::-1]
 
 
 @DISGUISES.add(lambda world: world.step == "MS" and not world.fine_step, weight=8)
