@@ -88,12 +88,7 @@ class Answer:
 
 
 def answer_of(band: uq.Band) -> Answer:
-    windows = len(band.within_promise)
-    # FALLBACK until `Band.promised` exists.
-    promised = getattr(band, "promised", None)
-    if promised is None:
-        promised = np.repeat(band.within_promise, band.mean[0].size)
-    promised = np.array(promised).reshape(windows, -1)
+    promised = np.array(band.promised).reshape(len(band.mean), -1)
     flags = (band.within_promise, band.status, promised, band.times)
     return Answer(band.mean, band.lower, band.upper, *flags)
 

@@ -11,8 +11,8 @@ from .training import Trained
 from .worlds import RUN_STEPS, Plant
 from .writing import CONTROL, finer
 
-PRELUDE = 110  # sound windows before the story, so that the first spell has a full log behind it
-LOG = 100  # windows that the product looks back over
+PRELUDE = 110  # sound windows before the story, so that the first spell has a log behind it
+LOG = 100  # windows of history that come with the judged ones
 _SPARE = 10
 # Summer time ends in Europe at this hour, which an hourly story's first judged windows include.
 _CLOCKS_GO_BACK, _AT_WINDOW = pd.Timestamp("2021-10-31 01:00"), PRELUDE + 120

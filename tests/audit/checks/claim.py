@@ -7,13 +7,13 @@ import uq_core as uq
 from ..chance import most_misses
 from ..interfaces import answer_of, predict
 from ..registry import pick
-from ..timeline import LOG
 from .base import SPELL_CHECKS, expect, require
 
 # A tracked band follows its latest truths, so it varies as if calibrated on this many fields.
 _TRACKED_FIELDS = 40
 # Where the calibrator promises nothing of one place, this is what "keeps missing" means.
 _LOOSE_RISK = 0.25
+_LATEST_WINDOWS = 50
 _INSTRUMENT_ERRORS = 5  # far more than any alarm rate allows a reading
 
 
@@ -203,7 +203,6 @@ def a_rejected_log_is_not_promised(play, rng):
         promised = predict(play.spare(), windows).promised
         require(~promised, "`verify` rejects an array that `predict` promises")
     if play.world.dated:
-        # The log is rejected both with and without the window itself, so that edge cannot matter.
-        logs = [timeline.table(range(stop - LOG, stop)) for stop in (judged.stop - 1, judged.stop)]
-        if all(map(rejected, logs)):
+        # A rejection is over once the latest windows agree again.
+        if rejected(play.readings) and rejected(timeline.table(judged[-_LATEST_WINDOWS:])):
             require(~play.answer.promised[-1], "`verify` rejects a log that `predict` promises")

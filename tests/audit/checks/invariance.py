@@ -120,12 +120,11 @@ def an_absent_column_is_a_dead_sensor(play, rng):
 
 @SPELL_CHECKS.add(lambda play: play.world.dated, weight=0.25)
 def batches_change_nothing(play, rng):
-    """A batch brings the rows of its own history."""
-    start = rng.integers(len(play.spell.judged))
-    windows = play.spell.judged[start : start + pick(rng, [1, 7, 30])]
+    """A log that ends earlier gives its windows the same history."""
+    windows = play.spell.judged[: rng.integers(1, len(play.spell.judged))]
     times = play.timeline.times[windows.start : windows.stop]
     batch = predict(play.sensor, play.timeline.table(windows, LOG))
-    require_same(play.settled.at(times), batch.at(times), "a whole log and a batch of it")
+    require_same(play.settled.at(times), batch.at(times), "a whole log and its first part")
 
 
 @SPELL_CHECKS.add(weight=0.15)

@@ -15,8 +15,7 @@ _RECENT = 100  # truths behind the running coverage
 def the_verdict_is_honest(trained, rng):
     metrics, fault = trained.sensor.metrics, trained.world.test_fault
     promised = metrics["promised"]
-    # FALLBACK until the verdict exists.
-    verdict = promised.get("verdict", "kept" if promised["met"] else "missed")
+    verdict = promised["verdict"]
     said = f"the verdict is '{verdict}' at {promised['rate']:.1%} for {promised['target']:.1%}"
     require(promised["met"] == (verdict != "missed"), f"{said}, and met is {promised['met']}")
     require(verdict != "kept" or promised["rate"] > promised["target"] - 0.1, said)
