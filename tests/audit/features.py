@@ -1,5 +1,6 @@
 """Features of a world or of its run. Each is drawn by itself, with its weight as the chance."""
 
+from .places import stations
 from .registry import Registry, pick
 from .worlds import LEVEL
 
@@ -13,6 +14,13 @@ def _in_time(world):
 
 def _logged(world):
     return world.dated and not world.placed
+
+
+@FEATURES.add(lambda world: world.dated, 0.07)
+def coarse_rounding(world, rng):
+    """With so few points, whole rows repeat by chance."""
+    world.places, world.sites = stations(rng, count=4), [0, 1]
+    world.rounding, world.noise = 1.0, 0.0
 
 
 @FEATURES.add(lambda world: world.sites and not world.decades, 0.2)
@@ -50,13 +58,6 @@ def held_edge(world, rng):
 @FEATURES.add(_in_time, 0.15)
 def ceiling(world, rng):
     world.ceiling = LEVEL + float(world.places.relief.mean()) + (5 if world.dated else 28)
-
-
-@FEATURES.add(lambda world: world.dated and world.places.count <= 4, 0.7)
-def coarse_rounding(world, rng):
-    """With so few points, whole rows then repeat by chance."""
-    world.rounding = 1.0
-    world.noise = None if world.placed else 0.0
 
 
 @FEATURES.add(_in_time, 0.5)
@@ -102,7 +103,7 @@ def auto_backend(world, rng):
 
 @FEATURES.add(_logged, 0.6)
 def units_on_readings(world, rng):
-    world.sensor_units = pick(rng, ["degC", "degC", "m3/d", "kPa"])
+    world.sensor_units = pick(rng, ["degC", "m3/d", "kPa"])
 
 
 @FEATURES.add(lambda world: world.places.kind == "grid" and not world.places.units, 0.4)
@@ -128,3 +129,8 @@ def fault_in_the_test_period(world, rng):
 @FEATURES.add(lambda world: world.dated and not world.test_fault, 0.1)
 def short_record(world, rng):
     world.size = 200
+
+
+@FEATURES.add(lambda world: not world.dated, 0.25)
+def few_test_fields(world, rng):
+    world.split = (68, 30, 2)

@@ -85,9 +85,9 @@ def globe(rng):
 
 
 @PLACES.add(weight=2)
-def stations(rng):
+def stations(rng, count=None):
     """Each place has an altitude of its own, which its neighbours do not reveal."""
-    own = rng.uniform(0, 100, (pick(rng, [4, 10, 25]), 2)).round(2)
+    own = rng.uniform(0, 100, (count or pick(rng, [6, 10, 25]), 2)).round(2)
     between = rng.dirichlet(np.ones(len(own)), BETWEEN) @ own
     return Places("stations", own, between, rng.uniform(-5, 5, len(own) + BETWEEN))
 

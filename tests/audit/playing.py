@@ -1,6 +1,6 @@
 """Playing a story on a copy of a trained run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -91,6 +91,9 @@ class Play:
     def _deliver(self, supply: Supply, rng: np.random.Generator) -> None:
         timeline, points = self.timeline, self.world.places.count
         observed = supply.form(points, self.knowledge.harmed[:points], SETTLING, rng)
+        # An undated window is known by its readings, so a repeat corrects the earlier one's truth.
+        readings = np.nan_to_num(timeline.array(self.spell.settling))
+        distinct = supply.dated or len(np.unique(readings, axis=0)) == SETTLING
         for start in range(0, SETTLING, supply.batch):
             windows = self.spell.settling[start : start + supply.batch]
             seen = observed[start : start + supply.batch, :, None]
@@ -101,18 +104,18 @@ class Play:
                 first = self._of(predict(self.sensor, readings), windows)
                 missed = np.where(seen, first.misses(truth).reshape(truth.shape), np.nan)
                 outcomes = list(missed[~np.isnan(first.mean).all(axis=1)])
-            self.knowledge.outcomes += outcomes
+            self.knowledge.outcomes += outcomes if distinct else [None] * len(outcomes)
             values = timeline.fields[windows, :points] if supply.dated else truth
             values = np.where(seen, values, np.nan)
             parcel = Parcel(timeline, windows, values, supply.dated, supply.probes)
             if windows.stop < self.spell.settling.stop:
                 plainly(self.sensor, parcel)
-        self._send_last(parcel, supply, rng)
+        self._send_last(parcel, supply.route if distinct else plainly, rng)
         self.knowledge.observe(observed, supply.dated)
 
-    def _send_last(self, parcel: Parcel, supply: Supply, rng: np.random.Generator) -> None:
+    def _send_last(self, parcel: Parcel, route: Callable, rng: np.random.Generator) -> None:
         """The spell's last truths take its route, since they bear most on the next bands."""
         plainly(self.sensor, parcel.part(0, -_ROUTED))
         self.twin = self.spare()
         plainly(self.twin, parcel.part(-_ROUTED))
-        supply.route(self.sensor, parcel.part(-_ROUTED), rng)
+        route(self.sensor, parcel.part(-_ROUTED), rng)

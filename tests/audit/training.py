@@ -74,6 +74,7 @@ def _options(world: World) -> dict:
         "lead": world.leads or None,
         "controls": writing.CONTROL if world.control else None,
         "missing": world.missing,
+        "split": world.split,
         "coordinates": "x,y" if world.places.kind == "stations" else None,
     }
     return {name: value for name, value in options.items() if value is not None}

@@ -41,6 +41,7 @@ class World:
     sensor_units: str = ""
     log_zone: str = ""
     missing: float | None = None
+    split: tuple[int, int, int] | None = None
     test_fault: str = ""
     settings: dict[str, Any] = field(default_factory=lambda: {"backend": "pod"})
 

@@ -15,9 +15,11 @@ from ..interfaces import (
     served,
 )
 from ..registry import pick
+from ..timeline import PRELUDE
 from .base import SPELL_CHECKS, more_in_doubt, require, require_same
 
 _MOST_WINDOWS = 60  # in one request
+_FADING_WINDOWS = 140
 
 
 def _has_bands(play) -> bool:
@@ -109,13 +111,19 @@ def the_live_service_agrees(play, rng):
             _require_page_follows(service, ours)
 
 
+def _some_points(play, rng) -> np.ndarray | None:
+    """Mostly the whole field, and else points on and between those of a grid."""
+    places = play.world.places
+    if places.kind == "grid" and rng.random() < 0.4:
+        return np.vstack([places.own[rng.choice(places.count, 2)], places.between[:2]])
+    return None
+
+
 @SPELL_CHECKS.add(weight=0.1)
 def requests_to_the_service_agree(play, rng):
     windows, sensor = play.timeline.array(play.spell.judged[:_MOST_WINDOWS]), play.spare()
     sensor.predict(windows)  # undated windows age a narrowing when they are first predicted
-    places = play.world.places
-    at = np.vstack([places.own[:1], places.between[:2]]) if places.kind == "grid" else None
-    at = pick(rng, [None, at])
+    at = _some_points(play, rng)
     with served(sensor) as service:
         points = {} if at is None else {"points": at.tolist()}
         theirs = service.predict(readings=as_json(windows), **points)
@@ -125,22 +133,25 @@ def requests_to_the_service_agree(play, rng):
             _require_page_follows(service, ours)
 
 
-@SPELL_CHECKS.add(weight=0.3)
+def _let_any_narrowing_fade(play, sensor) -> None:
+    """Predict many windows that the run has never seen, and send no truth."""
+    if sensor.drift.multiplier < play.untouched.drift.multiplier:
+        windows = play.timeline.array(range(PRELUDE - _FADING_WINDOWS // 2, PRELUDE))
+        sensor.predict(np.vstack([windows * (1 + 1e-5), windows * (1 - 1e-5)]))
+
+
+@SPELL_CHECKS.add(weight=lambda play: 0.4 if play.knowledge.outcomes else 0.15)
 def the_onnx_file_agrees(play, rng):
-    """With one complete, undated window. It keeps each widening, and drops any narrowing."""
-    sensor = play.spare()
+    """With Python on one undated window at a time, long after the last truth."""
+    sensor, at = play.spare(), _some_points(play, rng)
     windows = play.timeline.array(rng.choice(play.spell.judged, 5)).astype(np.float32)
-    theirs = predict_by_onnx(sensor, windows)
-    for at in range(len(windows)):
-        window, file = windows[at : at + 1], theirs[at : at + 1]
-        ours = predict(sensor, window)
-        require(file.within[0] == (ours.status[0] == "ok"), f"ok differs from `{ours.status[0]}`")
-        if not file.within[0]:
-            require(np.isnan([file.mean, file.lower, file.upper]), "a band is given without ok")
-            continue
-        saved_band = play.untouched.predict(window)
-        least = np.maximum(ours.width, saved_band.width.reshape(1, -1))
-        require(file.width >= 0.98 * least - 1e-5 * abs(ours.mean), "the file's band is narrower")
-        if sensor.drift.multiplier >= saved_band.multiplier:
+    theirs = predict_by_onnx(sensor, windows, at)
+    _let_any_narrowing_fade(play, sensor)
+    for number, window in enumerate(windows):
+        ours, file = predict(sensor, window[None], at=at), theirs[number : number + 1]
+        require(file.within == (ours.status == "ok"), f"ok differs from `{ours.status[0]}`")
+        if file.within[0]:
             difference = ours.limits_differ_from(file)
             require(not difference, f"Python and the ONNX file: {difference}")
+        else:
+            require(np.isnan([file.mean, file.lower, file.upper]), "a band is given without ok")

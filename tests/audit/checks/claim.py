@@ -52,7 +52,9 @@ def promise_is_kept(play, rng):
         _expect_covered(play, share, windows, alpha, ["the average point"])
     elif calibrator == "functional":
         delta = 1 - metrics["promised"]["target"]
-        _expect_covered(play, share > alpha, windows, delta, ["too much of the field"])
+        by_channel = (missed & promised).reshape(len(missed), play.world.places.count, -1)
+        failed = (by_channel.mean(axis=1) > alpha).any(axis=1, keepdims=True)
+        _expect_covered(play, failed, windows, delta, ["too much of a channel"])
     else:
         _expect_covered(play, share > 0, windows, alpha, ["some of the field"])
 
@@ -140,7 +142,7 @@ def quantities_keep_the_promise(play, rng):
     band = play.sensor.predict(play.readings, quantities=list(quantities))
     _require_consistent(band, rng)
     answer = play.judged(answer_of(band))
-    if play.knowledge.sound and not play.knowledge.troubled_truths:
+    if play.knowledge.sound and not (play.knowledge.troubled_truths or play.world.test_fault):
         lost = (play.answer.within & ~answer.within).mean()
         expect(lost < 0.5, f"quantities leave the promise in {lost:.0%} of sound windows")
     if play.knowledge.answerable_for_quantities:
@@ -173,7 +175,12 @@ def plain_faults_are_flagged(play, rng):
     require(not promised, f"{promised} of {doubtful.sum()} plainly faulty windows are promised")
 
 
-@SPELL_CHECKS.add(lambda play: play.world.placed and not play.world.leads)
+def _reads_the_field(world) -> bool:
+    """Whether each reading is that of a point of the band, give or take a fixed noise."""
+    return world.sites and not (world.leads or world.decades) and world.sensor_units in ("", "degC")
+
+
+@SPELL_CHECKS.add(lambda play: _reads_the_field(play.world))
 def readings_lie_in_their_own_bands(play, rng):
     world, answer = play.world, play.answer
     values = [point * len(world.channels) + channel for point, channel in world.reads]
@@ -183,9 +190,9 @@ def readings_lie_in_their_own_bands(play, rng):
     allowed = _INSTRUMENT_ERRORS * play.trained.noise + 1e-5 * abs(readings)
     worst = np.max(beyond, where=promised, initial=0)
     require(~promised | (beyond <= allowed), f"a promised band ends {worst:.3g} from its reading")
-    if world.noise == 0 and not play.knowledge.outcomes:
+    if world.placed and world.noise == 0:
         widest = np.max(answer.width[:, values], where=promised, initial=0)
-        require(widest < 0.01, f"the band at a perfect sensor is {widest:.3g} wide")
+        require(widest < 2e-4, f"the band at a perfect sensor is {widest:.3g} wide")
 
 
 @SPELL_CHECKS.add(lambda play: play.knowledge.effects and len(play.world.sites) > 1)

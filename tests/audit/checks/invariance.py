@@ -48,12 +48,13 @@ def shuffled_rows_and_columns(world, log, rng):
     return log.iloc[rng.permutation(len(log)), rng.permutation(log.shape[1])]
 
 
-@DISGUISES.add(_units, weight=3)
+@DISGUISES.add(_units, weight=lambda world: 2 if world.placed else 5)
 def other_units(world, log, rng):
-    units, factor, offset = pick(rng, _OTHER_UNITS[_units(world)])
-    sensors = _measured(log)
-    converted = (factor * log[sensors] + offset).add_suffix(f" [{units}]")
-    return converted.join(log.drop(columns=sensors))
+    log = log.copy()
+    for name in _measured(log):
+        units, factor, offset = pick(rng, _OTHER_UNITS[_units(world)])
+        log[f"{name} [{units}]"] = factor * log.pop(name) + offset
+    return log
 
 
 @DISGUISES.add()
@@ -95,7 +96,7 @@ def long_table(world, log, rng):
 def the_form_of_a_log_changes_nothing(play, rng):
     disguise = DISGUISES.one(rng, play.world)
     log = disguise(play.world, play.readings, rng)
-    what = f"{disguise.name} ({log.index.name}, {log.columns[0]})"
+    what = f"{disguise.name} ({log.index.name}, {', '.join(log.columns)})"
     try:
         theirs = predict(play.sensor, saved(play.sensor, log) if rng.random() < 0.5 else log)
     except uq.InputError:

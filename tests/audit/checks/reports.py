@@ -18,10 +18,14 @@ def the_verdict_is_honest(trained, rng):
     verdict = promised["verdict"]
     said = f"the verdict is '{verdict}' at {promised['rate']:.1%} for {promised['target']:.1%}"
     require(promised["met"] == (verdict != "missed"), f"{said}, and met is {promised['met']}")
-    require(verdict != "kept" or promised["rate"] > promised["target"] - 0.1, said)
+    shortfall = promised["target"] - promised["rate"]
+    require(verdict != "kept" or shortfall < 0.1, said)
+    # With fewer fields, not even one failure is to be expected.
+    enough = metrics["splits"]["test"] + 1.01 >= 1 / (1 - promised["target"])
+    require(verdict != "kept" or enough, f"{said}, on {metrics['splits']['test']} test fields")
     if not fault:
+        require(verdict != "missed" or not 0 < shortfall < 0.01, said)
         expect(verdict != "missed", f"{said}, in a sound test period")
-        require(verdict != "missed" or abs(promised["rate"] - promised["target"]) > 2e-3, said)
     elif fault == "rough" or metrics["calibrator"] in ("pointwise", "simultaneous"):
         expect(verdict == "missed", f"{said}, in a test period with the fault '{fault}'")
 
@@ -45,11 +49,14 @@ def the_headline_error_is_true(trained, rng):
     answer = predict(copy_of(trained.sensor), finer(world, log) if world.fine_step else log)
     truth = trained.fields[-tested:, : world.places.count]
     errors = answer.mean[-tested:].reshape(truth.shape) - truth
-    errors = np.delete(errors, world.sites, axis=1) if world.placed else errors
-    ours, said = np.sqrt(np.nanmean(errors**2)), metrics["rmse"]
-    # The run drew its own noise for placed sensors, so its errors are not quite these.
+    unread = np.ones(truth.shape[1:], dtype=bool)
+    unread[tuple(np.transpose(world.reads))] = False
+    ours, said = np.sqrt(np.nanmean(errors[:, unread] ** 2)), metrics["rmse"]
+    # A run may not know where a logged sensor stands. For a placed one it drew its own noise.
+    least = ours if world.placed else np.sqrt(np.nanmean(errors**2))
     allowed = 0.07 if world.placed else 0.02
-    expect(abs(said / ours - 1) <= allowed, f"the RMSE is {ours:.3g}, but reported as {said:.3g}")
+    holds = (1 - allowed) * least <= said <= (1 + allowed) * ours
+    expect(holds, f"the RMSE is {ours:.3g}, but is reported as {said:.3g}")
 
 
 def _coverage(play, count: int) -> float | None:
@@ -57,9 +64,9 @@ def _coverage(play, count: int) -> float | None:
     outcomes, metrics = play.knowledge.outcomes[-count:], play.sensor.metrics
     if not outcomes or any(outcome is None for outcome in outcomes):
         return None
-    shares = np.array([np.nanmean(outcome) for outcome in outcomes])
+    shares = np.array([np.nanmean(outcome, axis=0) for outcome in outcomes])  # of each channel
     allowed = {"functional": metrics["alpha"], "simultaneous": 0}.get(metrics["calibrator"])
-    return 1 - float(np.nanmean(shares if allowed is None else shares > allowed))
+    return 1 - float(np.nanmean(shares if allowed is None else (shares > allowed).any(axis=1)))
 
 
 def _is_simple_to_count(play) -> bool:
