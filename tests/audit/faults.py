@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .registry import Registry, pick
+from .timeline import PRELUDE
+from .training import spoil_test_period
 
 PLANT_FAULTS = Registry()
 SENSOR_FAULTS = Registry()
@@ -109,6 +111,13 @@ def beyond_the_bound(timeline, steps, rng):
     beyond = pick(rng, [3, 8, 20]) * (1 if world.ceiling else -1)
     plant.shift[steps] += world.bound + beyond + 0.2 * plant.residual[steps] - usual
     return Effect(EVERYWHERE, plain=True)
+
+
+@PLANT_FAULTS.add(lambda world: world.test_fault, weight=10)
+def as_in_the_test_period(timeline, steps, rng):
+    """The run was saved knowing of this fault, unless sound truths have come in between."""
+    spoil_test_period(timeline.world, timeline.plant, steps)
+    return Effect(NOWHERE if steps.start == PRELUDE else EVERYWHERE, sensed=False)
 
 
 def _sensor(timeline, rng) -> int:

@@ -149,11 +149,7 @@ class Service:
         return reply.raise_for_status().json()
 
     def push(self, table: pd.DataFrame, restart: bool = False) -> dict:
-        rows = [
-            {"time": stamp(time), "values": dict(zip(table.columns, values, strict=True))}
-            for time, values in zip(table.index, as_json(table.to_numpy()), strict=True)
-        ]
-        return self.post("/readings", rows=rows, restart=restart)
+        return self.post("/readings", rows=as_rows(table), restart=restart)
 
     def predict(self, **body) -> Answer:
         reply = self.post("/predict", **body)
@@ -183,6 +179,13 @@ def stamp(time: pd.Timestamp) -> str:
 
 def as_json(values: np.ndarray) -> list:
     return np.where(np.isnan(values), None, values).tolist()
+
+
+def as_rows(table: pd.DataFrame) -> list[dict]:
+    return [
+        {"time": stamp(time), "values": dict(zip(table.columns, values, strict=True))}
+        for time, values in zip(table.index, as_json(table.to_numpy()), strict=True)
+    ]
 
 
 def predict_by_onnx(sensor: uq.VirtualSensor, windows: np.ndarray, at=None) -> Answer:

@@ -21,7 +21,7 @@ class Knowledge:
     seen_whole: bool = False
     # For each window with a truth, oldest first: the misses of its first band, if it had one.
     outcomes: list[np.ndarray | None] = field(default_factory=list)
-    troubled_truths: bool = False  # whether any truth came during a fault, or after a calm
+    troubled_truths: bool = False  # whether any truth came during a fault, or just after one
     undated_truths: bool = False
     recalibrated: bool = False
 
@@ -39,7 +39,7 @@ class Knowledge:
         """Note that the (windows, points) marked have been sent as truth."""
         self.seen = self.seen + observed.sum(axis=0)
         self.seen_whole |= bool(observed.all())
-        self.troubled_truths |= not self.sound
+        self.troubled_truths |= not all(e.benign for e in (self.effects | self.earlier).values())
         self.undated_truths |= not dated
 
     def forget_truths(self) -> None:
@@ -48,8 +48,8 @@ class Knowledge:
 
     @property
     def sound(self) -> bool:
-        """Whether nothing in this spell or the last gives a reason to doubt the plant."""
-        return all(effect.benign for effect in (self.effects | self.earlier).values())
+        """Whether nothing in this spell gives a reason to doubt the plant."""
+        return all(effect.benign for effect in self.effects.values())
 
     @property
     def harmed(self) -> np.ndarray:

@@ -17,7 +17,7 @@ def restart(play):
     play.sensor = uq.load(play.sensor.path)
 
 
-@OPERATIONS.add(lambda world: world.dated or world.decades, weight=1.5)
+@OPERATIONS.add(lambda world: world.dated or world.decades, weight=1)
 def recalibrate_in_place(play):
     """Only these worlds have the calibration fields for a stricter level."""
     alpha = max(0.025, play.sensor.metrics["alpha"] / 2)

@@ -48,7 +48,7 @@ class Play:
             self.truths_before_operation = self.sensor.drift.updates
             if spell.operation:
                 spell.operation(self)
-            self.readings = self.timeline.log(spell.judged)
+            self.readings = self.timeline.log(spell.judged, spell.history)
             self.band = self.sensor.predict(self.readings)
             self.answer = self.judged(answer_of(self.band))
             vars(self).pop("settled", None)

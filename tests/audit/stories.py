@@ -60,6 +60,7 @@ class Spell:
     number: int
     supply: Supply | None
     operation: Entry | None
+    history: int  # windows that come with the judged ones of a record
     seed: int
 
     @property
@@ -105,7 +106,8 @@ def draw_story(world: World, rng: np.random.Generator) -> Story:
         supply = _supply(world, rng)
         # An operation has something to lose only once truths have come.
         learnt = supply or any(spell.supply for spell in spells)
-        spells.append(Spell(number, supply, OPERATIONS.one(rng, world) if learnt else None, seed()))
+        operation = OPERATIONS.one(rng, world) if learnt else None
+        spells.append(Spell(number, supply, operation, pick(rng, [55, 55, 150]), seed()))
     plant_faults = faults(PLANT_FAULTS, [0, 1, 1, 1, 2])
     sensor_faults = faults(SENSOR_FAULTS, [0, 0, 0, 1, 1, 2]) if len(world.sites) > 1 else []
     return Story(spells, plant_faults, sensor_faults)

@@ -11,8 +11,7 @@ from .training import Trained
 from .worlds import RUN_STEPS, Plant
 from .writing import CONTROL, finer
 
-PRELUDE = 110  # sound windows before the story, so that the first spell has a log behind it
-LOG = 100  # windows of history that come with the judged ones
+PRELUDE = 110  # sound windows before the story, which serve as its history
 _SPARE = 10
 # Summer time ends in Europe at this hour, which an hourly story's first judged windows include.
 _CLOCKS_GO_BACK, _AT_WINDOW = pd.Timestamp("2021-10-31 01:00"), PRELUDE + 120
@@ -76,6 +75,6 @@ class Timeline:
             return finer(self.world, log, self.cycling[steps], self.logged[steps])
         return log
 
-    def log(self, windows: range, history: int = LOG):
+    def log(self, windows: range, history: int):
         """The readings in the form that is usual for this world."""
         return self.table(windows, history) if self.world.dated else self.array(windows)

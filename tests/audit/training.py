@@ -42,7 +42,7 @@ def train(world: World, folder: Path, rng) -> Trained:
     ages = np.tile(np.arange(RUN_STEPS), world.size) if world.kind == "runs" else None
     plant = Plant(world, world.size if ages is None else len(ages), rng, ages)
     sound = slice(int((1 - TEST_SHARE) * world.size) if world.test_fault else None)
-    _spoil_test_period(world, plant, slice(sound.stop, None))
+    spoil_test_period(world, plant, slice(sound.stop, None))
     sensed, fields = plant.fields()
     noise = world.noise
     if noise is None:
@@ -80,7 +80,7 @@ def _options(world: World) -> dict:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _spoil_test_period(world: World, plant: Plant, steps: slice) -> None:
+def spoil_test_period(world: World, plant: Plant, steps: slice) -> None:
     """Both faults spare the sensors, and are far beyond any band that the drivers call for."""
     unread = np.setdiff1d(np.arange(world.places.count), world.sites)
     if world.test_fault == "hot corner":

@@ -7,6 +7,7 @@ import uq_core as uq
 
 from ..interfaces import (
     as_json,
+    as_rows,
     command,
     predict,
     predict_by_command,
@@ -106,6 +107,11 @@ def the_live_service_agrees(play, rng):
         _require_page_follows(service, ours)
         if not np.isnan(ours.mean).all():
             require_same(ours, service.predict(), "Python and the service")
+        if ours.times[0] == log.index[-1] and not np.isnan(ours.mean).all():
+            alone = as_rows(log[-play.world.window :])
+            require_same(
+                ours, service.predict(rows=alone), "Python and rows that the service holds"
+            )
     if rng.random() < 0.3:
         with served(uq.load(sensor.path)) as service:
             _require_page_follows(service, ours)

@@ -13,7 +13,7 @@ from .base import SPELL_CHECKS, expect, require
 _TRACKED_FIELDS = 40
 # Where the calibrator promises nothing of one place, this is what "keeps missing" means.
 _LOOSE_RISK = 0.25
-_LATEST_WINDOWS = 50
+_LATEST = 50  # windows
 _INSTRUMENT_ERRORS = 5  # far more than any alarm rate allows a reading
 
 
@@ -21,7 +21,7 @@ def _expect_covered(play, missed, promised, risk: float, units: list[str]) -> No
     """`missed` and `promised` are (windows, units). Each unit is held to the risk by itself."""
     world = play.world
     fields = play.sensor.metrics["splits"]["calibration"]
-    if play.knowledge.outcomes:
+    if play.knowledge.outcomes or world.test_fault:
         fields = min(fields, _TRACKED_FIELDS * world.dependence)
     counts, misses = promised.sum(axis=0), (missed * promised).sum(axis=0)
     for at in np.argsort(risk * counts - misses)[:3]:
@@ -135,7 +135,7 @@ def _quantities(play) -> dict[str, np.ndarray]:
 
 
 @SPELL_CHECKS.add(
-    lambda play: play.world.sites, lambda play: 0.8 if play.knowledge.outcomes else 0.3
+    lambda play: play.world.sites, lambda play: 0.6 if play.knowledge.outcomes else 0.25
 )
 def quantities_keep_the_promise(play, rng):
     quantities = _quantities(play)
@@ -209,7 +209,6 @@ def a_rejected_log_is_not_promised(play, rng):
     if rejected(windows):
         promised = predict(play.spare(), windows).promised
         require(~promised, "`verify` rejects an array that `predict` promises")
-    if play.world.dated:
-        # A rejection is over once the latest windows agree again.
-        if rejected(play.readings) and rejected(timeline.table(judged[-_LATEST_WINDOWS:])):
-            require(~play.answer.promised[-1], "`verify` rejects a log that `predict` promises")
+    # A rejection is over once the latest windows agree again.
+    if play.world.dated and rejected(play.readings) and rejected(timeline.table(judged[-_LATEST:])):
+        require(~play.answer.promised[-1], "`verify` rejects a log that `predict` promises")

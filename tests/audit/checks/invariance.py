@@ -12,7 +12,6 @@ import uq_core as uq
 from ..features import ZONES
 from ..interfaces import predict, saved
 from ..registry import Registry, pick
-from ..timeline import LOG
 from ..writing import CONTROL, in_local_time
 from .base import SPELL_CHECKS, require, require_same
 
@@ -124,7 +123,7 @@ def batches_change_nothing(play, rng):
     """A log that ends earlier gives its windows the same history."""
     windows = play.spell.judged[: rng.integers(1, len(play.spell.judged))]
     times = play.timeline.times[windows.start : windows.stop]
-    batch = predict(play.sensor, play.timeline.table(windows, LOG))
+    batch = predict(play.sensor, play.timeline.table(windows, play.spell.history))
     require_same(play.settled.at(times), batch.at(times), "a whole log and its first part")
 
 

@@ -15,24 +15,42 @@ def _is_sound(play) -> bool:
     return play.knowledge.sound and not play.knowledge.troubled_truths
 
 
-def _has_recovered(play) -> bool:
-    """After bad truths, the promise returns once enough good ones have come."""
+def _has_prompt_truths(play) -> bool:
+    """Whole truths came in small batches, so that the bands could follow them."""
     supply = play.spell.supply
-    return play.knowledge.sound and supply and supply.whole and supply.batch < 20
+    return bool(supply and supply.whole and supply.batch < 20 and play.knowledge.outcomes)
+
+
+def _is_only_unseen(play) -> bool:
+    """The sensors are as in training, and the plant differs steadily where they cannot tell."""
+    effects = play.knowledge.effects.values()
+    return bool(effects) and all(effect.steady and not effect.sensed for effect in effects)
 
 
 def _alive(play) -> np.ndarray:
     return ~np.isnan(play.timeline.readings[play.timeline.steps(play.spell.judged)]).any(axis=0)
 
 
-@SPELL_CHECKS.add(lambda play: _is_sound(play) or _has_recovered(play))
+@SPELL_CHECKS.add(
+    lambda play: _is_sound(play) or (play.knowledge.sound and _has_prompt_truths(play))
+)
 def sound_service_is_promised(play, rng):
+    """After a fault too, once the log and the truths are good again."""
     share, alive = play.answer.within.mean(), _alive(play)
     if alive.mean() > 0.5:
         expect(share >= _LEAST_PROMISED, f"only {share:.0%} of sound windows are promised")
     if alive.all():
         share = (play.answer.status == "ok").mean()
         expect(share >= _LEAST_PROMISED, f"only {share:.0%} of sound windows are `ok`")
+
+
+@SPELL_CHECKS.add(lambda play: _is_only_unseen(play) and _has_prompt_truths(play))
+def truths_repair_the_promise(play, rng):
+    """They widen the band. Withdrawing it for good would be safe, but of no use."""
+    # A band that has no width, as at a perfect sensor or a held edge, cannot be widened.
+    if play.world.noise != 0 and not play.world.held_edge:
+        share = play.answer.promised.mean()
+        expect(share >= 0.5, f"only {share:.0%} of values are promised after 80 whole truths")
 
 
 @SPELL_CHECKS.add(lambda play: _is_sound(play) and not play.world.test_fault)
