@@ -152,7 +152,6 @@ def spiking_sensor(timeline, steps, rng):
     """The spikes are far outside the training range, which must always raise an alarm."""
     sensor, spiked = _sensor(timeline, rng), np.arange(steps.start, steps.stop)[::13]
     timeline.readings[spiked, sensor] += 4 * np.ptp(timeline.trained.readings[:, sensor]) + 1
-    timeline.doubtful[spiked] = True
     return Effect()
 
 
@@ -179,5 +178,4 @@ def partly_logged_steps(timeline, steps, rng):
 def only_controls(timeline, steps, rng):
     silent = slice(steps.stop - pick(rng, [15, 40]), steps.stop)
     timeline.readings[silent] = np.nan
-    timeline.doubtful[silent] = True
     return Effect()

@@ -53,6 +53,12 @@ class Timeline:
         ends = self.ends(windows)
         return np.concatenate([self.fields[ends + lead] for lead in self.world.leads or [0]], -1)
 
+    def plainly_faulty(self, windows) -> np.ndarray:
+        """Which windows must not be promised. Faults may overlap, so the readings have a say."""
+        last, usual = self.readings[self.ends(windows)], self.trained.readings
+        wild = (last > usual.max(axis=0) + 3 * np.ptp(usual, axis=0)).any(axis=1)
+        return wild | np.isnan(last).all(axis=1) | self.doubtful[self.ends(windows)]
+
     def inputs(self) -> np.ndarray:
         """(steps, inputs) in the run's order: the sensors, any control, and its plans."""
         sensors, columns = iter(self.readings.T), []

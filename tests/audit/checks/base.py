@@ -23,7 +23,7 @@ def more_in_doubt(usually: float, in_doubt: float):
     """A weight that is higher where the newest window ought to be outside the promise."""
 
     def weight(play) -> float:
-        plainly_faulty = play.timeline.doubtful[play.timeline.ends(play.spell.judged[-1])]
+        plainly_faulty = play.timeline.plainly_faulty(play.spell.judged)[-1]
         return 1 if plainly_faulty else usually if play.answer.within[-1] else in_doubt
 
     return weight

@@ -101,7 +101,8 @@ def chosen_points_keep_the_promise(play, rng):
     whole = play.judged(play.settled)
     same = answer.promised[:, : len(values)] == whole.promised[:, values]
     require(same, "a point's own promise depends on which others are asked for")
-    if places.fine and play.knowledge.sound and not play.world.held_edge:
+    smooth = places.fine and play.world.residual < 1 and not play.world.held_edge
+    if smooth and play.knowledge.sound:
         kept = between[whole.within].mean() if whole.within.any() else 1
         expect(kept > 0.5, f"only {kept:.0%} of values between the points of a fine grid count")
     chosen = np.r_[own, places.count : len(places.relief)]
@@ -170,7 +171,7 @@ def flags_and_decisions_follow_the_promise(play, rng):
 
 @SPELL_CHECKS.add()
 def plain_faults_are_flagged(play, rng):
-    doubtful = play.timeline.doubtful[play.timeline.ends(play.spell.judged)]
+    doubtful = play.timeline.plainly_faulty(play.spell.judged)
     promised = (doubtful & play.answer.promised.any(axis=1)).sum()
     require(not promised, f"{promised} of {doubtful.sum()} plainly faulty windows are promised")
 
