@@ -7,7 +7,8 @@ for package in ("uq_files", "uq_serve", "uq_export"):
 
 from tests.audit.search import Draw  # noqa: E402
 
-SEEDS = [0, 1, 2, 3, 4, 5]
+# Together they hold each kind of world, and take about half a minute.
+SEEDS = [1, 2, 9, 10, 11, 14, 21]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

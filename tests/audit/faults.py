@@ -25,6 +25,7 @@ class Effect:
     plain: bool = False  # the readings show it beyond doubt
     steady: bool = True  # truths can teach its size
     gross: bool = False  # any probe at a harmed place shows it
+    moves_extremes: bool = False  # even where it harms no place
     benign: bool = False  # service should go on within the promise
 
 
@@ -80,7 +81,7 @@ def rough_spell(timeline, steps, rng):
 @PLANT_FAULTS.add(weight=2)
 def calm_spell(timeline, steps, rng):
     timeline.plant.residual[steps] *= 0.15
-    return Effect()
+    return Effect(moves_extremes=True)
 
 
 @PLANT_FAULTS.add(_has_sensors, weight=2)

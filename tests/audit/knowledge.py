@@ -29,7 +29,7 @@ class Knowledge:
         if effects.keys() != self.effects.keys():
             self.seen, self.seen_whole = 0, False
         self.earlier, self.effects = self.effects, effects
-        halves = (self.timeline.steps(half) for half in (spell.settling, spell.judged))
+        halves = (self.timeline.ends(half) for half in (spell.settling, spell.judged))
         reference = self.timeline.trained.reference
         self.felt = bool(effects) and all(
             reference.feels(self.timeline.readings[steps]) for steps in halves
@@ -74,7 +74,9 @@ class Knowledge:
         """Whole truths must widen a quantity. Partial ones that show a change must withdraw it."""
         if self.seen_whole and self.shown.any():
             return True
-        unfelt = [effect for effect in self._unfelt() if effect.harms.any()]
+        unfelt = [
+            effect for effect in self._unfelt() if effect.harms.any() or effect.moves_extremes
+        ]
         if len(unfelt) == 1 and unfelt[0].gross and len(self.effects) == 1:
             return bool((unfelt[0].harms & self.shown).any())
         return not unfelt

@@ -25,6 +25,7 @@ class Reference:
     world: World
     readings: np.ndarray  # (steps, sensors), of the sound part of the training data
     fields: np.ndarray  # (steps, places, channels)
+    ends: np.ndarray | slice  # the steps that end a window, unlike the first ones of a simulation
 
     def field_error(self, alive=slice(None)) -> np.ndarray:
         """The (places, channels) root mean square error at the longest lead, from these sensors."""
@@ -43,13 +44,14 @@ class Reference:
         return float(errors.std())
 
     def feels(self, log: np.ndarray) -> bool:
-        """Whether some sensor of this log is plainly at odds with those that are alive."""
+        """Whether some sensor of these last readings of windows is plainly at odds with those that are alive."""
         log = log[~np.isnan(log).all(axis=1)]
         alive = np.flatnonzero(~np.isnan(log).any(axis=0))
+        known = self.readings[self.ends]
         for sensor in alive if len(alive) > 1 and len(log) else ():
-            others, own = alive[alive != sensor], self.readings[:, sensor]
-            predict = _fit(self.readings[:, others], own)
-            usual = own - predict(self.readings[:, others])
+            others, own = alive[alive != sensor], known[:, sensor]
+            predict = _fit(known[:, others], own)
+            usual = own - predict(known[:, others])
             inside = abs(log[:, sensor] - predict(log[:, others])) <= np.quantile(abs(usual), 0.95)
             if usual.var() < (1 - _WELL_PREDICTED) * own.var() and inside.mean() < _FELT_SHARE:
                 return True

@@ -62,7 +62,8 @@ def train(world: World, folder: Path, rng) -> Trained:
         options = writing.write_designs(world, data, fields, readings)
     options |= _options(world)
     sensor = uq.run(case="files", data=data, options=options, out=folder / "run", **world.settings)
-    reference = Reference(world, readings[sound], fields[sound])
+    ends = slice(None) if ages is None else ages >= world.window - 1
+    reference = Reference(world, readings[sound], fields[sound], ends)
     noise = np.broadcast_to(noise, readings.shape[1])
     return Trained(world, sensor, reference, noise, plant, readings, fields, times)
 
