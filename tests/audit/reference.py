@@ -44,7 +44,7 @@ class Reference:
         return float(errors.std())
 
     def feels(self, log: np.ndarray) -> bool:
-        """Whether some sensor of these last readings of windows is plainly at odds with those that are alive."""
+        """Whether, in windows that end with these readings, a sensor is at odds with the rest."""
         log = log[~np.isnan(log).all(axis=1)]
         alive = np.flatnonzero(~np.isnan(log).any(axis=0))
         known = self.readings[self.ends]
