@@ -116,9 +116,10 @@ def beyond_the_bound(timeline, steps, rng):
 
 @PLANT_FAULTS.add(lambda world: world.test_fault, weight=10)
 def as_in_the_test_period(timeline, steps, rng):
-    """The run was saved knowing of this fault, unless sound truths have come in between."""
+    """The run was saved knowing of this fault, if it comes alone and before any sound truths."""
+    known = steps.start == PRELUDE and not timeline.plant.unseen[steps].any()
     spoil_test_period(timeline.world, timeline.plant, steps)
-    return Effect(NOWHERE if steps.start == PRELUDE else EVERYWHERE, sensed=False)
+    return Effect(NOWHERE if known else EVERYWHERE, sensed=False)
 
 
 def _sensor(timeline, rng) -> int:
