@@ -39,7 +39,13 @@ class Places:
 
     @property
     def area(self) -> np.ndarray:
-        return np.cos(np.radians(self.own[:, 0])) if "lat" in self.axes else np.ones(self.count)
+        """Each own point's weight. On a globe or a mesh, a point at the edge has half a cell."""
+        if "lat" in self.axes:
+            ticks = self.ticks["lat"]
+            edges = np.r_[ticks[0], (ticks[1:] + ticks[:-1]) / 2, ticks[-1]]
+            return np.repeat(np.diff(np.sin(np.radians(edges))), self.shape[1])
+        at_an_end = np.isin(self.scaled[: self.count, 0], (0, 1))
+        return np.where(at_an_end & (self.kind == "mesh"), 0.5, 1.0)
 
     def around(self, point: int, count: int) -> np.ndarray:
         """Mark the region that holds a point and its nearest neighbours."""

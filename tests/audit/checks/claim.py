@@ -45,15 +45,16 @@ def promise_is_kept(play, rng):
     metrics = play.sensor.metrics
     calibrator, alpha = metrics["calibrator"], metrics["alpha"]
     missed, promised, names = _values(play, play.answer, np.arange(play.world.places.count))
-    share, windows = (missed & promised).mean(axis=1)[:, None], promised.any(axis=1)[:, None]
+    by_channel = (missed & promised).reshape(len(missed), play.world.places.count, -1)
+    by_channel = np.average(by_channel, axis=1, weights=play.world.places.area)
+    share, windows = by_channel.mean(axis=1)[:, None], promised.any(axis=1)[:, None]
     if calibrator == "pointwise":
         _expect_covered(play, missed, promised, alpha, names)
     if calibrator in ("pointwise", "pooled"):
         _expect_covered(play, share, windows, alpha, ["the average point"])
     elif calibrator == "functional":
         delta = 1 - metrics["promised"]["target"]
-        by_channel = (missed & promised).reshape(len(missed), play.world.places.count, -1)
-        failed = (by_channel.mean(axis=1) > alpha).any(axis=1, keepdims=True)
+        failed = (by_channel > alpha).any(axis=1, keepdims=True)
         _expect_covered(play, failed, windows, delta, ["too much of a channel"])
     else:
         _expect_covered(play, share > 0, windows, alpha, ["some of the field"])

@@ -64,7 +64,8 @@ def _coverage(play, count: int) -> float | None:
     outcomes, metrics = play.knowledge.outcomes[-count:], play.sensor.metrics
     if not outcomes or any(outcome is None for outcome in outcomes):
         return None
-    shares = np.array([np.nanmean(outcome, axis=0) for outcome in outcomes])  # of each channel
+    area = play.world.places.area
+    shares = area @ np.nan_to_num(outcomes) / (area @ ~np.isnan(outcomes))  # of each channel
     allowed = {"functional": metrics["alpha"], "simultaneous": 0}.get(metrics["calibrator"])
     return 1 - float(np.nanmean(shares if allowed is None else (shares > allowed).any(axis=1)))
 
