@@ -26,7 +26,7 @@ class Play:
 
     def __init__(self, trained: Trained, story: Story, rng: np.random.Generator) -> None:
         self.trained, self.world, self.story = trained, trained.world, story
-        self.sensor, self.untouched = copy_of(trained.sensor), trained.sensor
+        self.sensor, self.untouched = copy_of(trained.sensor), copy_of(trained.sensor)
         self.timeline = Timeline(trained, story.windows, rng)
         self._effects = [self._strike(fault) for fault in story.plant_faults]
         self.timeline.measure()
