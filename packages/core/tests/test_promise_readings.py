@@ -52,6 +52,15 @@ def unlike(hours, first=0, last=None):
     return log
 
 
+def test_a_sensor_that_keeps_spiking_is_rejected_until_it_has_stopped(sensor):
+    log, _ = pipe(200, 3, LATER)
+    log.iloc[:150:4, 2] += 30
+    log.iloc[1:150:4, 2] -= 30
+    within = sensor.predict(log).within_promise
+    assert not sensor.verify(log[:150]).agrees
+    assert not within[60:149].any() and within[160:].mean() > 0.9
+
+
 @pytest.mark.parametrize("dead", [[], ["g6"]])
 def test_a_log_that_verify_rejects_is_outside_the_promise(sensor, dead):
     log = unlike(300).drop(columns=dead)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -114,7 +116,7 @@ def mismatch(backend: BackendSpec, inputs: str | None, geometry: str | None) -> 
 def discover(points: Iterable[EntryPoint] | None = None) -> Registry:
     """Load each entry point apart, so that a broken one is listed and the others work."""
     registry = Registry()
-    points = entry_points(group="uq") if points is None else points
+    points = _installed(tuple(sys.path)) if points is None else points
     # Core goes first, so that no other plugin can take the name of a built-in.
     for point in sorted(points, key=lambda point: (point.name != "core", point.name)):
         try:
@@ -122,6 +124,12 @@ def discover(points: Iterable[EntryPoint] | None = None) -> Registry:
         except Exception as error:
             registry.broken[point.name] = f"{type(error).__name__}: {error}"
     return registry
+
+
+@lru_cache(maxsize=1)
+def _installed(path: tuple[str, ...]) -> Iterable[EntryPoint]:
+    """Remembered for one `sys.path`, since this reads the metadata of every installed package."""
+    return entry_points(group="uq")
 
 
 def _register(registry: Registry, point: EntryPoint) -> None:

@@ -104,11 +104,11 @@ def against_the_log(run: Run, query: Query) -> list[Reason | None]:
         return [None] * len(query)
     test = _Test(run, parts)
     if not query.in_order:
-        return [test.reason([slice(None)])] * len(query)
+        return [test.reason(test.rejected(slice(None)))] * len(query)
     found: list[Reason | None] = [None] * len(query)
     for end in test.doubtful_ends():
         if end > start:
-            found[end - start - 1] = test.reason([slice(max(0, end - h), end) for h in _HORIZONS])
+            found[end - start - 1] = test.reason(test.rejected_at(end))
     return found
 
 
@@ -177,15 +177,16 @@ class _Test:
         sure = count * surprise(shares, _LEAST_SHARE) > log(1 / TAIL)
         return (windows >= LEAST_WINDOWS) & (shares < _LEAST_SHARE) & sure
 
-    def reason(self, spans: Sequence[slice]) -> Reason | None:
-        """A rejection in any span stands, unless the first span shows that it is over.
-
-        Windows that are unusual by themselves say so, and that alarm must end with the repair.
-        """
+    def rejected_at(self, end: int) -> Array:
+        """In a record. A rejection at any horizon stands, unless the shortest shows a repair."""
+        spans = [slice(max(0, end - horizon), end) for horizon in _HORIZONS]
         rejected = np.any([self.rejected(span) for span in spans], axis=0)
         if rejected.any():
-            recent = self.misses(spans[0])[~self._unusual(spans[0])]
-            rejected &= _shares(recent) < _LEAST_SHARE
+            recent, unusual = self.misses(spans[0]), self._unusual(spans[0])
+            rejected &= _shares(recent[~unusual] if _is_over(unusual) else recent) < _LEAST_SHARE
+        return rejected
+
+    def reason(self, rejected: Array) -> Reason | None:
         return Reason(Cause.UNLIKE_PLANT, self.named(rejected)) if rejected.any() else None
 
     def doubtful_ends(self) -> list[int]:
@@ -206,6 +207,12 @@ class _Test:
                 self._scores[own] = [finding.score for finding in findings]
             start += len(part)
         return self._scores[span] > 1
+
+
+def _is_over(faulty: Array) -> bool:
+    """Whether a fault has ended, and is not merely pausing as it did before."""
+    pauses = np.diff(np.flatnonzero(faulty), append=len(faulty)) - 1
+    return len(pauses) == 0 or pauses[-1] >= 3 * pauses[:-1].max(initial=0)
 
 
 def _shares(misses: Array) -> Array:
