@@ -18,6 +18,7 @@ from .writing import labelled
 FORMS = Registry()
 ROUTES = Registry()
 FEW_PROBES = 3
+_HISTORY = 30  # windows, so that a stuck sensor shows in a parcel of any size, and leads fit
 
 
 @FORMS.add(weight=5)
@@ -72,7 +73,7 @@ class Parcel:
     def readings(self):
         if not self.dated:
             return self.timeline.array(self.windows)
-        return self.timeline.table(self.windows, history=max(self.world.leads or [0]))
+        return self.timeline.table(self.windows, history=_HISTORY)
 
     def array(self) -> np.ndarray:
         channels = self.values.shape[2:] if self.values.shape[2] > 1 else ()
