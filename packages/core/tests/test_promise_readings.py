@@ -138,6 +138,15 @@ def test_a_reading_lies_in_its_own_band_or_the_window_says_so(tmp_path):
     assert any(causes(band) == {Cause.OUTSIDE_OWN_BAND} for band in bands)
 
 
+def test_spikes_in_the_record_are_not_taken_for_an_instruments_error(tmp_path):
+    log, field = pipe(1500, 0)
+    log[:] = field[:, list(GAUGES.values())]
+    log.iloc[50:1000:200, 2] += 200
+    sensor = trained_on(record(log, field, window=1), tmp_path)
+    band = sensor.predict(log[1300:])
+    assert band.width[band.within_promise][:, GAUGES["g3"]].max() < 1e-4
+
+
 def test_a_perfect_sensor_is_its_points_band_and_stays_out_of_the_errors(tmp_path):
     dataset, fields, points = with_own_points(0)
     sensor = trained_on(dataset, tmp_path, options={"rank": 1})

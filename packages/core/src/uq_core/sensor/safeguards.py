@@ -44,7 +44,7 @@ class Safeguards:
         most = max(
             min(200, round(2 / alpha)), min(_MOST_SAMPLES, _MOST_VALUES // score.weights.size)
         )
-        held, _ = estimator.under_outage(held, INTACT, most)
+        held, _ = estimator.under_outage(_as_read(estimator, held), INTACT, most)
         truths = held.samples.targets.read()
         counted = np.flatnonzero(score.counted.any(axis=1) & score.present.all(axis=1))
         if len(counted) == 0:
@@ -138,3 +138,11 @@ class Safeguards:
 
 
 NO_SAFEGUARDS = Safeguards()
+
+
+def _as_read(estimator: Estimator, held: HeldOut) -> HeldOut:
+    """Without windows that set a sensor aside, whose filled-in reading is not the instrument's."""
+    samples, believe = held.samples, estimator.believes_samples
+    findings = estimator.check.apply(samples.inputs, samples.repeats, INTACT, believe)[1]
+    sound = np.flatnonzero([not (found.faulty or found.missing) for found in findings])
+    return held.take(sound) if len(sound) else held
