@@ -103,7 +103,9 @@ def auto_backend(world, rng):
 
 @FEATURES.add(_logged, 0.6)
 def units_on_readings(world, rng):
-    world.sensor_units = pick(rng, ["degC", "m3/d", "kPa"])
+    # No flow meter reads a temperature exactly, and a band on that would be all rounding.
+    units = pick(rng, ["degC", "m3/d", "kPa"])
+    world.sensor_units = "degC" if world.noise == 0 else units
 
 
 @FEATURES.add(lambda world: world.places.kind == "grid" and not world.places.units, 0.4)
