@@ -116,6 +116,12 @@ def test_a_frozen_array_is_noticed_among_other_windows(unrelated):
     assert unrelated.predict(windows).within_promise.tolist() == [True] * 5 + [False] * 35
 
 
+def test_a_frozen_logger_that_drops_readings_still_repeats_exactly(sensor):
+    rng, times = np.random.default_rng(0), pd.date_range(LATER, periods=60 * 40, freq="min")
+    log = pd.DataFrame(np.tile(pipe(1, 1)[0].to_numpy(), (len(times), 1)), times, list(GAUGES))
+    assert (sensor.query(log[rng.random(len(log)) > 0.1]).repeats[-1] == 39).all()
+
+
 def with_own_points(noise):
     """The model has too few modes to copy a reading, so only the band's own test can see it."""
     rng = np.random.default_rng(0)

@@ -110,7 +110,9 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
         record = readings.where(fresh).groupby(labels).last()
     else:
         groups = readings.groupby(labels)
-        record = groups.mean().where(groups.count() * spacing.to_numpy() >= 0.499)
+        # Rounding would hide a frozen logger, by making its means differ with their counts.
+        means = groups.mean().mask((least := groups.min()) == groups.max(), least)
+        record = means.where(groups.count() * spacing.to_numpy() >= 0.499)
     frequency = f"{step.months}MS" if step.months else length
     return record.reindex(pd.date_range(labels[0], labels[-1], freq=frequency, unit="us"))
 
