@@ -223,6 +223,17 @@ def test_a_bound_from_the_data_gives_way_to_the_readings_and_to_truths(tmp_path)
     assert sensor.predict(usual[:, None]).lower.min() < 20
 
 
+def test_correcting_a_partial_truth_restores_the_bound_that_it_crossed(tmp_path):
+    rng = np.random.default_rng(0)
+    sensor = trained_on(independent(*from_rest(rng, 800, 20)), tmp_path)
+    usual, fields = from_rest(rng, 200, 20)
+    resting = np.flatnonzero(fields[:, 0] == 20)[:1]
+    half = np.where(X < 0.5, fields[resting], np.nan)
+    for slip in (0.05, 0):
+        sensor.update(usual[resting, None], half - slip)
+        assert (sensor.predict(usual[:, None]).lower.min() < 20) == bool(slip)
+
+
 def test_a_band_that_dropped_its_bound_is_credited_with_what_it_covered(tmp_path):
     sensor = trained_on(independent(*from_rest(np.random.default_rng(0), 800, 20)), tmp_path)
     cold = np.full((1, 1, 6), 2 * 19.0)

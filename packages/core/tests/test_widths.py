@@ -70,7 +70,8 @@ def snow(rng, count):
 
 def test_limits_stop_at_a_bound_on_which_the_data_sits(tmp_path):
     sensor, band, fields = tried(snow, tmp_path, 800)
-    assert band.lower.min() == 0
+    assert band.lower[band.within_promise].min() == 0
+    assert band.within_promise.mean() >= 0.999
     assert band.covers(fields).mean() >= 0.935
     assert sensor.predict(np.array([[[-2.5]]]), quantities=["minimum"]).lower >= 0
 

@@ -84,7 +84,7 @@ def saved_band_verdict(metrics: Metrics) -> str:
         late = promised["met"] and promised["rate"] >= promised["target"] and not widened
         cause = "It fell short late in the test, so" if late else "To make up for the shortfall,"
         return (
-            f"{cause} the saved band was widened {', and further '.join(changes)}. "
+            f"{cause} the saved band was widened, {', and further '.join(changes)}. "
             "That wider band has not been tested on new data."
         )
     if promised["verdict"] == Verdict.TOO_FEW:

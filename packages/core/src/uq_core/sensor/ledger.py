@@ -270,8 +270,8 @@ class Ledger:
             loss = self._loss(as_issued, evidence.multipliers(exp(issued)), method)
         ratios, weights, whole = errors.counted(self._weights)
         curve = loss_curve(ratios, weights, method).tobytes()
-        if contradicted:  # only a whole field can take that back
-            contradicted = not truth.errors.counted(self._weights)[2]
+        if errors[:2] == truth.errors[:2] or truth.errors.counted(self._weights)[2]:
+            contradicted = False  # the values that did so have all been replaced
         database.execute(
             "REPLACE INTO ledger (window, time, count, whole, curve, issued_theta, issued_loss, "
             "contradicted) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
