@@ -19,7 +19,8 @@ class Knowledge:
     felt: bool = False  # whether this spell's log shows that something is wrong
     seen: np.ndarray | int = 0  # truths at each point since the faults last changed
     seen_whole: bool = False
-    # For each window with a truth, oldest first: the misses of its first band, if it had one.
+    # For each window with a truth, oldest first: the share of each channel that its first band
+    # missed, if it had one.
     outcomes: list[np.ndarray | None] = field(default_factory=list)
     troubled_truths: bool = False  # whether any truth came during a fault, or just after one
     undated_truths: bool = False

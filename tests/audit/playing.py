@@ -103,7 +103,10 @@ class Play:
                 readings = timeline.table(windows) if supply.dated else timeline.array(windows)
                 first = self._of(predict(self.sensor, readings), windows)
                 missed = np.where(seen, first.misses(truth).reshape(truth.shape), np.nan)
-                outcomes = list(missed[~np.isnan(first.mean).all(axis=1)])
+                answered = missed[~np.isnan(first.mean).all(axis=1)]
+                # A probe stands for itself, and a point of a field for the area around it.
+                area = np.ones(points) if supply.probes else self.world.places.area
+                outcomes = list(area @ np.nan_to_num(answered) / (area @ ~np.isnan(answered)))
             self.knowledge.outcomes += outcomes if distinct else [None] * len(outcomes)
             values = timeline.fields[windows, :points] if supply.dated else truth
             values = np.where(seen, values, np.nan)

@@ -64,8 +64,7 @@ def _coverage(play, count: int) -> float | None:
     outcomes, metrics = play.knowledge.outcomes[-count:], play.sensor.metrics
     if not outcomes or any(outcome is None for outcome in outcomes):
         return None
-    area = play.world.places.area
-    shares = area @ np.nan_to_num(outcomes) / (area @ ~np.isnan(outcomes))  # of each channel
+    shares = np.array(outcomes)
     allowed = {"functional": metrics["alpha"], "simultaneous": 0}.get(metrics["calibrator"])
     return 1 - float(np.nanmean(shares if allowed is None else (shares > allowed).any(axis=1)))
 
