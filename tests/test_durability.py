@@ -22,8 +22,8 @@ import xarray as xr
 import uq_core as uq
 from uq_core.cli.app import main
 from uq_core.runtime.drafts import staged
-from uq_core.sensor.destination import Destination
-from uq_core.sensor.evidence import NO_TRUTHS
+from uq_core.sensor.storage.destination import Destination
+from uq_core.sensor.truths.evidence import NO_TRUTHS
 
 resource = pytest.importorskip("resource", reason="these tests need fork and resource limits")
 
@@ -280,7 +280,7 @@ def test_a_mount_point_takes_a_run_and_then_another_until_it_is_full(reset):
         pytest.skip("this user cannot make a private mount")
     script = """if True:
         import contextlib, os, pathlib, pytest
-        from uq_core.sensor.destination import Destination
+        from uq_core.sensor.storage.destination import Destination
         def save(text):
             destination = Destination(pathlib.Path("volume"), overwrite=True)
             destination.check()
@@ -322,7 +322,9 @@ def test_a_full_disk_keeps_the_earlier_prediction(reset, suffix):
     assert command(*predict, "--last") == 0
     earlier, names = out.read_bytes(), sorted(Path("disk").iterdir())
     # The run is on another disk, where its record of the bands issued still has room.
-    with mock.patch("uq_core.sensor.ledger.Ledger.issue", lambda _, keys: [NO_TRUTHS] * len(keys)):
+    with mock.patch(
+        "uq_core.sensor.truths.ledger.Ledger.issue", lambda _, keys: [NO_TRUTHS] * len(keys)
+    ):
         for most_bytes in (0, 1500):
             status, output = with_small_files(predict, most_bytes)
             assert (status, out.read_bytes()) == (2, earlier)

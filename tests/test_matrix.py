@@ -8,7 +8,7 @@ import pytest
 
 import uq_core as uq
 from uq_core.plugins.registry import EXTRAS, discover, mismatch
-from uq_core.sensor.stored_samples import read_samples
+from uq_core.sensor.storage.stored_samples import read_samples
 
 REGISTRY = discover()
 PAIRS = [

@@ -15,9 +15,9 @@ from uq_core.data.splits import Split
 from uq_core.plugins.registry import implementation
 from uq_core.protocols import CaseContext, FitContext
 from uq_core.runtime import Progress
-from uq_core.sensor.calibrated import CalibratedModel
-from uq_core.sensor.calibrating import calibrate
-from uq_core.sensor.safeguards import Safeguards
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.calibrating.safeguards import Safeguards
+from uq_core.sensor.calibrating.thresholds import calibrate
 from uq_core.workflows import make_plan
 from uq_core.workflows.evaluation import assess
 from uq_core.workflows.fitting import fit, with_widths

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 import uq_core as uq
-from uq_core.sensor.calibrated import Outcome
-from uq_core.sensor.evidence import NO_TRUTHS
-from uq_core.sensor.ruling import rule
-from uq_core.sensor.selections import WholeField
-from uq_core.sensor.stored_samples import read_samples
+from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.promise.ruling import rule
+from uq_core.sensor.selecting.selections import WholeField
+from uq_core.sensor.storage.stored_samples import read_samples
+from uq_core.sensor.truths.evidence import NO_TRUTHS
 
 
 def scale(factor, steps=slice(None)):

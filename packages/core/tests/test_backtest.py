@@ -12,7 +12,7 @@ from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
 from uq_core.models.pod import PodBackend
 from uq_core.protocols import FitContext
-from uq_core.sensor.stored_samples import read_held_out
+from uq_core.sensor.storage.stored_samples import read_held_out
 from uq_core.workflows import make_plan
 from uq_core.workflows.fitting import checkpoint_for
 

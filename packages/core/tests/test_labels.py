@@ -11,16 +11,17 @@ from toy_worlds import pipe, record, trained_on
 from uq_core.data.geometry import Grid, Mesh, Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, InputFields, Layout, Step
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import convert, match_names
 from uq_core.io.labelled_readings import unlabelled
-from uq_core.io.queries import Query, table_query
+from uq_core.io.queries import table_query
 from uq_core.io.truths import match_truths
-from uq_core.sensor.quantities import Derived
+from uq_core.sensor.selecting.quantities import Derived
 from uq_core.workflows import parse_points
 
 HOUR = pd.DatetimeIndex(["2021-01-01"], name="time")
-ONE = Query(np.zeros((1, 1, 1)), HOUR.to_numpy())
+ONE = Observations(np.zeros((1, 1, 1)), HOUR.to_numpy())
 SENSOR = Histories((Quantity("a"),), 1, Step(3600), missing=-999.9)
 ROD = Grid((Quantity("x", "mm"),), (np.array([0, 300.0, 700]),))
 STATIONS = Mesh((Quantity("x"), Quantity("y")), np.eye(3, 2), names=("p", "P", "North"))

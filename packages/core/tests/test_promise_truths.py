@@ -76,7 +76,7 @@ def test_a_probe_vouches_for_its_own_place_and_stands_for_its_surroundings(senso
 
 
 def test_a_probes_widening_outlasts_the_errors_that_the_ledger_lets_go(sensor, monkeypatch):
-    monkeypatch.setattr("uq_core.sensor.ledger._REMEMBERED_TRUTHS", 100)
+    monkeypatch.setattr("uq_core.sensor.truths.ledger._REMEMBERED_TRUTHS", 100)
     log, field = pipe(400, 1, LATER)
     field[:, 3] += 2
     sensor.update(log[:20], probe(log[:20], field[:20], 3))

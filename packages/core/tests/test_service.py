@@ -24,16 +24,16 @@ from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.splits import split_in_order
+from uq_core.data.task import Observations
 from uq_core.evaluation.intervals import consistent_range
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
 from uq_core.inputs.relations import Relations
-from uq_core.io import Query
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrated import CalibratedModel
-from uq_core.sensor.calibrating import calibrate
-from uq_core.sensor.estimator import Estimator, HeldOut
-from uq_core.sensor.stored_samples import read_samples
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
+from uq_core.sensor.calibrating.thresholds import calibrate
+from uq_core.sensor.storage.stored_samples import read_samples
 from uq_core.workflows.prediction import predict_file
 
 NAMES = ("a", "b", "c", "d", "e", "f", "<script>", "=1+1")
@@ -107,7 +107,7 @@ def test_a_worked_example_of_recalibration():
     held = HeldOut(samples, (estimator.model,))
     intact = calibrate(estimator, held, Method("pointwise", Level(0.25), Pointwise()))
     (outcome,) = CalibratedModel(estimator, intact, lambda: held).predict(
-        Query(np.array([[[4, np.nan]]]))
+        Observations(np.array([[[4, np.nan]]]))
     )
     assert np.ravel(outcome.limits()) == pytest.approx([-1, 9])
 

@@ -28,7 +28,7 @@ import psutil  # type: ignore[import-untyped]
 import uq_core as uq
 from uq_core.arrays import Array
 from uq_core.conformal.band import PARTS
-from uq_core.sensor.stored_samples import read_samples
+from uq_core.sensor.storage.stored_samples import read_samples
 
 CLIENTS = 8
 WINDOWS = 16

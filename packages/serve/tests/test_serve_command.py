@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 import uq_core as uq
-from uq_core.sensor.stored_samples import read_samples
+from uq_core.sensor.storage.stored_samples import read_samples
 from uq_serve.access import TOKEN_VARIABLE, token_for
 from uq_serve.server import listen
 from uq_serve.store import FILE, Store, identity

@@ -140,15 +140,15 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
 
 def examples_for(sensor: VirtualSensor) -> dict[str, dict[str, Any]]:
     """A request of each kind that this run accepts, unless it would be too long to read."""
-    layout, estimator = sensor.layout, sensor.run.trained.estimator
-    usual = estimator.check.ranges.median
+    layout = sensor.layout
+    usual = sensor.median_readings
     row = {
         "time": "2024-01-31T00:00:00Z",
         "values": dict(zip(sensor.sensors, usual.tolist(), strict=True)),
     }
     examples: dict[str, dict[str, Any]] = {"Push": {"rows": [row]}}
     if np.prod(layout.inputs.shape) <= _MOST_EXAMPLE_VALUES:
-        point = int(np.argmax(estimator.score.present.all(axis=1)))
+        point = int(np.argmax(np.isfinite(sensor.mean_field).all(axis=1)))
         examples["Predict"] = {
             "readings": [np.broadcast_to(usual, layout.inputs.shape).tolist()],
             "points": [layout.geometry.coordinates[point].tolist()],

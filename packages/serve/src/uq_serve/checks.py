@@ -7,9 +7,8 @@ import numpy as np
 
 from uq_core import InputError, VirtualSensor
 from uq_core.arrays import Array
-from uq_core.io import Query
+from uq_core.data.task import Observations
 from uq_core.sensor import Verification
-from uq_serve.issuing import checked
 
 VERIFIED_WINDOWS = 50
 _MOST_STEPS_TRIED = 32
@@ -20,14 +19,14 @@ class Checks:
     """Of the windows up to the one on the page, oldest first. Each is made when first needed."""
 
     sensor: VirtualSensor
-    recent: Query
+    recent: Observations
     times: Array  # of each window; without dates, when it was asked for
 
     @cached_property
     def aside(self) -> Array:
         """(windows, sensors): whether each was set aside."""
         aside = np.zeros((len(self.recent), len(self.sensor.sensors)), dtype=bool)
-        for flags, finding in zip(aside, checked(self.sensor, self.recent)[1], strict=True):
+        for flags, finding in zip(aside, self.sensor.checked(self.recent)[1], strict=True):
             flags[list(finding.faulty)] = True
         return aside
 
@@ -44,10 +43,10 @@ class Checks:
         readings = self.recent.inputs[-1, :, at]
         if self.recent.times is None or not np.abs(np.diff(readings[-2:])).sum() > 0:
             return 0  # the newest is frozen, a gap, or the only one
-        completed = checked(self.sensor, self.recent.take(slice(-1, None)))[0]
+        completed = self.sensor.checked(self.recent.take(slice(-1, None)))[0]
         trials = np.repeat(completed, min(len(readings) - 1, _MOST_STEPS_TRIED), axis=0)
         for count, trial in enumerate(trials, start=1):
             trial[-count:, at] = readings[-count:]
-        findings = checked(self.sensor, Query(trials))[1]
+        findings = self.sensor.checked(Observations(trials))[1]
         passed = [found.usable and found.score <= 1 and not found.missing for found in findings]
         return [*passed, False].index(False)

@@ -17,7 +17,7 @@ def conditions(feed: Feed, drift: DriftState) -> list[Condition]:
     """Return all that keeps the page from being green, gravest first."""
     latest = feed.latest
     reasons = feed.sensor.doubts if latest is None else latest.band.causes[0]
-    found = list(_coverage(drift, 1 - feed.sensor.run.risk, reasons))
+    found = list(_coverage(drift, feed.sensor.target, reasons))
     if latest is None:
         advice = "No readings have come yet. Push them to /readings."
         if not feed.takes_pushes:

@@ -10,7 +10,7 @@ import numpy as np
 from uq_core import Band, VirtualSensor
 from uq_core.arrays import Array
 from uq_core.conformal import Cause
-from uq_core.io import Query
+from uq_core.data.task import Observations
 from uq_core.sensor import WholeField
 from uq_serve import clock, replies
 from uq_serve.checks import Checks
@@ -63,11 +63,11 @@ class Feed:
             self.refresh()
         return self._held if isinstance(self._held, Record) else Record.of(self.sensor)
 
-    def newest(self, held: Held) -> Query:
+    def newest(self, held: Held) -> Observations:
         """The last window, with its log."""
         return replace(self._log(held).at(-1), silent=self._is_silent(held))
 
-    def with_log(self, query: Query) -> Query:
+    def with_log(self, query: Observations) -> Observations:
         """What the plant has shown of late bears on any window that is asked about."""
         with suppress(Refusal):  # the request asked for a band, and for nothing that is stored
             if self.store.load() is not self._held:
@@ -91,7 +91,7 @@ class Feed:
         self._held, self.latest = record, latest
         return band
 
-    def show(self, query: Query) -> None:
+    def show(self, query: Observations) -> None:
         """Hold the windows of a request and show the last, in a run without dates."""
         held = self._held
         if not self._is_last(query):
@@ -105,14 +105,14 @@ class Feed:
             self.latest = self._latest(held)
             self._held = self.store.held = held
 
-    def _is_last(self, query: Query) -> bool:
+    def _is_last(self, query: Observations) -> bool:
         """Whether these windows were the last to be held, and so are only asked for again."""
         return np.array_equal(_as_rows(query), self._held.values[-len(query) :], equal_nan=True)
 
-    def _log(self, held: Held) -> Query:
+    def _log(self, held: Held) -> Observations:
         if isinstance(held, Record):
             return held.log()
-        return Query(held.values.reshape(-1, *self.sensor.layout.inputs.shape))
+        return Observations(held.values.reshape(-1, *self.sensor.layout.inputs.shape))
 
     def _is_silent(self, held: Held) -> bool:
         if isinstance(held, Record) and held.only_controls:
@@ -145,27 +145,27 @@ class Feed:
         checks = Checks(sensor, recent, times)
         return Latest(band, about, log, checks, held.advanced, circumstances, collected, incomplete)
 
-    def _band(self, query: Query) -> Band:
+    def _band(self, query: Observations) -> Band:
         return issue(self.sensor, query, WholeField(self.sensor.layout))
 
 
-def _as_rows(query: Query) -> Array:
+def _as_rows(query: Observations) -> Array:
     return query.inputs.reshape(len(query), -1).astype(np.float64)
 
 
-def _reported(recent: Query) -> str:
+def _reported(recent: Observations) -> str:
     assert recent.times is not None
     reported, time = ~np.isnan(recent.inputs[-1, -1]), replies.time_in_words(recent.times[-1])
     return f"Only {reported.sum()} of {len(reported)} sensors have reported for {time}"
 
 
-def _still_arriving(recent: Query, band: Band) -> bool:
+def _still_arriving(recent: Observations, band: Band) -> bool:
     """Whether the newest step has readings, but too few for a band."""
     too_few = any(reason.cause is Cause.TOO_LITTLE_LEFT for reason in band.causes[0])
     return too_few and len(recent) > 1 and 0 < np.isnan(recent.inputs[-1, -1]).mean() < 1
 
 
-def _collected(record: Record, recent: Query) -> int | None:
+def _collected(record: Record, recent: Observations) -> int | None:
     """How many of the window's steps have come, if the feed began or came back within it."""
     filled = ~np.isnan(recent.inputs[-1]).all(axis=1)
     if not filled.any():

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from uq_core import Band, VirtualSensor
-from uq_core.arrays import Array
 from uq_core.conformal import joined
+from uq_core.data.task import Observations
 from uq_core.errors import RunFolderError
-from uq_core.io import Query
 from uq_core.sensor import Selection
 from uq_serve.limits import Refusal
 from uq_serve.work_queue import Turns
@@ -23,18 +21,13 @@ def run_folder(sensor: VirtualSensor) -> Iterator[None]:
         raise Refusal(503, str(error).replace(str(sensor.path.resolve()), "RUN")) from None
 
 
-def checked(sensor: VirtualSensor, query: Query) -> tuple[Array, list[Any]]:
-    """The completed windows and the input check's finding for each. It needs no model."""
-    return sensor.run.trained.estimator.check.apply(query.inputs, query.repeats)
-
-
-def issue(sensor: VirtualSensor, query: Query, selection: Selection) -> Band:
+def issue(sensor: VirtualSensor, query: Observations, selection: Selection) -> Band:
     """The band of all these windows."""
     with run_folder(sensor):
         return joined(sensor.bands(query, selection), len(query))
 
 
-def issue_in_turns(sensor: VirtualSensor, query: Query, selection: Selection) -> Turns[Band]:
+def issue_in_turns(sensor: VirtualSensor, query: Observations, selection: Selection) -> Turns[Band]:
     """The same, with a turn for each new outage, since calibrating one is slow."""
     bands: list[Band] = []
     with run_folder(sensor):

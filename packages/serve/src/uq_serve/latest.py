@@ -8,7 +8,7 @@ import numpy as np
 
 from uq_core import Band
 from uq_core.conformal import Cause
-from uq_core.io import Query
+from uq_core.data.task import Observations
 from uq_serve.checks import Checks
 from uq_serve.replies import About
 from uq_serve.sensor_states import sensor_states
@@ -21,7 +21,7 @@ class Latest:
 
     band: Band  # of one window
     about: About
-    log: Query  # the held windows up to this one
+    log: Observations  # the held windows up to this one
     checks: Checks  # of the last of those
     advanced: np.datetime64  # the server's clock when the last new reading came
     circumstances: tuple[str, bool]  # the revision of the truths, and whether the feed is silent

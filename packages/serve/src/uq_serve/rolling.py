@@ -11,8 +11,9 @@ from uq_core import VirtualSensor
 from uq_core.arrays import Array
 from uq_core.data.forecast import leads_of, valid_times
 from uq_core.data.layout import DAY, Histories, Layout, Step
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import Query, convert, step_labels, step_starts
+from uq_core.io import convert, step_labels, step_starts
 from uq_serve.bodies import Row
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.replies import stamp
@@ -126,7 +127,7 @@ class Record(Held):
             return False
         return bool(self.times[-1] - last > (max(leads) + SILENT_STEPS) * self.length)
 
-    def log(self) -> Query:
+    def log(self) -> Observations:
         """The held windows up to the newest whose last step is finished, oldest first."""
         labels, query = self._windows
         starts = pd.DatetimeIndex(query.times)
@@ -139,14 +140,14 @@ class Record(Held):
             first = max(first, int(starts.searchsorted(kept, side="right")))
         return query.take(slice(min(first, end - 1), end))
 
-    def before(self, query: Query) -> Query:
+    def before(self, query: Observations) -> Observations:
         """The held windows that precede these, or all of them if these have no dates."""
         log = self.log()
         if query.times is None or log.times is None:
             return log
         return log.take(slice(int(log.times.searchsorted(query.times[0]))))
 
-    def valid_at(self, time: np.datetime64) -> Query:
+    def valid_at(self, time: np.datetime64) -> Observations:
         """The held windows that a truth of this time is a forecast's truth for."""
         layout, log = self.sensor.layout, self.log()
         start = step_starts(pd.DatetimeIndex([time]), self.step).to_numpy()
@@ -160,7 +161,7 @@ class Record(Held):
             )
         return log.take(found)
 
-    def at(self, time: np.datetime64) -> Query:
+    def at(self, time: np.datetime64) -> Observations:
         """The window that ends at the step of this pushed row, or else at the step of this time."""
         labels, query = self._windows
         starts, moment = pd.DatetimeIndex(query.times), pd.Timestamp(time)
@@ -181,14 +182,14 @@ class Record(Held):
         kind = self.sensor.layout.inputs
         return isinstance(kind, Histories) and kind.zero_is_gap
 
-    def _is_whole(self, query: Query, at: int) -> bool:
+    def _is_whole(self, query: Observations, at: int) -> bool:
         """Whether none of this window's rows was let go."""
         assert query.times is not None
         oldest = query.times[at] - (self.steps - 1) * self.length
         return self.dropped is None or bool(self.dropped < oldest)
 
     @cached_property
-    def _windows(self) -> tuple[pd.DatetimeIndex, Query]:
+    def _windows(self) -> tuple[pd.DatetimeIndex, Observations]:
         """Each row's step, and the windows that `uq predict` would cut.
 
         All rows go in, since a logger may have frozen long before the newest window.

@@ -13,7 +13,7 @@ _MEAN_WIDTHS = 3  # at the top of the width's scale
 
 def value_ranges(sensor: VirtualSensor) -> Array:
     """(channels, 2): the span of the stored fields, or in a slim run, an estimate of it."""
-    typical = sensor.run.trained.training_mean
+    typical = sensor.mean_field
     fields = [typical]
     try:
         for part in ("calibration", "test"):

@@ -18,8 +18,9 @@ from uq_core.conformal import PARTS
 from uq_core.data.forecast import at_one_lead, leads_of
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import DatedField, Query
+from uq_core.io import DatedField
 from uq_core.sensor import Selection, WholeField
 from uq_serve import clock, replies
 from uq_serve.bodies import Predict, Push, Row, Truth, Windows
@@ -111,7 +112,7 @@ class Service:
         return replies.Drift(
             updates=drift.updates,
             recent_coverage=drift.recent_coverage,
-            target=1 - self.sensor.run.risk,
+            target=self.sensor.target,
             multiplier=drift.multiplier,
         )
 
@@ -136,7 +137,7 @@ class Service:
         mesh = {} if isinstance(geometry, Grid) else {"coordinates": geometry.coordinates}
         return replies.as_json(description, **mesh)
 
-    def _query(self, body: Windows) -> Query:
+    def _query(self, body: Windows) -> Observations:
         if sum(given is not None for given in (body.readings, body.rows, body.time)) > 1:
             raise InputError("Give only one of readings, rows and time.")
         if body.readings is not None:
@@ -150,7 +151,7 @@ class Service:
             )
         return self._cut(body.rows, body.units)
 
-    def _cut(self, rows: Sequence[Row], units: str) -> Query:
+    def _cut(self, rows: Sequence[Row], units: str) -> Observations:
         record = Record.of(self.sensor).merged(rows, units)
         first, last = record.times[[0, -1]]
         if last - first > (record.steps + MOST_WINDOWS) * record.length:
@@ -160,7 +161,7 @@ class Service:
             )
         return self.sensor.query(record.table())
 
-    def _matched(self, body: Truth) -> tuple[Query, Array | pd.DataFrame | DatedField]:
+    def _matched(self, body: Truth) -> tuple[Observations, Array | pd.DataFrame | DatedField]:
         """The truth, and its windows. For a forecast, `time` is when the truth holds."""
         layout = self.sensor.layout
         if body.time is None or not leads_of(layout):

@@ -9,13 +9,13 @@ from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side
 from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
 
 if TYPE_CHECKING:
-    from uq_core.sensor.updating import Update
+    from uq_core.sensor.truths.updating import Update
 
 
 def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     """Return the exit status: 1 if a requirement was not met."""
     from uq_core.evaluation.report.summary import Summary
-    from uq_core.sensor.manifest import read_manifest
+    from uq_core.sensor.storage.manifest import read_manifest
 
     model, columns = read_manifest(folder).model, side_by_side(metrics)
     summary = Summary(metrics, model.channels, model.source, model.inputs)
@@ -48,7 +48,7 @@ def print_update(update: "Update") -> None:
 
 
 def print_comparison(folders: list[Path]) -> None:
-    from uq_core.sensor.manifest import METRICS, TRUTHS, read_json, read_manifest, verified
+    from uq_core.sensor.storage.manifest import METRICS, TRUTHS, read_json, read_manifest, verified
 
     manifests = [read_manifest(folder) for folder in folders]
     for folder, manifest in zip(folders, manifests, strict=True):

@@ -1,7 +1,7 @@
 """What goes into a model and what comes out, without the samples."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Histories:
     """Inputs of shape (samples, steps, sensors), oldest step first."""
 
     kind: ClassVar[str] = "history"
+    logarithmic: ClassVar[bool] = False
     channels: tuple[Quantity, ...]  # the sensors
     steps: int
     # Set where samples are windows of one long record; finer readings are averaged to this step.
@@ -100,17 +101,31 @@ class InputFields:
     logarithmic: bool = False  # positive values whose ratios matter, such as a permeability
     missing: float | None = None  # a value that stands for none, such as -9999
 
+    # What `Histories` says of sensors and time, for inputs that have neither.
+    step: ClassVar[None] = None
+    time_units: ClassVar[str] = ""
+    leads: ClassVar[tuple[int, ...]] = ()
+    overlap: ClassVar[int] = 0
+    controls: ClassVar[tuple[str, ...]] = ()
+    instruments: ClassVar[tuple[Instrument, ...]] = ()
+    positions: ClassVar[tuple[tuple[float, ...], ...]] = ()
+    virtual: ClassVar[bool] = False
+    zero_is_gap: ClassVar[bool] = False
+
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one sample."""
         return (*self.grid_shape, len(self.channels))
 
 
+Inputs: TypeAlias = Histories | InputFields
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The form of one sample: its inputs, and the geometry and channels of its field."""
 
-    inputs: Histories | InputFields
+    inputs: Inputs
     geometry: Geometry
     channels: tuple[Quantity, ...]  # of the output field
     # Physical limits of the field, which no band crosses.

@@ -26,10 +26,20 @@ def repeats(record: Array, steps: int) -> Array:
     A spell of equal readings counts from its start, even if that lies before the window.
     """
     equal = np.vstack([np.zeros_like(record[:1], dtype=bool), record[1:] == record[:-1]])
-    total = np.cumsum(equal, axis=0)
-    spells = total - np.maximum.accumulate(np.where(equal, 0, total), axis=0)
+    spells = _spells(equal, axis=0)
     # A spell that ended at the window's first step has left no trace in it.
     return windows(spells, steps)[:, min(1, steps - 1) :].max(axis=1)
+
+
+def repeats_within(windows: Array) -> Array:
+    """(samples, sensors): the most times that a reading repeats the one before it, in a row."""
+    return _spells(windows[:, 1:] == windows[:, :-1], axis=1).max(axis=1, initial=0)
+
+
+def _spells(marks: Array, axis: int) -> Array:
+    """At each place, how many in a row have been marked."""
+    total = np.cumsum(marks, axis=axis)
+    return total - np.maximum.accumulate(np.where(marks, 0, total), axis=axis)
 
 
 def windowed(

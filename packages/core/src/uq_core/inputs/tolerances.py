@@ -63,13 +63,6 @@ def _about_median(values: Array) -> Array:
     return values - np.median(values, axis=1, keepdims=True)
 
 
-def repeats_within(windows: Array) -> Array:
-    """(samples, sensors): the most times that a reading repeats the one before it, in a row."""
-    equal = windows[:, 1:] == windows[:, :-1]
-    total = np.cumsum(equal, axis=1)
-    return (total - np.maximum.accumulate(np.where(equal, 0, total), axis=1)).max(axis=1, initial=0)
-
-
 def _sizes(scaled: Array) -> Array:
     squares = (scaled**2).mean(axis=2)
     roughness = (np.diff(scaled, axis=1) ** 2).mean(axis=2).max(axis=1, initial=0)

@@ -11,7 +11,6 @@ from .netcdf import on_demand as on_demand
 from .netcdf import open_netcdf as open_netcdf
 from .netcdf import unpacked as unpacked
 from .points import coordinate_columns as coordinate_columns
-from .queries import Query as Query
 from .queries import read_npy as read_npy
 from .tables.dates import index_by_time as index_by_time
 from .tables.histories import SAMPLE_NAME as SAMPLE_NAME

@@ -10,21 +10,23 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.forecast import at_one_lead, leads_of, steps_later, valid_times
 from uq_core.data.layout import Layout
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io.queries import Query
 from uq_core.io.truths import Truth, match_truths
 
 
-def truths_for(truth: Any, query: Query, layout: Layout) -> tuple[list[tuple[int, Truth]], int]:
+def truths_for(
+    truth: Any, observed: Observations, layout: Layout
+) -> tuple[list[tuple[int, Truth]], int]:
     """Return pairs of a window's number and a truth for it, and how many belong to no window.
 
     With several leads, one true field serves a window for each of them.
     """
-    leads, valid = leads_of(layout), valid_times(layout, query.times)
+    leads, valid = leads_of(layout), valid_times(layout, observed.times)
     by_position = isinstance(truth, np.ndarray | list) or (
         isinstance(truth, str | Path) and Path(truth).suffix.lower() == ".npy"
     )
-    if leads and valid is None and query.times is not None and not by_position:
+    if leads and valid is None and observed.times is not None and not by_position:
         raise InputError(
             "This forecast was trained on steps of unknown length, so no date says which window a "
             "truth belongs to. Give the truth as an array in the shape of the band."
@@ -34,11 +36,11 @@ def truths_for(truth: Any, query: Query, layout: Layout) -> tuple[list[tuple[int
             "With several leads and no dates, give the truth as an array in the shape of the band."
         )
     if valid is None or by_position:
-        found, unmatched = match_truths(truth, query, layout)
+        found, unmatched = match_truths(truth, observed, layout)
         return list(found.items()), unmatched
     pairs, left = [], []
     for place, times in enumerate(valid.T):
-        found, unmatched = match_truths(truth, replace(query, times=times), at_one_lead(layout))
+        found, unmatched = match_truths(truth, replace(observed, times=times), at_one_lead(layout))
         left.append(unmatched)
         pairs += [
             (window, replace(own, read=partial(_at_lead, own, place, len(leads))))

@@ -1,7 +1,5 @@
 """From what a user passes to the windows that a model takes."""
 
-import hashlib
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.dataset import Samples
 from uq_core.data.forecast import plans
 from uq_core.data.layout import Histories, InputFields
 from uq_core.data.series import repeats, windows
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
-from uq_core.inputs.tolerances import repeats_within
 from uq_core.io.numeric import numbers
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.histories import numbered_record, table_histories
@@ -29,70 +26,6 @@ from uq_core.plugins.registry import discover, implementation, install_command
 
 MOST_ARRAY_BYTES = 2**33
 MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
-
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    """Readings that have been checked and cut into windows."""
-
-    inputs: Array  # (samples, ..., channels) in the model's units, NaN at gaps
-    times: Array | None = None
-    repeats: Array | None = None  # (samples, sensors), where the windows were cut from one record
-    # (samples, steps, sensors): the means that rest on only a part of their step, if any do.
-    partial: Array | None = None
-    in_order: bool = False  # the windows follow each other in one record
-    before: "Query | None" = None  # earlier windows of the same plant, which are not asked for
-    silent: bool = False  # the readings are the newest, and their successors are overdue
-
-    @classmethod
-    def of(cls, samples: Samples) -> "Query":
-        """The readings of these samples."""
-        in_order = samples.times is not None and samples.groups is None
-        return cls(samples.inputs, samples.times, samples.repeats, in_order=in_order)
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def take(self, samples: slice | Array) -> "Query":
-        """Select windows."""
-        parts = {name: getattr(self, name) for name in ("inputs", "times", "repeats", "partial")}
-        taken: dict[str, Any] = {name: a[samples] for name, a in parts.items() if a is not None}
-        return replace(self, **taken)
-
-    def at(self, window: int) -> "Query":
-        """One window of a record, with those before it as its log."""
-        window %= len(self)
-        return replace(self.take(slice(window, window + 1)), before=self.take(slice(window)))
-
-    def after(self, log: "Query") -> "Query":
-        """These windows as the next ones of a record, whose repeats they may continue."""
-        if not len(log) or log.repeats is None:
-            return replace(self, before=log)
-        last = log.inputs[-1]
-        unchanged = np.all(self.inputs == last[-1], axis=1) & np.all(last == last[-1], axis=0)
-        going_on = np.cumprod(unchanged, axis=0)
-        continued = going_on * (log.repeats[-1] + going_on.cumsum(axis=0))
-        own = repeats_within(self.inputs) if self.repeats is None else self.repeats
-        return replace(self, before=log, repeats=np.maximum(own, continued))
-
-    def newest(self) -> "Query":
-        """The last window, or the one before it while a dated record's last step is unfinished."""
-        return self.at(-2 if self.times is not None and len(self) > 1 and self.unfinished else -1)
-
-    @property
-    def unfinished(self) -> bool:
-        """Whether the last step is empty, or only partly logged for most sensors."""
-        lacking = np.isnan(self.inputs[-1, -1])
-        if self.partial is None or not self.partial[-1, -1].any():
-            return bool(lacking.all())
-        return bool(np.mean(lacking | self.partial[-1, -1]) >= 0.5)
-
-    def keys(self) -> list[str]:
-        """Name each window by its time, or else by its readings."""
-        if self.times is not None:
-            return [str(time) for time in self.times.astype("datetime64[us]")]
-        plain = (np.nan_to_num(window).astype(np.float32) for window in self.inputs)
-        return [hashlib.sha256(window.tobytes()).hexdigest()[:32] for window in plain]
 
 
 def read_npy(path: Path) -> Array:
@@ -128,7 +61,7 @@ def as_table(values: dict[str, Any]) -> pd.DataFrame:
         raise InputError(f"The columns do not make a table: {error}.") from None
 
 
-def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Query:
+def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Observations:
     inputs = numbers("readings", readings)
     shape = kind.shape
     if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
@@ -153,10 +86,10 @@ def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Que
         inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
     if isinstance(kind, Histories) and kind.zero_is_gap:
         inputs[inputs == 0] = np.nan
-    return Query(inputs)
+    return Observations(inputs)
 
 
-def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
+def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Observations:
     table = _with_every_sensor(index_by_time(table, "the table"), kind)
     partial = None
     if kind.step is not None and kind.step.dated:
@@ -173,7 +106,7 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
         # Each row stands by itself, as a set of parameters does.
         record = sensor_columns(table, kind, units)
     elif kind.step is None:
-        return Query(table_histories(table, kind, units))
+        return Observations(table_histories(table, kind, units))
     else:
         record = held(numbered_record(table, kind, units), kind)
     record = _with_plans(record, kind)
@@ -187,8 +120,10 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Query:
     values, times = record.to_numpy(), ends.to_numpy() if dated else None
     spells = None if kind.step is None else repeats(values, kind.steps)
     partial = None if partial is None else windows(partial[: len(values)], kind.steps)
-    query = Query(windows(values, kind.steps), times, spells, partial, kind.step is not None)
-    return query if times is None else _without_long_gaps(query, values)
+    observed = Observations(
+        windows(values, kind.steps), times, spells, partial, kind.step is not None
+    )
+    return observed if times is None else _without_long_gaps(observed, values)
 
 
 def _with_plans(record: pd.DataFrame, kind: Histories) -> pd.DataFrame:
@@ -202,14 +137,14 @@ def _with_plans(record: pd.DataFrame, kind: Histories) -> pd.DataFrame:
     return record.iloc[: read[-1] + 1] if len(read) else record
 
 
-def _without_long_gaps(query: Query, record: Array) -> Query:
+def _without_long_gaps(observed: Observations, record: Array) -> Observations:
     """One mistyped year, or a shutdown, must not fill the output with empty windows."""
-    steps, counts = query.inputs.shape[1], np.cumsum(np.isfinite(record).any(axis=1))
+    steps, counts = observed.inputs.shape[1], np.cumsum(np.isfinite(record).any(axis=1))
     empty = counts[steps - 1 :] == np.concatenate([[0], counts[:-steps]])
     stretch = np.cumsum(~empty)
     dropped = empty & (np.bincount(stretch, empty)[stretch] > MOST_EMPTY_WINDOWS)
     dropped[-1] = False  # the newest window is always answered
-    return query.take(np.flatnonzero(~dropped)) if dropped.any() else query
+    return observed.take(np.flatnonzero(~dropped)) if dropped.any() else observed
 
 
 def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:

@@ -13,11 +13,12 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io.labelled_truths import ALONG, on_layout, times_of
 from uq_core.io.numeric import numbers
 from uq_core.io.points import coordinate_columns
-from uq_core.io.queries import Query, as_table, read_npy
+from uq_core.io.queries import as_table, read_npy
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.long import in_one_unit, widened
 from uq_core.io.tables.records import find_columns, sensor_columns, without
@@ -43,33 +44,35 @@ class DatedField:
     values: Array
 
 
-def match_truths(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
+def match_truths(
+    truth: Any, observed: Observations, layout: Layout
+) -> tuple[dict[int, Truth], int]:
     """Return the truths by window number, and how many more belong to no window."""
     if isinstance(truth, str | Path):
         truth = _read(Path(truth))
     if isinstance(truth, dict):
         truth = as_table(truth)
     if isinstance(truth, pd.DataFrame):
-        return _probe_table(truth, query, layout)
+        return _probe_table(truth, observed, layout)
     if hasattr(truth, "coords"):
-        return _labelled(truth, query, layout)
+        return _labelled(truth, observed, layout)
     if isinstance(truth, DatedField):
-        (window,) = _windows_of(pd.DatetimeIndex([truth.time]), query, layout, instants=False)
+        (window,) = _windows_of(pd.DatetimeIndex([truth.time]), observed, layout, instants=False)
         field = _whole(without(layout.inputs.missing, truth.values).view, layout)
         return ({int(window): field}, 0) if window >= 0 else ({}, 1)
     fields = numbers("truth", truth)
     if fields.shape == layout.field_shape:
         fields = fields[None]
-    if fields.shape != (len(query), *layout.field_shape):
+    if fields.shape != (len(observed), *layout.field_shape):
         raise InputError(
             f"The truth has shape {fields.shape}, but these readings need "
-            f"{(len(query), *layout.field_shape)}: one field for each window."
+            f"{(len(observed), *layout.field_shape)}: one field for each window."
         )
 
     def read(at: int) -> Array:
         return without(layout.inputs.missing, fields[at].astype(np.float64))
 
-    return {at: _whole(partial(read, at), layout) for at in range(len(query))}, 0
+    return {at: _whole(partial(read, at), layout) for at in range(len(observed))}, 0
 
 
 def _read(path: Path) -> Any:
@@ -84,16 +87,18 @@ def _whole(read: Callable[[], Any], layout: Layout) -> Truth:
     return Truth(lambda: np.asarray(read(), dtype=np.float64).reshape(layout.geometry.points, -1))
 
 
-def _windows_of(times: pd.DatetimeIndex, query: Query, layout: Layout, instants: bool) -> Array:
+def _windows_of(
+    times: pd.DatetimeIndex, observed: Observations, layout: Layout, instants: bool
+) -> Array:
     """Each time's window number, or -1."""
-    if query.times is None:
+    if observed.times is None:
         raise InputError("The truth has dates, but the readings have none to match them with.")
     step = layout.inputs.step if isinstance(layout.inputs, Histories) else None
     if step is None or not step.dated:
-        return pd.DatetimeIndex(query.times).get_indexer(times)
+        return pd.DatetimeIndex(observed.times).get_indexer(times)
     # A probe belongs to the step that holds its time. A field is labelled as readings are.
     starts = step_starts(times, step, pd.Timedelta(0) if instants else None)
-    return pd.DatetimeIndex(query.times).get_indexer(starts)
+    return pd.DatetimeIndex(observed.times).get_indexer(starts)
 
 
 def _columns(
@@ -102,7 +107,9 @@ def _columns(
     return sensor_columns(table, Histories(quantities, steps=1, missing=missing)).to_numpy()
 
 
-def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
+def _probe_table(
+    table: pd.DataFrame, observed: Observations, layout: Layout
+) -> tuple[dict[int, Truth], int]:
     table = index_by_time(table, "the truth")
     geometry, channels = layout.geometry, layout.channels
     axes = [axis.name for axis in geometry.axes]
@@ -111,7 +118,7 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     if geometry.names and len(channels) == 1:
         placed = set(axes) <= set(found) and bool({"value", channels[0].name} & set(found))
         if not placed or table.dtypes.iloc[found[axes[0]][0]].kind == "O":
-            return _station_table(widened(table, layout.inputs.missing), query, layout)
+            return _station_table(widened(table, layout.inputs.missing), observed, layout)
     placing = [found[name][0] for name in axes if name in found]
     if absent := [name for name in axes if name not in found]:
         raise InputError(
@@ -120,15 +127,15 @@ def _probe_table(table: pd.DataFrame, query: Query, layout: Layout) -> tuple[dic
     points = coordinate_columns(table.iloc[:, placing], geometry.axes)
     values = _probe_values(table, found, layout)
     if isinstance(table.index, pd.DatetimeIndex):
-        windows = _windows_of(table.index, query, layout, instants=True)
+        windows = _windows_of(table.index, observed, layout, instants=True)
     elif "sample" in found:
         windows = _columns(table, (Quantity("sample"),))[:, 0]
-        windows = np.where(np.isin(windows, np.arange(len(query))), windows, -1).astype(int)
-    elif len(query) == 1:
+        windows = np.where(np.isin(windows, np.arange(len(observed))), windows, -1).astype(int)
+    elif len(observed) == 1:
         windows = np.zeros(len(table), dtype=int)
     else:
         raise InputError(
-            f"The readings hold {len(query)} windows, so the probes need a column of dates or a "
+            f"The readings hold {len(observed)} windows, so the probes need a column of dates or a "
             "column `sample` to say which one each belongs to."
         )
     truths = {}
@@ -156,7 +163,7 @@ def _probe_values(table: pd.DataFrame, found: dict[str, tuple[int, str]], layout
 
 
 def _station_table(
-    table: pd.DataFrame, query: Query, layout: Layout
+    table: pd.DataFrame, observed: Observations, layout: Layout
 ) -> tuple[dict[int, Truth], int]:
     """A row for each window, and a column for each station that was observed."""
     names = layout.geometry.names or ()
@@ -167,29 +174,29 @@ def _station_table(
     given = _columns(table, stations, layout.inputs.missing)
     values = pd.DataFrame(given, columns=list(found)).reindex(columns=names).to_numpy()
     dated = isinstance(table.index, pd.DatetimeIndex)
-    windows = _windows_of_fields(table.index if dated else None, len(table), query, layout)
+    windows = _windows_of_fields(table.index if dated else None, len(table), observed, layout)
     truths = {int(w): _whole(values[at].view, layout) for at, w in enumerate(windows) if w >= 0}
     return truths, len(windows) - len(truths)
 
 
 def _windows_of_fields(
-    times: pd.DatetimeIndex | None, count: int, query: Query, layout: Layout
+    times: pd.DatetimeIndex | None, count: int, observed: Observations, layout: Layout
 ) -> Array:
-    if times is not None and query.times is not None:
-        windows = _windows_of(times, query, layout, instants=False)
-    elif count == len(query):
+    if times is not None and observed.times is not None:
+        windows = _windows_of(times, observed, layout, instants=False)
+    elif count == len(observed):
         windows = np.arange(count)
     else:
-        raise InputError(f"The truth needs dates, or {len(query)} fields, one for each window.")
+        raise InputError(f"The truth needs dates, or {len(observed)} fields, one for each window.")
     if len(set(windows[windows >= 0])) < (windows >= 0).sum():
         raise InputError("The truth has several fields for one window. Give one for each step.")
     return windows
 
 
-def _labelled(truth: Any, query: Query, layout: Layout) -> tuple[dict[int, Truth], int]:
+def _labelled(truth: Any, observed: Observations, layout: Layout) -> tuple[dict[int, Truth], int]:
     """Take an xarray object, matching its axes by name and its times to the windows."""
     dataset, read = on_layout(truth, layout)
-    times = times_of(dataset) if query.times is not None else None
-    windows = _windows_of_fields(times, dataset.sizes[ALONG], query, layout)
+    times = times_of(dataset) if observed.times is not None else None
+    windows = _windows_of_fields(times, dataset.sizes[ALONG], observed, layout)
     found = {int(w): _whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0}
     return found, len(windows) - len(found)

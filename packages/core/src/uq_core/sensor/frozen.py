@@ -13,17 +13,17 @@ from uq_core.conformal.reasons import Reason
 from uq_core.conformal.score import PredictiveDistribution, Score
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories
+from uq_core.data.series import repeats_within
+from uq_core.data.task import Observations
 from uq_core.inputs.checking import InputCheck
-from uq_core.inputs.tolerances import repeats_within
-from uq_core.io.queries import Query
 from uq_core.io.tables.records import without
 from uq_core.models.formulas import WidthFormula, formula_of
-from uq_core.sensor.estimator import Estimate, Estimator
-from uq_core.sensor.evidence import Standing
-from uq_core.sensor.manifest import INPUTS, read_manifest
-from uq_core.sensor.ruling import guarantee_of, lasting_reasons, log_reasons
-from uq_core.sensor.selections import AtPoints, Selection
-from uq_core.sensor.stored_samples import read_samples
+from uq_core.sensor.calibrating.held_out import Estimate, Estimator
+from uq_core.sensor.promise.ruling import guarantee_of, lasting_reasons, log_reasons
+from uq_core.sensor.selecting.selections import AtPoints, Selection
+from uq_core.sensor.storage.manifest import INPUTS, read_manifest
+from uq_core.sensor.storage.stored_samples import read_samples
+from uq_core.sensor.truths.evidence import Standing
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
 
@@ -87,7 +87,7 @@ class FrozenSensor(VirtualSensor):
 
     def selection(self, at: Any = None) -> Selection:
         """The whole field, or the points `at`."""
-        return self.select(Query(np.empty((0, *self.layout.inputs.shape))), at)
+        return self.select(Observations(np.empty((0, *self.layout.inputs.shape))), at)
 
     def usual_readings(self, count: int) -> Array:
         """Up to `count` windows, most of them sound: stored ones, or for a slim run drawn ones."""
@@ -103,11 +103,14 @@ class FrozenSensor(VirtualSensor):
         scaled = 0.5 * draws[:, :1] + np.geomspace(1e-3, 0.5, count)[:, None, None] * draws
         return (check.ranges.median + scaled @ root.T).reshape(count, *shape)
 
-    def _standings(self, query: Query) -> list[Standing]:
-        return [self._standing] * len(query)
+    def _standings(self, observed: Observations) -> list[Standing]:
+        return [self._standing] * len(observed)
 
-    def _log_reasons(self, query: Query) -> list[tuple[Reason, ...]]:
-        return [log_reasons(self.run, query.take(slice(at, at + 1)))[0] for at in range(len(query))]
+    def _log_reasons(self, observed: Observations) -> list[tuple[Reason, ...]]:
+        return [
+            log_reasons(self.run, observed.take(slice(at, at + 1)))[0]
+            for at in range(len(observed))
+        ]
 
     def _passes(self, inputs: Array, predicted: Estimate, calibration: Calibration) -> Array:
         """(windows,): whether the readings and their prediction pass all their tests."""

@@ -8,9 +8,9 @@ from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.guarantee import Assumptions, Guarantee
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.inputs.cross_check import CrossCheck
-from uq_core.sensor.estimator import Estimator
-from uq_core.sensor.manifest import History, ModelRecord
-from uq_core.sensor.safeguards import NO_SAFEGUARDS, Safeguards
+from uq_core.sensor.calibrating.held_out import Estimator
+from uq_core.sensor.calibrating.safeguards import NO_SAFEGUARDS, Safeguards
+from uq_core.sensor.records import History, ModelRecord
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uq_core.arrays import row_blocks
+from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.band import Band, Problems, joined
 from uq_core.conformal.guarantee import guarantee_for
 from uq_core.conformal.reasons import Reason
@@ -21,26 +21,28 @@ from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
 from uq_core.data.layout import Histories, Step
+from uq_core.data.task import Observations
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
+from uq_core.inputs.checking import Finding
 from uq_core.io.forecast_truths import issued_within, truths_for
 from uq_core.io.labelled_readings import unlabelled
-from uq_core.io.queries import Query, array_query, as_table, read_file, table_query
+from uq_core.io.queries import array_query, as_table, read_file, table_query
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.steps import on_step_calendar
 from uq_core.runtime.files import file_hash
-from uq_core.sensor.banding import band_of
-from uq_core.sensor.calibrated import CalibratedModel
-from uq_core.sensor.evidence import Standing
-from uq_core.sensor.ledger import DriftState, Ledger
-from uq_core.sensor.manifest import DRIFT, MANIFEST, METRICS, read_json
-from uq_core.sensor.quantity_intervals import Quantities
-from uq_core.sensor.ruling import guarantee_of, lasting_reasons, log_reasons, rule
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.promise.banding import band_of
+from uq_core.sensor.promise.ruling import guarantee_of, lasting_reasons, log_reasons, rule
+from uq_core.sensor.promise.verification import Verification, verify
 from uq_core.sensor.run import Run
-from uq_core.sensor.run_folder import read_run
-from uq_core.sensor.selections import AtPoints, OtherResolution, Selection, WholeField
-from uq_core.sensor.stored_samples import read_held_out
-from uq_core.sensor.updating import Update, apply_truths
-from uq_core.sensor.verification import Verification, verify
+from uq_core.sensor.selecting.quantity_intervals import Quantities
+from uq_core.sensor.selecting.selections import AtPoints, OtherResolution, Selection, WholeField
+from uq_core.sensor.storage.manifest import DRIFT, MANIFEST, METRICS, read_json
+from uq_core.sensor.storage.run_folder import read_run
+from uq_core.sensor.storage.stored_samples import read_held_out
+from uq_core.sensor.truths.evidence import Standing
+from uq_core.sensor.truths.ledger import DriftState, Ledger
+from uq_core.sensor.truths.updating import Update, apply_truths
 
 _CACHED_QUANTITY_SETS = 16
 
@@ -99,6 +101,21 @@ class VirtualSensor:
         return tuple(channel.name for channel in self.layout.inputs.channels)
 
     @property
+    def target(self) -> float:
+        """The coverage that the band promises, such as 0.95."""
+        return 1 - self.run.risk
+
+    @property
+    def mean_field(self) -> Array:
+        """(points, channels): the mean of the training fields, and NaN outside the domain."""
+        return self.run.trained.training_mean
+
+    @property
+    def median_readings(self) -> Array:
+        """(sensors,): the median of each one's training readings."""
+        return self.run.trained.estimator.check.ranges.median
+
+    @property
     def metrics(self) -> dict[str, Any]:
         """The contents of metrics.json."""
         return read_json(self.path, METRICS)
@@ -121,8 +138,8 @@ class VirtualSensor:
             at: (points, axes) coordinates, to get those points instead of the whole field.
             quantities: such as "peak" or "mean:lat=30..60", to get those instead.
         """
-        query = self.query(readings, units)
-        band = joined(self.bands(query, self.select(query, at, quantities)), len(query))
+        observed = self.query(readings, units)
+        band = joined(self.bands(observed, self.select(observed, at, quantities)), len(observed))
         if not band.has_band.all():
             warnings.warn(str(Problems().add(band)), NoBandWarning, stacklevel=2)
         return band
@@ -135,10 +152,10 @@ class VirtualSensor:
                 a time axis; a table of probes; or the path of a file that holds one of these.
         """
         self._require_same_run()
-        query = self.query(readings, units)
-        if query.inputs.shape[1:] != self.layout.inputs.shape:
+        observed = self.query(readings, units)
+        if observed.inputs.shape[1:] != self.layout.inputs.shape:
             raise InputError("Truth counts only for inputs at the run's own resolution.")
-        truths, unmatched = truths_for(truth, query, self.layout)
+        truths, unmatched = truths_for(truth, observed, self.layout)
         if not truths:
             raise InputError(
                 "The dates do not overlap: no truth belongs to a window of the readings."
@@ -149,11 +166,11 @@ class VirtualSensor:
                 "reads. Give a field in the order of the nodes, with NaN where not observed."
             )
         start = self.run.trained.history.facts["periods"].get("test", [None])[0]
-        if query.times is not None and start and self.run.step_seconds:
+        if observed.times is not None and start and self.run.step_seconds:
             # The model has learnt from earlier truths, so they would make its bands look too wide.
-            unseen = [pair for pair in truths if query.times[pair[0]] >= np.datetime64(start)]
+            unseen = [pair for pair in truths if observed.times[pair[0]] >= np.datetime64(start)]
             truths, unmatched = unseen, unmatched + len(truths) - len(unseen)
-        update = apply_truths(truths, unmatched, query, self._model, self._ledger)
+        update = apply_truths(truths, unmatched, observed, self._model, self._ledger)
         return replace(update, doubts=tuple(self.doubts))
 
     def forget(self, start: Any = None, end: Any = None) -> int:
@@ -180,9 +197,13 @@ class VirtualSensor:
         """
         return verify(self.run, self.query(readings, units))
 
-    def query(self, readings: Any, units: str = "") -> Query:
+    def checked(self, observed: Observations) -> tuple[Array, list[Finding]]:
+        """Fill in missing and faulty readings, and say what was found. No model is run."""
+        return self.run.trained.estimator.check.apply(observed.inputs, observed.repeats)
+
+    def query(self, readings: Any, units: str = "") -> Observations:
         """Check readings and cut them into windows."""
-        if isinstance(readings, Query):
+        if isinstance(readings, Observations):
             return readings
         if isinstance(readings, str | Path):
             readings = read_file(Path(readings), self.run.trained.history.settings["case"])
@@ -196,34 +217,38 @@ class VirtualSensor:
             raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
         return table_query(readings, kind, units)
 
-    def select(self, query: Query, at: Any = None, quantities: Sequence[str] = ()) -> Selection:
+    def select(
+        self, observed: Observations, at: Any = None, quantities: Sequence[str] = ()
+    ) -> Selection:
         """Check a choice of points or quantities, for `bands`."""
         texts = (quantities,) if isinstance(quantities, str) else tuple(quantities)
         if at is not None and texts:
             raise InputError("Ask for chosen points or for derived quantities, not both at once.")
         grid = self.layout.geometry
-        if query.inputs.shape[1:] != self.layout.inputs.shape:
+        if observed.inputs.shape[1:] != self.layout.inputs.shape:
             if not isinstance(grid, Grid):
                 raise InputError(
-                    f"The input fields have {query.inputs.shape[1]} points, but the run's mesh has "
-                    f"{grid.points}. Give them on that mesh."
+                    f"The input fields have {observed.inputs.shape[1]} points, but the run's mesh "
+                    f"has {grid.points}. Give them on that mesh."
                 )
             if at is not None or texts:
                 raise InputError("Points and quantities need inputs at the run's own resolution.")
-            return OtherResolution(self.layout, grid, query.inputs.shape[1:-1])
+            return OtherResolution(self.layout, grid, observed.inputs.shape[1:-1])
         if texts:
             return self._quantities(texts)
         return WholeField(self.layout) if at is None else AtPoints(self.run, at)
 
-    def bands(self, query: Query, selection: Selection, by_outage: bool = False) -> Iterator[Band]:
+    def bands(
+        self, observed: Observations, selection: Selection, by_outage: bool = False
+    ) -> Iterator[Band]:
         """Yield the bands batch by batch, so that a long record needs little memory.
 
         With `by_outage`, each new outage starts a batch, since calibrating one is slow.
         """
         self._require_same_run()
-        standings, from_log = self._standings(query), self._log_reasons(query)
-        for batch in self._batches(query, selection, by_outage):
-            part = query.take(batch)
+        standings, from_log = self._standings(observed), self._log_reasons(observed)
+        for batch in self._batches(observed, selection, by_outage):
+            part = observed.take(batch)
             inputs = resample(part.inputs, self.layout.inputs.shape)
             outcomes = self._model.predict(replace(part, inputs=inputs))
             known = zip(outcomes, from_log[batch], standings[batch], strict=True)
@@ -244,20 +269,22 @@ class VirtualSensor:
                 "or restart the service."
             )
 
-    def _standings(self, query: Query) -> list[Standing]:
-        return self._ledger.issue(query.keys())
+    def _standings(self, observed: Observations) -> list[Standing]:
+        return self._ledger.issue(observed.keys())
 
-    def _log_reasons(self, query: Query) -> list[tuple[Reason, ...]]:
-        return log_reasons(self.run, query)
+    def _log_reasons(self, observed: Observations) -> list[tuple[Reason, ...]]:
+        return log_reasons(self.run, observed)
 
-    def _batches(self, query: Query, selection: Selection, by_outage: bool) -> list[slice]:
+    def _batches(
+        self, observed: Observations, selection: Selection, by_outage: bool
+    ) -> list[slice]:
         size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
-        starts = {batch.start for batch in row_blocks(len(query), size)}
-        if by_outage and len(query) > 1 and isinstance(self.layout.inputs, Histories):
-            findings = self._model.estimator.check.apply(query.inputs, query.repeats)[1]
+        starts = {batch.start for batch in row_blocks(len(observed), size)}
+        if by_outage and len(observed) > 1 and isinstance(self.layout.inputs, Histories):
+            findings = self._model.estimator.check.apply(observed.inputs, observed.repeats)[1]
             backwards = reversed(list(enumerate(findings)))
             starts |= set({(found.outage, found.faulty): at for at, found in backwards}.values())
-        return [slice(*ends) for ends in pairwise([*sorted(starts), len(query)])]
+        return [slice(*ends) for ends in pairwise([*sorted(starts), len(observed)])]
 
 
 def load(run: str | Path, device: str = "auto") -> VirtualSensor:

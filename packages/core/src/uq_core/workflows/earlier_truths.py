@@ -7,9 +7,9 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
 from uq_core.inputs.outages import INTACT
-from uq_core.sensor.ledger import Ledger
-from uq_core.sensor.manifest import DRIFT
 from uq_core.sensor.run import Run
+from uq_core.sensor.storage.manifest import DRIFT
+from uq_core.sensor.truths.ledger import Ledger
 from uq_core.workflows.evaluation import Results
 
 _WINDOWS = 20

@@ -14,21 +14,21 @@ from uq_core.conformal.method import Method
 from uq_core.conformal.published import PublishedRule
 from uq_core.conformal.reasons import in_words
 from uq_core.data.dataset import Samples
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment, RelativeError, by_load
 from uq_core.inputs.outages import INTACT, UNDATED
-from uq_core.io.queries import Query
 from uq_core.protocols import PointPredictor, Predictor
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrated import CalibratedModel, Outcome
-from uq_core.sensor.calibrating import calibrate, score_samples
-from uq_core.sensor.estimator import Estimator, HeldOut
-from uq_core.sensor.evidence import NO_TRUTHS
-from uq_core.sensor.quantity_intervals import Quantities
-from uq_core.sensor.ruling import log_reasons, rule
+from uq_core.sensor.calibrating.calibrated import CalibratedModel, Outcome
+from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
+from uq_core.sensor.calibrating.safeguards import Safeguards
+from uq_core.sensor.calibrating.thresholds import calibrate, score_samples
+from uq_core.sensor.promise.ruling import log_reasons, rule
 from uq_core.sensor.run import Run, Trained
-from uq_core.sensor.safeguards import Safeguards
-from uq_core.sensor.selections import WholeField
+from uq_core.sensor.selecting.quantity_intervals import Quantities
+from uq_core.sensor.selecting.selections import WholeField
+from uq_core.sensor.truths.evidence import NO_TRUTHS
 from uq_core.workflows.sensor_losses import sensor_loss_widths
 from uq_core.workflows.widening import after_test
 
@@ -139,7 +139,7 @@ class _Watch:
 
     def __init__(self, run: Run, model: CalibratedModel, test: Samples) -> None:
         self._run, self._whole, self._peak = run, WholeField(test.layout), _peak(model, test)
-        self._from_log = iter(log_reasons(run, Query.of(test)))
+        self._from_log = iter(log_reasons(run, Observations.of(test)))
         self._statuses = Counter(ok=0, degraded=0, suspect=0)
         self.contradicted = False
         self._within: list[bool] = []

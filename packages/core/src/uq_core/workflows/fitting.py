@@ -23,7 +23,7 @@ from uq_core.protocols import Backend, Fit, FitContext
 from uq_core.runtime.checkpoint import Checkpoint
 from uq_core.runtime.files import cache_folder, settings_key
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.estimator import Estimator, HeldOut, as_numbers
+from uq_core.sensor.calibrating.held_out import Estimator, HeldOut, as_numbers
 from uq_core.workflows.preparation import Prepared
 from uq_core.workflows.settings import Plan
 

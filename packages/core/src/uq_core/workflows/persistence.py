@@ -10,7 +10,7 @@ from uq_core.data.gaps import filled
 from uq_core.data.scaling import FieldScaling
 from uq_core.protocols import Backend, FitContext
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.estimator import predict_with
+from uq_core.sensor.calibrating.held_out import predict_with
 from uq_core.workflows.preparation import LEAST_TRAINING, Prepared
 
 

@@ -16,7 +16,7 @@ from uq_core.io.points import coordinate_columns
 from uq_core.io.tables.text import read_table
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.selections import AtPoints
+from uq_core.sensor.selecting.selections import AtPoints
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
 

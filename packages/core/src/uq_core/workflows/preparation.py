@@ -15,17 +15,17 @@ from uq_core.data.gaps import filled
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.low_rank import compact
 from uq_core.data.scaling import FieldScaling
+from uq_core.data.series import repeats_within
 from uq_core.data.splits import block_starts
 from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.filling import RelativeFilling
-from uq_core.inputs.tolerances import repeats_within
 from uq_core.models.transform import LogTransform, Transform, choose_transform
 from uq_core.plugins.registry import discover, implementation
 from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.estimator import as_numbers
+from uq_core.sensor.calibrating.held_out import as_numbers
 from uq_core.workflows.copies import without_copies
 from uq_core.workflows.sample_selection import notes_on, one_of_each_group
 from uq_core.workflows.settings import Plan

@@ -9,8 +9,8 @@ from uq_core.errors import InputError
 from uq_core.evaluation.requirements import Requirement
 from uq_core.plugins.registry import discover
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.destination import Destination
-from uq_core.sensor.stored_samples import read_baseline, read_held_out, read_samples
+from uq_core.sensor.storage.destination import Destination
+from uq_core.sensor.storage.stored_samples import read_baseline, read_held_out, read_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor, load
 from uq_core.workflows.evaluation import evaluate
 from uq_core.workflows.saving import save

@@ -7,9 +7,9 @@ from dataclasses import replace
 from uq_core.data.low_rank import compact
 from uq_core.evaluation.requirements import Requirement
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.destination import Destination
-from uq_core.sensor.run_folder import write_run
-from uq_core.sensor.stored_samples import write_samples
+from uq_core.sensor.storage.destination import Destination
+from uq_core.sensor.storage.run_folder import write_run
+from uq_core.sensor.storage.stored_samples import write_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.earlier_truths import take_over
 from uq_core.workflows.evaluation import Results

@@ -7,8 +7,8 @@ from uq_core.conformal.method import Method
 from uq_core.data.layout import Histories
 from uq_core.inputs.outages import INTACT, Outage
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrating import score_samples
-from uq_core.sensor.estimator import Estimator, HeldOut
+from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
+from uq_core.sensor.calibrating.thresholds import score_samples
 
 _WINDOWS = 100
 _MOST_SENSORS = 32

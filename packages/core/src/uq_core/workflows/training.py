@@ -17,9 +17,9 @@ from uq_core.plugins.registry import implementation
 from uq_core.protocols import Backend, DistributedBackend, FitContext
 from uq_core.runtime.progress import Progress
 from uq_core.runtime.team import Team
-from uq_core.sensor.destination import Destination, first_free
-from uq_core.sensor.manifest import History, ModelRecord
+from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.run import Trained
+from uq_core.sensor.storage.destination import Destination, first_free
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.evaluation import evaluate
 from uq_core.workflows.fitting import checkpoint_for, fit, versions, with_widths

@@ -11,7 +11,7 @@ from uq_core.conformal.ranks import conformal_rank
 from uq_core.conformal.regions import HEADROOM
 from uq_core.data.dataset import Samples
 from uq_core.evaluation.assessment import Assessment
-from uq_core.sensor.calibrated import CalibratedModel
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.run import Run
 
 # A test period that keeps its promise overall has fallen short if its tracker ends above this.

@@ -14,10 +14,10 @@ from uq_core.data.geometry import Grid, Mesh
 from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
 from uq_core.io.points import coordinates_in
-from uq_core.sensor.calibrated import Outcome
-from uq_core.sensor.estimator import Estimate
-from uq_core.sensor.evidence import Evidence, Standing
+from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.calibrating.held_out import Estimate
 from uq_core.sensor.run import Run
+from uq_core.sensor.truths.evidence import Evidence, Standing
 
 
 class Selection(ABC):

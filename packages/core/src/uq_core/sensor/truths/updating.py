@@ -6,12 +6,12 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.reasons import Reason
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io.queries import Query
 from uq_core.io.truths import Truth
-from uq_core.sensor.calibrated import CalibratedModel, Outcome
-from uq_core.sensor.ledger import Arrival, Ledger
-from uq_core.sensor.window_errors import UNCOUNTED, WindowErrors
+from uq_core.sensor.calibrating.calibrated import CalibratedModel, Outcome
+from uq_core.sensor.truths.ledger import Arrival, Ledger
+from uq_core.sensor.truths.window_errors import UNCOUNTED, WindowErrors
 
 _FILL_VALUES = (999, 999.9, 999.99, 9999, 9999.9, 99_999, 999_999, 32_767, 32_768, 65_535)
 # How a temperature reads on another scale, for each mix-up.
@@ -39,16 +39,16 @@ class Update:
 def apply_truths(
     truths: list[tuple[int, Truth]],
     unmatched: int,
-    query: Query,
+    observed: Observations,
     model: CalibratedModel,
     ledger: Ledger,
 ) -> Update:
     """Check every truth before any is entered, so that a refusal changes nothing."""
-    keys, entries, useless = query.keys(), dict[str, Arrival](), 0
+    keys, entries, useless = observed.keys(), dict[str, Arrival](), 0
     for batch in row_blocks(len(truths), model.estimator.score.weights.size):
-        outcomes = model.predict(query.take(np.array([window for window, _ in truths[batch]])))
+        outcomes = model.predict(observed.take(np.array([window for window, _ in truths[batch]])))
         for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
-            if arrival := _arrival(truth, outcome, query.inputs[window]):
+            if arrival := _arrival(truth, outcome, observed.inputs[window]):
                 entries[keys[window]] = arrival.over(entries.get(keys[window], Arrival()))
             else:
                 useless += 1

@@ -18,15 +18,15 @@ from uq_core.conformal.score import PredictiveDistribution
 from uq_core.conformal.signed import signed_bounds
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.inputs.outages import INTACT, Outage
-from uq_core.io.queries import Query
-from uq_core.sensor.calibrated import CACHED_OUTAGES, CalibratedModel, Outcome
-from uq_core.sensor.calibrating import OUTAGE_WINDOWS
-from uq_core.sensor.evidence import NO_TRUTHS, Entry, Evidence, Standing
-from uq_core.sensor.ledger_replay import UNDATED, time_of
-from uq_core.sensor.quantities import Derived
-from uq_core.sensor.selections import Selection, shaped
+from uq_core.sensor.calibrating.calibrated import CACHED_OUTAGES, CalibratedModel, Outcome
+from uq_core.sensor.calibrating.thresholds import OUTAGE_WINDOWS
+from uq_core.sensor.selecting.quantities import Derived
+from uq_core.sensor.selecting.selections import Selection, shaped
+from uq_core.sensor.truths.evidence import NO_TRUTHS, Entry, Evidence, Standing
+from uq_core.sensor.truths.ledger_replay import UNDATED, time_of
 
 MOST_QUANTITIES = 100
 _LEAST_SEEN = 0.75  # of a region's area, for a truth to tell its quantity
@@ -147,7 +147,7 @@ class Quantities(Selection):
             return unknown
         window = truth.errors.window(self._field.inputs.shape)[None]
         times = None if time_of(truth.window) == UNDATED else np.array([truth.window], "M8[us]")
-        (outcome,) = self._model.predict(Query(window, times))
+        (outcome,) = self._model.predict(Observations(window, times))
         if outcome.predicted is None or outcome.thresholds is None:
             return unknown
         errors, mean = truth.errors.signed(outcome.thresholds.shape), outcome.predicted.mean

@@ -9,12 +9,13 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.layout import Histories
+from uq_core.data.series import repeats_within
+from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.evaluation.intervals import TAIL, surprise
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import LEVEL
-from uq_core.inputs.tolerances import LEAST_REPEATS, repeats_within
-from uq_core.io.queries import Query
+from uq_core.inputs.tolerances import LEAST_REPEATS
 from uq_core.sensor.run import Run
 
 LEAST_WINDOWS = 20
@@ -68,19 +69,19 @@ class Verification:
         return "\n".join(lines)
 
 
-def verify(run: Run, query: Query) -> Verification:
+def verify(run: Run, observed: Observations) -> Verification:
     """Judge the windows as one log."""
-    if frozen := _frozen(run, query):
-        return Verification({}, frozen, len(query), frozen)
+    if frozen := _frozen(run, observed):
+        return Verification({}, frozen, len(observed), frozen)
     if run.trained.cross_check is None:
         raise InputError(
             "This run cannot be verified. That needs sensors that predict one another, and a run "
             "folder of format 2 or later: if it is older, run again."
         )
-    test = _Test(run, [query])
+    test = _Test(run, [observed])
     windows = int((~np.isnan(test.errors)).sum(axis=0).max())
     if windows < LEAST_WINDOWS:
-        gaps = np.isnan(query.inputs).any(axis=1).sum(axis=0)
+        gaps = np.isnan(observed.inputs).any(axis=1).sum(axis=0)
         fix = f", with readings of {test.names[gaps.argmax()]}" if gaps.any() else ""
         raise InputError(
             f"The log has {windows} windows with no gap, but the test needs {LEAST_WINDOWS}. "
@@ -91,60 +92,60 @@ def verify(run: Run, query: Query) -> Verification:
     return Verification(inside, test.named(test.rejected(slice(None))), windows)
 
 
-def against_the_log(run: Run, query: Query) -> list[Reason | None]:
+def against_the_log(run: Run, observed: Observations) -> list[Reason | None]:
     """For each window, what its log says against the promise.
 
     In a record, that log is the windows up to it. Where they have no order, it is all of them.
     """
-    parts = [query] if query.before is None else [query.before, query]
+    parts = [observed] if observed.before is None else [observed.before, observed]
     count, start = sum(map(len, parts)), sum(map(len, parts[:-1]))
     if count < LEAST_WINDOWS:
-        return [None] * len(query)
+        return [None] * len(observed)
     if run.trained.cross_check is None:
-        return [None] * len(query)
+        return [None] * len(observed)
     test = _Test(run, parts)
-    if not query.in_order:
-        return [test.reason(test.rejected(slice(None)))] * len(query)
-    found: list[Reason | None] = [None] * len(query)
+    if not observed.in_order:
+        return [test.reason(test.rejected(slice(None)))] * len(observed)
+    found: list[Reason | None] = [None] * len(observed)
     for end in test.doubtful_ends():
         if end > start:
             found[end - start - 1] = test.reason(test.rejected_at(end))
     return found
 
 
-def frozen_sensors(run: Run, query: Query) -> Array:
+def frozen_sensors(run: Run, observed: Observations) -> Array:
     """(windows, sensors): whether each has kept one reading for longer than can be real."""
     check = run.trained.estimator.check
-    if (repeats := query.repeats) is None:
-        repeats = np.maximum(repeats_within(query.inputs), _repeats_in_array(check, query))
+    if (repeats := observed.repeats) is None:
+        repeats = np.maximum(repeats_within(observed.inputs), _repeats_in_array(check, observed))
     return run.safeguards.frozen(check, repeats) > 1
 
 
-def _repeats_in_array(check: InputCheck, query: Query) -> Array:
+def _repeats_in_array(check: InputCheck, observed: Observations) -> Array:
     """Windows with no order show a frozen logger only by being mostly one and the same."""
-    parts = [query] if query.before is None else [query.before, query]
+    parts = [observed] if observed.before is None else [observed.before, observed]
     last = np.concatenate([part.inputs[:, -1] for part in parts])
     alike = np.zeros(len(last), dtype=bool)
     if len(last) >= LEAST_WINDOWS:
         usual = np.ma.median(np.ma.masked_invalid(last), axis=0).filled(np.nan)
         alike = ((last == usual) | np.isnan(last) | ~check.measured).all(axis=1)
     never_repeats = check.tolerances.repeats <= LEAST_REPEATS
-    return len(last) * np.outer(alike[-len(query) :] & (alike.mean() > 0.5), never_repeats)
+    return len(last) * np.outer(alike[-len(observed) :] & (alike.mean() > 0.5), never_repeats)
 
 
-def _frozen(run: Run, query: Query) -> tuple[str, ...]:
+def _frozen(run: Run, observed: Observations) -> tuple[str, ...]:
     """The sensors that are frozen in most of the windows."""
     check = run.trained.estimator.check
-    if not isinstance(check.kind, Histories) or len(query) < LEAST_WINDOWS:
+    if not isinstance(check.kind, Histories) or len(observed) < LEAST_WINDOWS:
         return ()
-    frozen = frozen_sensors(run, query).mean(axis=0) > 0.5
+    frozen = frozen_sensors(run, observed).mean(axis=0) > 0.5
     return tuple(name for name, stuck in zip(check.names, frozen, strict=True) if stuck)
 
 
 class _Test:
     """The errors of predicting each sensor from the others, in consecutive windows."""
 
-    def __init__(self, run: Run, parts: Sequence[Query]) -> None:
+    def __init__(self, run: Run, parts: Sequence[Observations]) -> None:
         self._check, self._parts = run.trained.estimator.check, parts
         cross, kind, self.names = run.trained.cross_check, self._check.kind, self._check.names
         assert cross is not None and isinstance(kind, Histories)

@@ -18,11 +18,14 @@ from uq_core.models.widths import WidthModel
 from uq_core.plugins.registry import discover, implementation
 from uq_core.protocols import Model, ModelState
 from uq_core.runtime.files import file_hash, save_arrays, settings_key
-from uq_core.sensor import stored_arrays as stored
-from uq_core.sensor.estimator import Estimator
-from uq_core.sensor.geometry_arrays import geometry_arrays, geometry_from
-from uq_core.sensor.interpolation_error import InterpolationError
-from uq_core.sensor.manifest import (
+from uq_core.sensor.calibrating.held_out import Estimator
+from uq_core.sensor.calibrating.interpolation_error import InterpolationError
+from uq_core.sensor.calibrating.own_points import OwnPoints
+from uq_core.sensor.calibrating.safeguards import Safeguards
+from uq_core.sensor.run import Run, Trained
+from uq_core.sensor.storage import stored_arrays as stored
+from uq_core.sensor.storage.geometry_arrays import geometry_arrays, geometry_from
+from uq_core.sensor.storage.manifest import (
     CALIBRATION,
     MANIFEST,
     METRICS,
@@ -36,10 +39,7 @@ from uq_core.sensor.manifest import (
     write_json,
     write_manifest,
 )
-from uq_core.sensor.migration import migrated
-from uq_core.sensor.own_points import OwnPoints
-from uq_core.sensor.run import Run, Trained
-from uq_core.sensor.safeguards import Safeguards
+from uq_core.sensor.storage.migration import migrated
 
 _OPERATION = ("theta", "delay", "risk", "alarm_rate", "by_share", "contradicted")
 _CHECKS = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from uq_core.conformal.drift import Tracker, Tracking
 from uq_core.conformal.regions import DEPTH
-from uq_core.sensor.ledger_file import check_seals, seal
+from uq_core.sensor.truths.ledger_file import check_seals, seal
 
 UNDATED = 2**63 - 1  # the time of a window that has no date
 START = (-UNDATED, -1, "")  # sorts before every row

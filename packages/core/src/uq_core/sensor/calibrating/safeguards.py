@@ -15,9 +15,9 @@ from uq_core.data.layout import Histories
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
 from uq_core.inputs.tolerances import MARGIN
-from uq_core.sensor.estimator import Estimate, Estimator, HeldOut
-from uq_core.sensor.interpolation_error import InterpolationError
-from uq_core.sensor.own_points import OwnPoints
+from uq_core.sensor.calibrating.held_out import Estimate, Estimator, HeldOut
+from uq_core.sensor.calibrating.interpolation_error import InterpolationError
+from uq_core.sensor.calibrating.own_points import OwnPoints
 
 _MOST_SAMPLES, _MOST_VALUES = 2000, 2**22
 _SURVEYED_POINTS = 256

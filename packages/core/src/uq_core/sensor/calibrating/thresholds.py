@@ -13,7 +13,7 @@ from uq_core.conformal.score import Score
 from uq_core.data.dataset import time_label
 from uq_core.inputs.outages import INTACT, Outage
 from uq_core.runtime.disk_arrays import Scratch, scratch
-from uq_core.sensor.estimator import Estimator, HeldOut
+from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
 
 # An outage is calibrated while its first prediction waits, so it uses only so many windows, and
 # fewer still of a large field.

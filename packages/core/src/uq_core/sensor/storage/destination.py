@@ -15,7 +15,7 @@ from uq_core.runtime.drafts import (
     remove_abandoned_drafts,
 )
 from uq_core.runtime.folders import finish_replacing, replace_files, sole_writer
-from uq_core.sensor.manifest import MANIFEST, RUN_FILES
+from uq_core.sensor.storage.manifest import MANIFEST, RUN_FILES
 
 
 def is_free(path: Path) -> bool:

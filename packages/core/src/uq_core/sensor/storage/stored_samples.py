@@ -14,11 +14,18 @@ from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Model, ModelState, Predictor
 from uq_core.runtime.files import save_arrays
-from uq_core.sensor import stored_arrays as stored
-from uq_core.sensor.estimator import HeldOut, as_numbers
-from uq_core.sensor.manifest import BASELINE, BLOCK_MODELS, INPUTS, TRUTHS, read_manifest, verified
+from uq_core.sensor.calibrating.held_out import HeldOut, as_numbers
 from uq_core.sensor.run import Trained
-from uq_core.sensor.run_folder import restore
+from uq_core.sensor.storage import stored_arrays as stored
+from uq_core.sensor.storage.manifest import (
+    BASELINE,
+    BLOCK_MODELS,
+    INPUTS,
+    TRUTHS,
+    read_manifest,
+    verified,
+)
+from uq_core.sensor.storage.run_folder import restore
 
 
 def write_samples(

@@ -12,14 +12,14 @@ from uq_core.conformal.method import Method
 from uq_core.conformal.reasons import Cause, Reason
 from uq_core.conformal.score import Score
 from uq_core.data.dataset import Samples
+from uq_core.data.task import Observations
 from uq_core.errors import InputError, RunFolderError
 from uq_core.inputs.checking import Finding
 from uq_core.inputs.outages import INTACT, UNDATED, Outage
-from uq_core.io.queries import Query
 from uq_core.plugins.registry import discover
-from uq_core.sensor.calibrating import calibrate_outage
-from uq_core.sensor.estimator import Estimate, Estimator, HeldOut
-from uq_core.sensor.safeguards import NO_SAFEGUARDS, Safeguards
+from uq_core.sensor.calibrating.held_out import Estimate, Estimator, HeldOut
+from uq_core.sensor.calibrating.safeguards import NO_SAFEGUARDS, Safeguards
+from uq_core.sensor.calibrating.thresholds import calibrate_outage
 
 CACHED_OUTAGES = 32
 
@@ -134,24 +134,26 @@ class CalibratedModel:
         """Found on first use, so that a run predicts without its calibrator's plugin."""
         return discover().method(self.calibration.method, self.calibration.level)
 
-    def without_outage(self, query: Query) -> Outage:
+    def without_outage(self, observed: Observations) -> Outage:
         """What these readings lack even if they have every sensor: their dates, or nothing."""
-        return UNDATED if self.estimator.uses_dates and query.times is None else INTACT
+        return UNDATED if self.estimator.uses_dates and observed.times is None else INTACT
 
-    def predict(self, query: Query, believe: bool = False) -> list[Outcome]:
+    def predict(self, observed: Observations, believe: bool = False) -> list[Outcome]:
         """With `believe`, no reading is set aside."""
-        completed, findings = self.estimator.check.apply(query.inputs, query.repeats, None, believe)
+        completed, findings = self.estimator.check.apply(
+            observed.inputs, observed.repeats, None, believe
+        )
         usable = [sample for sample, finding in enumerate(findings) if finding.usable]
-        undated, refusal = self.without_outage(query).undated, Reason(Cause.NO_BAND)
+        undated, refusal = self.without_outage(observed).undated, Reason(Cause.NO_BAND)
         outcomes = [
             Outcome(found, self.calibration, undated, refusal=refusal) for found in findings
         ]
         if usable:
-            times = None if query.times is None else query.times[usable]
+            times = None if observed.times is None else observed.times[usable]
             predicted = self.estimator.predict(completed[usable], times)
             beyond = self.safeguards.beyond_bound(self.calibration.score, predicted) > 1
             for at, sample in enumerate(usable):
-                window = query.inputs[sample]
+                window = observed.inputs[sample]
                 outcomes[sample] = self._with_band(
                     outcomes[sample], window, predicted[at], beyond[at]
                 )
@@ -159,9 +161,9 @@ class CalibratedModel:
 
     def outcomes(self, samples: Samples) -> Iterator[tuple[Array, Outcome]]:
         """Yield each sample's true field, with what the service would make of its readings."""
-        query = Query.of(samples)
+        observed = Observations.of(samples)
         for batch in samples.targets.batches():
-            found = self.predict(query.take(batch), self.estimator.believes_samples)
+            found = self.predict(observed.take(batch), self.estimator.believes_samples)
             yield from zip(samples.targets.read(batch), found, strict=True)
 
     def _calibrate(self, outage: Outage) -> Calibration | str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories, InputFields
-from uq_core.sensor.manifest import Manifest
+from uq_core.sensor.storage.manifest import Manifest
 
 _MORPHED_NOTE = "The mesh is morphed:"
 

@@ -8,11 +8,11 @@ from uq_core.arrays import Array
 from uq_core.conformal.band import Band
 from uq_core.conformal.guarantee import weakest
 from uq_core.conformal.reasons import in_words
-from uq_core.sensor.calibrated import Outcome
-from uq_core.sensor.evidence import Standing
-from uq_core.sensor.ruling import Ruling
+from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.promise.ruling import Ruling
 from uq_core.sensor.run import Run
-from uq_core.sensor.selections import Selection
+from uq_core.sensor.selecting.selections import Selection
+from uq_core.sensor.truths.evidence import Standing
 
 
 def band_of(

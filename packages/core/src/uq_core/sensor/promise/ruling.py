@@ -11,12 +11,12 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.reasons import Cause, Reason
-from uq_core.io.queries import Query
-from uq_core.sensor.calibrated import Outcome
-from uq_core.sensor.evidence import Standing
+from uq_core.data.task import Observations
+from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.promise.verification import against_the_log, frozen_sensors
 from uq_core.sensor.run import Run
-from uq_core.sensor.selections import Selection
-from uq_core.sensor.verification import against_the_log, frozen_sensors
+from uq_core.sensor.selecting.selections import Selection
+from uq_core.sensor.truths.evidence import Standing
 
 # These say that something is wrong now. The other causes say that too little is known.
 _ALARMS = {
@@ -85,24 +85,24 @@ def guarantee_of(
     return selection.qualified(replace(guarantee, outages=True) if gaps else guarantee)
 
 
-def log_reasons(run: Run, query: Query) -> list[tuple[Reason, ...]]:
+def log_reasons(run: Run, observed: Observations) -> list[tuple[Reason, ...]]:
     """For each window, what the way in which its readings came says against the promise."""
-    check, found = run.trained.estimator.check, [list[Reason]() for _ in range(len(query))]
+    check, found = run.trained.estimator.check, [list[Reason]() for _ in range(len(observed))]
 
     def add(cause: Cause, marks: Array) -> None:
         for at in np.flatnonzero(marks.any(axis=1)):
             found[at].append(Reason(cause, tuple(np.array(check.names)[marks[at]].tolist())))
 
-    if query.silent:
+    if observed.silent:
         found[-1].append(Reason(Cause.SILENT))
     if check.measured.any():
-        frozen = frozen_sensors(run, query)
+        frozen = frozen_sensors(run, observed)
         most = 2 * frozen.sum(axis=1, keepdims=True) > check.measured.sum()
         add(Cause.FROZEN, frozen & most)
         add(Cause.STUCK, frozen & ~most)
-    if query.partial is not None:
-        add(Cause.PARTLY_LOGGED, np.asarray(query.partial.any(axis=1)))
-    for reasons, reason in zip(found, against_the_log(run, query), strict=True):
+    if observed.partial is not None:
+        add(Cause.PARTLY_LOGGED, np.asarray(observed.partial.any(axis=1)))
+    for reasons, reason in zip(found, against_the_log(run, observed), strict=True):
         reasons += [reason] if reason else []
     return list(map(tuple, found))
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from uq_core.arrays import Array
 from uq_core.protocols import ModelState
 from uq_core.runtime.files import load_arrays, save_arrays
-from uq_core.sensor.manifest import Manifest, ModelRecord, damaged, verified
+from uq_core.sensor.storage.manifest import Manifest, ModelRecord, damaged, verified
 
 
 def load(folder: Path, manifest: Manifest, name: str) -> tuple[dict[str, Array], dict[str, Any]]:

@@ -18,9 +18,10 @@ from uq_core.arrays import Array
 from uq_core.conformal.drift import Tracker, loss_curve
 from uq_core.conformal.method import Method
 from uq_core.evaluation.intervals import surprise
-from uq_core.sensor import ledger_file as file
-from uq_core.sensor.evidence import Evidence, Listed, Standing, Witnesses, errors_of
-from uq_core.sensor.ledger_replay import (
+from uq_core.sensor.run import Run
+from uq_core.sensor.truths import ledger_file as file
+from uq_core.sensor.truths.evidence import Evidence, Listed, Standing, Witnesses, errors_of
+from uq_core.sensor.truths.ledger_replay import (
     DATED,
     NEWEST_FIRST,
     START,
@@ -30,8 +31,7 @@ from uq_core.sensor.ledger_replay import (
     place_in_time,
     time_of,
 )
-from uq_core.sensor.run import Run
-from uq_core.sensor.window_errors import WindowErrors
+from uq_core.sensor.truths.window_errors import WindowErrors
 
 RECENT_TRUTHS = 100
 # Bounds on the chance that a sound band would cover so little.

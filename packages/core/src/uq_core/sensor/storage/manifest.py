@@ -2,18 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from uq_core.data.dataset import Samples, Source
-from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError, RunFolderError
 from uq_core.io.tables.text import check_file
-from uq_core.protocols import Curve
 from uq_core.runtime.files import file_hash, settings_key
 from uq_core.runtime.folders import finish_replacing
+from uq_core.sensor.records import History, ModelRecord
 
 FORMAT_VERSION = 3
 MANIFEST = "run.json"
@@ -34,43 +31,6 @@ RUN_FILES = (
 )
 _DIGEST = "digest"  # of the rest of the manifest
 _MOST_BYTES = 2**26
-
-
-class ModelRecord(BaseModel):
-    """What gives the stored arrays their meaning. The calibration is bound to it."""
-
-    backend: str
-    inputs: Histories | InputFields
-    channels: tuple[Quantity, ...]
-    geometry: Literal["grid", "mesh"]
-    axes: tuple[Quantity, ...]
-    dtype: Literal["float32", "float64"]
-    ordered: bool
-    source: Source
-
-    @classmethod
-    def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":
-        layout = training.layout
-        described = {
-            "backend": backend,
-            "inputs": layout.inputs,
-            "channels": layout.channels,
-            "geometry": layout.geometry.kind,
-            "axes": layout.geometry.axes,
-            "dtype": training.targets.dtype.name,
-            "ordered": training.times is not None,
-            "source": source,
-        }
-        return cls.model_validate(described)
-
-
-class History(BaseModel):
-    """How the model was made. A recalibration keeps it."""
-
-    settings: dict[str, Any]
-    versions: dict[str, str]
-    curves: tuple[Curve, ...]
-    facts: dict[str, Any]  # the part of metrics.json that calibration does not change
 
 
 class Manifest(BaseModel):

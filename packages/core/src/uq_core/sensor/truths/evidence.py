@@ -16,7 +16,7 @@ from uq_core.conformal.regions import DEPTH, HEADROOM, VOUCHING, Latest, Observe
 from uq_core.data.geometry import unit_coordinates
 from uq_core.data.interpolation import Probes
 from uq_core.sensor.run import Run
-from uq_core.sensor.window_errors import WindowErrors
+from uq_core.sensor.truths.window_errors import WindowErrors
 
 _CHANGED = 2.0  # a place that needs this much more than the saved band has surely changed
 _LARGEST = float(np.finfo(np.float16).max)  # of the errors that the ledger tells apart

@@ -1,0 +1,1 @@
+"""Whether the promise applies, and the `Band` that says so."""

@@ -1,0 +1,47 @@
+"""What a run says of itself in words and numbers, beside its arrays."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from uq_core.data.dataset import Samples, Source
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Inputs
+from uq_core.protocols import Curve
+
+
+class ModelRecord(BaseModel):
+    """What gives the stored arrays their meaning. The calibration is bound to it."""
+
+    backend: str
+    inputs: Inputs
+    channels: tuple[Quantity, ...]
+    geometry: Literal["grid", "mesh"]
+    axes: tuple[Quantity, ...]
+    dtype: Literal["float32", "float64"]
+    ordered: bool
+    source: Source
+
+    @classmethod
+    def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":
+        layout = training.layout
+        described = {
+            "backend": backend,
+            "inputs": layout.inputs,
+            "channels": layout.channels,
+            "geometry": layout.geometry.kind,
+            "axes": layout.geometry.axes,
+            "dtype": training.targets.dtype.name,
+            "ordered": training.times is not None,
+            "source": source,
+        }
+        return cls.model_validate(described)
+
+
+class History(BaseModel):
+    """How the model was made. A recalibration keeps it."""
+
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    curves: tuple[Curve, ...]
+    facts: dict[str, Any]  # the part of metrics.json that calibration does not change

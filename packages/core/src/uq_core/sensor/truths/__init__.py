@@ -1,0 +1,1 @@
+"""Truths that come in service, and what they say about later bands."""
