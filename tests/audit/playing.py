@@ -100,7 +100,8 @@ class Play:
             truth = timeline.truth(windows)[:, :points]
             outcomes = [None] * len(windows)
             if supply.predicted_first:
-                readings = timeline.table(windows) if supply.dated else timeline.array(windows)
+                # The truth is held against the band of the readings that come with it.
+                readings = Parcel(timeline, windows, truth, supply.dated, False).readings()
                 first = self._of(predict(self.sensor, readings), windows)
                 missed = np.where(seen, first.misses(truth).reshape(truth.shape), np.nan)
                 answered = missed[~np.isnan(first.mean).all(axis=1)]

@@ -20,7 +20,7 @@ from uq_core.sensor.calibrating.safeguards import Safeguards
 from uq_core.sensor.calibrating.thresholds import calibrate
 from uq_core.workflows import make_plan
 from uq_core.workflows.evaluation import assess
-from uq_core.workflows.fitting import fit, with_widths
+from uq_core.workflows.fitting import fit, wrap
 from uq_core.workflows.preparation import divide
 
 CUTS = (0.7, 0.85, 1.0)  # the share of each record that is kept; its last 15% is the test
@@ -57,10 +57,10 @@ def measure(plan, dataset, one_split):
     data = divide(dataset, plan.method, plain=one_split)
     backend = implementation(plan.backend.implementation)()
     fitted = fit(backend, plan.backend_options, data, FitContext(data.scaling), plan.outages)
-    estimator = fitted.estimator if one_split else with_widths(fitted, data, 0.05)
-    calibration: Calibration = calibrate(estimator, fitted.held_out, plan.method)
-    safeguards = Safeguards.measure(estimator, fitted.held_out, calibration, alarm_rate=0.01)
-    model = CalibratedModel(estimator, calibration, lambda: fitted.held_out, None, safeguards)
+    predictor = wrap(fitted, data, 0.05, plain=one_split)
+    calibration: Calibration = calibrate(predictor, data.score, fitted.held_out, plan.method)
+    safeguards = Safeguards.measure(predictor, fitted.held_out, calibration, alarm_rate=0.01)
+    model = CalibratedModel(predictor, calibration, lambda: fitted.held_out, None, safeguards)
     metrics = assess(model, data.test, 0, Progress()).metrics()
     return (
         metrics["coverage"],

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import uq_core as uq
-from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.promise.ruling import rule
 from uq_core.sensor.selecting.selections import WholeField
 from uq_core.sensor.storage.stored_samples import read_samples
@@ -40,7 +40,7 @@ FAULTS = {
 
 
 def review(run, inputs):
-    findings = run.trained.estimator.check.apply(inputs)[1]
+    findings = run.trained.predictor.check.apply(inputs)[1]
     outcomes = (Outcome(found, run.calibration, undated=False) for found in findings)
     whole = WholeField(run.trained.layout)
     statuses = [rule(run, outcome, (), NO_TRUTHS, whole).status for outcome in outcomes]

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity
-from uq_core.data.layout import Histories, Layout
+from uq_core.data.layout import Histories, Layout, Step
 from uq_core.data.scaling import FieldScaling
 from uq_core.data.series import windows
 from uq_core.errors import InputError
@@ -19,7 +19,7 @@ from uq_core.models.auto import blending, networks, selection
 from uq_core.models.auto.backend import AutoBackend
 from uq_core.models.auto.calendar import cycles_in
 from uq_core.models.auto.options import AutoOptions
-from uq_core.models.auto.ridge import cross_validate, folds_of
+from uq_core.models.auto.selection import cross_validate
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import discover
 from uq_core.plugins.specs import CaseSpec
@@ -134,13 +134,13 @@ def test_cross_validation_equals_separate_least_squares_fits():
     samples, rng = curved(40, 0), np.random.default_rng(1)
     features = rng.standard_normal((40, 6))
     targets = features[:, :2] + rng.standard_normal((40, 2))
-    folds = folds_of(samples, np.arange(40), seed=0)
+    folds = samples.folds()
     penalty, predicted = cross_validate(features, targets, folds)
     design = np.column_stack([np.ones(40), features])
     for fold in folds:
-        prior = np.sqrt(penalty * (~fold.excluded).sum()) * np.eye(7)[1:]
-        wanted = np.vstack([targets[~fold.excluded], np.zeros((6, 2))])
-        weights = np.linalg.lstsq(np.vstack([design[~fold.excluded], prior]), wanted)[0]
+        prior = np.sqrt(penalty * fold.fitted.sum()) * np.eye(7)[1:]
+        wanted = np.vstack([targets[fold.fitted], np.zeros((6, 2))])
+        weights = np.linalg.lstsq(np.vstack([design[fold.fitted], prior]), wanted)[0]
         np.testing.assert_allclose(predicted[fold.held], design[fold.held] @ weights, atol=1e-9)
 
 
@@ -159,10 +159,12 @@ def test_shares_agree_with_a_general_optimiser(seed):
 def test_no_fold_is_fitted_on_a_window_that_overlaps_it():
     samples = samples_of(np.zeros((100, 6, 1)), np.zeros((100, 2)), times=np.arange(100.0))
     rows = np.arange(0, 100, 2)
-    folds = folds_of(samples, rows, seed=0)
+    record = replace(samples.layout.inputs, step=Step(length=1))
+    samples = replace(samples, layout=replace(samples.layout, inputs=record))
+    folds = [fold.take(rows) for fold in samples.folds()]
     assert (np.sum([fold.held for fold in folds], axis=0) == 1).all()
     for fold in folds:
-        assert np.abs(rows[fold.held][:, None] - rows[~fold.excluded]).min() >= 6
+        assert np.abs(rows[fold.held][:, None] - rows[fold.fitted]).min() >= 6
 
 
 def test_groups_stay_together_so_that_noise_is_not_taken_for_skill():

@@ -10,10 +10,9 @@ from toy_worlds import independent, layout_of, pipe, record, trained_on
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories
+from uq_core.data.layout import Histories, Step
 from uq_core.data.splits import split_in_order
 from uq_core.models.auto import networks
-from uq_core.models.auto.ridge import folds_of
 from uq_core.plugins.registry import discover
 from uq_core.workflows.copies import without_copies
 
@@ -70,12 +69,12 @@ def test_simulations_that_were_run_twice_are_dropped(points):
 
 
 def test_no_fold_learns_from_a_field_or_a_reading_of_its_held_forecasts():
-    layout, count = layout_of(Histories((Quantity("a"),), 3, leads=(1, 30)), 2), 200
+    layout, count = layout_of(Histories((Quantity("a"),), 3, Step(length=1), leads=(1, 30)), 2), 200
     fields = Fields.from_array(np.zeros((count, 2, 1)))
     samples = Samples(layout, np.zeros((count, 3, 1)), fields, np.arange(count))
     steps = np.arange(count)[:, None] + [-2, -1, 0, 1, 30]
-    for fold in folds_of(samples, np.arange(count), 0):
-        assert not np.intersect1d(steps[fold.held], steps[~fold.excluded]).size
+    for fold in samples.folds():
+        assert not np.intersect1d(steps[fold.held], steps[fold.fitted]).size
 
 
 @pytest.mark.parametrize(("outages", "share"), [(None, 0.4), (0, 0), (0.8, 0.8)])

@@ -80,6 +80,14 @@ def test_a_window_is_judged_by_what_came_before_it_and_recovers_after_a_repair(s
         assert sensor.predict(sensor.query(log[:end]).newest()).within_promise == whole[end - 2]
 
 
+def test_a_long_sound_log_does_not_outweigh_the_windows_that_are_asked_about(sensor):
+    sound = sensor.query(pipe(500, 2, LATER)[0])
+    windows = sensor.query(unlike(61)).inputs
+    for given in (windows, np.repeat(sound.inputs[[0]], 30, axis=0)):
+        assert not sensor.verify(given).agrees
+        assert not sensor.predict(replace(sensor.query(given), before=sound)).within_promise.any()
+
+
 def test_an_array_is_one_log_in_any_order(sensor):
     windows = sensor.query(unlike(200)).inputs[np.random.default_rng(0).permutation(199)]
     assert not sensor.verify(windows).agrees

@@ -24,14 +24,16 @@ from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.splits import split_in_order
-from uq_core.data.task import Observations
+from uq_core.data.task import Observations, Task
 from uq_core.evaluation.intervals import consistent_range
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
 from uq_core.inputs.relations import Relations
+from uq_core.predictors.base import Learnt
+from uq_core.predictors.filled import Filled
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
-from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
+from uq_core.sensor.calibrating.held_out import HeldOut
 from uq_core.sensor.calibrating.thresholds import calibrate
 from uq_core.sensor.storage.stored_samples import read_samples
 from uq_core.workflows.prediction import predict_file
@@ -101,13 +103,12 @@ def test_a_worked_example_of_recalibration():
     samples = Samples(
         replace(LAYOUT, inputs=kind), np.array([[[1.0, 1]], [[2, 3]], [[0, 5]]]), truths
     )
-    estimator = Estimator(
-        Sum(), check, Score(np.array([1e-9]), np.ones((1, 1), bool), np.ones((1, 1)))
-    )
-    held = HeldOut(samples, (estimator.model,))
-    intact = calibrate(estimator, held, Method("pointwise", Level(0.25), Pointwise()))
-    (outcome,) = CalibratedModel(estimator, intact, lambda: held).predict(
-        Observations(np.array([[[4, np.nan]]]))
+    predictor = Filled(check, inner=Learnt(Sum()))
+    score = Score(np.array([1e-9]), np.ones((1, 1), bool), np.ones((1, 1)))
+    held = HeldOut(samples, (predictor.model,))
+    intact = calibrate(predictor, score, held, Method("pointwise", Level(0.25), Pointwise()))
+    (outcome,) = CalibratedModel(predictor, intact, lambda: held).predict(
+        Task(Observations(np.array([[[4, np.nan]]])))
     )
     assert np.ravel(outcome.limits()) == pytest.approx([-1, 9])
 
@@ -361,7 +362,7 @@ def test_truth_in_other_units_is_refused_and_changes_nothing(sensor):
 def test_a_spike_among_the_calibration_windows_does_not_silence_alarms(sensor):
     calibration = read_samples(sensor.path, LAYOUT, "calibration")
     calibration.inputs[:20, 3, 0] = 5
-    scores = sensor.run.trained.estimator.under_outage(HeldOut(calibration, ()), INTACT)[1]
+    scores = HeldOut(calibration, ()).under(INTACT, sensor.run.trained.predictor).input_scores
     assert replace(sensor.run.calibration, input_scores=scores).p_value(np.inf) < 0.01
 
 

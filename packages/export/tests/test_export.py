@@ -119,15 +119,19 @@ def assert_agrees(sensor, path, readings, at=None):
     return exported
 
 
+def wrapped_in(name):
+    return lambda run: name in (type(each).__name__ for each in run.trained.predictor.layers())
+
+
 @pytest.mark.parametrize(
     ("world", "backend", "settings", "has"),
     [
         (gauges, "pod", {}, lambda run: run.calibration.backtest),
         (daily, "auto", {}, lambda run: run.undated),
-        (plate, "auto", {}, lambda run: run.trained.estimator.widths),
+        (plate, "auto", {}, wrapped_in("Widths")),
         (plate, "pod", {"calibrator": "simultaneous", "alpha": 0.1, "slim": True}, bool),
-        (powers, "pod", {}, lambda run: "logarithmic" in str(run.trained.estimator.transform)),
-        (loads, "auto", {}, lambda run: "relative" in str(run.trained.estimator.transform)),
+        (powers, "pod", {}, wrapped_in("LogTransform")),
+        (loads, "auto", {}, wrapped_in("LoadTransform")),
         (permeability, "auto", {"slim": True}, bool),
     ],
     ids=["margin", "calendar", "widths", "simultaneous", "logarithms", "loads", "fields"],
@@ -244,7 +248,7 @@ def test_a_file_for_a_few_points_holds_only_those(tmp_path):
     ],
 )
 def test_a_wrong_formula_writes_nothing(sensor, tmp_path, monkeypatch, wrong, message):
-    monkeypatch.setattr(formulas, "pod", lambda model, inputs: wrong(model.predict(inputs)))
+    monkeypatch.setattr(formulas, "as_predicted", lambda model, inputs: wrong(model.predict(inputs)))
     with pytest.raises(uq.InputError, match=message):
         export(sensor, tmp_path / "a.onnx")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]

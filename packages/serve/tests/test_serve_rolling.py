@@ -21,7 +21,7 @@ HOUR, DAY = np.timedelta64(1, "h"), np.timedelta64(24, "h")
 @pytest.fixture(scope="module")
 def days(trained):
     """(days, sensors) of plausible readings, no two days alike."""
-    return trained.run.trained.estimator.check.ranges.median * (1 + 1e-4 * np.arange(60)[:, None])
+    return trained.median_readings * (1 + 1e-4 * np.arange(60)[:, None])
 
 
 def push(record, times, values, *, now=NOW, keep=10, units="", restart=False):

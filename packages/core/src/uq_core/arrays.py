@@ -1,6 +1,6 @@
 """Array types and block iteration."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 BLOCK_VALUES = 2**22
+_EXACT_SIZE = 200
 
 
 def blocks(count: int, size: int) -> Iterator[slice]:
@@ -27,16 +28,47 @@ def evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
+def scattered(count: int, most: int) -> Array:
+    """Like `evenly`, but at random, since a fixed stride could meet one time of day only."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def in_blocks(
+    work: Callable[[slice], Sequence[Array]], rows: Iterable[slice], count: int
+) -> Sequence[Array]:
+    """Join the arrays that `work` gives for consecutive slices of `range(count)`.
+
+    A single slice's are returned as they are, which lets an export follow the arithmetic.
+    """
+    joined: list[Array] = []
+    for block in rows:
+        parts = work(block)
+        if len(parts[0]) == count:
+            return parts
+        joined = joined or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[block] = part
+    return joined or work(slice(0))
+
+
 def leading_directions(matrix: Array, rank: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return the largest singular values and their right vectors, as (r,) and (r, columns).
 
-    This is the randomised SVD of Halko, Martinsson and Tropp with one power iteration.
-    Directions that hold only rounding noise are left out.
+    A large matrix is first cut to its range, as Halko, Martinsson and Tropp do, with one power
+    iteration. Directions that hold only rounding noise are left out.
     """
-    sketch = rng.standard_normal((matrix.shape[1], min(rank + 10, *matrix.shape)))
-    left = np.linalg.qr(matrix @ sketch.astype(matrix.dtype))[0]
-    right = np.linalg.qr((left.T @ matrix).T)[0]
-    left = np.linalg.qr(matrix @ right)[0]
-    _, values, vectors = np.linalg.svd(left.T @ matrix, full_matrices=False)
+    if min(matrix.shape) > max(rank + 10, _EXACT_SIZE):
+        sketch = rng.standard_normal((matrix.shape[1], rank + 10)).astype(matrix.dtype)
+        left = np.linalg.qr(matrix @ sketch)[0]
+        right = np.linalg.qr((left.T @ matrix).T)[0]
+        matrix = np.linalg.qr(matrix @ right)[0].T @ matrix
+    elif len(matrix) > matrix.shape[1]:
+        matrix = np.linalg.qr(matrix)[1]
+    columns = [matrix[:, block] for block in row_blocks(matrix.shape[1], len(matrix))]
+    doubled = (part.astype(np.float64) for part in columns)
+    energies, mixtures = np.linalg.eigh(sum(part @ part.T for part in doubled))
+    values = np.sqrt(np.maximum(energies[::-1], 0))
     kept = max(1, min(rank, int((values > 1e-6 * values[0]).sum())))
-    return values[:kept], vectors[:kept]
+    mixtures = mixtures.T[::-1][:kept] / np.maximum(values[:kept, None], 1e-300)
+    vectors = np.hstack([(mixtures @ part).astype(matrix.dtype) for part in columns])
+    return values[:kept], vectors

@@ -87,11 +87,11 @@ def cumsum(like: Array, node: Node, axis: int) -> Node:
     )
 
 
-def running_maximum(like: Array, node: Node, axis: int) -> Node:
+def running(operator: str, like: Array, node: Node, axis: int) -> Node:
     """Each round doubles the number of earlier values that a value has been compared with."""
     places, reach = np.arange(node.shape[axis]), 1
     while reach < len(places):
-        node = pointwise("Max", node, nodes.gather(node, axis, np.maximum(places - reach, 0)))
+        node = pointwise(operator, node, nodes.gather(node, axis, np.maximum(places - reach, 0)))
         reach *= 2
     return node
 
@@ -125,8 +125,13 @@ def einsum(like: Array, equation: str, *values: Value) -> Node:
 
 
 def index(like: Array, node: Node, key: Any) -> Node:
-    """Slices, numbers, new axes, and at most one flat array of numbers or truth values."""
+    """Slices, numbers, new axes, and a flat array of indices, or two for the last two axes."""
     keys = [entry for entry in (key if isinstance(key, tuple) else (key,)) if entry is not None]
+    if sum(isinstance(entry, np.ndarray) for entry in keys) == 2:
+        points, channels = _pairs(key)
+        chosen = slicing.choose(node, node.ndim - 2, points)
+        flat = nodes.reshape(chosen, (*like.shape[:-1], len(points) * node.shape[-1]))
+        return nodes.gather(flat, flat.ndim - 1, np.arange(len(points)) * node.shape[-1] + channels)
     axis = 0
     for entry in keys:
         if entry is Ellipsis:
@@ -136,6 +141,20 @@ def index(like: Array, node: Node, key: Any) -> Node:
         take = slicing.choose if isinstance(entry, np.ndarray) else nodes.gather
         node, axis = take(node, axis, indices), axis + 1
     return nodes.reshape(node, like.shape)
+
+
+def assign(node: Node, key: Any, values: Node) -> Node:
+    """The node after `node[..., points, channels] = values`."""
+    numbers = np.full(node.shape[-2:], -1)
+    numbers[_pairs(key)] = np.arange(values.shape[-1])
+    spread = nodes.gather(cast(values, node.dtype), values.ndim - 1, numbers.clip(min=0).ravel())
+    return pointwise("Where", numbers >= 0, nodes.reshape(spread, node.shape), node)
+
+
+def _pairs(key: Any) -> tuple[Array, Array]:
+    if not (isinstance(key, tuple) and len(key) == 3 and key[0] is Ellipsis):
+        raise NotExportable("values were chosen or set otherwise than by [..., points, channels]")
+    return key[1:]
 
 
 def recurrent(node: Node, cell: str, weights: Array, hidden: Array, biases: Array) -> Node:

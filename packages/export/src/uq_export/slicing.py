@@ -45,6 +45,8 @@ def _moved_back(node: Node, axis: int, indices: Array) -> Node | None:
         inputs = tuple(map(part, node.inputs))
     elif node.operator == "MatMul" and back == -1:
         inputs = (node.inputs[0], part(node.inputs[1]))
+    elif node.operator == "Gather" and node.attributes["axis"] == axis:
+        inputs = (node.inputs[0], np.asarray(node.inputs[1])[indices])
     elif node.operator.startswith("Reduce") and axis not in np.asarray(node.inputs[1]):
         inputs = (part(node.inputs[0]), node.inputs[1])
     elif node.operator == "Reshape" and node.inputs[0].shape[-1] == prod(node.shape[axis:]):

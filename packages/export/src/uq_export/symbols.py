@@ -18,8 +18,9 @@ _FUNCTIONS: dict[Any, Callable[..., Node]] = {
     np.max: partial(operations.reduction, "ReduceMax"),
     np.any: partial(operations.reduction, "ReduceMax"),
     np.fmax.reduce: partial(operations.reduction, "ReduceMax"),
-    np.maximum.accumulate: operations.running_maximum,
+    np.maximum.accumulate: partial(operations.running, "Max"),
     np.median: operations.median,
+    np.minimum.accumulate: partial(operations.running, "Min"),
     np.cumsum: operations.cumsum,
     np.diff: operations.diff,
     np.where: operations.where,
@@ -72,6 +73,12 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         return _recorded(lambda array, _: array[key], operations.index, self, key)
+
+    def __setitem__(self, key: Any, values: "Symbol") -> None:
+        self.node = operations.assign(self.node, key, values.node)
+
+    def copy(self) -> "Symbol":
+        return Symbol(self.node)
 
     def reshape(self, *shape: Any) -> "Symbol":
         return Symbol(nodes.reshape(self.node, _stand_in(self).reshape(*shape).shape))

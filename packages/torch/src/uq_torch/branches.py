@@ -2,10 +2,12 @@
 
 Dropout is a list of masks that the caller passes, one for each of `mask_shapes`. A mask of shape
 (samples, *shape) trains; one of (draws, 1, *shape) gives every sample the same draws at once.
+
+An export runs `forward` on symbols, so it uses only layers and the methods that NumPy has too.
 """
 
 from collections.abc import Sequence
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 import torch
@@ -18,7 +20,7 @@ from uq_torch.start import RidgeStart
 from uq_torch.switches import FLOAT32_ON_CPU
 
 Masks = Sequence[Tensor] | None
-ACTIVATIONS = {"gelu": nn.functional.gelu, "relu": torch.relu, "tanh": torch.tanh}
+ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU, "tanh": nn.Tanh}
 MOST_FIELD_FEATURES = 128
 
 
@@ -49,14 +51,15 @@ class RecurrentBranch(nn.Module):
         super().__init__()
         steps, features = feature_shape(shape, options)
         self.sensors = shape[1]
-        self.patch, self.padding = options.patch, -steps % options.patch
+        self.patch = options.patch
+        self.pad = nn.ZeroPad2d((0, 0, -steps % options.patch, 0))
         cell = nn.GRU if options.cell == "gru" else nn.LSTM
         sizes = [features * self.patch] + [options.hidden] * (options.layers - 1)
         self.layers = nn.ModuleList(
             cell(size, options.hidden, batch_first=True, **FLOAT32_ON_CPU) for size in sizes
         )
         self.norm = nn.LayerNorm(options.hidden, **FLOAT32_ON_CPU)
-        between = ((steps + self.padding) // self.patch, options.hidden)
+        between = (ceil(steps / self.patch), options.hidden)
         self.mask_shapes: list[tuple[int, ...]] = [between] * (options.layers - 1)
         self.head = self.skip = self.start = None
         if options.head:
@@ -67,12 +70,12 @@ class RecurrentBranch(nn.Module):
 
     def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
         """(samples, steps, sensors) -> (..., samples, rank)"""
-        padded = nn.functional.pad(inputs, (0, 0, self.padding, 0))
-        hidden = padded.reshape(len(inputs), -1, self.patch * inputs.shape[-1])
+        hidden = self.pad(inputs).reshape(*inputs.shape[:-2], -1, self.patch * inputs.shape[-1])
         for depth, layer in enumerate(self.layers):
             if masks and depth:
                 hidden = hidden * masks[depth - 1]
-            hidden = layer(hidden.flatten(0, -3))[0].unflatten(0, hidden.shape[:-2])
+            states = layer(hidden.reshape(-1, *hidden.shape[-2:]))[0]
+            hidden = states.reshape(*hidden.shape[:-1], -1)
         state = self.norm(hidden[..., -1, :])
         if self.head is None or self.skip is None:
             return state
@@ -82,7 +85,7 @@ class RecurrentBranch(nn.Module):
 
     def linear_features(self, inputs: Tensor) -> Tensor:
         """(samples, features): the readings, which the linear paths take."""
-        return inputs[..., : self.sensors].flatten(1)
+        return inputs[..., : self.sensors].reshape(*inputs.shape[:-2], -1)
 
 
 class FieldBranch(nn.Module):
@@ -92,11 +95,12 @@ class FieldBranch(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], rank: int, options: TorchOptions) -> None:
         super().__init__()
+        self.axes = len(shape)
         features = min(prod(shape), MOST_FIELD_FEATURES)
         self.register_buffer("projection", torch.zeros(prod(shape), features, **FLOAT32_ON_CPU))
         sizes = [features] + [options.hidden] * (options.layers - 1)
         self.layers = nn.ModuleList(linear(size, options.hidden) for size in sizes)
-        self.activation = ACTIVATIONS[options.activation]
+        self.activation = ACTIVATIONS[options.activation]()
         self.head = linear(options.hidden, rank)
         self.skip = _skip(features, rank)
         self.start = _start(self.head, features, options)
@@ -114,7 +118,7 @@ class FieldBranch(nn.Module):
 
     def linear_features(self, inputs: Tensor) -> Tensor:
         """(samples, features): the principal components, which the linear paths take."""
-        return inputs.flatten(1) @ self.projection
+        return inputs.reshape(*inputs.shape[: -self.axes], -1) @ self.projection
 
     def fit_projection(self, inputs: Array, seed: int) -> None:
         """Find the principal components of scaled training inputs."""

@@ -10,7 +10,7 @@ def history_features(histories: Array, options: TorchOptions) -> Array:
     """(samples, steps, sensors) -> (samples, steps read, features), with the readings first."""
     if options.hysteresis:
         histories = np.concatenate([histories, *hysteresis(histories, options.hysteresis)], axis=-1)
-    return np.ascontiguousarray(histories[:, -(options.recent or 0) :])
+    return histories[:, -(options.recent or 0) :]
 
 
 def feature_shape(shape: tuple[int, ...], options: TorchOptions) -> tuple[int, ...]:
@@ -18,7 +18,7 @@ def feature_shape(shape: tuple[int, ...], options: TorchOptions) -> tuple[int, .
     return history_features(np.zeros((1, *shape), dtype=np.float32), options).shape[1:]
 
 
-def hysteresis(histories: Array, octaves: int) -> tuple[Array, Array]:
+def hysteresis(histories: Array, octaves: int) -> list[Array]:
     """Return each sensor's stop operators, and log(1 + how far each has slipped).
 
     A stop operator follows the input's changes but stays within +/- r, as the stress in an elastic,
@@ -27,10 +27,12 @@ def hysteresis(histories: Array, octaves: int) -> tuple[Array, Array]:
     """
     changes = np.diff(histories, axis=1)[..., None]
     radii = 0.5 ** np.arange(octaves, dtype=np.float32)
-    stops, slips = np.zeros((2, *histories.shape, octaves), dtype=np.float32)
-    for step in range(1, histories.shape[1]):
-        trial = stops[:, step - 1] + changes[:, step - 1]
-        stops[:, step] = np.clip(trial, -radii, radii)
-        slips[:, step] = slips[:, step - 1] + np.abs(trial - stops[:, step])
-    flat = (*histories.shape[:2], -1)
-    return (stops / radii).reshape(flat), np.log1p(slips).reshape(flat)
+    start = np.zeros((len(histories), 1, histories.shape[2], octaves), dtype=np.float32)
+    stops = [start]
+    slips = [start]
+    for step in range(changes.shape[1]):
+        trial = stops[-1] + changes[:, step : step + 1]
+        stops.append(np.clip(trial, -radii, radii))
+        slips.append(slips[-1] + np.abs(trial - stops[-1]))
+    features = np.concatenate(stops, axis=1) / radii, np.log1p(np.concatenate(slips, axis=1))
+    return [feature.reshape(*histories.shape[:2], -1) for feature in features]

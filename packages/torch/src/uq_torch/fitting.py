@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from math import ceil, sqrt
+from math import sqrt
 
 import numpy as np
 import torch
@@ -27,8 +27,6 @@ from uq_torch.switches import products, with_gradients
 from uq_torch.targets import CoefficientTargets, Targets
 from uq_torch.training import Trainer, TrainingData
 
-_FIELDS_FOR_ERROR = 128
-
 
 @with_gradients()
 def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> Fit:
@@ -38,7 +36,7 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
             raise InputError(f"{name} is for sensor histories. Leave it out.")
     inputs = InputScaling.fit(training)
     fields = context.scaling if options.scaling == "point" else context.scaling.per_channel()
-    scaled = history_features(inputs.apply(training.inputs), options)
+    scaled = np.ascontiguousarray(history_features(inputs.apply(training.inputs), options))
     fitted, held = parts = training.hold_out(options.validation)
     network, coefficients, offsets = _untrained(
         training, scaled, parts, fields, options, context.seed
@@ -70,7 +68,11 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
     sampler = FrozenDropout.drawn(network, options.passes, context.seed, options.cache_mb << 20)
     model = DropoutModel(options, sampler, inputs, fields)
     if options.starts_from_ridge:
-        model = replace(model, error=_typical_error(model, training.take(held)))
+        unseen = training.take(held)
+        error = fields.typical_error(
+            unseen.targets, lambda rows: model.predict_point(unseen.inputs[rows])
+        )
+        model = replace(model, error=error.astype(np.float32))
     details = {"epochs": len(curve.train), "best_epoch": trainer.history.best_epoch}
     final = model
     if options.refit and options.basis == "pod" and options.starts_from_ridge:
@@ -127,16 +129,6 @@ def _untrained(
         disturbances = features[:0] if field else np.tile(offsets, scaled.shape[1])
         branch.start.fit(features, coefficients, parts, disturbances)
     return network, coefficients, offsets
-
-
-def _typical_error(model: DropoutModel, held: Samples) -> Array:
-    """(points, channels): the root mean square error on an even selection of these samples."""
-    chosen = held.take(np.arange(0, len(held), ceil(len(held) / _FIELDS_FOR_ERROR)))
-    squares = np.zeros(model.fields.spread.shape)
-    for batch in chosen.targets.batches():
-        errors = model.predict_point(chosen.inputs[batch]) - chosen.targets.read(batch)
-        squares += np.einsum("npc,npc->pc", errors, errors)
-    return np.where(model.fields.varying, np.sqrt(squares / len(chosen)), 0).astype(np.float32)
 
 
 def _inverse_norms(fields: Fields) -> Array:

@@ -34,10 +34,8 @@ class DropoutModel:
 
     @classmethod
     def restore(cls, state: ModelState, layout: Layout, device: str) -> "DropoutModel":
-        options, arrays = (
-            TorchOptions.model_validate({"start": "random", **state.config}),
-            state.arrays,
-        )
+        options = TorchOptions.model_validate({"start": "random", **state.config})
+        arrays = state.arrays
         modes = arrays.get("network.trunk.modes")
         network = DeepONet(layout, options, modes=0 if modes is None else modes.shape[-1])
         names = network.state_dict()
@@ -88,4 +86,4 @@ class DropoutModel:
 
     def _scaled(self, inputs: Array) -> torch.Tensor:
         scaled = history_features(self.inputs.apply(inputs), self.options)
-        return torch.from_numpy(scaled).to(self.sampler.device)
+        return torch.from_numpy(np.ascontiguousarray(scaled)).to(self.sampler.device)

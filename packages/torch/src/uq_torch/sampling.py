@@ -47,10 +47,10 @@ class FrozenDropout:
         self.passes, self.device = len(masks[0]), masks[0].device
         self.cache_bytes = cache_bytes
         split = len(network.branch.mask_shapes)
-        self._branch_masks, self._trunk_masks = masks[:split], masks[split:]
+        self.branch_masks, self.trunk_masks = masks[:split], masks[split:]
         self._bases: dict[int, Tensor] = {}
         self._room = _ACTIVATIONS[self.device.type]
-        bases = self.passes if self._trunk_masks else 1
+        bases = self.passes if self.trunk_masks else 1
         self._basis_values = bases * network.width * network.points
         size = _power_of_two(self._room // (bases * network.width))
         self._blocks = list(blocks(network.points, size))
@@ -69,11 +69,11 @@ class FrozenDropout:
         The last three arguments are (points, channels) in float64, and each result is
         (samples, points, channels) in float64.
         """
-        coefficients = self._coefficients(inputs, self._branch_masks)
+        coefficients = self._coefficients(inputs, self.branch_masks)
         both = _empty((2, len(inputs), spread.numel()), self.device)
         offset = centre + spread * self.network.bias
         units = torch.stack([offset, spread, error.square()]).flatten(1)
-        few = not self._trunk_masks and coefficients.shape[-1] <= _FEW_MODES
+        few = not self.trunk_masks and coefficients.shape[-1] <= _FEW_MODES
         reduce = (self._from_covariance if few else self._from_draws)(coefficients, units, both)
         if self.device.type == "cpu" and len(inputs) >= _SAMPLES_FOR_THREADS:
             share_out(reduce, self._blocks)
@@ -136,7 +136,7 @@ class FrozenDropout:
         """Return (draws, samples, points, channels); with None, the field without dropout."""
         branch_masks, trunk_masks = (
             [] if draws is None else [mask[draws] for mask in masks]
-            for masks in (self._branch_masks, self._trunk_masks)
+            for masks in (self.branch_masks, self.trunk_masks)
         )
         coefficients, trunk = self._coefficients(inputs, branch_masks), self.network.trunk
         with threads_for(self._basis_values):
@@ -156,7 +156,7 @@ class FrozenDropout:
         basis = self._bases.get(block.start)
         if basis is None:
             # Points last in memory is the order in which the product reads fastest.
-            basis = self.network.trunk(block, self._trunk_masks).mT.contiguous()
+            basis = self.network.trunk(block, self.trunk_masks).mT.contiguous()
             if basis.nbytes // (block.stop - block.start) * block.stop <= self.cache_bytes:
                 self._bases[block.start] = basis
         return basis

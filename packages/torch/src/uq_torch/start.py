@@ -4,11 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uq_core.arrays import Array, leading_directions
+from uq_core.arrays import Array
+from uq_core.data.ridge import PENALTIES, Ridge, main_directions
 from uq_torch.switches import FLOAT32_ON_CPU
 
-PENALTIES = np.logspace(-8, 3, 45)  # for each sample, on inputs of unit spread
-_MOST_FEATURES = 1024
 # The parabola stays only if it leaves less than this share of the squared validation error.
 _WORTH_A_PARABOLA = 0.9
 
@@ -39,9 +38,9 @@ class RidgeStart(nn.Module):
     def forward(self, features: Tensor, learnt: Tensor) -> Tensor:
         """(samples, features) and (..., samples, rank) -> (..., samples, rank)"""
         linear = features @ self.weights
-        first = linear[:, :1]
-        within = first.clamp(-self.reach, self.reach)
-        curved = torch.cat([first, within * (2 * first - within)], dim=1) @ self.parabola
+        first = linear[..., :1]
+        within = first.clip(-self.reach, self.reach)
+        curved = first * self.parabola[0] + within * (2 * first - within) * self.parabola[1]
         return linear + curved + self.intercept + self.gain * learnt
 
     def fit(
@@ -59,7 +58,9 @@ class RidgeStart(nn.Module):
         fitted, held = parts
         sizes, modes = mode_sizes(coefficients), coefficients.shape[1]
         self._disturbances = disturbances
-        weights, self._penalty = _ridge(features, coefficients, parts, disturbances)
+        ridge = self._ridge(features[fitted], coefficients[fitted])
+        self._penalty = PENALTIES[ridge.errors(features[held], coefficients[held]).argmin()]
+        weights = ridge.solve(self._penalty)[0]
         linear = features @ weights
         first, left = linear[:, 0] / sizes[0], coefficients - linear
         terms = np.stack([np.ones_like(first), first, first**2], axis=1)
@@ -82,38 +83,14 @@ class RidgeStart(nn.Module):
         `misfits` is (samples, rank): the truth less the whole model's coefficients, and 0 for the
         samples already fitted. Where the network has left little error, little changes.
         """
-        centre = features.mean(axis=0, dtype=np.float64)
-        inputs = features - centre
-        variances, axes = _principal_axes(inputs, self._disturbances)
-        moments = axes.T @ (inputs.T @ misfits) / len(inputs)
-        step = axes @ (moments / (variances[:, None] + self._penalty))
+        step, shift = self._ridge(features, misfits).solve(self._penalty)
         self.weights += torch.from_numpy(step).to(self.weights)
-        self.intercept += torch.from_numpy(misfits.mean(axis=0) - centre @ step).to(self.intercept)
+        self.intercept += torch.from_numpy(shift).to(self.intercept)
 
-
-def _ridge(
-    features: Array, targets: Array, parts: tuple[Array, Array], disturbances: Array
-) -> tuple[Array, float]:
-    """Return the (features, modes) weights and the penalty that validate best."""
-    fitted, held = parts
-    inputs, targets = (a - a[fitted].mean(axis=0, dtype=np.float64) for a in (features, targets))
-    variances, axes = _principal_axes(inputs[fitted], disturbances)
-    moments = axes.T @ (inputs[fitted].T @ targets[fitted]) / len(fitted)
-    along = inputs[held] @ axes
-    trials = (moments / (variances[:, None] + penalty) for penalty in PENALTIES)
-    penalty = PENALTIES[np.argmin([np.square(along @ t - targets[held]).sum() for t in trials])]
-    return axes @ (moments / (variances[:, None] + penalty)), float(penalty)
+    def _ridge(self, features: Array, targets: Array) -> Ridge:
+        return Ridge.fit(features, targets, main_directions(features), self._disturbances)
 
 
 def mode_sizes(coefficients: Array) -> Array:
     """(modes,): the spread of each of these (samples, modes) coefficients, kept above zero."""
     return np.maximum(coefficients.std(axis=0), 1e-12)
-
-
-def _principal_axes(inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-    """The variances of centred, disturbed inputs, and their (features, axes) directions."""
-    rows = np.concatenate([inputs / np.sqrt(len(inputs)), disturbances])
-    if rows.shape[1] <= _MOST_FEATURES:
-        return np.linalg.eigh(rows.T @ rows)
-    strengths, directions = leading_directions(rows, _MOST_FEATURES, np.random.default_rng(0))
-    return strengths**2, directions.T

@@ -32,7 +32,7 @@ class CoordinateTrunk(nn.Module):
         self.register_buffer("frequencies", frequencies, persistent=False)
         sizes = [coordinates.shape[1] * (1 + 2 * options.fourier), *options.trunk]
         self.layers = nn.ModuleList(map(linear, sizes, sizes[1:]))
-        self.activation = ACTIVATIONS[options.activation]
+        self.activation = ACTIVATIONS[options.activation]()
         self.output = linear(sizes[-1], len(layout.channels) * options.rank)
         self.rank = options.rank
         self.mask_shapes: list[tuple[int, ...]] = [(width,) for width in options.trunk]

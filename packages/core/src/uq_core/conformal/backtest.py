@@ -13,7 +13,6 @@ from uq_core.arrays import Array, evenly
 from uq_core.conformal.method import Method
 from uq_core.conformal.score_arrays import Scores
 
-BLOCKS = 5
 # Student's t at 95%, by the number of blocks. A table, since importing SciPy slows a prediction.
 _T = {2: 6.314, 3: 2.920, 4: 2.353, 5: 2.132}
 _USUAL_MOST, _OVER_NEWEST = 1.2, 1.1
@@ -42,7 +41,7 @@ class Period:
         weights = np.broadcast_to(weights, ratios.shape)
         if np.isnan(ratios).any():
             weights = np.where(np.isnan(ratios), 0, weights)
-        if getattr(method.rule, "loss_is_share", False):  # all fields can then be taken as one
+        if method.loss_is_share:  # all fields can then be taken as one
             ratios, weights = (part.reshape(1, -1, part.shape[-1]) for part in (ratios, weights))
             some = np.random.default_rng(0).integers(ratios.shape[1], size=2**19)
             if len(some) < ratios.shape[1]:
@@ -55,7 +54,7 @@ class Period:
     @staticmethod
     def sample(method: Method, fields: int, values: int) -> Array:
         """Which of so many fields, of so many values each, are enough to stand for them."""
-        most = fields if getattr(method.rule, "loss_is_share", False) else _MOST_FIELDS
+        most = fields if method.loss_is_share else _MOST_FIELDS
         return evenly(fields, max(_LEAST_FIELDS, min(most, _MOST_VALUES // values)))
 
     def coverage(self, factor: float) -> float:

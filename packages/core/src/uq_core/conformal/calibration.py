@@ -12,7 +12,7 @@ from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.level import Level
 from uq_core.conformal.method import Method
 from uq_core.conformal.score import PredictiveDistribution, Score
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +33,25 @@ class Calibration:
         self.thresholds.flags.writeable = False
 
     @classmethod
-    def fit(cls, method: Method, score: Score, scores: Scores, gaps: bool = False) -> "Calibration":
-        """Apply the rule to (fields, points, channels) scores, which with `gaps` may hold NaN."""
-        rule, level = method.rule, method.level
+    def fit(
+        cls, method: Method, scored: Scored, input_scores: Array | None = None
+    ) -> "Calibration":
+        """Apply the rule to (fields, points, channels) scores."""
+        score, scores, gaps = scored
         method.require(len(scores), scores.shape[2])
         # A channel in which no point counts would otherwise get a band of width 0.
         weights = np.where(score.counted.any(axis=0), score.weights, score.present)
         if gaps:
             thresholds, words = thresholds_with_gaps(method, scores, weights)
         else:
-            thresholds, words = rule.thresholds(scores, weights, level), ""
+            thresholds = method.rule.thresholds(scores, weights, method.level)
+            words = ""
         if score.assumed is not None:  # no multiplier could widen a band of width 0
             thresholds = np.where(score.assumed, np.maximum(thresholds, 1), thresholds)
         thresholds = np.where(score.present, thresholds, np.nan)
-        promise = rule.promise(level, score.by_area) + words
-        return cls(method.name, level, len(scores), promise, score, thresholds)
+        promise = method.rule.promise(method.level, score.by_area) + words
+        known = np.empty(0) if input_scores is None else input_scores
+        return cls(method.name, method.level, len(scores), promise, score, thresholds, known)
 
     def widened(self, backtest: Mapping[str, Any]) -> "Calibration":
         """Add the margin that a backtest found."""

@@ -1,7 +1,7 @@
 """The contract of a conformal rule, and a rule together with the level that it is to keep."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
@@ -37,6 +37,29 @@ class ConformalCalibrator(Protocol):
         ...
 
 
+@runtime_checkable
+class ShareRule(Protocol):
+    """A rule that may say that its loss is the share of a field that is missed."""
+
+    loss_is_share: bool
+
+
+@runtime_checkable
+class PerPointRule(Protocol):
+    """A rule that promises its rate at each point, and so calibrates each by itself."""
+
+    def thresholds_with_gaps(self, scores: Scores, level: Level) -> Array:
+        """As `thresholds`, for scores that are NaN at gaps. NaN where a point has too few."""
+        ...
+
+
+@runtime_checkable
+class FlooredRule(Protocol):
+    """A rule that raises each scale to a share of its field's root mean square scale."""
+
+    relative_floor: float
+
+
 @dataclass(frozen=True)
 class Method:
     """How to calibrate: a named rule, and the level that it is to keep."""
@@ -50,9 +73,15 @@ class Method:
         """The expected loss that the rule promises at this level."""
         return self.rule.risk(self.level)
 
+    @property
+    def loss_is_share(self) -> bool:
+        """Whether the loss is the share of a field that is missed."""
+        return isinstance(self.rule, ShareRule) and self.rule.loss_is_share
+
     def adjusted(self, score: Score) -> Score:
         """Return the score with the relative floor that this rule asks for, if any."""
-        return replace(score, relative_floor=getattr(self.rule, "relative_floor", 0.0))
+        share = self.rule.relative_floor if isinstance(self.rule, FlooredRule) else 0.0
+        return replace(score, relative_floor=share)
 
     def loss(self, missed: Array, weights: Array) -> float:
         """The loss of one field, whose missed (points, channels) are marked."""

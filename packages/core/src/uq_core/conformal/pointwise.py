@@ -14,7 +14,6 @@ class Pointwise:
     """Choose it when each point is read by itself. It says nothing about one field as a whole."""
 
     loss_is_share = True
-    per_point = True
 
     def samples_needed(self, level: Level, channels: int) -> int:
         return samples_needed(level.alpha, level.confidence)

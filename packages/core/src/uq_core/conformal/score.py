@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
@@ -29,6 +28,11 @@ class PredictiveDistribution:
     mean: Array
     scale: Array
     scale_above: Array | None = None
+
+    @property
+    def above(self) -> Array:
+        """The scale for truths over the mean."""
+        return self.scale if self.scale_above is None else self.scale_above
 
     def __getitem__(self, key: Any) -> "PredictiveDistribution":
         above = None if self.scale_above is None else self.scale_above[key]
@@ -130,12 +134,16 @@ class Score:
     def limits_at(
         self, points: Array, predicted: PredictiveDistribution, thresholds: Array
     ) -> tuple[Array, Array]:
-        """Return `limits` at some points of one field, working out no others if possible."""
+        """Return `limits` at some points, working out no others if possible."""
         if self.relative_floor:
             lower, upper = self.limits(predicted, thresholds)
-            return lower[points], upper[points]
-        part = replace(self, floor=np.broadcast_to(self.floor, self.present.shape)[points])
-        return part.limits(predicted[points], thresholds[points])
+            return lower[..., points, :], upper[..., points, :]
+        return self.at(points).limits(predicted[..., points, :], thresholds[points])
+
+    def at(self, points: Array | slice) -> "Score":
+        """This score at some points, for scales that were raised to any relative floor."""
+        floor = np.broadcast_to(self.floor, self.present.shape)
+        return Score(floor[points], self.present[points], self.weights[points], bounds=self.bounds)
 
     def beyond(self, fields: Array) -> Array:
         """Mark the (..., channels) values that pass the bounds by more than a conversion rounds."""
@@ -147,34 +155,3 @@ class Score:
     def bounded(self, fields: Array) -> Array:
         """Return (..., channels) values moved within the bounds."""
         return fields if self.bounds is None else np.clip(fields, *self.bounds)
-
-
-@dataclass(frozen=True, eq=False)
-class ComputedScores:
-    """Scores of arrays that are already in memory. Storing them would take longer than this.
-
-    A relative floor needs whole fields, so the scale must have been raised to it already.
-    """
-
-    score: Score
-    truth: Array
-    predicted: PredictiveDistribution
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.truth.shape
-
-    def __len__(self) -> int:
-        return len(self.truth)
-
-    def __getitem__(self, key: Any) -> Array:
-        at, own = key[1] if isinstance(key, tuple) else slice(None), self.score
-        floor = np.broadcast_to(own.floor, own.present.shape)
-        part = replace(own, floor=floor[at], present=own.present[at], relative_floor=0)
-        scores = part.of(self.truth[key], self.predicted[key])
-        if np.isnan(scores.max(initial=0)):
-            raise InputError(_NOT_FINITE)
-        return scores
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:], dtype)

@@ -6,8 +6,8 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
-from uq_core.data.layout import Histories, Layout
-from uq_core.data.splits import Split, hold_out
+from uq_core.data.layout import Layout
+from uq_core.data.splits import FOLDS, Fold, Split, folds_in_order, hold_out
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,25 @@ class Samples:
             names, group = np.unique(self.groups, return_inverse=True)
             held = np.isin(group, hold_out(len(names), share, None)[1])
             return np.flatnonzero(~held), np.flatnonzero(held)
-        inputs = self.layout.inputs
-        overlap = inputs.overlap if isinstance(inputs, Histories) else 0
-        return hold_out(len(self), share, self.times, overlap)
+        return hold_out(len(self), share, self.times, self.layout.inputs.overlap)
+
+    def folds(self, parts: int = FOLDS, seed: int = 0) -> list[Fold]:
+        """Divide the samples in consecutive blocks of time, or else at random.
+
+        No group is cut, and no fold is fitted on a window that shares a reading or a field with it.
+        """
+        count = len(self)
+        grouped = self.groups is not None and np.ptp(self.groups) > 0
+        if not grouped and (self.times is not None or self.groups is not None):
+            kind = self.layout.inputs
+            gap = 0 if kind.step is None else min(kind.overlap, count // parts)
+            return folds_in_order(count, parts, self.times, gap)
+        if self.times is not None:
+            return folds_in_order(count, parts, self.groups)
+        groups = np.arange(count) if self.groups is None else self.groups
+        names, units = np.unique(groups, return_inverse=True)
+        numbers = np.random.default_rng(seed).permutation(len(names))[units] % parts
+        return [Fold(numbers == at, numbers != at) for at in np.unique(numbers)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,17 +17,12 @@ from uq_core.data.layout import Histories, Instrument, Layout, seconds_in
 
 def leads_of(layout: Layout) -> tuple[int, ...]:
     """The steps by which the layout's fields follow their windows, or none."""
-    return layout.inputs.leads if isinstance(layout.inputs, Histories) else ()
+    return layout.inputs.leads
 
 
 def plans(kind: Histories) -> dict[str, tuple[str, int]]:
-    """Each plan's name, its control, and how many steps it is ahead.
-
-    A window of a plan spans several steps, so a few of them cover every step up to the lead.
-    """
-    shifts = sorted(range(max(kind.leads, default=0), 0, -kind.steps))
-    own = [name for name in kind.controls if name.rpartition("+")[0] not in kind.controls]
-    return {f"{name}+{shift}": (name, shift) for name in own for shift in shifts}
+    """Each plan's name, its control, and how many steps it is ahead."""
+    return {each.name: (each.base, each.lead) for each in kind.channels if each.lead}
 
 
 def samples_ahead(
@@ -45,13 +40,15 @@ def samples_ahead(
     inputs, now = record[spans[:, : kind.steps]], kind.steps - 1
     if not kind.leads:
         return Samples(layout, inputs, fields.take(field_of_step[spans[:, now]]))
-    names, planned = [sensor.name for sensor in kind.channels], plans(kind)
-    ahead = [record[spans[:, k : k + kind.steps], names.index(c)] for c, k in planned.values()]
-    units = {sensor.name: sensor.units for sensor in kind.channels}
-    extended = with_controls(kind, [Quantity(name, units[c]) for name, (c, _) in planned.items()])
+    # A window of a plan spans several steps, so a few of them cover every step up to the lead.
+    shifts = sorted(range(kind.leads[-1], 0, -kind.steps))
+    names = [sensor.name for sensor in kind.channels]
+    planned = [(names.index(control), shift) for control in kind.controls for shift in shifts]
+    ahead = [record[spans[:, shift : shift + kind.steps], at] for at, shift in planned]
+    extended = with_controls(kind, [kind.channels[at].ahead(shift) for at, shift in planned])
     channels = layout.channels
     if len(kind.leads) > 1:
-        channels = tuple(Quantity(f"{c.name}+{k}", c.units) for k in kind.leads for c in channels)
+        channels = tuple(c.ahead(k) for k in kind.leads for c in channels)
     targets = _side_by_side(fields, field_of_step[spans[:, now + np.array(kind.leads)]])
     present = _side_by_side(fields, field_of_step[spans[:, [now]]])
     layout = replace(layout, inputs=extended, channels=channels)
@@ -75,24 +72,22 @@ def with_controls(kind: Histories, controls: list[Quantity]) -> Histories:
 
 def at_one_lead(layout: Layout) -> Layout:
     """The layout of one field by itself, with its channels' own names."""
-    if len(leads := leads_of(layout)) < 2:
+    if len(leads := layout.inputs.leads) < 2:
         return layout
     first = layout.channels[: len(layout.channels) // len(leads)]
-    return replace(
-        layout, channels=tuple(replace(c, name=c.name.rpartition("+")[0]) for c in first)
-    )
+    return replace(layout, channels=tuple(Quantity(each.base, each.units) for each in first))
 
 
 def valid_times(layout: Layout, times: Array | None) -> Array | None:
     """(windows, leads): the times that windows issued at `times` predict, if they have dates."""
-    leads = np.array(leads_of(layout))
+    leads = np.array(layout.inputs.leads)
     return None if times is None or not len(leads) else steps_later(layout, times, leads)
 
 
 def steps_later(layout: Layout, times: Array, steps: Array) -> Array | None:
     """(times, steps): each date, so many steps later. None if the steps have no known length."""
     kind, times = layout.inputs, times.astype("datetime64[us]")[:, None]
-    if not isinstance(kind, Histories) or kind.step is None:
+    if kind.step is None:
         return None
     if kind.step.months:
         months = times.astype("datetime64[M]")

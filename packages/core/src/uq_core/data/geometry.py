@@ -30,6 +30,13 @@ class Quantity:
 
     name: str
     units: str = ""
+    # In a forecast: so many steps ahead, of the quantity with this name.
+    lead: int = 0
+    base: str = ""
+
+    def ahead(self, steps: int) -> "Quantity":
+        """This quantity some steps later, named as in `T+5`."""
+        return Quantity(f"{self.name}+{steps}", self.units, steps, self.name)
 
     @property
     def label(self) -> str:

@@ -43,16 +43,20 @@ class Probes:
         # An unused neighbour may be NaN, so it is replaced by one that is used.
         heaviest = np.take_along_axis(neighbours, weights.argmax(axis=1)[:, None], axis=1)
         neighbours = np.where(weights > 0, neighbours, heaviest)
+        if (np.count_nonzero(weights, axis=1) == 1).all():
+            return cls(points, heaviest, np.ones(heaviest.shape))
         return cls(points, neighbours, weights / weights.sum(axis=1, keepdims=True))
 
     @property
     def exact(self) -> bool:
         """Whether every probe is one of the geometry's own points."""
-        return bool((self.weights.max(axis=1) == 1).all())
+        return self.weights.shape[1] == 1
 
     def read(self, field: Array) -> Array:
-        """(points, channels) -> (probes, channels)"""
-        return np.einsum("pk,pkc->pc", self.weights, field[self.neighbours])
+        """(..., points, channels) -> (..., probes, channels)"""
+        values = field[..., self.neighbours.ravel(), :]
+        values = values.reshape(*field.shape[:-2], *self.neighbours.shape, field.shape[-1])
+        return (values * self.weights[..., None]).sum(axis=-2)
 
 
 def bracket(ticks: Array, values: Array) -> tuple[Array, Array, Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uq_core.arrays import Array, evenly, row_blocks
+from uq_core.arrays import Array, evenly, leading_directions, row_blocks
 from uq_core.data.fields import Factors, Fields
 
 # The largest error allowed, as a share of a channel's spread. No band is narrower than this.
@@ -65,18 +65,11 @@ def _modes(fields: Fields) -> tuple[Array, Array, Array] | None:
     spread[spread == 0] = 1
     offsets /= spread.astype(np.float32)
     rows = offsets.reshape(len(survey), size)
-    gram = sum(
-        (part := rows[:, block].astype(np.float64)) @ part.T
-        for block in row_blocks(size, len(rows))
-    )
-    energies, mixtures = (part[..., ::-1] for part in np.linalg.eigh(gram))
+    strengths, modes = leading_directions(rows, _MOST_MODES + 1, np.random.default_rng(0))
     # The root mean square error that each rank leaves. The largest is many times that.
-    left = np.sqrt(np.maximum(energies.sum() - np.cumsum(energies), 0) / rows.size)
+    left = np.sqrt(np.append(np.cumsum(strengths[:0:-1] ** 2)[::-1], 0) / rows.size)
     rounding = np.finfo(fields.dtype).eps * np.nanmax(np.abs(origin) / spread) / 2
     rank = 1 + int(np.argmax(left < min(TOLERANCE / 40 + rounding, TOLERANCE / 6)))
     if rank > min(_MOST_MODES, len(rows) // 3):
         return None
-    modes = np.hstack(
-        [mixtures[:, :rank].T @ rows[:, block] for block in row_blocks(size, len(rows))]
-    )
-    return origin, (modes / np.sqrt(energies[:rank, None])).reshape(rank, *origin.shape), spread
+    return origin, modes[:rank].reshape(rank, *origin.shape).astype(np.float64), spread

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from uq_core.arrays import BLOCK_VALUES, Array, blocks, row_blocks
+from uq_core.arrays import BLOCK_VALUES, Array, blocks, leading_directions, row_blocks
 from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
 
@@ -36,8 +36,8 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
         basis, triangle = np.linalg.qr(parts.reshape(-1, size).T)
         projected = np.c_[factors.coefficients[fields.rows], np.ones(len(fields))] @ triangle.T
         basis, projected = basis.astype(np.float32), projected.astype(np.float32)
-    _, strengths, rotation = np.linalg.svd(projected, full_matrices=False)
-    rotation = rotation[: max(1, min(rank, int((strengths > _NOISE * strengths[0]).sum())))]
+    strengths, rotation = leading_directions(projected, rank, np.random.default_rng(seed))
+    rotation = rotation[strengths >= _NOISE * strengths[0]]
     return rotation @ basis.T, projected @ rotation.T
 
 

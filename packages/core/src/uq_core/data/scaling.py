@@ -1,18 +1,18 @@
 """Scalings that backends fit on training data and save with their weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import BLOCK_VALUES, Array, scattered
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
-from uq_core.data.layout import InputFields
 from uq_core.errors import InputError
 
 # The 5% and 95% quantiles of a normal law are this many standard deviations apart.
 _NORMAL_SPAN = 3.29
+_LEAST_FIELDS = 128  # that measure an error, however large they are
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +27,11 @@ class InputScaling:
     def fit(cls, samples: Samples) -> "InputScaling":
         """Measure the samples' inputs, which must hold no NaN."""
         kind = samples.layout.inputs
-        logarithmic = isinstance(kind, InputFields) and kind.logarithmic
         values = samples.inputs.reshape(-1, len(kind.channels)).astype(np.float64)
-        values = np.log(values) if logarithmic else values
+        values = np.log(values) if kind.logarithmic else values
         low, centre, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
         spread = np.where(high > low, (high - low) / _NORMAL_SPAN, np.ptp(values, axis=0))
-        return cls(centre, np.where(spread > 0, spread, 1.0), logarithmic)
+        return cls(centre, np.where(spread > 0, spread, 1.0), kind.logarithmic)
 
     def apply(self, inputs: Array) -> Array:
         """Return float32 of the same shape. Nothing is clipped."""
@@ -124,6 +123,18 @@ class FieldScaling:
         fields = scaled * self.spread
         fields += self.centre
         return fields
+
+    def typical_error(self, truths: Fields, predict: Callable[[Array], Array]) -> Array:
+        """(points, channels): the root mean square error on enough of these fields.
+
+        `predict` gives a model's fields for sample numbers.
+        """
+        chosen = scattered(len(truths), max(_LEAST_FIELDS, BLOCK_VALUES // self.spread.size))
+        squares = np.zeros(self.spread.shape)
+        for batch in truths.take(chosen).batches():
+            errors = predict(chosen[batch]) - truths.read(chosen[batch])
+            squares += np.einsum("npc,npc->pc", errors, errors)
+        return np.where(self.varying, np.sqrt(squares / len(chosen)), 0)
 
     def arrays(self) -> dict[str, Array]:
         """The arrays to save in a `ModelState`."""

@@ -8,7 +8,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
-from uq_core.data.forecast import leads_of, samples_ahead
+from uq_core.data.forecast import samples_ahead
 from uq_core.data.layout import Layout
 from uq_core.data.splits import Split, split_in_order
 
@@ -59,7 +59,7 @@ def windowed(
         record: (steps, sensors), NaN at gaps. Windows keep their gaps.
         field_of_step: (steps,) the number in `fields` of each step's truth, or -1 if it has none.
     """
-    length, leads = layout.inputs.shape[0], np.array(leads_of(layout) or [0])
+    length, leads = layout.inputs.shape[0], np.array(layout.inputs.leads or [0])
     parts = split_in_order(len(times), shares)
     ends = [
         steps[length - 1 : max(0, len(steps) - leads[-1])]

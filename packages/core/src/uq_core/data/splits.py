@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -14,7 +15,7 @@ from uq_core.options import Listed
 Shares = Annotated[Listed[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)]
 """An option for the sizes of the training, calibration and test parts, in any common unit."""
 
-VALIDATION_BLOCKS = 5
+FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,32 @@ def split_in_order(count: int, shares: Sequence[float]) -> Split:
     """Cut `range(count)` into three consecutive parts in proportion to `shares`."""
     ends = np.rint(count * np.cumsum(shares) / sum(shares)).astype(int)
     return Split(*np.split(np.arange(count), ends[:2]))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Marks the (samples,) that are scored, and those that a model for them may learn from."""
+
+    held: Array
+    fitted: Array
+
+    def take(self, samples: Array) -> "Fold":
+        """The fold among some of the samples."""
+        return Fold(self.held[samples], self.fitted[samples])
+
+
+def folds_in_order(
+    count: int, parts: int = FOLDS, units: Array | None = None, gap: int = 0
+) -> list[Fold]:
+    """Cut `range(count)` into consecutive blocks, and never between samples of equal `units`.
+
+    A block's model does without the `gap` samples on each side of it.
+    """
+    rows = np.arange(count)
+    return [
+        Fold((first <= rows) & (rows < end), (rows < first - gap) | (rows >= end + gap))
+        for first, end in pairwise([0, *block_starts(count, parts, units), count])
+    ]
 
 
 def block_starts(count: int, blocks: int, groups: Array | None) -> Array:
@@ -51,7 +78,7 @@ def hold_out(count: int, share: float, times: Array | None, gap: int = 0) -> tup
     held = min(max(1, round(share * count)), count - 2)
     validation = np.zeros(count, dtype=bool)
     dropped = np.zeros(count, dtype=bool)
-    pieces = 1 if times is None else min(VALIDATION_BLOCKS, max(1, held // max(1, 4 * gap)))
+    pieces = 1 if times is None else min(FOLDS, max(1, held // max(1, 4 * gap)))
     gap = 0 if times is None else min(gap, (count - held) // 2)
     for end in np.linspace(0, count, pieces + 1).astype(int)[1:]:
         start = end - held // pieces

@@ -26,12 +26,17 @@ class Observations:
         None  # earlier windows of the same plant, which are not asked for
     )
     silent: bool = False  # the readings are the newest, and their successors are overdue
+    believed: bool = False  # no reading is to be set aside as faulty
 
     @classmethod
     def of(cls, samples: Samples) -> "Observations":
         """The readings of these samples."""
         in_order = samples.times is not None and samples.groups is None
-        return cls(samples.inputs, samples.times, samples.repeats, in_order=in_order)
+        # Virtual sensors read the field itself, so in the data they are never faulty.
+        believed = samples.layout.inputs.virtual
+        return cls(
+            samples.inputs, samples.times, samples.repeats, in_order=in_order, believed=believed
+        )
 
     def __len__(self) -> int:
         return len(self.inputs)

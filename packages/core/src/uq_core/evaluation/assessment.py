@@ -16,7 +16,7 @@ from uq_core.errors import InputError
 from uq_core.evaluation.averages import PLAIN, Average, weighting_paths
 from uq_core.evaluation.intervals import coverage_interval
 from uq_core.evaluation.promise import failing_values, judged
-from uq_core.protocols import ConformalCalibrator, PredictiveDistribution
+from uq_core.protocols import ConformalCalibrator, PerPointRule, PredictiveDistribution
 
 _PAIRS_A_FIELD = 64
 
@@ -205,7 +205,7 @@ class Assessment:
         """The rate that this calibrator promises, beside what the test split shows."""
         kept, risk = 1 - self.series("loss"), self.rule.risk(self.level)
         # Only such a rule promises a rate at each point.
-        failing = int(self.failing().sum()) if getattr(self.rule, "per_point", False) else 0
+        failing = int(self.failing().sum()) if isinstance(self.rule, PerPointRule) else 0
         return judged(kept, risk, self.calibration, self.replay is not None, failing)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.reasons import Cause, Reason
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import InputFields, Inputs
+from uq_core.data.missing import without_marks
 from uq_core.data.series import repeats_within
 from uq_core.errors import InputError
 from uq_core.inputs.faults import name_fault
@@ -41,21 +42,19 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class InputCheck:
-    kind: Histories | InputFields
+    kind: Inputs
     ranges: InputRanges
     relations: Relations
     tolerances: Tolerances
     filling: RelativeFilling | None = None  # for readings that span decades
 
     @classmethod
-    def fit(
-        cls, kind: Histories | InputFields, inputs: Array, repeats: Array | None = None
-    ) -> "InputCheck":
+    def fit(cls, kind: Inputs, inputs: Array, repeats: Array | None = None) -> "InputCheck":
         windows = inputs.reshape(len(inputs), -1, len(kind.channels))
         for at in np.flatnonzero(np.isnan(windows).all(axis=(0, 1))):
             name = kind.channels[at].name
             raise InputError(f"{name} has no reading in the training part. Leave it out.")
-        ranges = InputRanges.fit(windows, sound=isinstance(kind, Histories) and kind.virtual)
+        ranges = InputRanges.fit(windows, sound=kind.virtual)
         spaced = windows[:: 1 + windows.size // 2**22].astype(np.float64)
         tame = np.where(ranges.outside(spaced), np.nan, spaced)
         relations = Relations.fit(tame)
@@ -82,24 +81,18 @@ class InputCheck:
         self,
         inputs: Array,
         repeats: Array | None = None,
-        outage: Outage | None = None,
         believe: bool = False,
     ) -> tuple[Array, list[Finding]]:
         """Return the inputs with missing and faulty readings filled in, and what was found.
 
         Args:
             repeats: (samples, sensors), where the windows were cut from one record.
-            outage: one that every window suffers, and that holds each window's own gaps.
             believe: score the readings, but set none aside.
         """
         windows = inputs.reshape(len(inputs), -1, len(self.names))
         completed = np.array(windows, dtype=np.result_type(windows, np.float32))
-        findings = [self._gaps(np.isnan(window), outage) for window in windows]
-        # A sensor that the others know nothing of may well be constant, as a closed valve is.
-        stuck = np.zeros((len(windows), len(self.names)))
-        if self.predictable.any():
-            repeats = repeats_within(windows) if repeats is None else repeats
-            stuck = repeats / self.tolerances.repeats * self.predictable
+        findings = [self._gaps(np.isnan(window)) for window in windows]
+        stuck = self._stuck(windows, repeats)
         alike = defaultdict(list)
         for sample, finding in enumerate(findings):
             if finding.usable:
@@ -123,13 +116,22 @@ class InputCheck:
                     findings[at] = finding
         return completed.reshape(inputs.shape), findings
 
+    def passes(self, inputs: Array) -> Array:
+        """(samples,): whether a window has no gap and nothing unusual. This is a formula."""
+        windows = without_marks(self.kind, inputs.reshape(len(inputs), -1, len(self.names)))
+        gaps = np.isnan(windows)
+        windows = np.where(gaps, self.relations.centre, windows)
+        everyone = np.ones(len(self.names), dtype=bool)
+        scores = self._scores(windows, windows, self._stuck(windows), everyone)
+        return (scores <= 1) & ~gaps.any(axis=(1, 2))
+
     def fill(self, windows: Array) -> Array:
         """Replace each NaN of (samples, steps, sensors) readings by what the rest imply."""
         return self.relations.fill(windows if self.filling is None else self.filling.fill(windows))
 
-    def _gaps(self, gaps: Array, imposed: Outage | None) -> Finding:
-        if imposed is not None or not gaps.any():
-            return Finding(imposed or INTACT)
+    def _gaps(self, gaps: Array) -> Finding:
+        if not gaps.any():
+            return Finding()
         missing = tuple(np.flatnonzero(np.any(gaps, axis=0)).tolist())
         reason = Reason(Cause.MISSING, tuple(self.names[at] for at in missing))
         outage = outage_of(gaps, self.measured)
@@ -138,9 +140,16 @@ class InputCheck:
             return Finding(missing=missing, usable=False, reasons=reasons)
         return Finding(outage, missing, reasons=(reason,))
 
+    def _stuck(self, windows: Array, repeats: Array | None = None) -> Array:
+        """A sensor that the others know nothing of may well be constant, as a closed valve is."""
+        if not self.predictable.any():
+            return np.zeros((len(windows), len(self.names)))
+        repeats = repeats_within(windows) if repeats is None else repeats
+        return repeats / self.tolerances.repeats * self.predictable
+
     def _wild(self, windows: Array) -> Array:
         wild = self.ranges.outside(windows)
-        if isinstance(self.kind, InputFields) and self.kind.logarithmic:
+        if self.kind.logarithmic:
             wild |= windows <= 0
         return wild
 

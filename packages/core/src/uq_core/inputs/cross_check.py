@@ -11,7 +11,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from uq_core.arrays import Array, evenly
-from uq_core.conformal.backtest import BLOCKS, margin
+from uq_core.conformal.backtest import margin
+from uq_core.data.splits import folds_in_order
+from uq_core.inputs.relations import error_weights
 from uq_core.inputs.tolerances import MARGIN
 
 LEVEL = 0.95
@@ -43,12 +45,16 @@ class CrossCheck:
         centre, spread = windows.mean(axis=(0, 1)), windows.std(axis=(0, 1))
         spread[spread == 0] = 1
         rows = ((windows - centre) / spread).reshape(len(windows), -1)
-        blocks, moments = np.array_split(rows, BLOCKS), rows.T @ rows
+        blocks = [rows[fold.held] for fold in folds_in_order(len(rows))]
+        moments = rows.T @ rows
+        identity = np.eye(len(moments))
         others = [(moments - block.T @ block) / (len(rows) - len(block)) for block in blocks]
 
         def errors(penalty: float) -> list[Array]:
-            pairs = zip(blocks, others, strict=True)
-            return [np.abs(own @ _error_weights(rest, penalty, sensors)) for own, rest in pairs]
+            return [
+                np.abs(own @ error_weights(rest + penalty * identity, sensors))
+                for own, rest in zip(blocks, others, strict=True)
+            ]
 
         penalty = min(_PENALTIES, key=lambda p: np.log(np.vstack(errors(p)).mean(0) + 1e-12).sum())
         unseen = errors(penalty)
@@ -60,7 +66,7 @@ class CrossCheck:
         unexplained = (np.vstack(unseen) ** 2).mean(axis=0)
         variance = rows[:, -sensors:].var(axis=0)
         reach[~measured | (unexplained >= (1 - _LEAST_EXPLAINED) * variance)] = np.nan
-        weights = _error_weights(moments / len(rows), penalty, sensors)
+        weights = error_weights(moments / len(rows) + penalty * identity, sensors)
         weights = weights.reshape(-1, sensors, sensors) / spread[:, None] * spread
         if np.isnan(reach).all():
             return None
@@ -102,7 +108,7 @@ class CrossCheck:
         present = np.frombuffer(pattern, dtype=bool)
         kept, count = np.tile(present, len(self.weights)), present.sum()
         moments = self.moments[np.ix_(kept, kept)]
-        weights = _error_weights(moments + np.diag(self.penalties[kept]), 0, count)
+        weights = error_weights(moments + np.diag(self.penalties[kept]), count)
         usual = self.weights.reshape(len(kept), -1)[:, present]
         before, after = (
             (m @ w * w).sum(axis=0) for m, w in ((self.moments, usual), (moments, weights))
@@ -123,10 +129,3 @@ def _for_wandering(errors: Array) -> Array:
     stretches = [np.quantile(errors[at : at + length], _STRETCH_SHARE, axis=0) for at in starts]
     worst = np.max(stretches, axis=0)
     return np.maximum(MARGIN * np.maximum(worst, np.sort(worst)[-2]), 1)
-
-
-def _error_weights(moments: Array, penalty: float, sensors: int) -> Array:
-    """(features, sensors): ridge regression on the other sensors, for all from one inverse."""
-    precision = np.linalg.inv(moments + penalty * np.eye(len(moments)))
-    own = (precision[at::sensors] for at in range(sensors))
-    return np.array([np.linalg.solve(r[:, at::sensors], r)[-1] for at, r in enumerate(own)]).T

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uq_core.arrays import Array, evenly, row_blocks
+from uq_core.data.ridge import Ridge
 
 _LEAST_ROWS, _MOST_ROWS = 20, 400
 _LENGTHS = (1.0, 3.0, 9.0)  # in root mean square distances between the rows
@@ -76,11 +77,11 @@ class RelativeFilling:
             scaled, loads = self._scaled(self.rows, present, logarithmic)
             features, targets = scaled[:, present], scaled[:, ~present]
             for length in _LENGTHS:
-                values, vectors = np.linalg.eigh(_kernel(features, features, length))
+                ridge = Ridge.from_covariances(_kernel(features, features, length), targets)
                 for penalty in _PENALTIES:
-                    inverse = 1 / (np.maximum(values, 0) + penalty)
-                    coefficients = vectors @ (inverse[:, None] * (vectors.T @ targets))
-                    left_out = targets - coefficients / (vectors**2 @ inverse)[:, None]
+                    coefficients = ridge.solve(penalty)[0]
+                    precisions = ridge.axes**2 @ (1 / (ridge.variances + penalty))
+                    left_out = targets - coefficients / precisions
                     filled = self._restored(left_out, loads, ~present, logarithmic)
                     error = float(np.mean((np.arcsinh(filled / knees) - wanted) ** 2))
                     fits.append(_Fit(error, logarithmic, length, coefficients, left_out))

@@ -19,9 +19,9 @@ class Outage:
     undated: bool = False  # the readings lack the dates that the model's calendar terms need
 
     def mask(self, shape: tuple[int, ...]) -> Array:
-        """(steps, sensors), True where missing."""
+        """In the shape of one window: True where missing."""
         mask = np.zeros(shape, dtype=bool)
-        mask[:, list(self.sensors)] = True
+        mask[..., list(self.sensors)] = True
         for reading in self.readings:
             mask[reading] = True
         return mask

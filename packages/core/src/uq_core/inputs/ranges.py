@@ -21,7 +21,7 @@ class InputRanges:
     low: Array
     median: Array
     high: Array
-    extremes: Array | None = None  # (2, channels), of the training readings that were not spikes
+    extremes: Array  # (2, channels), of the training readings that were not spikes
 
     @classmethod
     def fit(cls, inputs: Array, sound: bool = False) -> "InputRanges":
@@ -32,8 +32,6 @@ class InputRanges:
 
     def beyond(self, windows: Array) -> Array:
         """(samples, channels): over 1 where a reading clearly passes the training extremes."""
-        if self.extremes is None:
-            return np.zeros((len(windows), windows.shape[-1]))
         least, most = self.extremes
         excess = np.fmax.reduce(np.maximum(least - windows, windows - most), axis=1, initial=0)
         return excess / np.maximum(_CLEARLY_BEYOND * (most - least), 1e-6 * np.abs(most) + 1e-300)

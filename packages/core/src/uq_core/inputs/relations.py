@@ -12,6 +12,18 @@ _MOST_ROWS = 100_000
 _FAR = 1e6  # in standard deviations; keeps infinite readings out of the arithmetic
 
 
+def error_weights(covariance: Array, sensors: int) -> Array:
+    """Regress each sensor's last reading on the other sensors, for all from one inverse.
+
+    `covariance` is of the flattened (steps, sensors) readings, with any ridge penalty added.
+    The (steps * sensors, sensors) result takes those readings to the errors of the predictions.
+    """
+    precision = np.linalg.inv(covariance)
+    rows = precision.reshape(-1, sensors, len(precision)).swapaxes(0, 1)
+    own = np.einsum("siks->sik", rows.reshape(*rows.shape[:2], -1, sensors))
+    return np.einsum("si,sif->fs", np.linalg.inv(own)[:, -1], rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Relations:
     centre: Array  # (sensors,)
@@ -83,11 +95,11 @@ class Relations:
 
     def _solve(self, pattern: bytes) -> tuple[Array, Array]:
         present = np.frombuffer(pattern, dtype=bool)
-        precision = np.linalg.inv(self.covariance[np.ix_(present, present)])
+        among = self.covariance[np.ix_(present, present)]
         weights = np.zeros_like(self.covariance)
-        weights[present] = precision @ self.covariance[present]
-        weights[np.ix_(present, present)] = (
-            np.eye(len(precision)) - precision / precision.diagonal()
+        weights[np.ix_(present, ~present)] = np.linalg.solve(
+            among, self.covariance[np.ix_(present, ~present)]
         )
+        weights[np.ix_(present, present)] = np.eye(len(among)) - error_weights(among, len(among))
         explained = (weights * self.covariance).sum(axis=0)
         return weights, np.sqrt(np.maximum(self.covariance.diagonal() - explained, 1e-12))

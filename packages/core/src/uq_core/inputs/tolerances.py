@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uq_core.arrays import Array, blocks
+from uq_core.arrays import Array
+from uq_core.data.splits import folds_in_order
 from uq_core.inputs.relations import Relations
 
 # A tolerance is this many times what 99% of training windows stay under.
@@ -12,7 +13,6 @@ MARGIN = 1.4
 # In a real event each sensor responds in its own way, so it may stray by this share of the event.
 EVENT_SHARE = 0.3
 LEAST_REPEATS = 2.5
-_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,10 @@ class Tolerances:
         everyone = np.ones(windows.shape[-1], dtype=bool)
         offsets, jumps = [], []
         usable = windows[~np.isnan(windows).all(axis=(1, 2))]
-        for fold in blocks(len(usable), -(-len(usable) // _FOLDS)):
-            rest = np.delete(usable, fold, axis=0)
+        for fold in folds_in_order(len(usable)):
+            rest = usable[fold.fitted]
             trial = relations if np.isnan(rest).all(axis=(0, 1)).any() else Relations.fit(rest)
-            scaled = trial.standardised(trial.fill(usable[fold]))
+            scaled = trial.standardised(trial.fill(usable[fold.held]))
             expected, errors = trial.expected(scaled, everyone)
             offsets.append(np.abs((scaled - expected) / errors).max(axis=1))
             jumps.append(np.abs(_about_median((scaled - expected) / errors)).max(axis=1))

@@ -1,22 +1,19 @@
 """The `pod` backend: ridge regression from scaled inputs to POD coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
 
-from uq_core.arrays import BLOCK_VALUES, Array, evenly, leading_directions
+from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
 from uq_core.data.modes import pod_modes
+from uq_core.data.ridge import PENALTIES, Ridge, main_directions
 from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
 from uq_core.options import Options
 from uq_core.protocols import Fit, FitContext, ModelState, PredictiveDistribution
-
-PENALTIES = np.logspace(-8, 3, 45)  # for each sample, on inputs of unit spread
-_MOST_FEATURES = 1024
-_LEAST_SCALED = 128  # validation fields that measure the scale, however large they are
 
 
 class PodOptions(Options):
@@ -70,33 +67,25 @@ class PodBackend:
         inputs, fields = InputScaling.fit(training), context.scaling.per_channel()
         modes, coefficients = pod_modes(training.targets, fields, options.rank, context.seed)
         features = inputs.apply(training.inputs).reshape(len(training), -1)
-        directions = None
-        if features.shape[1] > _MOST_FEATURES:
-            rng = np.random.default_rng(context.seed)
-            directions = leading_directions(features, _MOST_FEATURES, rng)[1]
-            features = features @ directions.T
-
+        directions = main_directions(features, context.seed)
         fitted, held = training.hold_out(options.validation)
-        trial = _Ridge(features[fitted], coefficients[fitted])
+        trial = Ridge.fit(features[fitted], coefficients[fitted], directions)
+        errors = trial.errors(features[held], coefficients[held])
+        penalty = options.penalty or float(PENALTIES[errors.argmin()])
 
-        def predicted(penalty: float) -> Array:
-            weights, intercept = trial.solve(penalty)
-            return features[held] @ weights + intercept
-
-        tried = [options.penalty] if options.penalty else PENALTIES.tolist()
-        penalty = min(tried, key=lambda p: ((predicted(p) - coefficients[held]) ** 2).sum())
-        some = evenly(len(held), max(_LEAST_SCALED, BLOCK_VALUES // modes.shape[1]))
-        scale = _error_scale(training.take(held[some]), predicted(penalty)[some], modes, fields)
-
-        def model(ridge: _Ridge) -> PodModel:
-            weights, intercept = ridge.solve(penalty)
-            weights = weights if directions is None else directions.T @ weights
-            return PodModel(inputs, fields, weights, intercept, modes, scale)
-
-        details = {"penalty": penalty, "modes": len(modes)}
-        # A backtest measures this model, so its blocks take the same penalty.
-        same = options.model_copy(update={"penalty": penalty})
-        return Fit(model(_Ridge(features, coefficients)), (), details, (held, model(trial)), same)
+        unscaled = PodModel(inputs, fields, *trial.solve(penalty), modes, fields.spread)
+        scale = fields.typical_error(
+            training.targets.take(held),
+            lambda rows: unscaled.predict(training.inputs[held[rows]]).mean,
+        )
+        final = Ridge.fit(features, coefficients, directions)
+        return Fit(
+            PodModel(inputs, fields, *final.solve(penalty), modes, scale),
+            details={"penalty": penalty, "modes": len(modes)},
+            validation=(held, replace(unscaled, scale=scale)),
+            # A backtest measures this model, so its blocks take the same penalty.
+            block_options=options.model_copy(update={"penalty": penalty}),
+        )
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> PodModel:
         """Rebuild a saved model."""
@@ -106,27 +95,3 @@ class PodBackend:
             FieldScaling.from_arrays(arrays),
             *(arrays[name] for name in ("weights", "intercept", "modes", "scale")),
         )
-
-
-class _Ridge:
-    """One decomposition that serves every penalty. The intercept is not penalised."""
-
-    def __init__(self, features: Array, targets: Array) -> None:
-        self.feature_mean = features.mean(axis=0, dtype=np.float64)
-        self.target_mean = targets.mean(axis=0, dtype=np.float64)
-        centred = features - self.feature_mean
-        self.variances, self.axes = np.linalg.eigh(centred.T @ centred / len(features))
-        self.moments = self.axes.T @ (centred.T @ (targets - self.target_mean)) / len(features)
-
-    def solve(self, penalty: float) -> tuple[Array, Array]:
-        weights = self.axes @ (self.moments / (self.variances[:, None] + penalty))
-        return weights, self.target_mean - self.feature_mean @ weights
-
-
-def _error_scale(held: Samples, coefficients: Array, modes: Array, fields: FieldScaling) -> Array:
-    squares = np.zeros(fields.spread.shape)
-    for batch in held.targets.batches():
-        scaled = fields.apply(held.targets.take(batch))
-        scaled -= (coefficients[batch].astype(modes.dtype) @ modes).reshape(scaled.shape)
-        squares += (scaled**2).sum(axis=0)
-    return np.sqrt(squares / len(held)) * fields.spread

@@ -11,7 +11,7 @@ def uq_backends() -> list[BackendSpec]:
             summary="The default: blends linear and kernel models, or takes a better network",
             implementation="uq_core.models.auto.backend:AutoBackend",
             options="uq_core.models.auto.options:AutoOptions",
-            formula="uq_core.models.formulas:auto",
+            formula="uq_core.models.auto.networks:formula",
             presets={"quick": {"network": "none"}},
             outages=None,  # its blend needs none, and its network takes that backend's own share
         ),
@@ -20,7 +20,7 @@ def uq_backends() -> list[BackendSpec]:
             summary="POD and ridge regression in NumPy; every run's baseline",
             implementation="uq_core.models.pod:PodBackend",
             options="uq_core.models.pod:PodOptions",
-            formula="uq_core.models.formulas:pod",
+            formula="uq_core.models.formulas:as_predicted",
             outages=0,  # a linear model is already at its best on filled-in readings
         ),
     ]

@@ -4,7 +4,8 @@ import errno
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,25 @@ def file_hash(path: Path) -> str:
     """The SHA-256 of the file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def prefixed(prefix: str, record: Any) -> dict[str, Array]:
+    """The arrays of a dictionary or a dataclass, which may be None, under longer names."""
+    if record is not None and not isinstance(record, Mapping):
+        record = {field.name: getattr(record, field.name) for field in fields(record)}
+    items = (record or {}).items()
+    return {f"{prefix}.{name}": value for name, value in items if isinstance(value, np.ndarray)}
+
+
+def unprefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """Undo `prefixed`."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def restored(kind: Callable[..., Any], prefix: str, arrays: Mapping[str, Array]) -> Any:
+    """The dataclass that was `prefixed`, or None if none was."""
+    return kind(**entries) if (entries := unprefixed(prefix, arrays)) else None
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array], about: Mapping[str, Any]) -> None:

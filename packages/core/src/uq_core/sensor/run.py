@@ -6,9 +6,10 @@ from functools import cached_property
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.guarantee import Assumptions, Guarantee
+from uq_core.conformal.score import Score
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.inputs.cross_check import CrossCheck
-from uq_core.sensor.calibrating.held_out import Estimator
+from uq_core.predictors.filled import Filled
 from uq_core.sensor.calibrating.safeguards import NO_SAFEGUARDS, Safeguards
 from uq_core.sensor.records import History, ModelRecord
 
@@ -20,7 +21,8 @@ class Trained:
     record: ModelRecord
     history: History
     layout: Layout
-    estimator: Estimator
+    predictor: Filled
+    score: Score
     training_mean: Array
     cross_check: CrossCheck | None = None
 
@@ -31,13 +33,13 @@ class Run:
 
     trained: Trained
     calibration: Calibration
-    theta: float  # the logarithm of the widening that the test period called for
     delay: int
     risk: float  # the expected loss that the calibrator promises
     alarm_rate: float
     by_share: bool  # that loss is the share of a field that is missed
     safeguards: Safeguards = NO_SAFEGUARDS
     undated: Calibration | None = None  # for readings without dates, if the model uses dates
+    theta: float = 0.0  # the logarithm of the widening that the test period called for
     # (points, channels): the multiplier of each value that the test kept missing, and else 0.
     widened: Array | None = None
     contradicted: bool = False  # a test field refuted an inferred bound or a perfect sensor
@@ -45,8 +47,7 @@ class Run:
     @property
     def step_seconds(self) -> float:
         """The usual length of a step, or 0 if it is no span of the calendar."""
-        kind = self.trained.layout.inputs
-        step = (kind.step if isinstance(kind, Histories) else None) or Step()
+        step = self.trained.layout.inputs.step or Step()
         return step.seconds or step.months * 30.4375 * DAY
 
     @cached_property

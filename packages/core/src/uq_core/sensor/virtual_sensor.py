@@ -21,11 +21,12 @@ from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
 from uq_core.data.layout import Histories, Step
-from uq_core.data.task import Observations
+from uq_core.data.task import Observations, Task, Wanted
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
 from uq_core.inputs.checking import Finding
 from uq_core.io.forecast_truths import issued_within, truths_for
 from uq_core.io.labelled_readings import unlabelled
+from uq_core.io.points import coordinates_in
 from uq_core.io.queries import array_query, as_table, read_file, table_query
 from uq_core.io.tables.dates import index_by_time
 from uq_core.io.tables.steps import on_step_calendar
@@ -64,7 +65,7 @@ class VirtualSensor:
         self._ledger = Ledger(folder / DRIFT, run)
         held_out = cache(partial(read_held_out, folder, run.trained, device))
         self._model = CalibratedModel(
-            run.trained.estimator, run.calibration, held_out, run.undated, run.safeguards
+            run.trained.predictor, run.calibration, held_out, run.undated, run.safeguards
         )
         self._quantities = lru_cache(_CACHED_QUANTITY_SETS)(
             lambda texts: Quantities(self.layout, texts, self._model)
@@ -113,7 +114,7 @@ class VirtualSensor:
     @property
     def median_readings(self) -> Array:
         """(sensors,): the median of each one's training readings."""
-        return self.run.trained.estimator.check.ranges.median
+        return self.run.trained.predictor.check.ranges.median
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -180,7 +181,7 @@ class VirtualSensor:
         all truths are taken back.
         """
         self._require_same_run()
-        step = getattr(self.layout.inputs, "step", None) or Step()
+        step = self.layout.inputs.step or Step()
         span = _microseconds(start, "start", step), _microseconds(end, "end", step, True)
         spans = None if span == (None, None) else issued_within(self.layout, *span)
         return self._ledger.forget(spans, self._model.method)
@@ -199,7 +200,8 @@ class VirtualSensor:
 
     def checked(self, observed: Observations) -> tuple[Array, list[Finding]]:
         """Fill in missing and faulty readings, and say what was found. No model is run."""
-        return self.run.trained.estimator.check.apply(observed.inputs, observed.repeats)
+        completed, findings = self.run.trained.predictor.completed(Task(observed))
+        return completed.readings, findings
 
     def query(self, readings: Any, units: str = "") -> Observations:
         """Check readings and cut them into windows."""
@@ -236,7 +238,9 @@ class VirtualSensor:
             return OtherResolution(self.layout, grid, observed.inputs.shape[1:-1])
         if texts:
             return self._quantities(texts)
-        return WholeField(self.layout) if at is None else AtPoints(self.run, at)
+        if at is None:
+            return WholeField(self.layout)
+        return AtPoints(self.run, Wanted(places=coordinates_in(at, grid.axes)))
 
     def bands(
         self, observed: Observations, selection: Selection, by_outage: bool = False
@@ -246,15 +250,18 @@ class VirtualSensor:
         With `by_outage`, each new outage starts a batch, since calibrating one is slow.
         """
         self._require_same_run()
-        standings, from_log = self._standings(observed), self._log_reasons(observed)
+        ahead = valid_times(self.layout, observed.times)
+        task = Task(observed, replace(selection.wanted, times=ahead))
+        standings = self._standings(observed)
+        from_log = self._log_reasons(observed)
         for batch in self._batches(observed, selection, by_outage):
-            part = observed.take(batch)
-            inputs = resample(part.inputs, self.layout.inputs.shape)
-            outcomes = self._model.predict(replace(part, inputs=inputs))
+            part = task.take(batch)
+            readings = resample(part.readings, self.layout.inputs.shape)
+            outcomes = self._model.predict(part.with_readings(readings))
             known = zip(outcomes, from_log[batch], standings[batch], strict=True)
             rulings = [rule(self.run, *of_window, selection) for of_window in known]
             band = band_of(self.run, outcomes, standings[batch], rulings, selection)
-            yield replace(band, times=part.times, valid_times=valid_times(self.layout, part.times))
+            yield replace(band, times=part.observed.times, valid_times=part.wanted.times)
 
     def _require_same_run(self) -> None:
         """The stored samples and the ledger are read on demand, and must be this model's."""
@@ -281,7 +288,7 @@ class VirtualSensor:
         size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
         starts = {batch.start for batch in row_blocks(len(observed), size)}
         if by_outage and len(observed) > 1 and isinstance(self.layout.inputs, Histories):
-            findings = self._model.estimator.check.apply(observed.inputs, observed.repeats)[1]
+            findings = self.checked(observed)[1]
             backwards = reversed(list(enumerate(findings)))
             starts |= set({(found.outage, found.faulty): at for at, found in backwards}.values())
         return [slice(*ends) for ends in pairwise([*sorted(starts), len(observed)])]

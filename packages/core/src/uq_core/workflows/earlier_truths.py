@@ -17,9 +17,9 @@ _WINDOWS = 20
 
 def take_over(truths: bytes, folder: Path, before: Run, results: Results) -> None:
     """Write an earlier ledger into the folder, with its errors measured against the new band."""
-    estimator = results.model.estimator
-    held, _ = estimator.under_outage(results.model.held_out(), INTACT, _WINDOWS)
-    predictions = [predicted for _, predicted in estimator.predictions(held)]
+    predictor = results.model.predictor
+    held = results.model.held_out().under(INTACT, predictor, _WINDOWS)
+    predictions = [predicted for _, predicted in held.predictions(predictor)]
 
     def width(calibration: Calibration) -> Array:
         reaches = (calibration.score.reach(each, calibration.thresholds) for each in predictions)

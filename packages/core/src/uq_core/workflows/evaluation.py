@@ -1,36 +1,33 @@
-"""Calibrating a model and its baseline, and measuring both on the test samples."""
+"""Measuring a calibrated model and its baseline on the test samples."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import exp
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.method import Method
 from uq_core.conformal.published import PublishedRule
 from uq_core.conformal.reasons import in_words
 from uq_core.data.dataset import Samples
-from uq_core.data.task import Observations
+from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment, RelativeError, by_load
-from uq_core.inputs.outages import INTACT, UNDATED
+from uq_core.inputs.outages import INTACT
+from uq_core.predictors.base import Learnt, Wrapper
+from uq_core.predictors.bounded import Bounded
 from uq_core.protocols import PointPredictor, Predictor
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrating.calibrated import CalibratedModel, Outcome
-from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
-from uq_core.sensor.calibrating.safeguards import Safeguards
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.calibrating.thresholds import calibrate, score_samples
 from uq_core.sensor.promise.ruling import log_reasons, rule
-from uq_core.sensor.run import Run, Trained
+from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.quantity_intervals import Quantities
 from uq_core.sensor.selecting.selections import WholeField
 from uq_core.sensor.truths.evidence import NO_TRUTHS
 from uq_core.workflows.sensor_losses import sensor_loss_widths
-from uq_core.workflows.widening import after_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,71 +40,62 @@ class Results:
     model: CalibratedModel
     test: Samples
     baseline: Sequence[Predictor]
+    contradicted: bool  # a test field refuted an inferred bound or a perfect sensor
 
 
 def evaluate(
-    trained: Trained,
-    held: HeldOut,
+    run: Run,
+    model: CalibratedModel,
     baseline: Sequence[Predictor],
     test: Samples,
-    method: Method,
     progress: Progress,
-    *,
-    delay: int,
-    alarm_rate: float,
     published: PublishedRule | None = None,
 ) -> Results:
-    """Calibrate, and then test. If a record's test period shows a miss, the run is saved wider.
+    """Measure the run on the test samples. This changes nothing.
 
     `baseline` is the deployed linear model, and then its model for each block, if any.
     """
-    started, estimator, record = perf_counter(), trained.estimator, trained.record
-    with progress.task("Calibrating", 1):
-        fixed = calibrate(estimator, held, method)
-        undated = calibrate(estimator, held, method, UNDATED) if estimator.uses_dates else None
-        safeguards = Safeguards.measure(estimator, held, fixed, alarm_rate)
-    by_share = getattr(method.rule, "loss_is_share", False)
-    run = Run(trained, fixed, 0.0, delay, method.risk, alarm_rate, by_share, safeguards, undated)
-    model = CalibratedModel(estimator, fixed, lambda: held, undated, safeguards)
-    calibrated, watch = perf_counter(), _Watch(run, model, test)
-    assessment = assess(model, test, delay, progress, watch.add)
-    measured, plain = assessment.metrics(), assessment
-    if baseline[0] is not estimator.model or estimator.widths is not None:
-        linear = Estimator(baseline[0], estimator.check, estimator.score)
-        unseen = replace(held, models=tuple(baseline[1:] or baseline))
-        theirs = calibrate(linear, unseen, method)
-        alike = replace(safeguards, overshoot=None)
-        plain = assess(
-            CalibratedModel(linear, theirs, lambda: unseen, None, alike), test, delay, progress
-        )
-    mean_field = RelativeError(safeguards.unread(estimator.score))
+    trained = run.trained
+    watch = _Watch(run, model, test)
+    assessment = assess(model, test, run.delay, progress, watch.add)
+    plain = assessment
+    if baseline[0] is not model.predictor.model or isinstance(model.predictor.inner, Wrapper):
+        plain = assess(_baseline(run, model, baseline), test, run.delay, progress)
+    mean_field = RelativeError(run.safeguards.unread(trained.score))
     for batch in test.targets.batches():
         mean_field.add(test.targets.read(batch), trained.training_mean)
 
-    run = replace(after_test(run, model, test, assessment), contradicted=watch.contradicted)
     metrics = {
         "guarantee": str(run.guarantee),
-        "source": record.source.description,
-        "simulated": record.source.simulated,
-        "backend": record.backend,
+        "source": trained.record.source.description,
+        "simulated": trained.record.source.simulated,
+        "backend": trained.record.backend,
         "case": trained.history.settings["case"],
-        "calibrator": method.name,
-        **vars(method.level),
-        **measured,
+        "calibrator": run.calibration.method,
+        **vars(run.calibration.level),
+        **assessment.metrics(),
         **watch.metrics(),
         "baseline": plain.metrics(),
         "mean_field": {"relative_l2": mean_field.value()},
-        "sensor_loss_width": sensor_loss_widths(estimator, held, method, progress),
-        **({"backtest": fixed.backtest} if fixed.backtest else {}),
+        "sensor_loss_width": sensor_loss_widths(model, progress),
+        **({"backtest": run.calibration.backtest} if run.calibration.backtest else {}),
         **({"published": _published(model, test, published)} if published else {}),
         **trained.history.facts,
-        "saved_multiplier": exp(run.theta),
-        "widened_values": 0 if run.widened is None else int(np.count_nonzero(run.widened)),
-        "alarm_rate": max(alarm_rate, fixed.least_p_value),
+        "alarm_rate": max(run.alarm_rate, run.calibration.least_p_value),
     }
-    spent = {"calibrate": calibrated - started, "evaluate": perf_counter() - calibrated}
-    metrics["seconds"] = metrics["seconds"] | spent
-    return Results(run, metrics, assessment, model, test, baseline)
+    return Results(run, metrics, assessment, model, test, baseline, watch.contradicted)
+
+
+def _baseline(run: Run, model: CalibratedModel, models: Sequence[Predictor]) -> CalibratedModel:
+    """The linear model, with the run's checks and bounds, and no other wrapper."""
+    score = run.trained.score
+    linear = Learnt(models[0])
+    inner = linear if score.bounds is None else Bounded(score.bounds, inner=linear)
+    predictor = replace(model.predictor, inner=inner)
+    held = replace(model.held_out(), models=tuple(models[1:] or models))
+    calibration = calibrate(predictor, score, held, model.method)
+    safeguards = replace(run.safeguards, overshoot=None)
+    return CalibratedModel(predictor, calibration, lambda: held, None, safeguards)
 
 
 def assess(
@@ -174,23 +162,25 @@ def _peak(model: CalibratedModel, test: Samples) -> Quantities | None:
 
 def _published(model: CalibratedModel, test: Samples, rule: PublishedRule) -> dict[str, Any]:
     """How the source paper's own band does, and its error with all randomness off."""
-    estimator, calibration = model.estimator, model.calibration
+    predictor = model.predictor
+    calibration = model.calibration
     names = ("coverage", "min_coverage", "field_pass_rate", "mean_width")
     try:
-        completed, _ = estimator.under_outage(model.held_out(), INTACT)
-        scores, gaps, _ = score_samples(estimator, calibration.score, completed)
-        if gaps:
+        completed = model.held_out().under(INTACT, predictor)
+        scored, _ = score_samples(predictor, calibration.score, completed)
+        if scored.gaps:
             raise InputError("the published rule takes no fields with gaps.")
-        band = rule(scores, calibration.level)
+        band = rule(scored.values, calibration.level)
         theirs = replace(calibration, thresholds=band.thresholds)
-        fixed = CalibratedModel(estimator, theirs, model.held_out)
+        fixed = CalibratedModel(predictor, theirs, model.held_out)
         measured = assess(fixed, test, 0, Progress()).metrics()
         found = band.details | {name: measured[name] for name in names}
     except InputError as error:
         found = {"refused": str(error)} | dict.fromkeys(names)
-    plain, network = RelativeError(model.safeguards.unread(estimator.score)), estimator.model
+    plain = RelativeError(model.safeguards.unread(calibration.score))
+    network = predictor.model
     for batch in test.targets.batches():
-        inputs = estimator.check.apply(test.inputs[batch], believe=estimator.believes_samples)[0]
+        inputs = predictor.completed(Task.of(test).take(batch))[0].readings
         exact = isinstance(network, PointPredictor) and network.predict_point
         mean = exact(inputs) if exact else network.predict(inputs).mean
         plain.add(test.targets.read(batch), mean)

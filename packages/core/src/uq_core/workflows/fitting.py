@@ -1,8 +1,6 @@
-"""Training: the deployed model, the models of a backtest's blocks, and the band's widths."""
+"""Training: the deployed model, the models of a backtest's blocks, and the wrappers around them."""
 
 import hashlib
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -11,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.score import PredictiveDistribution
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories
 from uq_core.data.scaling import FieldScaling
 from uq_core.inputs.augmentation import with_random_outages
 from uq_core.inputs.outages import INTACT
-from uq_core.models.transform import transformed
-from uq_core.models.width_fitting import fit_widths
+from uq_core.predictors.base import Learnt, Lessons
+from uq_core.predictors.chain import wrapped
+from uq_core.predictors.filled import Filled
 from uq_core.protocols import Backend, Fit, FitContext
 from uq_core.runtime.checkpoint import Checkpoint
 from uq_core.runtime.files import cache_folder, settings_key
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrating.held_out import Estimator, HeldOut, as_numbers
+from uq_core.sensor.calibrating.held_out import HeldOut
 from uq_core.workflows.preparation import Prepared
 from uq_core.workflows.settings import Plan
 
-# The widths are learnt from so many samples, or fewer of a large field.
-_WIDTH_SAMPLES, _LEAST_WIDTH_SAMPLES, _WIDTH_VALUES = 5000, 200, 2**24
+# The wrappers learn from so many unseen samples, or fewer of a large field.
+_UNSEEN_SAMPLES = 5000
+_LEAST_UNSEEN_SAMPLES = 200
+_UNSEEN_VALUES = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,6 @@ class Fitted:
     """The deployed model, and the calibration samples with models that have not seen them."""
 
     fit: Fit
-    estimator: Estimator
     held_out: HeldOut
 
 
@@ -55,75 +54,60 @@ def fit(
         if isinstance(samples.layout.inputs, Histories) and share:
             inputs = with_random_outages(samples.inputs, data.check, share, context.seed)
             samples = replace(samples, inputs=inputs)
-        return samples if data.transform is None else transformed(samples, data.transform)
+        return samples if data.transform is None else data.transform.samples(samples)
 
     def of_rows(rows: Array, share: float) -> Samples:
         return with_outages(share).take(rows)
 
-    training, chooses = with_outages(outages or 0), outages is None
-    context = replace(context, with_outages=with_outages if chooses else None)
+    training = with_outages(outages or 0)
+    context = replace(context, with_outages=with_outages if outages is None else None)
     if data.transform is not None or data.scaling.gaps:
         context = replace(context, scaling=FieldScaling.fit(training.targets))
-    final, models = backend.fit(training, options, context), []
+    final = backend.fit(training, options, context)
+    if len(data.block_starts) == 0:
+        return Fitted(final, HeldOut(data.calibration, (final.model,)))
+
     options = options if final.block_options is None else final.block_options
-    if len(data.block_starts):
-        with context.progress.task("Backtesting", len(data.block_starts) + 1) as advance:
-            for number, rows in enumerate(_without_each_block(training, data.block_starts)):
-                rest = training.take(rows)
-                quiet = replace(
-                    context,
-                    scaling=FieldScaling.fit(rest.targets),
-                    progress=Progress(),
-                    checkpoint=context.checkpoint.stage(f"block{number}"),
-                    with_outages=partial(of_rows, rows) if chooses else None,
-                )
-                models.append(backend.fit(rest, options, quiet).model)
-                advance(1)
-    held = HeldOut(
-        data.calibration, tuple(models or [final.model]), data.block_starts, data.input_scores
-    )
-    return Fitted(final, Estimator(final.model, data.check, data.score, data.transform), held)
-
-
-def _without_each_block(record: Samples, starts: Array) -> Iterator[Array]:
-    """Windows that share readings with the block are left out with it."""
-    assert record.times is not None
-    kind, count = record.layout.inputs, len(record)
-    overlapping = getattr(kind, "step", None) is not None and record.groups is None
-    gap = min(kind.overlap, count // 5) if isinstance(kind, Histories) and overlapping else 0
-    edges = [0, *np.searchsorted(as_numbers(record.times), starts), count]
-    for first, end in itertools.pairwise(edges):
-        yield np.r_[: max(0, first - gap), min(count, end + gap) : count]
-
-
-def with_widths(fitted: Fitted, data: Prepared, alpha: float) -> Estimator:
-    """Learn the band's widths from a backtest's errors, or else from the fit's validation samples.
-
-    Samples that calibrate an exact rule never take part.
-    """
-    estimator, held = fitted.estimator, fitted.held_out
-    if len(held.models) == 1:
-        if fitted.fit.validation is None:
-            return estimator
-        rows, model = fitted.fit.validation
-        held = HeldOut(data.train.take(rows), (model,))
-    most = min(_WIDTH_SAMPLES, max(_LEAST_WIDTH_SAMPLES, _WIDTH_VALUES // data.score.weights.size))
-    held, _ = estimator.under_outage(held, INTACT, most)
-    transform, scaling = data.transform, data.scaling
-    if transform is not None:
-        scaling = FieldScaling.fit(transformed(data.train, transform).targets)
-
-    def batches() -> Iterator[tuple[Array, PredictiveDistribution, Array]]:
-        for own, samples in estimator.batches(held):
-            truths, inputs = samples.targets.read(), samples.inputs
-            predicted = own.predict_plain(inputs, samples.times)
-            yield (
-                transform.fields(truths, inputs) if transform else truths,
-                predicted,
-                own.standardised(inputs),
+    models = []
+    with context.progress.task("Backtesting", len(data.block_starts) + 1) as advance:
+        for number, fold in enumerate(training.folds()):
+            rows = np.flatnonzero(fold.fitted)
+            rest = training.take(rows)
+            quiet = replace(
+                context,
+                scaling=FieldScaling.fit(rest.targets),
+                progress=Progress(),
+                checkpoint=context.checkpoint.stage(f"block{number}"),
+                with_outages=partial(of_rows, rows) if outages is None else None,
             )
+            models.append(backend.fit(rest, options, quiet).model)
+            advance(1)
+    held = HeldOut(data.calibration, tuple(models), data.block_starts, data.input_scores)
+    return Fitted(final, held)
 
-    return replace(estimator, widths=fit_widths(batches(), scaling, alpha))
+
+def wrap(fitted: Fitted, data: Prepared, alpha: float, plain: bool = False) -> Filled:
+    """Fit the wrappers, from a backtest's errors or else from the fit's validation samples.
+
+    A `plain` run keeps to the published recipe, and so learns nothing from errors.
+    """
+    bare = Filled(data.check, inner=Learnt(fitted.fit.model))
+    lessons = Lessons(data.train, data.scaling, data.score.bounds, alpha)
+    if not plain and (held := _unseen(fitted, data)) is not None:
+        enough = max(_LEAST_UNSEEN_SAMPLES, _UNSEEN_VALUES // data.score.weights.size)
+        held = held.under(INTACT, bare, min(_UNSEEN_SAMPLES, enough))
+        lessons = replace(lessons, unseen=list(held.batches(bare)))
+    return replace(bare, inner=wrapped(fitted.fit.model, lessons, data.transform))
+
+
+def _unseen(fitted: Fitted, data: Prepared) -> HeldOut | None:
+    """Samples that calibrate an exact rule never take part."""
+    if len(fitted.held_out.models) > 1:
+        return fitted.held_out
+    if fitted.fit.validation is None:
+        return None
+    rows, model = fitted.fit.validation
+    return HeldOut(data.train.take(rows), (model,))
 
 
 def versions(plan: Plan) -> dict[str, str]:

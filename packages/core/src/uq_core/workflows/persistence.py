@@ -8,9 +8,11 @@ import numpy as np
 from uq_core.data.forecast import at_one_lead
 from uq_core.data.gaps import filled
 from uq_core.data.scaling import FieldScaling
+from uq_core.data.task import Task
+from uq_core.predictors.base import Learnt
+from uq_core.predictors.filled import Filled
 from uq_core.protocols import Backend, FitContext
 from uq_core.runtime.progress import Progress
-from uq_core.sensor.calibrating.held_out import predict_with
 from uq_core.workflows.preparation import LEAST_TRAINING, Prepared
 
 
@@ -34,13 +36,13 @@ def persistence(
     checkpoint = context.checkpoint.stage("present")
     context = replace(context, scaling=scaling, progress=Progress(), checkpoint=checkpoint)
     model = backend.fit(training, options, context).model
-    test, virtual = data.test, getattr(layout.inputs, "virtual", False)
+    predictor = Filled(data.check, inner=Learnt(model))
+    test = data.test
 
     squares, counts = np.zeros((2, test.targets.channels))
     for batch in test.targets.batches():
         part = test.take(np.arange(len(test))[batch])
-        inputs = data.check.apply(part.inputs, part.repeats, None, virtual)[0]
-        held = predict_with(model, inputs, part.times).mean
+        held = predictor.predict(Task.of(part)).mean
         errors = part.targets.read() - np.tile(held, len(squares) // present.channels)
         squares += np.nansum(errors**2, axis=(0, 1))
         counts += np.isfinite(errors).sum(axis=(0, 1))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array, evenly
-from uq_core.conformal.backtest import BLOCKS
 from uq_core.conformal.method import Method
 from uq_core.conformal.score import Score
 from uq_core.data.bounds import find_bounds, inferred_bounds
@@ -16,13 +15,13 @@ from uq_core.data.layout import Histories, Layout
 from uq_core.data.low_rank import compact
 from uq_core.data.scaling import FieldScaling
 from uq_core.data.series import repeats_within
-from uq_core.data.splits import block_starts
 from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.filling import RelativeFilling
-from uq_core.models.transform import LogTransform, Transform, choose_transform
 from uq_core.plugins.registry import discover, implementation
+from uq_core.predictors.transform_choice import choose_transform
+from uq_core.predictors.transforms import LogTransform, Transform
 from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.held_out import as_numbers
@@ -99,8 +98,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
         repeats = repeats_within(samples.inputs) if samples.repeats is None else samples.repeats
         samples = replace(samples, inputs=kind.with_errors(samples.inputs), repeats=repeats)
     check = _fit_check(samples.take(parts[0]))
-    virtual = isinstance(kind, Histories) and kind.virtual
-    completed, findings = check.apply(samples.inputs, samples.repeats, believe=virtual)
+    completed, findings = check.apply(samples.inputs, samples.repeats, kind.virtual)
     usable = np.array([finding.usable for finding in findings])
     parts = [rows[usable[rows]] for rows in parts]
     notes = notes_on(samples, findings)
@@ -130,7 +128,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
     if transform is not None and isinstance(kind, Histories):
         given = samples.inputs[parts[0]]
         check = replace(check, filling=RelativeFilling.of(given))
-        train = replace(train, inputs=check.apply(given, train.repeats, believe=virtual)[0])
+        train = replace(train, inputs=check.apply(given, train.repeats, kind.virtual)[0])
     if transform is None:  # the compact form's error would swamp the smallest fields
         train = replace(train, targets=compact(train.targets))
         scored = train.targets.take(np.flatnonzero(np.isin(parts[0], parts[1])))
@@ -154,7 +152,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
         )
         train = _gaps_filled(train, scaling, check)
     if transform is not None:
-        notes.append(f"The field spans decades, so it is learnt {transform}.")
+        notes.append(f"The field spans decades, so it is learnt {transform.words}.")
 
     source = replace(dataset.source, notes=(*dataset.source.notes, *notes))
     score = replace(score, bounds=bounds, inferred=inferred_bounds(bounds, samples.layout))
@@ -173,23 +171,22 @@ def _fit_check(samples: Samples) -> InputCheck:
 def _with_blocks(data: Prepared, record: Samples) -> Prepared:
     """Cut the record into blocks, and score each one's inputs by a check fitted on the others."""
     assert record.times is not None
-    times = as_numbers(record.times)
-    starts = np.unique(times[block_starts(len(record), BLOCKS, record.groups)])
-    block, scores = np.searchsorted(starts, times, side="right"), []
+    folds = record.folds()
     complete = ~np.isnan(record.inputs).reshape(len(record), -1).any(axis=1)
-    for number in np.unique(block[complete]):
-        rows = np.flatnonzero(complete & (block == number))
-        own, rest = (
-            record.take(rows[evenly(len(rows), 2000)]),
-            record.take(np.flatnonzero(block != number)),
-        )
+    scores = []
+    for fold in folds:
+        if len(rows := np.flatnonzero(complete & fold.held)) == 0:
+            continue
+        own = record.take(rows[evenly(len(rows), 2000)])
+        rest = record.take(np.flatnonzero(fold.fitted))
         try:
             check = _fit_check(rest) if len(rest) else data.check
         except InputError:  # a sensor has readings in this block only
             check = data.check
         scores += [found.score for found in check.apply(own.inputs, own.repeats, believe=True)[1]]
     finite = np.array(scores)[np.isfinite(scores)]
-    return replace(data, block_starts=starts[starts > times[0]], input_scores=finite)
+    starts = as_numbers(record.times)[[fold.held.argmax() for fold in folds[1:]]]
+    return replace(data, block_starts=starts, input_scores=finite)
 
 
 def _gaps_filled(train: Samples, scaling: FieldScaling, check: InputCheck) -> Samples:

@@ -12,7 +12,7 @@ from uq_core.runtime.progress import Progress
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.storage.stored_samples import read_baseline, read_held_out, read_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor, load
-from uq_core.workflows.evaluation import evaluate
+from uq_core.workflows.certification import certify
 from uq_core.workflows.saving import save
 
 
@@ -55,7 +55,7 @@ def recalibrate(
     chosen.require(calibration.samples, len(layout.channels))
     progress = progress or Progress()
     held = read_held_out(Path(run), old.trained, device)
-    results = evaluate(
+    results = certify(
         old.trained,
         replace(held, input_scores=calibration.input_scores),
         read_baseline(Path(run), layout),

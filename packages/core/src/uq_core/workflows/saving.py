@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from uq_core.data.low_rank import compact
 from uq_core.evaluation.requirements import Requirement
+from uq_core.predictors.transforms import Transform
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.storage.run_folder import write_run
@@ -34,7 +35,9 @@ def save(
     with progress.task("Saving", 1):
         report = run_report(results, metrics)
         test = results.test
-        if not slim and run.trained.estimator.transform is None:
+        layers = run.trained.predictor.layers()
+        # The compact form's error would swamp the smallest of fields that span decades.
+        if not slim and not any(isinstance(layer, Transform) for layer in layers):
             test = replace(test, targets=compact(test.targets))
         with ExitStack() as until_saved, destination.writing() as folder:
             if not slim:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import evenly
-from uq_core.data.forecast import leads_of
 from uq_core.errors import InputError
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import implementation
@@ -21,8 +20,8 @@ from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.run import Trained
 from uq_core.sensor.storage.destination import Destination, first_free
 from uq_core.sensor.virtual_sensor import VirtualSensor
-from uq_core.workflows.evaluation import evaluate
-from uq_core.workflows.fitting import checkpoint_for, fit, versions, with_widths
+from uq_core.workflows.certification import certify
+from uq_core.workflows.fitting import checkpoint_for, fit, versions, wrap
 from uq_core.workflows.persistence import persistence
 from uq_core.workflows.preparation import prepare
 from uq_core.workflows.saving import save
@@ -85,11 +84,11 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         holding = persistence(backend, plan.backend_options, data, context)
     if not team.leads:
         raise SystemExit(0)
-    some = data.train.inputs[evenly(len(data.train), 8)]
-    if plan.backend_options != PodOptions() and not np.nanmax(fitted.estimator.predict(some).scale):
+    some = fitted.fit.model.predict(data.train.inputs[evenly(len(data.train), 8)])
+    if plan.backend_options != PodOptions() and not np.nanmax(some.scale):
         raise InputError("The model's scale is zero everywhere. Is its dropout turned off?")
     paper, layout = settings.preset == "paper", data.train.layout
-    estimator = fitted.estimator if paper else with_widths(fitted, data, alpha)
+    predictor = wrap(fitted, data, alpha, plain=paper)
     finished, baseline = perf_counter(), fitted
     if plan.backend_options != PodOptions() or plan.outages or data.transform:
         quiet = replace(context, progress=Progress())
@@ -111,12 +110,13 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
             settings=plan.record(), versions=versions(plan), curves=fitted.fit.curves, facts=facts
         ),
         layout,
-        estimator,
+        predictor,
+        data.score,
         data.scaling.centre,
         data.cross_check,
     )
     published = plan.backend.published_rule if paper else None
-    results = evaluate(
+    results = certify(
         trained,
         fitted.held_out,
         [baseline.fit.model, *(baseline.held_out.models if len(data.block_starts) else ())],
@@ -124,7 +124,7 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         plan.method,
         progress,
         # A forecast's truth cannot come before its time.
-        delay=max([settings.delay, *leads_of(layout)]),
+        delay=max([settings.delay, *layout.inputs.leads]),
         alarm_rate=settings.alarm_rate,
         published=implementation(published) if published else None,
     )

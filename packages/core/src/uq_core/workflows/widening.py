@@ -1,7 +1,7 @@
 """What a test that fell short changes in the band that is saved."""
 
 from dataclasses import replace
-from math import log
+from math import exp, log
 
 import numpy as np
 
@@ -12,20 +12,24 @@ from uq_core.conformal.regions import HEADROOM
 from uq_core.data.dataset import Samples
 from uq_core.evaluation.assessment import Assessment
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
-from uq_core.sensor.run import Run
+from uq_core.workflows.evaluation import Results
 
 # A test period that keeps its promise overall has fallen short if its tracker ends above this.
 _LATE_MISS = 1.25
 _MOST_VALUES = 2**24
 
 
-def after_test(run: Run, model: CalibratedModel, test: Samples, assessment: Assessment) -> Run:
-    """Widen all of a record's band by what its test period needed, and any that it kept missing."""
-    return replace(
-        run,
-        theta=_overall(model, test, assessment),
-        widened=_by_place(model, test, assessment.failing()),
-    )
+def after_test(results: Results) -> Results:
+    """Take the test fields as the run's first truths. The measured figures stay as they are.
+
+    A record's band widens by what its test period needed, and so does any value that kept missing.
+    """
+    theta = _overall(results.model, results.test, results.assessment)
+    widened = _by_place(results.model, results.test, results.assessment.failing())
+    run = replace(results.run, theta=theta, widened=widened, contradicted=results.contradicted)
+    values = 0 if widened is None else int(np.count_nonzero(widened))
+    metrics = results.metrics | {"saved_multiplier": exp(theta), "widened_values": values}
+    return replace(results, run=run, metrics=metrics)
 
 
 def _overall(model: CalibratedModel, test: Samples, assessment: Assessment) -> float:

@@ -11,9 +11,9 @@ from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.models.auto import networks
 from uq_core.models.auto.blending import Blender, Choice
-from uq_core.models.auto.calendar import cycles_in
+from uq_core.models.auto.calendar import Calendar, cycles_in
 from uq_core.models.auto.candidates import candidates_for
-from uq_core.models.auto.model import restore_blend
+from uq_core.models.auto.model import AutoModel
 from uq_core.models.auto.options import AutoOptions
 from uq_core.models.auto.selection import Selection
 from uq_core.plugins.registry import discover
@@ -67,7 +67,7 @@ class AutoBackend:
         """Rebuild the blend or the network."""
         if "network" in state.config:
             return networks.NetworkModel.restore(state, layout, device)
-        return restore_blend(state.arrays)
+        return (Calendar if "periods" in state.arrays else AutoModel).restore(state.arrays)
 
 
 def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> Fit:
@@ -81,12 +81,14 @@ def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> 
         if dated.loss > _WITH_CALENDAR * plain.loss:
             dated, cycles = None, ()
     choice = Choice(plain.candidates, dated.candidates if dated else (), cycles)
-    model, validation = blender.model(plain, dated), None
+    model = blender.model(plain, dated)
+    validation = None
     if training.times is None:
-        held = blender.rows[blender.folds[0].held]
-        validation = held, blender.model(plain, rows=np.flatnonzero(_apart_from(training, held)))
+        fold = training.folds(seed=context.seed)[0]
+        validation = np.flatnonzero(fold.held), blender.model(plain, rows=fold.fitted)
     terms = f", with calendar terms of the {' and the '.join(cycles)}" if cycles else ""
-    details: dict[str, Any] = {"chose": f"{dated or plain}{terms}", "modes": len(model.modes)}
+    modes = (model.inner if isinstance(model, Calendar) else model).modes
+    details: dict[str, Any] = {"chose": f"{dated or plain}{terms}", "modes": len(modes)}
     again = BlendAgain(**options.model_dump(), choice=choice)
     blend = Fit(model, details=details, validation=validation, block_options=again)
 
@@ -100,14 +102,6 @@ def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> 
     if name is None or name == "none":
         return blend
     return _against_network(blend, blender, plain, name, options, context)
-
-
-def _apart_from(training: Samples, held: Array) -> Array:
-    """Mark the samples that share no group with the held ones."""
-    groups = training.groups
-    if groups is None or np.isin(groups, groups[held]).all():
-        groups = np.arange(len(training))
-    return ~np.isin(groups, groups[held])
 
 
 def _against_network(

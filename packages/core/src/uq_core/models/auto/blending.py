@@ -4,21 +4,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import Array, row_blocks, scattered
 from uq_core.data.dataset import Samples
 from uq_core.data.modes import pod_modes
 from uq_core.data.scaling import InputScaling
-from uq_core.models.auto.calendar import calendar_terms, periods_of
+from uq_core.models.auto.calendar import Calendar, calendar_terms, periods_of
 from uq_core.models.auto.candidates import Candidate, Design
-from uq_core.models.auto.model import AutoModel, Blend, DatedAutoModel
-from uq_core.models.auto.ridge import cross_validate, folds_of
-from uq_core.models.auto.selection import Selection, Trial, select, towards, useful_modes, widening
+from uq_core.models.auto.model import AutoModel, Blend
+from uq_core.models.auto.selection import (
+    Selection,
+    Trial,
+    cross_validate,
+    select,
+    towards,
+    useful_modes,
+    widening,
+)
 from uq_core.protocols import FitContext
 
 # Candidates are compared on at most so many samples. The chosen ones learn from all.
 _MOST_COMPARED = 6000
-# The error at each point is measured on about so many values, and on at least so many fields.
-_ERROR_VALUES, _ERROR_FIELDS = 2**23, 128
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,8 @@ class Blender:
             self.values[rows, :size] = self.inputs.apply(training.inputs[rows]).reshape(-1, size)
         if cycles and training.times is not None:
             self.values[:, size:] = calendar_terms(training.times, self.periods)
-        self.rows = _spread_over(len(training), _MOST_COMPARED)
-        self.folds = folds_of(training, self.rows, self.seed)
+        self.rows = scattered(len(training), _MOST_COMPARED)
+        self.folds = [fold.take(self.rows) for fold in training.folds(seed=self.seed)]
         self._trials: dict[Candidate, Trial] = {}
 
     def select(self, candidates: tuple[Candidate, ...]) -> Selection:
@@ -57,7 +62,7 @@ class Blender:
 
     def model(
         self, plain: Selection, dated: Selection | None = None, rows: Array | slice = slice(None)
-    ) -> AutoModel:
+    ) -> AutoModel | Calendar:
         """Fit the chosen members on these training samples."""
         targets = self.coefficients[self.rows]
         count = max(useful_modes(targets, s.errors()[0]) for s in (plain, dated) if s is not None)
@@ -67,10 +72,10 @@ class Blender:
             replace(member, linear=member.linear[:size], directions=member.directions[:size])
             for member in blend.members
         )
-        parts = self.inputs, self.fields.centre, modes, replace(blend, members=members)
+        model = AutoModel(self.inputs, self.fields.centre, modes, replace(blend, members=members))
         if dated is None:
-            return AutoModel(*parts)
-        return DatedAutoModel(*parts, self._blend(dated, count, rows), self.periods)
+            return model
+        return Calendar(model, self._blend(dated, count, rows), self.periods)
 
     def _trial(self, candidate: Candidate) -> Trial:
         if candidate not in self._trials:
@@ -91,20 +96,10 @@ class Blender:
 
     def _point_error(self, predicted: Array) -> Array:
         """Return the root mean square error of (compared samples, modes), at each point."""
-        most = max(_ERROR_FIELDS, _ERROR_VALUES // self.modes.shape[1])
-        chosen = _spread_over(len(self.rows), most)
-        truths, squares = self.training.targets.take(self.rows[chosen]), 0.0
-        for batch in truths.batches():
-            scaled = self.fields.apply(truths.take(batch))
-            guess = predicted[chosen[batch]].astype(np.float32) @ self.modes[: predicted.shape[1]]
-            scaled -= guess.reshape(scaled.shape)
-            squares += (scaled**2).sum(axis=0, dtype=np.float64)
-        return (np.sqrt(squares / len(chosen)) * self.fields.spread).astype(np.float32)
 
+        def fields(rows: Array) -> Array:
+            scaled = predicted[rows].astype(np.float32) @ self.modes[: predicted.shape[1]]
+            return self.fields.restore(scaled.reshape(-1, *self.fields.spread.shape))
 
-def _spread_over(count: int, most: int) -> Array:
-    """Return at most so many ascending numbers below `count`.
-
-    They are drawn at random, since a fixed stride could meet one time of day only.
-    """
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+        truths = self.training.targets.take(self.rows)
+        return self.fields.typical_error(truths, fields).astype(np.float32)

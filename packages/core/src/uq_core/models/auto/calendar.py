@@ -1,13 +1,46 @@
 """Calendar terms: waves of the day, the week and the year."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.layout import DAY
+from uq_core.models.auto.model import AutoModel, Blend
+from uq_core.protocols import ModelState, PredictiveDistribution
 
 # For each cycle: its length in seconds, its harmonics, and how often a record must hold it.
 # With fewer repeats, the waves would learn the weather of one cycle and repeat it in the next.
 CYCLES = {"day": (DAY, 3, 3.0), "week": (7 * DAY, 2, 4.0), "year": (365.2425 * DAY, 2, 2.5)}
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """Wraps a model, and gives readings that have dates a second blend, with calendar terms."""
+
+    inner: AutoModel
+    dated: Blend
+    periods: Array  # (waves,), in seconds
+
+    @property
+    def parameters(self) -> int:
+        return self.inner.parameters + self.dated.parameters
+
+    def predict(self, inputs: Array) -> PredictiveDistribution:
+        return self.inner.predict(inputs)
+
+    def predict_dated(self, inputs: Array, times: Array) -> PredictiveDistribution:
+        terms = calendar_terms(times, self.periods)
+        return replace(self.inner, blend=self.dated).predict(inputs, terms)
+
+    def state(self) -> ModelState:
+        own = self.dated.arrays("dated") | {"periods": self.periods}
+        return ModelState({}, {**self.inner.state().arrays, **own})
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Array]) -> "Calendar":
+        return cls(AutoModel.restore(arrays), Blend.from_arrays(arrays, "dated"), arrays["periods"])
 
 
 def cycles_in(times: Array | None) -> tuple[str, ...]:

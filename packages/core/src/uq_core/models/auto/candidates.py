@@ -6,11 +6,10 @@ import numpy as np
 
 from uq_core.arrays import Array, leading_directions, row_blocks
 from uq_core.data.layout import Histories, InputFields
+from uq_core.data.ridge import MOST_FEATURES, Ridge, sums_of
 from uq_core.models.auto.model import Member, kernel
-from uq_core.models.auto.ridge import Ridge, sums_of
 
-# More features than these are reduced to their leading principal components.
-_MOST_LINEAR, _MOST_KERNEL = 1024, 96
+_MOST_KERNEL = 96  # more features are reduced to their leading principal components
 _MOST_DIRECTION_VALUES = 2**26
 _CENTRES = 300
 _LENGTHS = (0, 0.5, 2)
@@ -60,7 +59,7 @@ class Design:
         pooled = self._pooled(values)
         self.mean = pooled.mean(axis=0, dtype=np.float64)
         pooled = pooled - self.mean.astype(pooled.dtype)
-        most = _MOST_KERNEL if candidate.length else _MOST_LINEAR
+        most = _MOST_KERNEL if candidate.length else MOST_FEATURES
         most = min(most, len(values), max(16, _MOST_DIRECTION_VALUES // pooled.shape[1]))
         reduced = pooled.shape[1] > most
         self.axes = leading_directions(pooled, most, rng)[1].T if reduced else None
@@ -85,7 +84,7 @@ class Design:
         """Solve for (samples, modes) targets, and fold the features into the member's arrays."""
         parts = row_blocks(len(values), values.shape[1] + len(self.centres))
         sums = sum(sums_of(self.features(values[rows]), targets[rows]) for rows in parts)
-        weights, intercept = Ridge(np.asarray(sums)).solve(penalty)
+        weights, intercept = Ridge.from_sums(np.asarray(sums)).solve(penalty)
         width = self.centres.shape[1]
         used = width if len(self.centres) else 0
         return Member(

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import Array, in_blocks, row_blocks
 from uq_core.data.scaling import InputScaling
-from uq_core.models.auto.calendar import calendar_terms
 from uq_core.protocols import ModelState, PredictiveDistribution
-
-_MEMBER_ARRAYS = ("linear", "intercept", "directions", "centres", "weights")
+from uq_core.runtime.files import prefixed, restored
 
 
 def kernel(features: Array, centres: Array) -> Array:
@@ -56,37 +55,39 @@ class Blend:
 
     def __call__(self, values: Array) -> tuple[Array, Array]:
         """Return (samples, modes) coefficients, and the (samples,) factors on `error`."""
-        coefficients = np.empty((len(values), len(self.members[0].intercept)))
-        disagreement = np.empty(len(values))
-        width = values.shape[1] + max(len(member.centres) for member in self.members)
-        for rows in row_blocks(len(values), width + len(self.members) * coefficients.shape[1]):
+
+        def blended(rows: slice) -> tuple[Array, Array]:
             part = values[rows].astype(np.float64)
-            outputs = np.stack([member(part) for member in self.members])
-            coefficients[rows], disagreement[rows] = combine(outputs, self.shares)
+            return combine(np.stack([member(part) for member in self.members], axis=1), self.shares)
+
+        width = values.shape[1] + sum(len(m.centres) + len(m.intercept) for m in self.members)
+        coefficients, disagreement = in_blocks(blended, row_blocks(len(values), width), len(values))
         return coefficients, np.sqrt(self.widening[0] + self.widening[1] * disagreement)
+
+    @property
+    def parameters(self) -> int:
+        """The number of values in the members' weights."""
+        return sum(m.linear.size + m.intercept.size + m.weights.size for m in self.members)
 
     def arrays(self, prefix: str) -> dict[str, Array]:
         """Name the arrays for saving."""
         own = {name: getattr(self, name) for name in ("shares", "error", "widening")}
         for at, member in enumerate(self.members):
-            own |= {f"{at}.{name}": getattr(member, name) for name in _MEMBER_ARRAYS}
-        return {f"{prefix}.{name}": array for name, array in own.items()}
+            own |= prefixed(str(at), member)
+        return prefixed(prefix, own)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], prefix: str) -> "Blend":
         """Undo `arrays`."""
         own = [arrays[f"{prefix}.{name}"] for name in ("shares", "error", "widening")]
-        members = tuple(
-            Member(*(arrays[f"{prefix}.{at}.{name}"] for name in _MEMBER_ARRAYS))
-            for at in range(len(own[0]))
-        )
+        members = tuple(restored(Member, f"{prefix}.{at}", arrays) for at in range(len(own[0])))
         return cls(members, *own)
 
 
 def combine(outputs: Array, shares: Array) -> tuple[Array, Array]:
-    """Return the blend of (members, samples, modes), and the members' variance about it."""
-    blended = np.tensordot(shares, outputs, 1)
-    return blended, shares @ ((outputs - blended) ** 2).sum(axis=2)
+    """Return the blend of (samples, members, modes), and the members' variance about it."""
+    blended = (outputs * shares[:, None]).sum(axis=1)
+    return blended, (np.square(outputs - blended[:, None]).sum(axis=2) * shares).sum(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,57 +97,28 @@ class AutoModel:
     inputs: InputScaling
     centre: Array  # (points, channels), NaN outside the domain
     modes: Array  # (modes, points * channels), in the field's units
-    plain: Blend  # without calendar terms
+    blend: Blend
 
     @property
     def parameters(self) -> int:
         """The number of values in the modes and the members' weights."""
-        trained = ("modes", "linear", "intercept", "weights")
-        return sum(array.size for at, array in self.state().arrays.items() if at.endswith(trained))
+        return self.modes.size + self.blend.parameters
 
-    def predict(self, inputs: Array) -> PredictiveDistribution:
-        """Predict (samples, points, channels) from (samples, *input shape)."""
-        return self._fields(self.plain, self._values(inputs))
-
-    def state(self) -> ModelState:
-        """Return the arrays that `restore_blend` needs."""
-        own = {"centre": self.centre, "modes": self.modes}
-        return ModelState({}, own | self.inputs.arrays() | self.plain.arrays("plain"))
-
-    def _values(self, inputs: Array) -> Array:
-        return self.inputs.apply(inputs).reshape(len(inputs), len(self.plain.members[0].linear))
-
-    def _fields(self, blend: Blend, values: Array) -> PredictiveDistribution:
-        coefficients, factors = blend(values)
+    def predict(self, inputs: Array, terms: Array | None = None) -> PredictiveDistribution:
+        """Predict from (samples, *input shape), and any calendar terms that the blend takes."""
+        values = self.inputs.apply(inputs).reshape(len(inputs), prod(inputs.shape[1:]))
+        coefficients, factors = self.blend(values if terms is None else np.hstack([values, terms]))
         anomalies = coefficients.astype(self.modes.dtype) @ self.modes
         mean = anomalies.reshape(-1, *self.centre.shape) + self.centre
-        return PredictiveDistribution(mean, factors[:, None, None] * blend.error)
-
-
-@dataclass(frozen=True, eq=False)
-class DatedAutoModel(AutoModel):
-    """Has a second blend, with calendar terms, for readings that have dates."""
-
-    dated: Blend
-    periods: Array  # (waves,), in seconds
-
-    def predict_dated(self, inputs: Array, times: Array) -> PredictiveDistribution:
-        """Predict windows whose last steps start at these (samples,) datetime64 times."""
-        values = np.hstack([self._values(inputs), calendar_terms(times, self.periods)])
-        return self._fields(self.dated, values)
+        return PredictiveDistribution(mean, factors[:, None, None] * self.blend.error)
 
     def state(self) -> ModelState:
-        """Return the arrays that `restore_blend` needs."""
-        own = self.dated.arrays("dated") | {"periods": self.periods}
-        return ModelState({}, {**super().state().arrays, **own})
+        """Return the arrays that `restore` needs."""
+        own = {"centre": self.centre, "modes": self.modes}
+        return ModelState({}, own | self.inputs.arrays() | self.blend.arrays("plain"))
 
-
-def restore_blend(arrays: Mapping[str, Array]) -> AutoModel:
-    """Rebuild a model from the arrays of its state."""
-    inputs, plain = InputScaling.from_arrays(arrays), Blend.from_arrays(arrays, "plain")
-    if "periods" not in arrays:
-        return AutoModel(inputs, arrays["centre"], arrays["modes"], plain)
-    dated = Blend.from_arrays(arrays, "dated")
-    return DatedAutoModel(
-        inputs, arrays["centre"], arrays["modes"], plain, dated, arrays["periods"]
-    )
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Array]) -> "AutoModel":
+        """Undo `state`."""
+        blend = Blend.from_arrays(arrays, "plain")
+        return cls(InputScaling.from_arrays(arrays), arrays["centre"], arrays["modes"], blend)

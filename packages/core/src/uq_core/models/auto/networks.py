@@ -10,6 +10,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import InputFields, Layout
 from uq_core.errors import InputError
+from uq_core.models.formulas import formula_of
 from uq_core.plugins.registry import discover, implementation, mismatch
 from uq_core.protocols import (
     Backend,
@@ -26,7 +27,8 @@ NETWORKS = ("torch", "jax")
 _LEAST_SAMPLES, _LEAST_IN_TIME = 500, 10_000
 _LEAST_ERROR = 0.01  # of the blend, as a share of the field's spread
 _MOST_OF_LINEAR = 0.95  # the blend's error, as a share of the linear models'
-_JUDGED_SHARE, _MOST_JUDGED = 0.1, 100
+_JUDGING_FOLDS = 10
+_MOST_JUDGED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,13 @@ class NetworkModel:
         """Undo `state`. This imports the network's library."""
         name, own = state.config["network"], ModelState(state.config["config"], state.arrays)
         return cls(name, backend_named(name).restore(own, layout, device))
+
+
+def formula(model: Model, inputs: Array) -> PredictiveDistribution:
+    """The formula of the `auto` backend. A blend's own `predict` is one."""
+    if isinstance(model, NetworkModel):
+        return formula_of(model.backend)(model.network, inputs)
+    return model.predict(inputs)
 
 
 def backend_named(name: str) -> Backend:
@@ -96,10 +105,9 @@ def network_options(name: str, values: dict[str, Any], layout: Layout) -> Any:
 def judging_split(training: Samples) -> tuple[Array, Array]:
     """Return the sample numbers that both rivals learn from, and those that decide between them."""
     if training.times is not None or training.groups is not None:
-        return training.hold_out(_JUDGED_SHARE)
-    order = np.random.default_rng(0).permutation(len(training))
-    count = max(1, min(_MOST_JUDGED, round(_JUDGED_SHARE * len(training))))
-    return np.sort(order[count:]), np.sort(order[:count])
+        return training.hold_out(1 / _JUDGING_FOLDS)
+    fold = training.folds(max(_JUDGING_FOLDS, len(training) // _MOST_JUDGED))[0]
+    return np.flatnonzero(fold.fitted), np.flatnonzero(fold.held)
 
 
 def practice_for(name: str, training: Samples, context: FitContext) -> Samples:

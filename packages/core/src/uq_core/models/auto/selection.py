@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.data.ridge import Ridge, sums_of
+from uq_core.data.splits import Fold
 from uq_core.models.auto.candidates import Candidate, Design
 from uq_core.models.auto.model import combine
 
+PENALTIES = np.logspace(-9, 2, 23)  # for each sample, on features of about unit length
+_AS_GOOD = 0.003
 _MOST_MEMBERS = 4
 _LEAST_SHARE = 0.03
 # Pulls the shares towards equal ones, since a few folds tell close candidates apart poorly.
@@ -43,7 +47,9 @@ class Selection:
 
     def errors(self, modes: int | None = None) -> tuple[Array, Array]:
         """Return the blend's (samples, modes) errors and the members' (samples,) disagreement."""
-        return combine(np.stack([trial.errors[:, :modes] for trial in self.trials]), self.shares)
+        return combine(
+            np.stack([trial.errors[:, :modes] for trial in self.trials], axis=1), self.shares
+        )
 
     @property
     def loss(self) -> float:
@@ -55,6 +61,23 @@ class Selection:
         for candidate, share in zip(self.candidates, self.shares, strict=True):
             total[str(candidate)] = total.get(str(candidate), 0) + share
         return ", ".join(f"{name} ({share:.0%})" for name, share in total.items())
+
+
+def cross_validate(features: Array, targets: Array, folds: list[Fold]) -> tuple[float, Array]:
+    """Return the best penalty, and each sample's prediction by a fit that left it out."""
+    total = sums_of(features, targets)
+    fits = [
+        (fold.held, Ridge.from_sums(total - sums_of(features[~fold.fitted], targets[~fold.fitted])))
+        for fold in folds
+    ]
+    errors = np.sum([fit.errors(features[at], targets[at], PENALTIES) for at, fit in fits], axis=0)
+    # Among penalties that do equally well, the largest suffers least when the sensors drift.
+    penalty = float(PENALTIES[errors <= (1 + _AS_GOOD) * errors.min()][-1])
+    predicted = np.empty(targets.shape)
+    for held, fit in fits:
+        weights, intercept = fit.solve(penalty)
+        predicted[held] = features[held] @ weights + intercept
+    return penalty, predicted
 
 
 def select(trials: list[Trial]) -> Selection:

@@ -11,11 +11,13 @@ import numpy as np
 from uq_core.arrays import Array, evenly
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.score import PredictiveDistribution, Score
-from uq_core.data.layout import Histories
+from uq_core.data.task import Task
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
 from uq_core.inputs.tolerances import MARGIN
-from uq_core.sensor.calibrating.held_out import Estimate, Estimator, HeldOut
+from uq_core.predictors.base import Estimate
+from uq_core.predictors.filled import Filled
+from uq_core.sensor.calibrating.held_out import HeldOut
 from uq_core.sensor.calibrating.interpolation_error import InterpolationError
 from uq_core.sensor.calibrating.own_points import OwnPoints
 
@@ -26,7 +28,7 @@ _LEAST_TOLERANCE = 0.5  # in half-widths
 
 @dataclass(frozen=True, eq=False)
 class Safeguards:
-    """Without its arrays, as in a run that was calibrated before they existed, a test passes."""
+    """A test that has no tolerance passes."""
 
     surveyed: Array | None = None  # the points that stand for the field
     half_widths: Array | None = None  # (channels,): their mean
@@ -37,14 +39,14 @@ class Safeguards:
 
     @classmethod
     def measure(
-        cls, estimator: Estimator, held: HeldOut, calibration: Calibration, alarm_rate: float
+        cls, predictor: Filled, held: HeldOut, calibration: Calibration, alarm_rate: float
     ) -> "Safeguards":
         """Predict some of the complete calibration windows again."""
         score, alpha = calibration.score, calibration.level.alpha
         most = max(
             min(200, round(2 / alpha)), min(_MOST_SAMPLES, _MOST_VALUES // score.weights.size)
         )
-        held, _ = estimator.under_outage(_as_read(estimator, held), INTACT, most)
+        held = _as_read(predictor, held).under(INTACT, predictor, most)
         truths = held.samples.targets.read()
         counted = np.flatnonzero(score.counted.any(axis=1) & score.present.all(axis=1))
         if len(counted) == 0:
@@ -54,7 +56,7 @@ class Safeguards:
             own=OwnPoints.find(held.samples, truths, alarm_rate),
         )
         parts: list[tuple[Array, ...]] = []
-        for _, predicted in estimator.predictions(held):
+        for _, predicted in held.predictions(predictor):
             lower, upper = score.limits(predicted, calibration.thresholds)
             half_widths = (upper - lower)[:, found.surveyed].mean(axis=1) / 2
             sizes, overshoots = found.sizes(score, predicted), found._overshoots(score, predicted)
@@ -62,11 +64,9 @@ class Safeguards:
         half_widths, sizes, overshoots, lower, upper = map(np.concatenate, zip(*parts, strict=True))
 
         found = replace(found, half_widths=half_widths.mean(axis=0) + 1e-300)
-        geometry, margin = (
-            held.samples.layout.geometry,
-            (calibration.backtest or {}).get("margin", 1),
-        )
-        interpolation = InterpolationError.measure(geometry, truths, sizes / margin, alpha)
+        sizes /= (calibration.backtest or {}).get("margin", 1)
+        geometry = held.samples.layout.geometry
+        interpolation = InterpolationError.measure(geometry, truths, sizes, alpha)
         found = replace(found, interpolation=interpolation)
         if score.inferred is not None:
             least, seen = _LEAST_TOLERANCE * half_widths.mean(axis=0), overshoots.max(axis=0)
@@ -88,7 +88,7 @@ class Safeguards:
         """
         scores = repeats / check.tolerances.repeats * check.measured
         in_field = check.predictable.copy()
-        if isinstance(check.kind, Histories) and check.kind.step is not None:
+        if check.kind.step is not None:
             in_field[[] if self.own is None else self.own.sensors] = True
             most = 2 * (scores > 1).astype(np.float64).sum(axis=1) > check.measured.sum()
             return np.where(most[:, None], scores, scores * in_field)
@@ -108,8 +108,7 @@ class Safeguards:
         """(..., channels): the mean scale, with which the error of interpolating grows."""
         assert self.surveyed is not None
         floor = np.broadcast_to(score.floor, score.present.shape)[self.surveyed]
-        above = predicted.scale if predicted.scale_above is None else predicted.scale_above
-        both = predicted.scale[..., self.surveyed, :] + above[..., self.surveyed, :]
+        both = predicted.scale[..., self.surveyed, :] + predicted.above[..., self.surveyed, :]
         return np.maximum(both / 2, floor).mean(axis=-2)
 
     def unread(self, score: Score) -> Array:
@@ -119,11 +118,13 @@ class Safeguards:
         return np.where((unread & score.counted).any(axis=0), unread, score.present)
 
     def at_own(self, fields: Array) -> Array:
-        """(windows, points, channels) -> (windows, own points)"""
+        """(..., points, channels) -> (..., own points)"""
         places = np.empty(0, dtype=int) if self.own is None else self.own.places
-        points, channels = np.divmod(places, fields.shape[-1])
-        chosen = fields[:, points].reshape(len(fields), -1)
-        return chosen[:, np.arange(len(places)) * fields.shape[-1] + channels]
+        return fields[..., *np.divmod(places, fields.shape[-1])]
+
+    def own_readings(self, readings: Array) -> Array | None:
+        """(..., sensors) -> (..., own points), if there are any."""
+        return None if self.own is None else readings[..., self.own.sensors]
 
     def _excesses(self, readings: Array, lower: Array, upper: Array) -> Array:
         own = self.own
@@ -140,9 +141,8 @@ class Safeguards:
 NO_SAFEGUARDS = Safeguards()
 
 
-def _as_read(estimator: Estimator, held: HeldOut) -> HeldOut:
+def _as_read(predictor: Filled, held: HeldOut) -> HeldOut:
     """Without windows that set a sensor aside, whose filled-in reading is not the instrument's."""
-    samples, believe = held.samples, estimator.believes_samples
-    findings = estimator.check.apply(samples.inputs, samples.repeats, INTACT, believe)[1]
+    _, findings = predictor.completed(Task.of(held.samples))
     sound = np.flatnonzero([not (found.faulty or found.missing) for found in findings])
     return held.take(sound) if len(sound) else held

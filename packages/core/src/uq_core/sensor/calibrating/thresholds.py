@@ -1,7 +1,8 @@
-"""Calibrating an estimator on the samples that it has not seen, for any outage."""
+"""Calibrating a predictor on the samples that it has not seen, for any outage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -10,38 +11,42 @@ from uq_core.conformal.backtest import backtest
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.method import Method
 from uq_core.conformal.score import Score
+from uq_core.conformal.scoring import Scored, score_batches
 from uq_core.data.dataset import time_label
 from uq_core.inputs.outages import INTACT, Outage
-from uq_core.runtime.disk_arrays import Scratch, scratch
-from uq_core.sensor.calibrating.held_out import Estimator, HeldOut
+from uq_core.predictors.base import Estimate
+from uq_core.predictors.filled import Filled
+from uq_core.runtime.disk_arrays import Scratch
+from uq_core.sensor.calibrating.held_out import HeldOut
 
 # An outage is calibrated while its first prediction waits, so it uses only so many windows, and
 # fewer still of a large field.
 OUTAGE_WINDOWS = 300
-_LEAST_OUTAGE_WINDOWS, _OUTAGE_VALUES = 120, 2**23
+_LEAST_OUTAGE_WINDOWS = 120
+_OUTAGE_VALUES = 2**23
 
 
 def calibrate(
-    estimator: Estimator, held: HeldOut, method: Method, outage: Outage = INTACT
+    predictor: Filled, score: Score, held: HeldOut, method: Method, outage: Outage = INTACT
 ) -> Calibration:
     """Calibrate on all the windows. A record of several blocks also gets its backtest's margin."""
-    completed, input_scores = estimator.under_outage(held, outage)
-    input_scores = input_scores if held.input_scores is None else held.input_scores
-    score = method.adjusted(estimator.score)
-    scores, gaps, _ = score_samples(estimator, score, completed, not outage.undated)
-    calibration = replace(Calibration.fit(method, score, scores, gaps), input_scores=input_scores)
+    completed = held.under(outage, predictor)
+    scored, _ = score_samples(predictor, method.adjusted(score), completed)
+    # A backtest's input scores were taken by checks that had not seen their block.
+    known = completed.input_scores if held.input_scores is None else held.input_scores
+    calibration = Calibration.fit(method, scored, known)
     if len(held.models) == 1 or (times := completed.samples.times) is None:
         return calibration
     blocks = [
         (rows, time_label(times[rows[0]]), time_label(times[rows[-1]]))
         for _, rows in completed.blocks()
     ]
-    found = backtest(method, scores, calibration.thresholds, score.weights, blocks)
+    found = backtest(method, scored.values, calibration.thresholds, score.weights, blocks)
     return calibration.widened(found)
 
 
 def calibrate_outage(
-    estimator: Estimator,
+    predictor: Filled,
     held: HeldOut,
     method: Method,
     outage: Outage,
@@ -52,19 +57,19 @@ def calibrate_outage(
 
     `unread` holds the places in a flattened field that the lost sensors used to read.
     """
-    size = estimator.score.weights.size
+    size = intact.score.weights.size
     needed = method.rule.samples_needed(method.level, held.samples.targets.channels)
     most = max(2 * needed, _LEAST_OUTAGE_WINDOWS, min(OUTAGE_WINDOWS, _OUTAGE_VALUES // size))
-    completed, input_scores = estimator.under_outage(held, outage, most)
-    scores, gaps, scale = score_samples(estimator, intact.score, completed, not outage.undated)
+    completed = held.under(outage, predictor, most)
+    scored, scale = score_samples(predictor, intact.score, completed)
     factors = _as_other_points(intact.score, scale, unread)
+    scores = cast(Scratch, scored.values)
     for batch in row_blocks(len(scores), size) if len(unread) else ():
         scores[batch] = scores[batch] / factors
-    calibration = Calibration.fit(method, intact.score, scores, gaps)
+    calibration = Calibration.fit(method, scored, completed.input_scores)
     calibration = replace(calibration, thresholds=calibration.thresholds * factors)
     if intact.backtest is None:
-        return replace(calibration, input_scores=input_scores)
-    # Only the scores of the whole record were taken by checks that had not seen their block.
+        return calibration
     return replace(calibration, input_scores=intact.input_scores).widened(intact.backtest)
 
 
@@ -74,25 +79,23 @@ def _as_other_points(score: Score, scale: Array, places: Sequence[int]) -> Array
     The model is all but certain where a sensor reads. Once that is lost, its errors there would
     otherwise set the width of the whole field, under a rule with one threshold.
     """
-    scale, factors = score.floored(scale), np.ones(score.present.shape)
+    scale = score.floored(scale)
+    factors = np.ones(score.present.shape)
     for point, channel in zip(*np.divmod(places, scale.shape[1]), strict=True):
         usual = np.median(scale[score.counted[:, channel], channel])
         factors[point, channel] = max(1, usual / scale[point, channel])
     return factors
 
 
-def score_samples(
-    estimator: Estimator, score: Score, completed: HeldOut, dated: bool = True
-) -> tuple[Scratch, bool, Array]:
-    """Return the scores of completed windows, whether they have gaps, and the mean scale."""
+def score_samples(predictor: Filled, score: Score, completed: HeldOut) -> tuple[Scored, Array]:
+    """Return the scores of completed windows, and their mean scale."""
     targets = completed.samples.targets
-    slack: Array | None = None if targets.factors is None else targets.factors.error
-    scores, start, gaps = scratch(targets.shape, np.float64), 0, False
-    total = np.zeros(targets.shape[1:])
-    for truths, predicted in estimator.predictions(completed, dated):
-        total += predicted.scale.sum(axis=0)
-        for at, truth in enumerate(truths):  # one field at a time stays in the processor's cache
-            field = score.of(truth, predicted[at], slack)
-            scores[start : start + 1], start = field[None], start + 1
-            gaps = gaps or bool(np.isnan(field.max()))
-    return scores, gaps, total / max(1, start)
+    scale = np.zeros(targets.shape[1:])
+
+    def batches() -> Iterator[tuple[Array, Estimate]]:
+        for truths, predicted in completed.predictions(predictor):
+            scale[:] += predicted.scale.sum(axis=0) / len(targets)
+            yield truths, predicted
+
+    slack = None if targets.factors is None else targets.factors.error
+    return score_batches(score, batches(), targets.shape, slack), scale

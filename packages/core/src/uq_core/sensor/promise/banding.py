@@ -8,7 +8,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.band import Band
 from uq_core.conformal.guarantee import weakest
 from uq_core.conformal.reasons import in_words
-from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.promise.ruling import Ruling
 from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.selections import Selection
@@ -31,7 +31,7 @@ def band_of(
                 parts = selection.interval(outcome, standing)
                 for field, values in zip(fields, parts, strict=True):
                     field[sample] = values.reshape(shape)
-    score, sensors = run.calibration.score, run.trained.estimator.check.names
+    score, sensors = run.calibration.score, run.trained.predictor.check.names
 
     def names(numbers: tuple[int, ...]) -> tuple[str, ...]:
         return tuple(sensors[at] for at in sorted(set(numbers)))

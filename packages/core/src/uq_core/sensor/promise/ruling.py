@@ -11,8 +11,9 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.reasons import Cause, Reason
+from uq_core.data.series import repeats_within
 from uq_core.data.task import Observations
-from uq_core.sensor.calibrating.calibrated import Outcome
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.promise.verification import against_the_log, frozen_sensors
 from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.selections import Selection
@@ -63,6 +64,24 @@ def rule(
     return Ruling(guarantee, tuple(reasons), status, _promised(reasons))
 
 
+def is_ok(
+    run: Run, inputs: Array, outcome: Outcome, standing: Standing, selection: Selection
+) -> Array:
+    """(windows,): whether `rule` would find no reason, for windows that each stand alone.
+
+    This is a formula, and its `outcome` holds all the windows.
+    """
+    check = run.trained.predictor.check
+    assert outcome.predicted is not None
+    ok = check.passes(inputs) & np.array(not lasting_reasons(run, standing, selection))
+    ok &= run.safeguards.beyond_bound(outcome.score, outcome.predicted) <= 1
+    if check.measured.any():
+        ok &= run.safeguards.frozen(check, repeats_within(inputs)).max(axis=1) <= 1
+    if outcome.own_readings is not None:
+        ok &= ~outcome.outside_own_band(standing.multipliers).any(axis=1)
+    return ok
+
+
 def lasting_reasons(run: Run, standing: Standing, selection: Selection) -> list[Reason]:
     """What the truths and the places say against the promise, whatever the readings are."""
     reasons = []
@@ -87,7 +106,7 @@ def guarantee_of(
 
 def log_reasons(run: Run, observed: Observations) -> list[tuple[Reason, ...]]:
     """For each window, what the way in which its readings came says against the promise."""
-    check, found = run.trained.estimator.check, [list[Reason]() for _ in range(len(observed))]
+    check, found = run.trained.predictor.check, [list[Reason]() for _ in range(len(observed))]
 
     def add(cause: Cause, marks: Array) -> None:
         for at in np.flatnonzero(marks.any(axis=1)):
@@ -120,9 +139,10 @@ def _of_readings(outcome: Outcome) -> Iterator[Reason]:
 def _of_prediction(run: Run, outcome: Outcome, standing: Standing) -> Iterator[Reason]:
     if outcome.beyond_bound:
         yield Reason(Cause.BEYOND_BOUND)
-    if sensors := outcome.outside_own_band(standing.multipliers):
-        names = run.trained.estimator.check.names
-        yield Reason(Cause.OUTSIDE_OWN_BAND, tuple(names[at] for at in sensors))
+    if (own := run.safeguards.own) is not None and outcome.own_readings is not None:
+        names = run.trained.predictor.check.names
+        if len(sensors := own.sensors[outcome.outside_own_band(standing.multipliers)]):
+            yield Reason(Cause.OUTSIDE_OWN_BAND, tuple(names[at] for at in sensors))
 
 
 def _promised(reasons: list[Reason]) -> Array | bool:

@@ -1,7 +1,7 @@
 """The test of a plant's log: `uq verify` on all of it, and predictions on what came before them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log
 
 import numpy as np
@@ -76,7 +76,7 @@ def verify(run: Run, observed: Observations) -> Verification:
     if run.trained.cross_check is None:
         raise InputError(
             "This run cannot be verified. That needs sensors that predict one another, and a run "
-            "folder of format 2 or later: if it is older, run again."
+            "folder that holds that test. If an early release made it, run again."
         )
     test = _Test(run, [observed])
     windows = int((~np.isnan(test.errors)).sum(axis=0).max())
@@ -99,13 +99,13 @@ def against_the_log(run: Run, observed: Observations) -> list[Reason | None]:
     """
     parts = [observed] if observed.before is None else [observed.before, observed]
     count, start = sum(map(len, parts)), sum(map(len, parts[:-1]))
-    if count < LEAST_WINDOWS:
-        return [None] * len(observed)
-    if run.trained.cross_check is None:
+    if count < LEAST_WINDOWS or run.trained.cross_check is None:
         return [None] * len(observed)
     test = _Test(run, parts)
     if not observed.in_order:
-        return [test.reason(test.rejected(slice(None)))] * len(observed)
+        # A long sound log before them must not outweigh what the windows themselves show.
+        rejected = test.rejected(slice(None)) | test.rejected(slice(start, None))
+        return [test.reason(rejected)] * len(observed)
     found: list[Reason | None] = [None] * len(observed)
     for end in test.doubtful_ends():
         if end > start:
@@ -115,9 +115,11 @@ def against_the_log(run: Run, observed: Observations) -> list[Reason | None]:
 
 def frozen_sensors(run: Run, observed: Observations) -> Array:
     """(windows, sensors): whether each has kept one reading for longer than can be real."""
-    check = run.trained.estimator.check
+    check = run.trained.predictor.check
     if (repeats := observed.repeats) is None:
-        repeats = np.maximum(repeats_within(observed.inputs), _repeats_in_array(check, observed))
+        repeats = repeats_within(observed.inputs)
+        for given in (observed, replace(observed, before=None)):
+            repeats = np.maximum(repeats, _repeats_in_array(check, given))
     return run.safeguards.frozen(check, repeats) > 1
 
 
@@ -135,7 +137,7 @@ def _repeats_in_array(check: InputCheck, observed: Observations) -> Array:
 
 def _frozen(run: Run, observed: Observations) -> tuple[str, ...]:
     """The sensors that are frozen in most of the windows."""
-    check = run.trained.estimator.check
+    check = run.trained.predictor.check
     if not isinstance(check.kind, Histories) or len(observed) < LEAST_WINDOWS:
         return ()
     frozen = frozen_sensors(run, observed).mean(axis=0) > 0.5
@@ -146,9 +148,9 @@ class _Test:
     """The errors of predicting each sensor from the others, in consecutive windows."""
 
     def __init__(self, run: Run, parts: Sequence[Observations]) -> None:
-        self._check, self._parts = run.trained.estimator.check, parts
+        self._check, self._parts = run.trained.predictor.check, parts
         cross, kind, self.names = run.trained.cross_check, self._check.kind, self._check.names
-        assert cross is not None and isinstance(kind, Histories)
+        assert cross is not None
         self.errors = np.concatenate([cross.errors(part.inputs) for part in parts])
         self._steady = cross.steady_errors([each.offset for each in kind.instruments] or [0.0])
         self._steps = len(cross.weights)

@@ -18,10 +18,11 @@ from uq_core.conformal.score import PredictiveDistribution
 from uq_core.conformal.signed import signed_bounds
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
-from uq_core.data.task import Observations
+from uq_core.data.task import Observations, Task, Wanted
 from uq_core.errors import InputError
 from uq_core.inputs.outages import INTACT, Outage
-from uq_core.sensor.calibrating.calibrated import CACHED_OUTAGES, CalibratedModel, Outcome
+from uq_core.sensor.calibrating.calibrated import CACHED_OUTAGES, CalibratedModel
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.calibrating.thresholds import OUTAGE_WINDOWS
 from uq_core.sensor.selecting.quantities import Derived
 from uq_core.sensor.selecting.selections import Selection, shaped
@@ -47,8 +48,9 @@ class Quantities(Selection):
         if not 0 < len(texts) <= MOST_QUANTITIES:
             raise InputError(f"There are {len(texts)} quantities; give 1 to {MOST_QUANTITIES}.")
         self._model, self._alpha, self._field = model, model.calibration.level.alpha, layout
-        present = model.estimator.score.present
-        self._derived = [Derived.parse(text, layout, present) for text in texts]
+        self.wanted = Wanted(quantities=tuple(texts))
+        self._score = replace(model.calibration.score, relative_floor=0)
+        self._derived = [Derived.parse(text, layout, self._score.present) for text in texts]
         self._bounds = lru_cache(CACHED_OUTAGES)(self._calibrate)
         self._ratios: WeakKeyDictionary[Entry, Array] = WeakKeyDictionary()
         self._tracked: WeakKeyDictionary[Evidence, _Tracked] = WeakKeyDictionary()
@@ -147,7 +149,7 @@ class Quantities(Selection):
             return unknown
         window = truth.errors.window(self._field.inputs.shape)[None]
         times = None if time_of(truth.window) == UNDATED else np.array([truth.window], "M8[us]")
-        (outcome,) = self._model.predict(Observations(window, times))
+        (outcome,) = self._model.predict(Task(Observations(window, times)))
         if outcome.predicted is None or outcome.thresholds is None:
             return unknown
         errors, mean = truth.errors.signed(outcome.thresholds.shape), outcome.predicted.mean
@@ -166,19 +168,19 @@ class Quantities(Selection):
         return np.stack([derived.of(fields) for derived in self._derived], axis=-1)
 
     def _scales(self, predicted: PredictiveDistribution) -> Array:
-        below, above = self._model.estimator.score.reach(predicted, np.ones(1))
+        below, above = self._score.reach(predicted, np.ones(1))
         return np.stack([(d.average(below) + d.average(above)) / 2 for d in self._derived], axis=-1)
 
     def _calibrate(self, outage: Outage) -> tuple[Array, Array, int, float, list[float]]:
         """The bounds in scales, the samples, the largest margin, and each block's coverage."""
         most = None if outage in self._model.complete else max(OUTAGE_WINDOWS, int(4 / self._alpha))
-        estimator, alpha = self._model.estimator, self._alpha
-        held, _ = estimator.under_outage(self._model.held_out(), outage, most)
+        alpha = self._alpha
+        held = self._model.held_out().under(outage, self._model.predictor, most)
         factors = held.samples.targets.factors
         slack = 0 if factors is None else factors.error.max(axis=0)[self._channels]
         parts = [
             np.stack([self.values(truths) - self.values(predicted.mean), self._scales(predicted)])
-            for truths, predicted in estimator.predictions(held, not outage.undated)
+            for truths, predicted in held.predictions(self._model.predictor)
         ]
         errors, scales = np.concatenate([np.empty((2, 0, len(self._derived))), *parts], axis=1)
         known = ~np.isnan(errors).any(axis=1)  # a field with a gap there has no such quantity

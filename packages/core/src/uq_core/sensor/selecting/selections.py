@@ -9,13 +9,11 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.reasons import Cause, Reason
-from uq_core.conformal.score import Score
 from uq_core.data.geometry import Grid, Mesh
 from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
-from uq_core.io.points import coordinates_in
-from uq_core.sensor.calibrating.calibrated import Outcome
-from uq_core.sensor.calibrating.held_out import Estimate
+from uq_core.data.task import Wanted
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.run import Run
 from uq_core.sensor.truths.evidence import Evidence, Standing
 
@@ -24,6 +22,7 @@ class Selection(ABC):
     """A choice of outputs, which `VirtualSensor.select` makes."""
 
     layout: Layout  # the geometry and the channels of the outputs
+    wanted = Wanted()
 
     @abstractmethod
     def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
@@ -94,10 +93,12 @@ class OtherResolution(Selection):
 class AtPoints(Selection):
     """Chosen coordinates. Those between a fine grid's points get the error of interpolating."""
 
-    def __init__(self, run: Run, coordinates: object) -> None:
-        layout, self._run = run.trained.layout, run
+    def __init__(self, run: Run, wanted: Wanted) -> None:
+        self._run = run
+        self.wanted = wanted
+        layout = run.trained.layout
         geometry, measured = layout.geometry, run.safeguards.interpolation
-        self.probes = probes = Probes.at(geometry, coordinates_in(coordinates, geometry.axes))
+        self.probes = probes = Probes.at(geometry, wanted.places)
         self.layout = replace(layout, geometry=Mesh(geometry.axes, probes.coordinates))
         between = (probes.weights.max(axis=1) < 1)[:, None].repeat(len(layout.channels), axis=1)
         allowances = np.where(between, np.nan, 0)
@@ -107,21 +108,15 @@ class AtPoints(Selection):
         self._allowances = np.nan_to_num(allowances)
 
     def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
-        assert outcome.predicted is not None
         fields = outcome.interval(standing.multipliers, standing.contradicted)
-        score = outcome.score.certain if standing.contradicted else outcome.score
-        return self.widened([*map(self.probes.read, fields)], score, outcome.predicted, standing)
-
-    def widened(
-        self, fields: Sequence[Array], score: Score, predicted: Estimate, standing: Standing
-    ) -> Sequence[Array]:
-        """Add the error of interpolating to the mean and limits that were read at the probes."""
+        mean, lower, upper = map(self.probes.read, fields)
         if not self._allowances.any():
-            return fields
+            return mean, lower, upper
+        assert outcome.predicted is not None
+        score = outcome.score.certain if standing.contradicted else outcome.score
         factors = np.broadcast_to(standing.multipliers, score.present.shape)
         allowances = self._allowances * np.maximum(self.probes.read(factors), 1)
-        extra = self._run.safeguards.sizes(score, predicted)[..., None, :] * allowances
-        mean, lower, upper = fields
+        extra = self._run.safeguards.sizes(score, outcome.predicted)[..., None, :] * allowances
         below, above = (score.bounded(limit) for limit in (lower - extra, upper + extra))
         return mean, np.minimum(lower, below), np.maximum(upper, above)
 

@@ -12,7 +12,7 @@ from uq_core.runtime.files import file_hash, settings_key
 from uq_core.runtime.folders import finish_replacing
 from uq_core.sensor.records import History, ModelRecord
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "run.json"
 WEIGHTS = "weights.safetensors"
 SETUP = "setup.safetensors"

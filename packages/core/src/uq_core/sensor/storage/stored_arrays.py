@@ -1,17 +1,16 @@
 """Records of arrays, and models, as the entries of a run folder's safetensors files."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError
 
 from uq_core.arrays import Array
 from uq_core.protocols import ModelState
-from uq_core.runtime.files import load_arrays, save_arrays
-from uq_core.sensor.storage.manifest import Manifest, ModelRecord, damaged, verified
+from uq_core.runtime.files import load_arrays, save_arrays, unprefixed
+from uq_core.sensor.records import ModelRecord
+from uq_core.sensor.storage.manifest import Manifest, damaged, verified
 
 
 def load(folder: Path, manifest: Manifest, name: str) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -27,22 +26,8 @@ def label(record: ModelRecord) -> dict[str, Any]:
     return {"source": record.source.description, "covers": record.source.covers}
 
 
-def prefixed(prefix: str, record: Any) -> dict[str, Array]:
-    """The arrays of a dictionary or a dataclass, which may be None, under longer names."""
-    if record is not None and not isinstance(record, Mapping):
-        record = {field.name: getattr(record, field.name) for field in fields(record)}
-    items = (record or {}).items()
-    return {f"{prefix}.{name}": value for name, value in items if isinstance(value, np.ndarray)}
-
-
-def unprefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Any]:
-    start = f"{prefix}."
-    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
-
-
-def save_states(
-    path: Path, first: ModelState, more: Sequence[ModelState], record: ModelRecord
-) -> None:
+def save_states(path: Path, states: Sequence[ModelState], record: ModelRecord) -> None:
+    first, *more = states
     arrays = dict(first.arrays)
     for at, state in enumerate(more):
         arrays |= {f"#{at}.{name}": array for name, array in state.arrays.items()}

@@ -13,7 +13,7 @@ from uq_core.data.fields import Factors, Fields
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Model, ModelState, Predictor
-from uq_core.runtime.files import save_arrays
+from uq_core.runtime.files import prefixed, save_arrays, unprefixed
 from uq_core.sensor.calibrating.held_out import HeldOut, as_numbers
 from uq_core.sensor.run import Trained
 from uq_core.sensor.storage import stored_arrays as stored
@@ -33,22 +33,21 @@ def write_samples(
 ) -> None:
     """`baseline` is the deployed linear model, and then its model for each block, if any."""
 
-    def states(models: Sequence[Predictor]) -> tuple[ModelState, list[ModelState]]:
-        first, *more = (cast(Model, model).state() for model in models)
-        return first, more
+    def states(models: Sequence[Predictor]) -> list[ModelState]:
+        return [cast(Model, model).state() for model in models]
 
-    stored.save_states(folder / BASELINE, *states(baseline), trained.record)
+    stored.save_states(folder / BASELINE, states(baseline), trained.record)
     arrays: dict[str, Array] = {"block_starts": held.starts}
     if len(held.models) > 1:
-        stored.save_states(folder / BLOCK_MODELS, *states(held.models), trained.record)
+        stored.save_states(folder / BLOCK_MODELS, states(held.models), trained.record)
     for part, samples in (("calibration", held.samples), ("test", test)):
         targets, times = samples.targets, samples.times
         if targets.factors is None:
             targets.write_npy(folder / TRUTHS[part])
         else:
             own = replace(targets.factors, coefficients=targets.factors.coefficients[targets.rows])
-            arrays |= stored.prefixed(f"{part}.factors", own)
-        arrays |= stored.prefixed(part, {"inputs": samples.inputs, "repeats": samples.repeats})
+            arrays |= prefixed(f"{part}.factors", own)
+        arrays |= prefixed(part, {"inputs": samples.inputs, "repeats": samples.repeats})
         if times is not None:
             name = "microseconds" if times.dtype.kind == "M" else "times"
             arrays[f"{part}.{name}"] = as_numbers(times)
@@ -63,8 +62,8 @@ def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
             "The run was saved with --slim, so it lacks the calibration samples. "
             "Run again without --slim to be able to recalibrate."
         )
-    arrays = stored.unprefixed(part, stored.load(folder, manifest, INPUTS)[0])
-    dates, factors = arrays.get("microseconds"), stored.unprefixed("factors", arrays)
+    arrays = unprefixed(part, stored.load(folder, manifest, INPUTS)[0])
+    dates, factors = arrays.get("microseconds"), unprefixed("factors", arrays)
     times = arrays.get("times") if dates is None else dates.view("datetime64[us]")
     if factors:
         truths = Fields.from_factors(Factors(**factors), np.dtype(manifest.model.dtype))
@@ -77,7 +76,7 @@ def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
     """Open the calibration samples, with the models that have not seen them."""
     samples, manifest = read_samples(folder, trained.layout, "calibration"), read_manifest(folder)
     if BLOCK_MODELS not in manifest.files:
-        return HeldOut(samples, (trained.estimator.model,))
+        return HeldOut(samples, (trained.predictor.model,))
     states = stored.load_states(folder, manifest, BLOCK_MODELS)
     models = tuple(restore(trained.record.backend, states, trained.layout, device))
     return HeldOut(samples, models, stored.load(folder, manifest, INPUTS)[0]["block_starts"])

@@ -6,10 +6,11 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.reasons import Reason
-from uq_core.data.task import Observations
+from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
 from uq_core.io.truths import Truth
-from uq_core.sensor.calibrating.calibrated import CalibratedModel, Outcome
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.truths.ledger import Arrival, Ledger
 from uq_core.sensor.truths.window_errors import UNCOUNTED, WindowErrors
 
@@ -45,8 +46,8 @@ def apply_truths(
 ) -> Update:
     """Check every truth before any is entered, so that a refusal changes nothing."""
     keys, entries, useless = observed.keys(), dict[str, Arrival](), 0
-    for batch in row_blocks(len(truths), model.estimator.score.weights.size):
-        outcomes = model.predict(observed.take(np.array([window for window, _ in truths[batch]])))
+    for batch in row_blocks(len(truths), model.calibration.score.weights.size):
+        outcomes = model.predict(Task(observed).take(np.array([at for at, _ in truths[batch]])))
         for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
             if arrival := _arrival(truth, outcome, observed.inputs[window]):
                 entries[keys[window]] = arrival.over(entries.get(keys[window], Arrival()))

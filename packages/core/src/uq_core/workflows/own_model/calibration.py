@@ -10,7 +10,8 @@ from uq_core.arrays import Array
 from uq_core.conformal.band import Band
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.level import Level
-from uq_core.conformal.score import ComputedScores, Score
+from uq_core.conformal.score import Score
+from uq_core.conformal.scoring import score_batches
 from uq_core.errors import InputError
 from uq_core.io.labels import Labels, as_labelled, is_labelled, is_table
 from uq_core.io.numeric import FieldShape, numbers
@@ -137,7 +138,7 @@ def calibrate(
     The variables of a Dataset are channels.
 
     Args:
-        mean, truth: predictions and true values, of one shape.
+        mean, truth: predictions and true values, of one shape. NaN marks a gap in the truth.
         scale: the model's own uncertainty, if it has one.
         floor: the least scale, chosen without these samples. Without it, scales must be positive.
         mask: True at the points to use, in the shape of one field.
@@ -161,11 +162,14 @@ def calibrate(
     if scale is not None and not any(np.any(one, where=score.present) for one in scales):
         raise InputError("scale is zero everywhere. Turn dropout on, or pass scale=None.")
 
-    if scale is not None:
-        score = chosen.adjusted(score)
-        scales = score.floored(scales) if score.relative_floor else scales
-    scores = ComputedScores(score, truths, PredictiveDistribution(means, scales))
-    calibration = Calibration.fit(chosen, score, scores)
+    predicted = PredictiveDistribution(means, scales)
+    score = score if scale is None else chosen.adjusted(score)
+    scored = score_batches(score, [(truths, predicted)], truths.shape)
+    if scored.gaps:  # a sample with no observed value shows nothing, and must not count
+        seen = (score.counted & ~np.isnan(truths)).any(axis=(1, 2))
+        chosen.require(seen.sum(), field.channels)
+        scored = score_batches(score, [(truths[seen], predicted[seen])], truths[seen].shape)
+    calibration = Calibration.fit(chosen, scored)
     return ArrayCalibration(calibration, field, scale is not None, labels)
 
 

@@ -1,60 +1,58 @@
 """Fitting the width model, and keeping it only where it does better on samples left out."""
 
-from collections.abc import Iterable
 from statistics import NormalDist
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, scattered
 from uq_core.conformal.score import PredictiveDistribution
 from uq_core.data.scaling import FieldScaling
-from uq_core.models.widths import SAMPLE_FEATURES, PointFacts, WidthModel
+from uq_core.data.splits import Fold, folds_in_order
+from uq_core.predictors.base import Lessons, TaskPredictor
+from uq_core.predictors.width_features import SAMPLE_FEATURES, PointFacts, anomalies_of
 
 _LEAST_SAMPLES = 30
-_FOLDS = 5
 _PROBES, _PAIRS = 256, 40_000
 _SMOOTHING = 0.1  # of the quantile loss's corner, in logarithms of the error
 # The gain in the loss that a larger model must bring. The loss is in logarithms of the width.
 _LEAST_GAIN = 0.01
 
 
-def fit_widths(
-    batches: Iterable[tuple[Array, PredictiveDistribution, Array]],
-    scaling: FieldScaling,
-    alpha: float,
-) -> WidthModel | None:
-    """Return None where the model's own scale does as well.
-
-    Each batch is truths, their prediction by a model that has not seen them, and the standardised
-    readings. Batches come in the samples' order.
-    """
+def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | None:
+    """Return the arrays of `Widths`, or None where the model's own scale does as well."""
+    if sum(len(batch.task) for batch in lessons.unseen) < _LEAST_SAMPLES:
+        return None
+    scaling = lessons.scaling
     varying = np.flatnonzero(scaling.varying.any(axis=1))
-    probes = np.sort(np.random.default_rng(0).permutation(varying)[:_PROBES])
-    sums, kept = np.zeros((6, *scaling.spread.shape)), []
-    for truths, predicted, readings in batches:
-        errors = truths - predicted.mean
-        kept.append((*(a[:, probes] for a in (errors, predicted.mean, predicted.scale)), readings))
+    probes = varying[scattered(len(varying), _PROBES)]
+    sums = np.zeros((6, *scaling.spread.shape))
+    kept = []
+    for task, predicted, truths in lessons.trials(inner):
+        # The band will lie around a mean that is within the bounds.
+        bounds = (-np.inf, np.inf) if lessons.bounds is None else lessons.bounds
+        errors = truths - np.clip(predicted.mean, *bounds)
+        at_probes = (values[:, probes] for values in (errors, predicted.mean, predicted.scale))
+        kept.append((*at_probes, anomalies_of(task)))
         seen = ~np.isnan(errors)
         errors[~seen] = 0
         signed = errors * np.abs(errors)
         parts = (seen, np.abs(errors), signed, np.abs(signed), predicted.scale)
         sums[:5] += [part.sum(axis=0) for part in parts]
         sums[5] += len(errors)
-    if sum(len(batch[0]) for batch in kept) < _LEAST_SAMPLES:
-        return None
     errors, mean, scale, readings = map(np.concatenate, zip(*kept, strict=True))
     facts = _point_facts(sums, scaling)
     near = facts.at(probes)
-    of_samples = near.sample_features(mean, scale, readings)
+    probed = PredictiveDistribution(mean, scale)
+    of_samples = near.sample_features(probed, readings)
 
     usable = np.argwhere(~np.isnan(errors) & scaling.varying[probes])
-    pairs = tuple(usable[np.sort(np.random.default_rng(0).permutation(len(usable))[:_PAIRS])].T)
-    of_points = [np.broadcast_to(f, mean.shape)[pairs] for f in near.point_features(mean, scale)]
+    pairs = tuple(usable[scattered(len(usable), _PAIRS)].T)
+    of_points = [np.broadcast_to(f, mean.shape)[pairs] for f in near.point_features(probed)]
     features = np.column_stack([of_samples[pairs[0]], *of_points])
     # With few samples a far quantile is too noisy, and calibration sets the size anyway.
-    tail = float(np.clip(8 / len(errors), alpha / 2, max(0.1, alpha / 2)))
+    tail = float(np.clip(8 / len(errors), lessons.alpha / 2, max(0.1, lessons.alpha / 2)))
     problem = _Quantiles((errors / near.error)[pairs], tail, len(errors))
-    folds = pairs[0] * _FOLDS // len(errors)
+    folds = [fold.take(pairs[0]) for fold in folds_in_order(len(errors))]
 
     best, size = problem.held_out(features[:, :1], folds, of_points[2], symmetric=True), 0
     for columns in (SAMPLE_FEATURES, features.shape[1]):
@@ -64,10 +62,10 @@ def fit_widths(
             best, size = losses, columns
     if size == 0:
         return None
-    coefficients = problem.fit(features[:, :size], np.arange(len(folds)))
+    coefficients = problem.fit(features[:, :size], np.arange(len(features)))
     coefficients[:, 0] -= np.log(NormalDist().inv_cdf(1 - min(tail, 0.4)))  # to a Gaussian's sigma
     limits = np.array([of_samples.min(axis=0), of_samples.max(axis=0)])
-    return WidthModel(**vars(facts), probes=probes, limits=limits, coefficients=coefficients)
+    return vars(facts) | {"probes": probes, "limits": limits, "coefficients": coefficients}
 
 
 def _point_facts(sums: Array, scaling: FieldScaling) -> PointFacts:
@@ -95,12 +93,17 @@ class _Quantiles:
         self._tail, self._penalty = tail, 1 / samples
 
     def held_out(
-        self, features: Array, folds: Array, offset: Array | None = None, symmetric: bool = False
+        self,
+        features: Array,
+        folds: list[Fold],
+        offset: Array | None = None,
+        symmetric: bool = False,
     ) -> Array:
         """Each fold's loss, for coefficients fitted on the others. `offset` joins the widths."""
         logs, losses = self._logs - (0 if offset is None else offset), []
-        for fold in np.unique(folds):
-            rest, own = np.flatnonzero(folds != fold)[::2], folds == fold
+        for fold in (fold for fold in folds if fold.held.any()):
+            rest = np.flatnonzero(fold.fitted)[::2]
+            own = fold.held
             widths = self.fit(features, rest, logs, symmetric) @ features[own].T
             beyond = np.maximum(logs[:, own] - widths, 0) / self._tail
             losses.append((widths + (0 if offset is None else offset[own]) + beyond).mean())

@@ -1,0 +1,1 @@
+"""A backend's model, and the wrappers that each add one ability to it."""
