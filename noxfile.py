@@ -15,6 +15,7 @@ nox.options.default_venv_backend = "venv"  # uv would ignore pip's settings
 
 ROOT = Path(__file__).parent
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
+ALWAYS = ["core", "readers"]  # what the root package installs with no extra
 FRAMEWORKS = ["torch", "jax"]
 PLAIN = [name for name in PACKAGES if name not in FRAMEWORKS]
 CASES = ["dose", "darcy", "cavity", "plasticity"]
@@ -30,7 +31,7 @@ SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 def install(session: nox.Session, extras: list[str], *more: str) -> None:
     # Modules are compiled on first import, and tests start many processes that need the result.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    chosen = ",".join(name for name in extras if name != "core")
+    chosen = ",".join(name for name in extras if name not in ALWAYS)
     session.install("--no-compile", "--quiet", f".[{chosen}]", *more)
 
 
@@ -81,9 +82,10 @@ def jax(session: nox.Session) -> None:
 def packaging(session: nox.Session) -> None:
     """Run the main job outside the checkout, installed from wheels and then from a git URL."""
     job = ["uq", "run", "--backend", "torch", "--case", "dose", "--preset", "quick"]
-    main = ["uq-core", "uq-torch", "uq-dose"]
+    packages = [*ALWAYS, "torch", "dose"]
+    main = [f"uq-{name}" for name in packages]
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
-        sources = [str(ROOT / "packages" / name) for name in ("core", "torch", "dose")]
+        sources = [str(ROOT / folder) for folder in folders(packages)]
         session.run(
             "python", "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", "wheels", *sources
         )
@@ -152,11 +154,12 @@ def lowest_versions(packages: list[str]) -> list[str]:
 def lowest(session: nox.Session, part: str) -> None:
     """Test with the lowest versions that the packages declare."""
     tested = PLAIN if part == "plugins" else [part]
-    packages = list(dict.fromkeys(["core", *tested]))
-    tools = [*PYTEST, *SERVICE_TESTS * (part == "plugins")]
+    packages = list(dict.fromkeys([*ALWAYS, *tested]))
+    tools = [*PYTEST, *SERVICE_TESTS] if part == "plugins" else PYTEST
     sources = [str(ROOT / folder) for folder in folders(packages)]
     session.install("--quiet", *lowest_versions(packages), *sources, *tools)
-    pytest(session, "not slow", *folders(tested), *["tests"] * (part == "plugins"))
+    shared = ["tests"] if part == "plugins" else []
+    pytest(session, "not slow", *folders(tested), *shared)
 
 
 @nox.session(default=False)

@@ -18,6 +18,7 @@ def public_modules():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
     contract = next(c for c in settings["contracts"] if "public modules" in c["name"])
     yield "uq_core"
+    yield "uq_readers"
     for entry in contract["ignored_imports"]:
         package, star, _ = entry.removeprefix("** -> ").partition(".*")
         if star:
@@ -51,7 +52,9 @@ def undocumented(module):
 
 
 def test_the_reference_has_every_public_module_and_no_other_of_core():
-    listed = re.findall(r"^::: (uq_core\S*)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    listed = re.findall(
+        r"^::: (uq_(?:core|readers)\S*)", (ROOT / "docs/api.md").read_text(), re.MULTILINE
+    )
     assert sorted(listed) == sorted(public_modules())
 
 

@@ -13,6 +13,10 @@ def core(file: str, old: str, new: str) -> Removal:
     return Removal(f"uq_core/{file}.py", old, new)
 
 
+def readers(file: str, old: str, new: str) -> Removal:
+    return Removal(f"uq_readers/{file}.py", old, new)
+
+
 def serve(file: str, old: str, new: str) -> Removal:
     return Removal(f"uq_serve/{file}.py", old, new)
 
@@ -83,22 +87,20 @@ REMOVALS = {
     ),
     "three verdicts": core("evaluation/promise", "= Verdict.TOO_FEW", "= Verdict.KEPT"),
     "rounded rows are no copies": core("workflows/copies", "if recurring:", "if False:"),
-    "units on coordinates": core("io/points", "axis.name, axis.standard_units", "axis.name"),
-    "local months": core("io/tables/zones", "if clock.nunique() != 1:", "if True:"),
-    "named zones": core(
-        "io/tables/dates", "named = zone_in(label, origin) or zone", "named = zone"
+    "units on coordinates": readers(
+        "matching/points", "axis.name, axis.standard_units", "axis.name"
     ),
-    "a log that is newest first": core(
-        "io/tables/zones", "(np.diff(ticks) <= 0).sum() < passes", "way == 1"
+    "local months": readers("times/zones", "if clock.nunique() != 1:", "if True:"),
+    "named zones": readers("times/dates", "named = zone_in(label, origin) or zone", "named = zone"),
+    "a log that is newest first": readers(
+        "times/zones", "(np.diff(ticks) <= 0).sum() < passes", "way == 1"
     ),
-    "names that differ by case": core(
-        "io/names",
+    "names that differ by case": readers(
+        "names",
         "return {name: at for",
         "return {n: at for n in names for at in exact[n.swapcase()]} | {name: at for",
     ),
-    "units of several sizes": core(
-        "io/tables/units", "if _AMBIGUOUS.fullmatch(unit):", "if False:"
-    ),
+    "units of several sizes": core("io/units", "if _AMBIGUOUS.fullmatch(unit):", "if False:"),
     "CF's spellings of longitude": core(
         "data/geometry", "found = _DEGREES.fullmatch(units.strip())", "found = None"
     ),

@@ -42,3 +42,10 @@ def test_a_pair_that_cannot_work_names_the_backends_that_can():
 def test_a_delta_that_the_calibrator_would_ignore_is_refused():
     with pytest.raises(InputError, match="choose functional"):
         discover([CORE]).method("pointwise", Level(0.1, delta=0.1))
+
+
+def test_without_the_readers_a_table_gets_their_install_command():
+    with pytest.raises(InputError, match=r'not installed.*pip install "\.\[readers\]"'):
+        discover([CORE]).reader()
+    with pytest.raises(InputError, match=r"failed to load.*no_such_module"):
+        discover([CORE, EntryPoint("readers", "no_such_module", "uq")]).reader()

@@ -5,10 +5,9 @@ import pytest
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io.tables.records import sensor_columns
-from uq_core.io.tables.steps import at_steps
 from uq_dose.counts import read_counts
 from uq_dose.stations import DAILY
+from uq_readers import at_steps, sensor_columns
 
 ROWS = [f"2020-03-{day} 00:00:00;10{day % 10}.5; 160.25" for day in (11, 12, 13)]
 EXPECTED = [[101.5, 160.25], [102.5, 160.25], [103.5, 160.25]]

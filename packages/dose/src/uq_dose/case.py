@@ -13,7 +13,6 @@ from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import windowed
 from uq_core.data.splits import Shares
 from uq_core.errors import InputError
-from uq_core.io import at_steps, check_span, column_names, sensor_columns
 from uq_core.options import Listed, Options
 from uq_core.protocols import CaseContext
 from uq_dose.counts import read_counts
@@ -21,6 +20,7 @@ from uq_dose.files import AUTHORS_COUNTS, Maps, read_authors_arrays, read_netcdf
 from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid
 from uq_dose.simulation import simulate
 from uq_dose.stations import DAILY, POSITIONS, STATIONS, UNITS, implied_activity
+from uq_readers import at_steps, check_span, column_names, sensor_columns
 
 BUILT_IN = "the built-in dose model, not the real dose"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.io import parse_table, preview, read_text, widened
+from uq_readers import parse_table, preview, read_text, widened
 
 _NEST_ROW = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d;")
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9]{3,4}")

@@ -10,9 +10,10 @@ from uq_core.arrays import Array
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import EAST, NORTH, Geometry, Mesh, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.io import match_names, open_netcdf, read_npy, step_starts, ticks_in
+from uq_core.io import read_npy
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import DAILY, STATIONS
+from uq_readers import match_names, open_netcdf, step_starts, ticks_in
 
 AUTHORS_COUNTS = ("neutron_data_22yrs.npy", "neutron_data_22_yrs.npy")
 AUTHORS_FIRST_DAY = "2001-01-01"

@@ -1,4 +1,4 @@
-"""Reading tables and arrays as people save them, and writing bands."""
+"""Taking in arrays, leaving tables to the `Reader`, and writing bands."""
 
 import lazy_loader
 

@@ -9,7 +9,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.io.numeric import is_instance, numbers
-from uq_core.io.tables.units import convert
+from uq_core.io.units import convert
 
 
 def is_labelled(value: object) -> bool:
@@ -75,7 +75,7 @@ class Coordinate:
             values = values.astype(f"{values.dtype.kind}8[us]")
         if values.dtype.kind not in "biuf":
             values = np.array([str(value) for value in values.flat]).reshape(values.shape)
-        return cls(dims, values.copy(), _units(coordinate))
+        return cls(dims, values.copy(), units_of(coordinate))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,13 +106,13 @@ class Labels:
             if coordinate.dims and set(coordinate.dims) <= set(dims)
         }
         dataset = _is_dataset(objects[0])
-        units = {name: _units(variable) for name, variable in variables.items()}
+        units = {name: units_of(variable) for name, variable in variables.items()}
         for other in map(_variables, objects[1:]):
             if dataset:
-                units = {n: known or _units(other.get(n)) for n, known in units.items()}
+                units = {n: known or units_of(other.get(n)) for n, known in units.items()}
             elif len(other) == 1:
                 ((name, known),), ((other_name, variable),) = units.items(), other.items()
-                units = {name or other_name: known or _units(variable)}
+                units = {name or other_name: known or units_of(variable)}
         return cls(sample_dim, dims, coordinates, units, dataset)
 
     @property
@@ -182,10 +182,10 @@ class Labels:
                 f"{'' if whole else 'some of '}{self.order}, in any order. Use rename(), or "
                 f"expand_dims('{self.sample_dim}') for one sample."
             )
-        if whole and units and _units(variable) not in ("", units):
+        if whole and units and units_of(variable) not in ("", units):
             raise InputError(
-                f"{name} is in {_units(variable)}, but must be in {units}. Convert it, or correct "
-                "its `units` attribute."
+                f"{name} is in {units_of(variable)}, but must be in {units}. Convert it, or "
+                "correct its `units` attribute."
             )
         present = variable.transpose(*(dim for dim in self.order if dim in dims))
         shape = [variable.sizes.get(dim, 1) for dim in self.order]
@@ -198,7 +198,8 @@ def _variables(source: Any) -> dict[str, Any]:
     return {"" if source.name is None else str(source.name): source}
 
 
-def _units(variable: Any) -> str:
+def units_of(variable: Any) -> str:
+    """The units that an xarray variable declares, if there is one."""
     return "" if variable is None else str(variable.attrs.get("units", ""))
 
 

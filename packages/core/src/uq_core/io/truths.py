@@ -1,65 +1,63 @@
-"""Truth that arrives in service: whole fields, or a few probes."""
+"""Matching truths to windows, and for a forecast by their time of validity."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Quantity
-from uq_core.data.interpolation import Probes
-from uq_core.data.layout import Histories, Layout
+from uq_core.data.forecast import at_one_lead, steps_later, valid_times
+from uq_core.data.layout import Layout, Step
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io.labelled_truths import ALONG, on_layout, times_of
-from uq_core.io.numeric import numbers
-from uq_core.io.points import coordinate_columns
-from uq_core.io.queries import as_table, read_npy
-from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.long import in_one_unit, widened
-from uq_core.io.tables.records import find_columns, sensor_columns, without
-from uq_core.io.tables.steps import step_starts
-from uq_core.io.tables.text import read_table
-from uq_core.io.tables.units import convert, split_units
+from uq_core.io.files import read_npy
+from uq_core.io.numeric import is_instance, numbers, without
+from uq_core.io.reader import DatedField, Matched, Truth, reader
 
 
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """For one window. Values are (points or probes, channels), and NaN where not observed."""
-
-    read: Callable[[], Array]
-    probes: Probes | None = None
-    instants: Array | None = None  # (probes,) microseconds, where the probes have dates
-
-
-@dataclass(frozen=True, eq=False)
-class DatedField:
-    """One true field of any geometry, and the time at which it holds."""
-
-    time: np.datetime64
-    values: Array
-
-
-def match_truths(
+def truths_for(
     truth: Any, observed: Observations, layout: Layout
-) -> tuple[dict[int, Truth], int]:
-    """Return the truths by window number, and how many more belong to no window."""
+) -> tuple[list[tuple[int, Truth]], int]:
+    """Return pairs of a window's number and a truth for it, and how many belong to no window.
+
+    With several leads, one true field serves a window for each of them.
+    """
     if isinstance(truth, str | Path):
-        truth = _read(Path(truth))
-    if isinstance(truth, dict):
-        truth = as_table(truth)
-    if isinstance(truth, pd.DataFrame):
-        return _probe_table(truth, observed, layout)
-    if hasattr(truth, "coords"):
-        return _labelled(truth, observed, layout)
-    if isinstance(truth, DatedField):
-        (window,) = _windows_of(pd.DatetimeIndex([truth.time]), observed, layout, instants=False)
-        field = _whole(without(layout.inputs.missing, truth.values).view, layout)
-        return ({int(window): field}, 0) if window >= 0 else ({}, 1)
+        path = Path(truth)
+        truth = read_npy(path) if path.suffix.lower() == ".npy" else path
+    leads = layout.inputs.leads
+    valid = valid_times(layout, observed.times)
+    by_position = isinstance(truth, np.ndarray | list)
+    if leads and valid is None and observed.times is not None and not by_position:
+        raise InputError(
+            "This forecast was trained on steps of unknown length, so no date says which window a "
+            "truth belongs to. Give the truth as an array in the shape of the band."
+        )
+    if len(leads) > 1 and valid is None and not by_position:
+        raise InputError(
+            "With several leads and no dates, give the truth as an array in the shape of the band."
+        )
+    if valid is None or by_position:
+        found, unmatched = _matched(truth, observed, layout)
+        return list(found.items()), unmatched
+    pairs = []
+    left = []
+    for place, times in enumerate(valid.T):
+        found, unmatched = _matched(truth, replace(observed, times=times), at_one_lead(layout))
+        left.append(unmatched)
+        pairs += [
+            (window, replace(own, read=partial(_at_lead, own, place, len(leads))))
+            for window, own in found.items()
+        ]
+    return pairs, min(left)
+
+
+def _matched(truth: Any, observed: Observations, layout: Layout) -> Matched:
+    named = is_instance(truth, "pandas", "DataFrame") or hasattr(truth, "coords")
+    if named or isinstance(truth, Path | dict | DatedField):
+        return reader().match_truths(truth, observed, layout)
     fields = numbers("truth", truth)
     if fields.shape == layout.field_shape:
         fields = fields[None]
@@ -72,131 +70,29 @@ def match_truths(
     def read(at: int) -> Array:
         return without(layout.inputs.missing, fields[at].astype(np.float64))
 
-    return {at: _whole(partial(read, at), layout) for at in range(len(observed))}, 0
+    return {at: Truth.whole(partial(read, at), layout) for at in range(len(observed))}, 0
 
 
-def _read(path: Path) -> Any:
-    if path.suffix.lower() != ".nc":
-        return read_npy(path) if path.suffix.lower() == ".npy" else read_table(path)
-    from uq_core.io.netcdf import open_netcdf  # xarray is slow to load
+def issued_within(
+    layout: Layout, start: Any, end: Any
+) -> list[tuple[int | None, int | None]] | None:
+    """For each lead, the span of the windows that are valid from the date `start` to `end`.
 
-    return open_netcdf(path)
+    A span is in microseconds since 1970. None leaves an end open, and with both there is no span.
+    """
 
+    def issued(date: Any, name: str, lead: int) -> int | None:
+        if date is None:
+            return None
+        time = reader().microseconds(date, name, layout.inputs.step or Step(), name == "end")
+        found = steps_later(layout, np.array([time], "M8[us]"), np.array([-lead]))
+        return time if found is None else int(found.astype(np.int64).item())
 
-def _whole(read: Callable[[], Any], layout: Layout) -> Truth:
-    return Truth(lambda: np.asarray(read(), dtype=np.float64).reshape(layout.geometry.points, -1))
-
-
-def _windows_of(
-    times: pd.DatetimeIndex, observed: Observations, layout: Layout, instants: bool
-) -> Array:
-    """Each time's window number, or -1."""
-    if observed.times is None:
-        raise InputError("The truth has dates, but the readings have none to match them with.")
-    step = layout.inputs.step if isinstance(layout.inputs, Histories) else None
-    if step is None or not step.dated:
-        return pd.DatetimeIndex(observed.times).get_indexer(times)
-    # A probe belongs to the step that holds its time. A field is labelled as readings are.
-    starts = step_starts(times, step, pd.Timedelta(0) if instants else None)
-    return pd.DatetimeIndex(observed.times).get_indexer(starts)
+    spans = [(issued(start, "start", k), issued(end, "end", k)) for k in layout.inputs.leads or [0]]
+    return None if start is None and end is None else spans
 
 
-def _columns(
-    table: pd.DataFrame, quantities: tuple[Quantity, ...], missing: float | None = None
-) -> Array:
-    return sensor_columns(table, Histories(quantities, steps=1, missing=missing)).to_numpy()
-
-
-def _probe_table(
-    table: pd.DataFrame, observed: Observations, layout: Layout
-) -> tuple[dict[int, Truth], int]:
-    table = index_by_time(table, "the truth")
-    geometry, channels = layout.geometry, layout.channels
-    axes = [axis.name for axis in geometry.axes]
-    # One search for all, so that no column serves both an axis `t` and a channel `T`.
-    found = find_columns(table, [*axes, *(c.name for c in channels), "value", "sample"])
-    if geometry.names and len(channels) == 1:
-        placed = set(axes) <= set(found) and bool({"value", channels[0].name} & set(found))
-        if not placed or table.dtypes.iloc[found[axes[0]][0]].kind == "O":
-            return _station_table(widened(table, layout.inputs.missing), observed, layout)
-    placing = [found[name][0] for name in axes if name in found]
-    if absent := [name for name in axes if name not in found]:
-        raise InputError(
-            f"The truth has no column {', '.join(absent)}. Give each probe its {', '.join(axes)}."
-        )
-    points = coordinate_columns(table.iloc[:, placing], geometry.axes)
-    values = _probe_values(table, found, layout)
-    if isinstance(table.index, pd.DatetimeIndex):
-        windows = _windows_of(table.index, observed, layout, instants=True)
-    elif "sample" in found:
-        windows = _columns(table, (Quantity("sample"),))[:, 0]
-        windows = np.where(np.isin(windows, np.arange(len(observed))), windows, -1).astype(int)
-    elif len(observed) == 1:
-        windows = np.zeros(len(table), dtype=int)
-    else:
-        raise InputError(
-            f"The readings hold {len(observed)} windows, so the probes need a column of dates or a "
-            "column `sample` to say which one each belongs to."
-        )
-    truths = {}
-    for window, rows in pd.Series(windows).groupby(windows).indices.items():
-        if window >= 0:
-            rows = rows[np.lexsort(points[rows].T)]
-            probes = Probes.at(layout.geometry, points[rows])
-            dated = isinstance(table.index, pd.DatetimeIndex)
-            instants = table.index[rows].as_unit("us").asi8 if dated else None
-            truths[int(window)] = Truth(values[rows].view, probes, instants)
-    return truths, int((windows < 0).sum())
-
-
-def _probe_values(table: pd.DataFrame, found: dict[str, tuple[int, str]], layout: Layout) -> Array:
-    """(probes, channels) in the run's units. A lone channel's column may be called `value`."""
-    channels, missing = layout.channels, layout.inputs.missing
-    name = "value" if "value" in found else channels[0].name
-    if len(channels) > 1 or name not in found:
-        axes = {found[axis.name][0] for axis in layout.geometry.axes}
-        others = [at for at in range(table.shape[1]) if at not in axes]
-        return _columns(table.iloc[:, others], channels, missing)
-    values, units = in_one_unit(table, found[name][0], name, missing)
-    units = units if split_units(name)[0] == name else ""
-    return convert(values, units, channels[0].units, name)[:, None]
-
-
-def _station_table(
-    table: pd.DataFrame, observed: Observations, layout: Layout
-) -> tuple[dict[int, Truth], int]:
-    """A row for each window, and a column for each station that was observed."""
-    names = layout.geometry.names or ()
-    found = find_columns(table, names)
-    if not found:
-        raise InputError(f"The truth names none of the run's stations, such as {names[0]}.")
-    stations = tuple(Quantity(name, layout.channels[0].units) for name in found)
-    given = _columns(table, stations, layout.inputs.missing)
-    values = pd.DataFrame(given, columns=list(found)).reindex(columns=names).to_numpy()
-    dated = isinstance(table.index, pd.DatetimeIndex)
-    windows = _windows_of_fields(table.index if dated else None, len(table), observed, layout)
-    truths = {int(w): _whole(values[at].view, layout) for at, w in enumerate(windows) if w >= 0}
-    return truths, len(windows) - len(truths)
-
-
-def _windows_of_fields(
-    times: pd.DatetimeIndex | None, count: int, observed: Observations, layout: Layout
-) -> Array:
-    if times is not None and observed.times is not None:
-        windows = _windows_of(times, observed, layout, instants=False)
-    elif count == len(observed):
-        windows = np.arange(count)
-    else:
-        raise InputError(f"The truth needs dates, or {len(observed)} fields, one for each window.")
-    if len(set(windows[windows >= 0])) < (windows >= 0).sum():
-        raise InputError("The truth has several fields for one window. Give one for each step.")
-    return windows
-
-
-def _labelled(truth: Any, observed: Observations, layout: Layout) -> tuple[dict[int, Truth], int]:
-    """Take an xarray object, matching its axes by name and its times to the windows."""
-    dataset, read = on_layout(truth, layout)
-    times = times_of(dataset) if observed.times is not None else None
-    windows = _windows_of_fields(times, dataset.sizes[ALONG], observed, layout)
-    found = {int(w): _whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0}
-    return found, len(windows) - len(found)
+def _at_lead(truth: Truth, place: int, leads: int) -> Array:
+    """The truth in the channels of one lead, and NaN in those of the others."""
+    values = truth.read()
+    return np.hstack([values if at == place else np.nan * values for at in range(leads)])

@@ -52,6 +52,7 @@ class Registry:
     cases: dict[str, CaseSpec] = field(default_factory=dict)
     calibrators: dict[str, CalibratorSpec] = field(default_factory=dict)
     commands: dict[str, CommandSpec] = field(default_factory=dict)
+    table_reader: str | None = None  # what the hook `uq_reader` named
     broken: dict[str, str] = field(default_factory=dict)  # entry point -> what went wrong
 
     def backend(self, name: str) -> BackendSpec:
@@ -62,6 +63,16 @@ class Registry:
 
     def calibrator_spec(self, name: str) -> CalibratorSpec:
         return self._find("calibrator", self.calibrators, name)
+
+    def reader(self) -> Any:
+        """The `Reader` of tables and labelled arrays."""
+        if self.table_reader is None:
+            problem = self.broken.get("readers", "it is not installed")
+            raise InputError(
+                f"This input needs the plugin `readers`, which failed to load: {problem}. "
+                f"Run {install_command('readers')}."
+            )
+        return implementation(self.table_reader)
 
     def method(self, name: str, level: Level) -> Method:
         """Return the named rule at this level, if it can use all that the level asks for."""
@@ -149,3 +160,4 @@ def _register(registry: Registry, point: EntryPoint) -> None:
             raise ValueError(f"another plugin already has the name `{spec.name}`")
     for table, spec in found:
         table[spec.name] = spec
+    registry.table_reader = registry.table_reader or manager.hook.uq_reader()

@@ -99,3 +99,7 @@ class Hooks:
     def uq_commands(self) -> list[CommandSpec]:
         """Return the commands that this plugin adds."""
         return []
+
+    @hookspec(firstresult=True)
+    def uq_reader(self) -> str | None:
+        """Name a `Reader` of tables and labelled arrays. The first plugin that does is used."""

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.band import Band, Problems, joined
@@ -20,16 +19,12 @@ from uq_core.conformal.reasons import Reason
 from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
-from uq_core.data.layout import Histories, Step
+from uq_core.data.layout import Histories
 from uq_core.data.task import Observations, Task, Wanted
 from uq_core.errors import InputError, NoBandWarning, RunFolderError
 from uq_core.inputs.checking import Finding
-from uq_core.io.forecast_truths import issued_within, truths_for
-from uq_core.io.labelled_readings import unlabelled
-from uq_core.io.points import coordinates_in
-from uq_core.io.queries import array_query, as_table, read_file, table_query
-from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.steps import on_step_calendar
+from uq_core.io.readings import coordinates_in, observations_in
+from uq_core.io.truths import issued_within, truths_for
 from uq_core.runtime.files import file_hash
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.promise.banding import band_of
@@ -181,10 +176,7 @@ class VirtualSensor:
         all truths are taken back.
         """
         self._require_same_run()
-        step = self.layout.inputs.step or Step()
-        span = _microseconds(start, "start", step), _microseconds(end, "end", step, True)
-        spans = None if span == (None, None) else issued_within(self.layout, *span)
-        return self._ledger.forget(spans, self._model.method)
+        return self._ledger.forget(issued_within(self.layout, start, end), self._model.method)
 
     def stored_truths(self, closed: bool = False) -> AbstractContextManager[bytes | None]:
         """Give the ledger as a file's contents, if it has truths. While `closed`, it takes none."""
@@ -205,19 +197,8 @@ class VirtualSensor:
 
     def query(self, readings: Any, units: str = "") -> Observations:
         """Check readings and cut them into windows."""
-        if isinstance(readings, Observations):
-            return readings
-        if isinstance(readings, str | Path):
-            readings = read_file(Path(readings), self.run.trained.history.settings["case"])
-        if isinstance(readings, dict):
-            readings = as_table(readings)
-        kind = self.layout.inputs
-        if not isinstance(readings, pd.DataFrame):
-            readings, units = unlabelled(readings, units, self.layout)
-            return array_query(readings, kind, units)
-        if not isinstance(kind, Histories):
-            raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
-        return table_query(readings, kind, units)
+        case = self.run.trained.history.settings["case"]
+        return observations_in(readings, self.layout, units, case)
 
     def select(
         self, observed: Observations, at: Any = None, quantities: Sequence[str] = ()
@@ -297,18 +278,3 @@ class VirtualSensor:
 def load(run: str | Path, device: str = "auto") -> VirtualSensor:
     """Open a run folder, checking that its weights are the ones that were calibrated."""
     return VirtualSensor(Path(run), read_run(Path(run), device), device)
-
-
-def _microseconds(time: Any, name: str, step: Step, end: bool = False) -> int | None:
-    """An end that is given as a day, a month or a year includes all of it."""
-    if time is None:
-        return None
-    try:
-        moment = pd.to_datetime(time, format="ISO8601" if isinstance(time, str) else None)
-        given = index_by_time(pd.DataFrame(index=pd.DatetimeIndex([moment])), name).index
-        moment = on_step_calendar(given, step)[0]
-        if end and isinstance(time, str) and ":" not in time:
-            moment += pd.Period(time).end_time - pd.Period(time).start_time
-        return int(moment.to_datetime64().astype("datetime64[us]").astype(np.int64))
-    except (ValueError, TypeError):
-        raise InputError(f"{name} is '{time}', but must be a date such as 2024-01-31.") from None

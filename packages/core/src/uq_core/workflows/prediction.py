@@ -12,8 +12,7 @@ from uq_core.conformal.band import Band, Problems
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
-from uq_core.io.points import coordinate_columns
-from uq_core.io.tables.text import read_table
+from uq_core.io.readings import coordinates_in
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.selecting.selections import AtPoints
@@ -126,7 +125,7 @@ def parse_points(entries: Sequence[str], geometry: Geometry) -> Array:
             points.append(geometry.coordinates[np.array(geometry.names) == entry])
             continue
         if Path(entry).suffix.lower() in (".csv", ".txt"):
-            points.append(coordinate_columns(read_table(Path(entry)), geometry.axes))
+            points.append(coordinates_in(Path(entry), geometry.axes))
             continue
         parts = [part.rpartition("=") for part in entry.split(",")]
         try:

@@ -12,7 +12,7 @@ from uq_core.conformal.level import Level
 from uq_core.conformal.method import Method
 from uq_core.errors import InputError, suggestion
 from uq_core.evaluation.requirements import Requirement
-from uq_core.io.tables.text import read_text
+from uq_core.io.reader import reader
 from uq_core.options import Options
 from uq_core.plugins.registry import Registry, discover, implementation
 from uq_core.plugins.specs import BackendSpec, CaseSpec
@@ -100,7 +100,7 @@ def gather(given: Mapping[str, Any], config: Path | None) -> Settings:
     values: dict[str, Any] = {}
     if config is not None:
         try:
-            values = tomllib.loads(read_text(config))
+            values = tomllib.loads(reader().read_text(config))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{config} is not valid TOML: {error}.") from None
         for name in ("data", "out"):

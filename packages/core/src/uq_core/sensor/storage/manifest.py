@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from uq_core.errors import InputError, RunFolderError
-from uq_core.io.tables.text import check_file
+from uq_core.io.files import check_file
 from uq_core.runtime.files import file_hash, settings_key
 from uq_core.runtime.folders import finish_replacing
 from uq_core.sensor.records import History, ModelRecord

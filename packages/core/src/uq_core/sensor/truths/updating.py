@@ -8,7 +8,7 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.reasons import Reason
 from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
-from uq_core.io.truths import Truth
+from uq_core.io.reader import Truth
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.truths.ledger import Arrival, Ledger

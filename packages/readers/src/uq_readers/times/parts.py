@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from uq_core.io.tables.units import split_units
+from uq_readers.names import split_units
 
 # Each part's names, and the part that it needs. Alone, `min` or `mm` is a reading.
 _PARTS = {

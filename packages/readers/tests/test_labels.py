@@ -13,12 +13,13 @@ from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, InputFields, Layout, Step
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import convert, match_names
-from uq_core.io.labelled_readings import unlabelled
-from uq_core.io.queries import table_query
-from uq_core.io.truths import match_truths
+from uq_core.io import convert
+from uq_core.io.truths import truths_for
 from uq_core.sensor.selecting.quantities import Derived
 from uq_core.workflows import parse_points
+from uq_readers import match_names
+from uq_readers.labelled.readings import unlabelled
+from uq_readers.matching.readings import table_query
 
 HOUR = pd.DatetimeIndex(["2021-01-01"], name="time")
 ONE = Observations(np.zeros((1, 1, 1)), HOUR.to_numpy())
@@ -30,7 +31,7 @@ MARKED = np.array([280, -999.9, 300], np.float32)
 
 def truth_of(truth, geometry, inputs=SENSOR, channels=("T",)):
     layout = Layout(inputs, geometry, tuple(Quantity(name, "degC") for name in channels))
-    return match_truths(truth, ONE, layout)[0][0]
+    return dict(truths_for(truth, ONE, layout)[0])[0]
 
 
 @pytest.mark.parametrize(

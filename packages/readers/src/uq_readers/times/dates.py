@@ -8,9 +8,9 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.io.tables.time_parts import day_of, time_of_day, time_parts
-from uq_core.io.tables.units import split_units
-from uq_core.io.tables.zones import LocalDays, as_utc, in_zone, stated_zone, zone_in, zone_in_titles
+from uq_readers.names import split_units
+from uq_readers.times.parts import day_of, time_of_day, time_parts
+from uq_readers.times.zones import LocalDays, as_utc, in_zone, stated_zone, zone_in, zone_in_titles
 
 DATE = re.compile(
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{4}-\d\d$|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"

@@ -1,10 +1,12 @@
-"""Finding names that may be written in another letter case."""
+"""Names as people write them: in another letter case, or with units beside them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from uq_core.errors import InputError
 
+_DECLARED = re.compile(r"(.*?)\s*(?:\[([^\[]*)\]|\(([^(]*)\))")
 _SHORT_NAMES = {"latitude": "lat", "longitude": "lon"}
 
 
@@ -42,3 +44,10 @@ def match_names(
 def plain_axis(name: str) -> str:
     """For `match_names`: `Latitude` is `lat`."""
     return _SHORT_NAMES.get(name.casefold(), name.casefold())
+
+
+def split_units(label: object) -> tuple[str, str]:
+    """Split `OULU [counts/min]` or `OULU (counts/min)` into a name and units."""
+    text = str(label).strip()
+    match = _DECLARED.fullmatch(text) if len(text) < 200 else None
+    return (match[1], (match[2] or match[3] or "").strip()) if match and match[1] else (text, "")

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from uq_core.data.geometry import Grid
-from uq_core.data.layout import Histories, InputFields, Layout
+from uq_core.data.layout import Histories, Inputs, Layout
 from uq_core.errors import InputError
-from uq_core.io.labelled_axes import dates_of, on_ticks, texts_of, ticks_in, units_of, with_names
-from uq_core.io.names import match_names
-from uq_core.io.numeric import is_instance
-from uq_core.io.tables.histories import TIME_NAME, check_times
+from uq_core.io import units_of
+from uq_readers.labelled.axes import dates_of, on_ticks, texts_of, ticks_in, with_names
+from uq_readers.names import match_names
+from uq_readers.steps.numbered import check_times
+from uq_readers.tables.columns import TIME_NAME
 
 
 def unlabelled(readings: Any, units: str, layout: Layout) -> tuple[Any, str]:
-    """A DataArray's values in the order that the run takes, and their units. Others pass as is."""
-    if not is_instance(readings, "xarray", "DataArray"):
-        return readings, units
-    kind, units = layout.inputs, units_of(readings) or units
+    """A DataArray's values in the order that the run takes, and their units."""
+    kind = layout.inputs
+    units = units_of(readings) or units
     if isinstance(kind, Histories):
         _check_times(readings, kind)
     elif isinstance(layout.geometry, Grid) and not layout.geometry.names:
@@ -65,7 +65,7 @@ def _on_grid(readings: Any, grid: Grid) -> Any:
     return readings
 
 
-def _in_sensor_order(readings: Any, kind: Histories | InputFields) -> Any:
+def _in_sensor_order(readings: Any, kind: Inputs) -> Any:
     names = [sensor.name for sensor in kind.channels]
     # Training names the sensors of an array `tc` after it, as `tc_A` and `tc_B`.
     stems = [names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "_"]

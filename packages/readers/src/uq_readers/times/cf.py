@@ -11,7 +11,7 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.io.tables.zones import in_zone, zone_in, zone_of_axis
+from uq_readers.times.zones import in_zone, zone_in, zone_of_axis
 
 _BY_MONTH = re.compile(r"(?i)(month|year)s? since +(\d{1,4})-(\d\d?)(?:-(\d\d?))?.*")
 _REFERENCE = re.compile(r"(.* since +-?\d++(?:-\d++){0,2}+(?:[ T_]+\d[\d:.]*+)?+) *(\S.*)")

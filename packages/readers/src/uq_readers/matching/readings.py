@@ -1,6 +1,5 @@
-"""From what a user passes to the windows that a model takes."""
+"""From a table or a DataArray to the windows that a model takes."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,85 +7,40 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.forecast import plans
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import repeats, windows
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.inputs.outages import sensors_needed
-from uq_core.io.numeric import numbers
-from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.histories import numbered_record, table_histories
-from uq_core.io.tables.long import widened
-from uq_core.io.tables.partial_steps import partly_logged
-from uq_core.io.tables.records import column_names, find_columns, sensor_columns, without
-from uq_core.io.tables.steps import at_steps, held
-from uq_core.io.tables.text import check_file, read_table
-from uq_core.io.tables.units import convert
-from uq_core.plugins.registry import discover, implementation, install_command
+from uq_core.io import array_query, least_sensors
+from uq_readers.labelled.readings import unlabelled
+from uq_readers.steps.dated import at_steps, held
+from uq_readers.steps.numbered import numbered_record, table_histories
+from uq_readers.steps.partial import partly_logged
+from uq_readers.tables.columns import column_names, find_columns, sensor_columns
+from uq_readers.tables.long import widened
+from uq_readers.times.dates import index_by_time
 
-MOST_ARRAY_BYTES = 2**33
 MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
 
 
-def read_npy(path: Path) -> Array:
-    """Map a .npy file of numbers into memory. A pickle is refused."""
-    check_file(path, MOST_ARRAY_BYTES)
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is not a complete .npy array of numbers: {error}") from None
+def match_readings(readings: Any, layout: Layout, units: str) -> Observations:
+    """Cut a DataFrame, a dict of columns or a DataArray into windows."""
+    if not isinstance(readings, dict | pd.DataFrame):
+        values, units = unlabelled(readings, units, layout)
+        return array_query(values, layout.inputs, units)
+    if not isinstance(layout.inputs, Histories):
+        raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
+    return table_query(as_table(readings), layout.inputs, units)
 
 
-def read_file(path: Path, case_name: str) -> pd.DataFrame | Array:
-    """Read an array or a table, in the case's own format if its plugin is installed."""
-    if path.suffix.lower() == ".npy":
-        return read_npy(path)
-    case = discover().cases.get(case_name)
-    if case is not None:
-        return implementation(case.reader)(path) if case.reader else read_table(path)
-    try:
-        return read_table(path)
-    except InputError as error:
-        raise InputError(
-            f"{error} If the file is in the own format of the case `{case_name}`, install that "
-            f"case: {install_command(case_name)}."
-        ) from None
-
-
-def as_table(values: dict[str, Any]) -> pd.DataFrame:
+def as_table(values: dict[str, Any] | pd.DataFrame) -> pd.DataFrame:
     """Columns by name; a lone value is a column of one."""
+    if isinstance(values, pd.DataFrame):
+        return values
     try:
         return pd.DataFrame({name: np.atleast_1d(column) for name, column in values.items()})
     except ValueError as error:
         raise InputError(f"The columns do not make a table: {error}.") from None
-
-
-def array_query(readings: Any, kind: Histories | InputFields, units: str) -> Observations:
-    inputs = numbers("readings", readings)
-    shape = kind.shape
-    if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
-        inputs = inputs[..., None]
-    # Input fields may come at another resolution.
-    fixed = slice(-1, None) if isinstance(kind, InputFields) else slice(None)
-    if (
-        inputs.ndim != len(shape) + 1
-        or inputs.shape[1:][fixed] != shape[fixed]
-        or inputs.size == 0
-        or (isinstance(kind, InputFields) and min(inputs.shape[1:-1]) < 2)
-    ):
-        names = ", ".join(channel.name for channel in kind.channels)
-        raise InputError(
-            f"The readings have shape {np.shape(readings)}, but this run takes "
-            f"(samples, {', '.join(map(str, shape))}), with the last axis in the order {names}."
-        )
-    # Input fields hold 0 at masked points, whatever marks their gaps.
-    missing = kind.missing if isinstance(kind, Histories) else kind.missing or None
-    inputs = without(missing, inputs.astype(np.float64))
-    for at, sensor in enumerate(kind.channels if units else ()):
-        inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
-    if isinstance(kind, Histories) and kind.zero_is_gap:
-        inputs[inputs == 0] = np.nan
-    return Observations(inputs)
 
 
 def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Observations:
@@ -154,7 +108,7 @@ def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
         table = widened(table, kind.missing)
     columns, found = column_names(table), find_columns(table, names)
     absent = [name for name in names if name not in found]
-    needed = sensors_needed(len(kind.channels) - len(plans(kind)))
+    needed = least_sensors(kind)
     if len(kind.channels) - len(absent) < needed:
         raise InputError(
             f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "

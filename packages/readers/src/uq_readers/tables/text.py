@@ -10,11 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.io.tables.dates import CLOCK, DATE, index_by_time
-from uq_core.io.tables.decimals import COMMA, GAPS, NUMBER, with_numbers
-from uq_core.io.tables.units import split_units
+from uq_core.io import check_file
+from uq_readers.names import split_units
+from uq_readers.tables.decimals import COMMA, GAPS, NUMBER, with_numbers
+from uq_readers.times.dates import CLOCK, DATE, index_by_time
 
-MOST_BYTES = 2**30
 MOST_COLUMNS = 10_000
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -23,17 +23,6 @@ _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
     r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*"
 )
-
-
-def check_file(path: Path, most_bytes: int = MOST_BYTES) -> None:
-    """Refuse what is not a file, or is too large."""
-    if not path.is_file():
-        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    if path.stat().st_size > most_bytes:
-        raise InputError(
-            f"{path} has {path.stat().st_size:,} bytes, and the limit is {most_bytes:,}. "
-            "Split it, or export it at a coarser resolution."
-        )
 
 
 def read_text(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Units that are declared beside a column's name."""
+"""Converting between units, as loggers and the CF conventions spell them."""
 
 import re
 from functools import cache, lru_cache
@@ -9,7 +9,6 @@ import numpy as np
 from uq_core.data.geometry import standard_spelling
 from uq_core.errors import InputError
 
-_DECLARED = re.compile(r"(.*?)\s*(?:\[([^\[]*)\]|\(([^(]*)\))")
 # From the spellings of loggers and of UDUNITS to those of pint.
 _SPELLINGS = {
     r"(?i:(?:°|º|deg(?:rees?)?)[ _]?)?([CF])(?:elsius|ahrenheit)?$": r"deg\1",
@@ -33,13 +32,6 @@ _BEARINGS = {
     "degrees_north": ("lat", 1),
     "degrees_south": ("lat", -1),
 }
-
-
-def split_units(label: object) -> tuple[str, str]:
-    """Split `OULU [counts/min]` or `OULU (counts/min)` into a name and units."""
-    text = str(label).strip()
-    match = _DECLARED.fullmatch(text) if len(text) < 200 else None
-    return (match[1], (match[2] or match[3] or "").strip()) if match and match[1] else (text, "")
 
 
 def convert(values: Any, declared: str, wanted: str, name: str, difference: bool = False) -> Any:

@@ -5,8 +5,8 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.layout import Step
-from uq_core.io.tables.records import in_time_order
-from uq_core.io.tables.steps import step_labels
+from uq_readers.steps.dated import step_labels
+from uq_readers.tables.columns import in_time_order
 
 # Shares of a step. One lost reading lies between its neighbours, so it hardly moves the mean.
 _HOLE, _HOLE_OF_ONE_READING, _UNFINISHED = 0.05, 0.3, 0.02

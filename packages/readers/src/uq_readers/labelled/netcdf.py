@@ -13,8 +13,8 @@ from xarray.core import indexing
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.io.cf_times import cf_dates, is_snapshot
-from uq_core.io.tables.text import check_file
+from uq_core.io import check_file
+from uq_readers.times.cf import cf_dates, is_snapshot
 
 # What NetCDF stores where nothing was written. Bytes have no such value.
 _DEFAULT_FILL = {"f4": 9.969209968386869e36, "f8": 9.969209968386869e36, "i2": -32767}

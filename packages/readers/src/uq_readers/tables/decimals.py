@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.io.tables.dates import DATE
+from uq_readers.times.dates import DATE
 
 GAPS = ("", "-", "null", "NULL", "Null", "nan", "NaN", "NAN", "na", "NA", "n/a", "N/A", "#N/A")
 NUMBER = re.compile("[-+\u2212]?(\\d[\\d.,' \u00a0\u202f]*|[.,]\\d+)([eE][-+]?\\d+)?")

@@ -1,7 +1,5 @@
 """Tables that count time in plain numbers, and tables of several histories."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,25 +9,18 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
 from uq_core.data.layout import Histories, Step, seconds_in
 from uq_core.errors import InputError
-from uq_core.io.tables.records import column_names, find_columns, in_time_order, sensor_columns
-from uq_core.io.tables.steps import MOST_STEPS
-from uq_core.io.tables.units import convert, split_units
-
-_STEP_TOLERANCE = 0.02
-
-# A capital T is a temperature.
-TIME_NAME = re.compile(r"tt?|(?i:times?(_\w{1,7})?|time.?steps?|steps?|increment)")
-SAMPLE_NAME = re.compile(
-    r"(?i)(sample|simulation|sim|run|case|file|history|realization|realisation|member|id)s?"
-    r"(.?(id|no|number|name|index))?"
+from uq_core.io import convert
+from uq_readers.names import split_units
+from uq_readers.steps.dated import MOST_STEPS
+from uq_readers.tables.columns import (
+    SAMPLE_NAME,
+    TIME_NAME,
+    in_time_order,
+    named_like,
+    sensor_columns,
 )
 
-
-def named_like(table: pd.DataFrame, pattern: re.Pattern[str], taken: Iterable[str]) -> list[int]:
-    """The positions of the columns whose names match, other than those that are taken."""
-    others = {at for at, _ in find_columns(table, taken).values()}
-    names = enumerate(column_names(table))
-    return [at for at, name in names if pattern.fullmatch(name) and at not in others]
+_STEP_TOLERANCE = 0.02
 
 
 def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:

@@ -1,12 +1,15 @@
 """Bringing dated readings to regular steps."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError
-from uq_core.io.tables.records import in_time_order
-from uq_core.io.tables.zones import own_days
+from uq_readers.tables.columns import in_time_order
+from uq_readers.times.dates import index_by_time
+from uq_readers.times.zones import own_days
 
 MOST_STEPS = 5_000_000
 JITTER = 0.01  # the share of its spacing by which a logger's clock may run late
@@ -124,3 +127,16 @@ def held(record: pd.DataFrame, sensors: Histories) -> pd.DataFrame:
         if stride > 1:
             record.isetitem(at, record.iloc[:, at].ffill(limit=stride - 1))
     return record
+
+
+def microseconds(time: Any, name: str, step: Step, end: bool) -> int:
+    """A date, since 1970. An end that is given as a day, a month or a year includes all of it."""
+    try:
+        moment = pd.to_datetime(time, format="ISO8601" if isinstance(time, str) else None)
+        given = index_by_time(pd.DataFrame(index=pd.DatetimeIndex([moment])), name).index
+        moment = on_step_calendar(given, step)[0]
+        if end and isinstance(time, str) and ":" not in time:
+            moment += pd.Period(time).end_time - pd.Period(time).start_time
+        return int(moment.to_datetime64().astype("datetime64[us]").astype(np.int64))
+    except (ValueError, TypeError):
+        raise InputError(f"{name} is '{time}', but must be a date such as 2024-01-31.") from None

@@ -9,7 +9,7 @@ import xarray as xr
 
 from uq_core.data.layout import DAY, Step
 from uq_core.errors import InputError
-from uq_core.io import (
+from uq_readers import (
     at_steps,
     cf_dates,
     dates_of,

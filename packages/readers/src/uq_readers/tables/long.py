@@ -7,11 +7,11 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.io.tables.histories import TIME_NAME, named_like
-from uq_core.io.tables.records import column_names, in_time_order, numbers_of, without
-from uq_core.io.tables.text import MOST_BYTES, MOST_COLUMNS
-from uq_core.io.tables.time_parts import time_parts
-from uq_core.io.tables.units import convert, split_units
+from uq_core.io import MOST_BYTES, convert, without
+from uq_readers.names import split_units
+from uq_readers.tables.columns import TIME_NAME, column_names, in_time_order, named_like, numbers_of
+from uq_readers.tables.text import MOST_COLUMNS
+from uq_readers.times.parts import time_parts
 
 LABEL_NAME = re.compile(
     r"(?i)(sensor|station|site|tag|channel|variable|parameter|probe|device|signal|metric|point"

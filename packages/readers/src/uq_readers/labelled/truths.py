@@ -10,10 +10,9 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
-from uq_core.io.labelled_axes import dates_of, on_ticks, texts_of, units_of, with_names
-from uq_core.io.names import match_names
-from uq_core.io.tables.records import without
-from uq_core.io.tables.units import convert
+from uq_core.io import convert, units_of, without
+from uq_readers.labelled.axes import dates_of, on_ticks, texts_of, with_names
+from uq_readers.names import match_names
 
 ALONG = "uq_field"
 _STATION = "uq_station"

@@ -9,16 +9,11 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.geometry import EAST, Grid
 from uq_core.errors import InputError
-from uq_core.io.cf_times import reference_zone
-from uq_core.io.labels import locate
-from uq_core.io.names import match_names, plain_axis
-from uq_core.io.tables.dates import index_by_time
-from uq_core.io.tables.units import convert
-from uq_core.io.tables.zones import zone_of_axis
-
-
-def units_of(variable: Any) -> str:
-    return str(variable.attrs.get("units", ""))
+from uq_core.io import convert, locate, units_of
+from uq_readers.names import match_names, plain_axis
+from uq_readers.times.cf import reference_zone
+from uq_readers.times.dates import index_by_time
+from uq_readers.times.zones import zone_of_axis
 
 
 def texts_of(coordinate: Any) -> list[str]:

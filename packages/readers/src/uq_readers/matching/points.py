@@ -1,24 +1,22 @@
 """Tables of coordinates."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
-from uq_core.io.tables.records import find_columns, sensor_columns
+from uq_readers.tables.columns import find_columns, sensor_columns
+from uq_readers.tables.text import read_table
 
 
-def coordinates_in(points: Any, axes: Sequence[Quantity]) -> Any:
-    """A table's (points, axes) coordinates, by name and in the axes' units.
-
-    An array, or a table that names none of the axes, is in their order and units already.
-    """
-    if not isinstance(points, pd.DataFrame):
-        return points
-    if not find_columns(points, (axis.name for axis in axes)) and points.shape[1] == len(axes):
+def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array:
+    """A DataFrame that names none of the axes is in their order and units already."""
+    if isinstance(points, Path):
+        points = read_table(points)
+    elif not find_columns(points, (axis.name for axis in axes)) and points.shape[1] == len(axes):
         return points
     return coordinate_columns(points, axes)
 

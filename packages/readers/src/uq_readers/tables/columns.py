@@ -1,5 +1,6 @@
-"""From a table to the readings of named sensors at regular steps."""
+"""Finding a table's columns by name, and taking their numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -10,8 +11,15 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io.names import match_names, plain_axis
-from uq_core.io.tables.units import convert, split_units
+from uq_core.io import convert, without
+from uq_readers.names import match_names, plain_axis, split_units
+
+# A capital T is a temperature.
+TIME_NAME = re.compile(r"tt?|(?i:times?(_\w{1,7})?|time.?steps?|steps?|increment)")
+SAMPLE_NAME = re.compile(
+    r"(?i)(sample|simulation|sim|run|case|file|history|realization|realisation|member|id)s?"
+    r"(.?(id|no|number|name|index))?"
+)
 
 
 def column_quantities(table: pd.DataFrame) -> list[Quantity]:
@@ -44,6 +52,13 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[i
     return {name: (at, columns[at].units) for name, at in found.items()}
 
 
+def named_like(table: pd.DataFrame, pattern: re.Pattern[str], taken: Iterable[str]) -> list[int]:
+    """The positions of the columns whose names match, other than those that are taken."""
+    others = {at for at, _ in find_columns(table, taken).values()}
+    names = enumerate(column_names(table))
+    return [at for at, name in names if pattern.fullmatch(name) and at not in others]
+
+
 def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:
     """Pick the sensors by name, in any letter case, as floats in their own units. Gaps are NaN.
 
@@ -59,14 +74,6 @@ def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
         columns[sensor.name] = convert(values, declared or units, sensor.units, sensor.name)
     readings = pd.DataFrame(columns, index=table.index)
     return readings.mask(readings == 0) if sensors.zero_is_gap else readings
-
-
-def without(missing: float | None, values: Array) -> Array:
-    """NaN in place of the value that stands for none, even if it was stored in single precision."""
-    if missing is None:
-        return values
-    with np.errstate(over="ignore"):
-        return np.where((values == missing) | (values == np.float32(missing)), np.nan, values)
 
 
 def numbers_of(column: pd.Series, name: str) -> Array:

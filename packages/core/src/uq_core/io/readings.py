@@ -1,0 +1,87 @@
+"""From the readings and the points that a user passes to those that a model takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uq_core.data.forecast import plans
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories, InputFields, Inputs, Layout
+from uq_core.data.task import Observations
+from uq_core.errors import InputError
+from uq_core.inputs.outages import sensors_needed
+from uq_core.io.files import read_npy
+from uq_core.io.numeric import is_instance, numbers, without
+from uq_core.io.reader import reader
+from uq_core.io.units import convert
+from uq_core.plugins.registry import discover, implementation, install_command
+
+
+def observations_in(readings: Any, layout: Layout, units: str, case: str) -> Observations:
+    """Check readings and cut them into windows. A file may be in the own format of the `case`."""
+    if isinstance(readings, Observations):
+        return readings
+    if isinstance(readings, str | Path):
+        readings = _read_file(Path(readings), case)
+    named = isinstance(readings, dict) or is_instance(readings, "pandas", "DataFrame")
+    if named or is_instance(readings, "xarray", "DataArray"):
+        return reader().match_readings(readings, layout, units)
+    return array_query(readings, layout.inputs, units)
+
+
+def _read_file(path: Path, case: str) -> Any:
+    if path.suffix.lower() == ".npy":
+        return read_npy(path)
+    spec = discover().cases.get(case)
+    read = implementation(spec.reader) if spec and spec.reader else reader().read_table
+    try:
+        return read(path)
+    except InputError as error:
+        if spec:
+            raise
+        raise InputError(
+            f"{error} If the file is in the own format of the case `{case}`, install that "
+            f"case: {install_command(case)}."
+        ) from None
+
+
+def array_query(readings: Any, kind: Inputs, units: str) -> Observations:
+    """Check an array of (samples, *window), and bring it to the run's units."""
+    inputs = numbers("readings", readings)
+    shape = kind.shape
+    if inputs.ndim == len(shape) and shape[-1] == 1 and inputs.shape != shape:
+        inputs = inputs[..., None]
+    # Input fields may come at another resolution.
+    fixed = slice(-1, None) if isinstance(kind, InputFields) else slice(None)
+    if (
+        inputs.ndim != len(shape) + 1
+        or inputs.shape[1:][fixed] != shape[fixed]
+        or inputs.size == 0
+        or (isinstance(kind, InputFields) and min(inputs.shape[1:-1]) < 2)
+    ):
+        names = ", ".join(channel.name for channel in kind.channels)
+        raise InputError(
+            f"The readings have shape {np.shape(readings)}, but this run takes "
+            f"(samples, {', '.join(map(str, shape))}), with the last axis in the order {names}."
+        )
+    # Input fields hold 0 at masked points, whatever marks their gaps.
+    missing = kind.missing if isinstance(kind, Histories) else kind.missing or None
+    inputs = without(missing, inputs.astype(np.float64))
+    for at, sensor in enumerate(kind.channels if units else ()):
+        inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
+    if isinstance(kind, Histories) and kind.zero_is_gap:
+        inputs[inputs == 0] = np.nan
+    return Observations(inputs)
+
+
+def least_sensors(kind: Histories) -> int:
+    """How many of the run's sensors a table must hold. Plans can be taken from their controls."""
+    return sensors_needed(len(kind.channels) - len(plans(kind)))
+
+
+def coordinates_in(points: Any, axes: Sequence[Quantity]) -> Any:
+    """Those of a table, by name and in the axes' units. An array is in their order already."""
+    named = isinstance(points, Path) or is_instance(points, "pandas", "DataFrame")
+    return reader().match_points(points, axes) if named else points

@@ -1,0 +1,1 @@
+"""xarray objects and NetCDF files, whose labels count and not their order."""

@@ -1,0 +1,1 @@
+"""Matching readings, truths and points to the layout of a trained run."""

@@ -1,0 +1,148 @@
+"""Truth that arrives in service: whole fields, or a few probes."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Quantity
+from uq_core.data.interpolation import Probes
+from uq_core.data.layout import Histories, Layout
+from uq_core.data.task import Observations
+from uq_core.errors import InputError
+from uq_core.io import DatedField, Matched, Truth, convert, without
+from uq_readers.labelled.truths import ALONG, on_layout, times_of
+from uq_readers.matching.points import coordinate_columns
+from uq_readers.matching.readings import as_table
+from uq_readers.names import split_units
+from uq_readers.steps.dated import step_starts
+from uq_readers.tables.columns import find_columns, sensor_columns
+from uq_readers.tables.long import in_one_unit, widened
+from uq_readers.tables.text import read_table
+from uq_readers.times.dates import index_by_time
+
+
+def match_truths(truth: Any, observed: Observations, layout: Layout) -> Matched:
+    """Return the truths by window number, and how many more belong to no window."""
+    if isinstance(truth, Path) and truth.suffix.lower() == ".nc":
+        from uq_readers.labelled.netcdf import open_netcdf  # xarray is slow to load
+
+        truth = open_netcdf(truth)
+    if isinstance(truth, Path):
+        truth = read_table(truth)
+    if isinstance(truth, dict | pd.DataFrame):
+        return _probe_table(as_table(truth), observed, layout)
+    if isinstance(truth, DatedField):
+        field = without(layout.inputs.missing, truth.values)
+        (window,) = _windows_of(pd.DatetimeIndex([truth.time]), observed, layout, instants=False)
+        return ({int(window): Truth.whole(field.view, layout)}, 0) if window >= 0 else ({}, 1)
+    dataset, read = on_layout(truth, layout)
+    times = times_of(dataset) if observed.times is not None else None
+    return _fields(read, times, dataset.sizes[ALONG], observed, layout)
+
+
+def _windows_of(
+    times: pd.DatetimeIndex, observed: Observations, layout: Layout, instants: bool
+) -> Array:
+    """Each time's window number, or -1."""
+    if observed.times is None:
+        raise InputError("The truth has dates, but the readings have none to match them with.")
+    step = layout.inputs.step
+    if step is None or not step.dated:
+        return pd.DatetimeIndex(observed.times).get_indexer(times)
+    # A probe belongs to the step that holds its time. A field is labelled as readings are.
+    starts = step_starts(times, step, pd.Timedelta(0) if instants else None)
+    return pd.DatetimeIndex(observed.times).get_indexer(starts)
+
+
+def _columns(
+    table: pd.DataFrame, quantities: tuple[Quantity, ...], missing: float | None = None
+) -> Array:
+    return sensor_columns(table, Histories(quantities, steps=1, missing=missing)).to_numpy()
+
+
+def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) -> Matched:
+    table = index_by_time(table, "the truth")
+    geometry, channels = layout.geometry, layout.channels
+    axes = [axis.name for axis in geometry.axes]
+    # One search for all, so that no column serves both an axis `t` and a channel `T`.
+    found = find_columns(table, [*axes, *(c.name for c in channels), "value", "sample"])
+    if geometry.names and len(channels) == 1:
+        placed = set(axes) <= set(found) and bool({"value", channels[0].name} & set(found))
+        if not placed or table.dtypes.iloc[found[axes[0]][0]].kind == "O":
+            return _station_table(widened(table, layout.inputs.missing), observed, layout)
+    placing = [found[name][0] for name in axes if name in found]
+    if absent := [name for name in axes if name not in found]:
+        raise InputError(
+            f"The truth has no column {', '.join(absent)}. Give each probe its {', '.join(axes)}."
+        )
+    points = coordinate_columns(table.iloc[:, placing], geometry.axes)
+    values = _probe_values(table, found, layout)
+    if isinstance(table.index, pd.DatetimeIndex):
+        windows = _windows_of(table.index, observed, layout, instants=True)
+    elif "sample" in found:
+        windows = _columns(table, (Quantity("sample"),))[:, 0]
+        windows = np.where(np.isin(windows, np.arange(len(observed))), windows, -1).astype(int)
+    elif len(observed) == 1:
+        windows = np.zeros(len(table), dtype=int)
+    else:
+        raise InputError(
+            f"The readings hold {len(observed)} windows, so the probes need a column of dates or a "
+            "column `sample` to say which one each belongs to."
+        )
+    truths = {}
+    for window, rows in pd.Series(windows).groupby(windows).indices.items():
+        if window >= 0:
+            rows = rows[np.lexsort(points[rows].T)]
+            probes = Probes.at(layout.geometry, points[rows])
+            dated = isinstance(table.index, pd.DatetimeIndex)
+            instants = table.index[rows].as_unit("us").asi8 if dated else None
+            truths[int(window)] = Truth(values[rows].view, probes, instants)
+    return truths, int((windows < 0).sum())
+
+
+def _probe_values(table: pd.DataFrame, found: dict[str, tuple[int, str]], layout: Layout) -> Array:
+    """(probes, channels) in the run's units. A lone channel's column may be called `value`."""
+    channels, missing = layout.channels, layout.inputs.missing
+    name = "value" if "value" in found else channels[0].name
+    if len(channels) > 1 or name not in found:
+        axes = {found[axis.name][0] for axis in layout.geometry.axes}
+        others = [at for at in range(table.shape[1]) if at not in axes]
+        return _columns(table.iloc[:, others], channels, missing)
+    values, units = in_one_unit(table, found[name][0], name, missing)
+    units = units if split_units(name)[0] == name else ""
+    return convert(values, units, channels[0].units, name)[:, None]
+
+
+def _station_table(table: pd.DataFrame, observed: Observations, layout: Layout) -> Matched:
+    """A row for each window, and a column for each station that was observed."""
+    names = layout.geometry.names or ()
+    found = find_columns(table, names)
+    if not found:
+        raise InputError(f"The truth names none of the run's stations, such as {names[0]}.")
+    stations = tuple(Quantity(name, layout.channels[0].units) for name in found)
+    given = _columns(table, stations, layout.inputs.missing)
+    values = pd.DataFrame(given, columns=list(found)).reindex(columns=names).to_numpy()
+    return _fields(values.__getitem__, table.index, len(table), observed, layout)
+
+
+def _fields(
+    read: Callable[[int], Array], times: Any, count: int, observed: Observations, layout: Layout
+) -> Matched:
+    """Match whole fields to the windows: by their dates if both have some, or else by position."""
+    if isinstance(times, pd.DatetimeIndex) and observed.times is not None:
+        windows = _windows_of(times, observed, layout, instants=False)
+    elif count == len(observed):
+        windows = np.arange(count)
+    else:
+        raise InputError(f"The truth needs dates, or {len(observed)} fields, one for each window.")
+    found = {
+        int(w): Truth.whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0
+    }
+    if len(found) < (windows >= 0).sum():
+        raise InputError("The truth has several fields for one window. Give one for each step.")
+    return found, count - len(found)

@@ -1,0 +1,1 @@
+"""Bringing readings to regular steps."""

@@ -1,0 +1,1 @@
+"""Dates and zones, in the spellings of tables and of the CF conventions."""
