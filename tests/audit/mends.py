@@ -88,7 +88,7 @@ REMOVALS = {
     "three verdicts": core("evaluation/promise", "= Verdict.TOO_FEW", "= Verdict.KEPT"),
     "rounded rows are no copies": core("workflows/copies", "if recurring:", "if False:"),
     "units on coordinates": readers(
-        "matching/points", "axis.name, axis.standard_units", "axis.name"
+        "tables/columns", "axis.name, axis.standard_units", "axis.name"
     ),
     "local months": readers("times/zones", "if clock.nunique() != 1:", "if True:"),
     "named zones": readers("times/dates", "named = zone_in(label, origin) or zone", "named = zone"),
@@ -98,7 +98,7 @@ REMOVALS = {
     "names that differ by case": readers(
         "names",
         "return {name: at for",
-        "return {n: at for n in names for at in exact[n.swapcase()]} | {name: at for",
+        "return {n: at for n in names for at in places[True, n.swapcase()]} | {name: at for",
     ),
     "units of several sizes": core("io/units", "if _AMBIGUOUS.fullmatch(unit):", "if False:"),
     "CF's spellings of longitude": core(

@@ -19,7 +19,7 @@ from uq_dose.counts import read_counts
 from uq_dose.files import AUTHORS_COUNTS, Maps, read_authors_arrays, read_netcdf
 from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid
 from uq_dose.simulation import simulate
-from uq_dose.stations import DAILY, POSITIONS, STATIONS, UNITS, implied_activity
+from uq_dose.stations import DAILY, STATIONS, UNITS, implied_activity
 from uq_readers import at_steps, check_span, column_names, sensor_columns
 
 BUILT_IN = "the built-in dose model, not the real dose"
@@ -82,7 +82,8 @@ def _open(data: Path | None, options: DoseOptions) -> tuple[pd.DataFrame, Maps |
         if (data / name).exists():
             description = f"Counts from {name} and dose maps from dose_array.npy."
             return *read_authors_arrays(data / name, options.stride), Source(description, False)
-    counts_path, dose_path = _only(data, "counts", (".txt", ".csv")), _only(data, "dose", (".nc",))
+    counts_path = _only(data, "counts", (".txt", ".csv"))
+    dose_path = _only(data, "dose", (".nc",))
     description = f"Counts from {counts_path.name} and dose maps from {dose_path.name}."
     maps = read_netcdf(dose_path, options.stride)
     return read_counts(counts_path), maps, Source(description, simulated=False)
@@ -107,11 +108,8 @@ def _choose_stations(table: pd.DataFrame, options: DoseOptions) -> tuple[Histori
     if not codes:
         filled = {name for name, has in zip(columns, table.notna().any(), strict=True) if has}
         codes = [code for code in STATIONS if code in filled]
-        empty = [code for code in STATIONS if code in columns]
-        if empty and not codes:
-            raise InputError(
-                f"Every reading of {', '.join(empty)} is a gap. Export another period."
-            )
+        if not codes and (empty := ", ".join(code for code in STATIONS if code in columns)):
+            raise InputError(f"Every reading of {empty} is a gap. Export another period.")
         if not codes:
             raise InputError(
                 f"The counts have no readings from the paper's stations ({', '.join(STATIONS)}). "
@@ -120,7 +118,7 @@ def _choose_stations(table: pd.DataFrame, options: DoseOptions) -> tuple[Histori
         if len(codes) < len(STATIONS):
             notes.append(f"Using the {len(codes)} of the paper's stations that have readings.")
     sensors = tuple(Quantity(code, UNITS) for code in codes)
-    places = tuple(POSITIONS[code] for code in codes) if set(codes) <= set(POSITIONS) else ()
+    places = tuple(STATIONS[c].position for c in codes) if set(codes) <= set(STATIONS) else ()
     return Histories(sensors, options.window, DAILY, zero_is_gap=True, positions=places), notes
 
 

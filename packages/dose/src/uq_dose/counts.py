@@ -21,7 +21,7 @@ def read_counts(path: Path) -> pd.DataFrame:
     above = [line for line in lines[:first] if line.strip()]
     if first is not None and not (above and ";" in above[-1]):
         names = _nest_columns(above, lines[first].rstrip("; ").count(";"), path)
-        body = text[sum(len(line) + 1 for line in lines[:first]) :]
+        body = text.split("\n", first)[-1]
         text = "\n" * max(0, first - 1) + ";".join(["time", *names]) + "\n" + body
     table = widened(parse_table(text, str(path)))
     if not isinstance(table.index, pd.DatetimeIndex):

@@ -13,7 +13,7 @@ from uq_core.errors import InputError
 from uq_core.io import read_npy
 from uq_dose.model import UNITS, global_grid
 from uq_dose.stations import DAILY, STATIONS
-from uq_readers import match_names, open_netcdf, step_starts, ticks_in
+from uq_readers import open_netcdf, step_starts, ticks_in, with_names
 
 AUTHORS_COUNTS = ("neutron_data_22yrs.npy", "neutron_data_22_yrs.npy")
 AUTHORS_FIRST_DAY = "2001-01-01"
@@ -30,10 +30,9 @@ class Maps:
 
 
 def read_netcdf(path: Path, stride: int) -> Maps:
+    axes = ("time", "lat", "lon")
     dataset = open_netcdf(path)
-    axes, own = ("time", "lat", "lon"), list(dataset.variables)
-    found = match_names(["dose", *axes], own, lambda name: _AXES.get(name.lower(), name.lower()))
-    dataset = dataset.rename({own[at]: name for name, at in found.items() if own[at] != name})
+    dataset = with_names(dataset, ["dose", *axes], lambda n: _AXES.get(n.lower(), n.lower()))
     dose = dataset.get("dose")
     if dose is None or set(dose.dims) != set(axes) or not set(axes) <= set(dose.coords):
         held = ", ".join(f"{name}{variable.dims}" for name, variable in dataset.data_vars.items())
@@ -46,14 +45,13 @@ def read_netcdf(path: Path, stride: int) -> Maps:
     dose = dose.isel(lat=slice(None, None, stride), lon=slice(None, None, stride))
     if dose.size // len(days) > MOST_POINTS:
         raise InputError(f"{path} has over {MOST_POINTS:,} points a map. Use --set stride=N.")
-    latitudes, longitudes = ticks_in(dose.lat, NORTH), ticks_in(dose.lon, EAST)
-    grid = latitude_longitude_grid(latitudes.astype(float), longitudes.astype(float))
-    variable = dose.variable
+    latitudes = ticks_in(dose.lat, NORTH).astype(float)
+    grid = latitude_longitude_grid(latitudes, ticks_in(dose.lon, EAST).astype(float))
 
     def read(rows: Array, points: slice) -> Array:
         # HDF5 reads ranges much faster than lists of rows.
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
-        maps = [variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
+        maps = [dose.variable.isel(time=slice(run[0], run[-1] + 1)).load() for run in runs]
         joined = np.concatenate([part.transpose(*axes).values for part in maps])
         return joined.reshape(len(rows), -1, 1)[:, points]
 
@@ -64,14 +62,12 @@ def read_netcdf(path: Path, stride: int) -> Maps:
 
 def read_authors_arrays(counts_path: Path, stride: int) -> tuple[pd.DataFrame, Maps]:
     dose_path = counts_path.with_name("dose_array.npy")
-    counts, dose = read_npy(counts_path), read_npy(dose_path)
+    counts = read_npy(counts_path)
+    dose = read_npy(dose_path)
     points = read_npy(counts_path.with_name("grid_points.npy"))
     numeric = all(array.dtype.kind in "iuf" and array.ndim == 2 for array in (counts, dose, points))
-    if not numeric or (counts.shape[1], points.shape[1], dose.shape) != (
-        len(STATIONS),
-        2,
-        (len(counts), len(points)),
-    ):
+    fitting = numeric and counts.shape[1] == len(STATIONS) and points.shape[1] == 2
+    if not fitting or dose.shape != (len(counts), len(points)):
         raise InputError(
             f"The counts, doses and points in {counts_path.parent} have shapes {counts.shape}, "
             f"{dose.shape} and {points.shape}. They must be numbers of shapes (days, 12), "
@@ -95,7 +91,8 @@ def _arrange(points: Array, stride: int) -> tuple[Geometry, Array]:
             "beyond 90 so that the two can be told apart. For a region, use a dose.nc."
         )
     latitude, longitude = points.T[np.argsort(is_longitude)]
-    rows, columns = np.unique(latitude), np.unique(longitude)
+    rows = np.unique(latitude)
+    columns = np.unique(longitude)
     if len(rows) * len(columns) == len(points) == len(np.unique(points, axis=0)):
         columns_of = np.lexsort((longitude, latitude)).reshape(len(rows), len(columns))
         grid = latitude_longitude_grid(rows[::stride], columns[::stride])

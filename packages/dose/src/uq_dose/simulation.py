@@ -18,11 +18,9 @@ def simulate(seed: int) -> tuple[pd.DataFrame, Array]:
     rng = np.random.default_rng(seed)
     activity = _activity(rng)
     counts = {}
-    for name, response in STATIONS.items():
+    for name, station in STATIONS.items():
         efficiency = 1 + _DRIFT * _wander(rng, 700) + _NOISE * rng.standard_normal(len(DAYS))
-        counts[name] = (
-            response.quiet_rate * (1 - response.sensitivity * activity / 100) * efficiency
-        )
+        counts[name] = station.quiet_rate * (1 - station.sensitivity * activity / 100) * efficiency
     return pd.DataFrame(counts, index=DAYS), activity
 
 

@@ -1,13 +1,13 @@
 from .labelled.axes import dates_of as dates_of
 from .labelled.axes import ticks_in as ticks_in
+from .labelled.axes import with_names as with_names
 from .labelled.netcdf import AS_STORED as AS_STORED
 from .labelled.netcdf import PACKING as PACKING
 from .labelled.netcdf import decoded as decoded
 from .labelled.netcdf import on_demand as on_demand
 from .labelled.netcdf import open_netcdf as open_netcdf
 from .labelled.netcdf import unpacked as unpacked
-from .matching.points import coordinate_columns as coordinate_columns
-from .matching.points import match_points as match_points
+from .matching.readings import match_points as match_points
 from .matching.readings import match_readings as match_readings
 from .matching.truths import match_truths as match_truths
 from .names import match_names as match_names
@@ -31,6 +31,7 @@ from .tables.columns import SAMPLE_NAME as SAMPLE_NAME
 from .tables.columns import TIME_NAME as TIME_NAME
 from .tables.columns import column_names as column_names
 from .tables.columns import column_quantities as column_quantities
+from .tables.columns import coordinate_columns as coordinate_columns
 from .tables.columns import find_columns as find_columns
 from .tables.columns import in_time_order as in_time_order
 from .tables.columns import named_like as named_like

@@ -21,16 +21,14 @@ def match_names(
     Args:
         plain: the form in which two spellings of one name are equal.
     """
-    names, labels = dict.fromkeys(wanted), list(map(str, given))
-    exact, loose = defaultdict(list), defaultdict(list)
+    names = dict.fromkeys(wanted)
+    labels = list(map(str, given))
+    places = defaultdict(list)  # by whether a label is exact, and its spelling
     for at, label in enumerate(labels):
-        if label in names:
-            exact[label].append(at)
-        else:
-            loose[plain(label)].append(at)
+        places[(True, label) if label in names else (False, plain(label))].append(at)
     owners: dict[int, str] = {}
     for name in names:
-        found = exact[name] or loose[plain(name)]
+        found = places[True, name] or places[False, plain(name)]
         if len(found) > 1:
             spelt = ", ".join(labels[at] for at in found)
             raise InputError(f"{len(found)} columns or labels are named {name}: {spelt}. Keep one.")

@@ -27,9 +27,7 @@ def as_labelled(value: Any, series_dim: str = "row") -> Any:
     import xarray
 
     dims = ("row", "column") if value.ndim == 2 else (series_dim,)
-    ticks = {
-        dim: axis.to_flat_index().to_numpy() for dim, axis in zip(dims, value.axes, strict=True)
-    }
+    ticks = [axis.to_flat_index().to_numpy() for axis in value.axes]
     return xarray.DataArray(value.to_numpy(na_value=np.nan), ticks, dims)
 
 
@@ -37,9 +35,8 @@ def locate(wanted: Array, given: Array, around: bool = False) -> Array:
     """Return where each wanted label stands among the given ones, or -1 where it is absent."""
     same = _same(wanted[:, None], given, 1e-5 * np.ptp(wanted) if _numeric(wanted) else 0)
     if around and _numeric(given):  # longitudes may count from another meridian
-        same |= ~np.any(same, axis=1, keepdims=True) & _same(
-            (wanted[:, None] - given + 1) % 360, 1, 1e-3
-        )
+        turned = _same((wanted[:, None] - given + 1) % 360, 1, 1e-3)
+        same |= turned & ~np.any(same, axis=1, keepdims=True)
     return np.where(same.any(axis=1), same.argmax(axis=1), -1)
 
 
@@ -69,13 +66,13 @@ class Coordinate:
 
     @classmethod
     def of(cls, coordinate: Any, order: tuple[str, ...]) -> "Coordinate":
-        dims = tuple(dim for dim in order if dim in coordinate.dims)
-        values = coordinate.variable.transpose(*dims).values
+        variable = coordinate.variable.transpose(*order, ..., missing_dims="ignore")
+        values = variable.values
         if values.dtype.kind in "mM":  # the same instants may come at several resolutions
             values = values.astype(f"{values.dtype.kind}8[us]")
         if values.dtype.kind not in "biuf":
             values = np.array([str(value) for value in values.flat]).reshape(values.shape)
-        return cls(dims, values.copy(), units_of(coordinate))
+        return cls(variable.dims, values.copy(), units_of(coordinate))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +108,8 @@ class Labels:
             if dataset:
                 units = {n: known or units_of(other.get(n)) for n, known in units.items()}
             elif len(other) == 1:
-                ((name, known),), ((other_name, variable),) = units.items(), other.items()
-                units = {name or other_name: known or units_of(variable)}
+                ((name, known),) = units.items()
+                units = {name or own: known or units_of(other[own]) for own in other}
         return cls(sample_dim, dims, coordinates, units, dataset)
 
     @property
@@ -130,15 +127,13 @@ class Labels:
             raise InputError(f"{name} is a {type(source).__name__}, but must be a {kind}.")
         for key, ours in self.coordinates.items():
             if key in source.coords and source.coords[key].dims:
-                _require_same(name, key, ours, Coordinate.of(source.coords[key], self._all(source)))
+                _require_same(name, key, ours, Coordinate.of(source.coords[key], self.order))
         if not _is_dataset(source):
             values = self._ordered(name, source, next(iter(self.units.values())), whole)
             return values[..., None] if self.dataset else values
         variables = _variables(source)
-        if missing := [key for key in self.units if key not in variables]:
-            raise InputError(
-                f"{name} lacks {', '.join(missing)}. It needs {', '.join(self.units)}."
-            )
+        if missing := ", ".join(key for key in self.units if key not in variables):
+            raise InputError(f"{name} lacks {missing}. It needs {', '.join(self.units)}.")
         channels = [
             self._ordered(f"{name}['{key}']", variables[key], units, whole)
             for key, units in self.units.items()
@@ -171,12 +166,8 @@ class Labels:
             {key: filled(template[key], values[..., at]) for at, key in enumerate(chosen)}
         )
 
-    def _all(self, source: Any) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.order, *source.dims)))
-
     def _ordered(self, name: str, variable: Any, units: str, whole: bool) -> Array:
-        dims, expected = set(variable.dims), set(self.order)
-        if dims != expected if whole else not dims <= expected:
+        if set(variable.dims) - set(self.order) or (whole and variable.ndim < len(self.order)):
             raise InputError(
                 f"{name} has dimensions {variable.dims}, but must have "
                 f"{'' if whole else 'some of '}{self.order}, in any order. Use rename(), or "
@@ -187,9 +178,8 @@ class Labels:
                 f"{name} is in {units_of(variable)}, but must be in {units}. Convert it, or "
                 "correct its `units` attribute."
             )
-        present = variable.transpose(*(dim for dim in self.order if dim in dims))
-        shape = [variable.sizes.get(dim, 1) for dim in self.order]
-        return numbers(name, present.values).reshape(shape)
+        values = numbers(name, variable.transpose(*self.order, missing_dims="ignore").values)
+        return values.reshape([variable.sizes.get(dim, 1) for dim in self.order])
 
 
 def _variables(source: Any) -> dict[str, Any]:
@@ -210,7 +200,7 @@ def _require_same(name: str, key: str, ours: Coordinate, theirs: Coordinate) -> 
     if (ours.dims, ours.values.shape) != (theirs.dims, theirs.values.shape):
         found, expected = (dict(zip(c.dims, c.values.shape, strict=True)) for c in (theirs, ours))
     elif (differs := ~_same(ours.values, theirs.values)).any():
-        found, expected = theirs.values[differs][0], ours.values[differs][0]
+        found, expected = (own.values[differs][0] for own in (theirs, ours))
     else:
         return
     raise InputError(

@@ -1,7 +1,7 @@
 """What every output format writes, and which writer a file name asks for."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -14,7 +14,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.band import PARTS, Band
 from uq_core.conformal.guarantee import Guarantee, guarantee_for, weakest
 from uq_core.data.dataset import Source
-from uq_core.data.forecast import leads_of, valid_times
+from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
@@ -57,7 +57,8 @@ class Output:
             self._inside += int(band.within_promise.sum())
             self._partly |= band.partly_promised is not None
             self._least_multiplier = min(self._least_multiplier, band.multiplier)
-            self._calibrated, self._promise = band.calibrated, band.promise
+            self._calibrated = band.calibrated
+            self._promise = band.promise
             self._terms += [band.terms] if band.terms else []
             yield slice(start, start + len(band.mean)), band
             start += len(band.mean)
@@ -70,7 +71,7 @@ class Output:
             "calibrated": int(self._calibrated),
             "source": self.source.description,
             MARK: self._least_multiplier,
-            **({"lead": ",".join(map(str, leads))} if (leads := leads_of(self.layout)) else {}),
+            **({"lead": ",".join(map(str, leads))} if (leads := self.layout.inputs.leads) else {}),
             **({} if self.limit is None else {"limit": self.limit}),
         }
 
@@ -109,7 +110,8 @@ class Output:
     @cached_property
     def labels(self) -> dict[str, Array]:
         """Each point's name or place on Earth, where known, in the geometry's shape."""
-        geometry, labels = self.layout.geometry, {}
+        geometry = self.layout.geometry
+        labels = {}
         if geometry.names is not None:
             labels["name"] = np.array(geometry.names)
         if isinstance(geometry, Grid) and geometry.geographic is not None:
@@ -124,8 +126,7 @@ class Output:
 
     def by_channel(self, values: Array) -> dict[str, Array]:
         """Split an array that ends in the shape of a field, by the suffix of each channel."""
-        several = len(self.suffixes) > 1
-        parts = np.moveaxis(values, -1, 0) if several else [values]
+        parts = np.moveaxis(values, -1, 0) if len(self.suffixes) > 1 else [values]
         return dict(zip(self.suffixes, parts, strict=True))
 
 
@@ -149,13 +150,12 @@ def status_codes(statuses: Iterable[str]) -> Array:
     return np.array([STATUSES.index(status) for status in statuses], dtype=np.int8)
 
 
-def _identifiers(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+def _identifiers(names: Iterable[str], taken: Container[str] = ()) -> list[str]:
     """Names that every format accepts, and that differ from each other and from `taken`."""
-    used, result = set(taken), []
+    result: list[str] = []
     for name in names:
         safe = re.sub(r"\W", "_", name)
-        while safe in used:
+        while safe in taken or safe in result:
             safe += "_"
-        used.add(safe)
         result.append(safe)
     return result

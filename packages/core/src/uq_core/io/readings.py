@@ -71,7 +71,7 @@ def array_query(readings: Any, kind: Inputs, units: str) -> Observations:
     inputs = without(missing, inputs.astype(np.float64))
     for at, sensor in enumerate(kind.channels if units else ()):
         inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
-    if isinstance(kind, Histories) and kind.zero_is_gap:
+    if kind.zero_is_gap:
         inputs[inputs == 0] = np.nan
     return Observations(inputs)
 

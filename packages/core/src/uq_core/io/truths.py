@@ -47,10 +47,8 @@ def truths_for(
     for place, times in enumerate(valid.T):
         found, unmatched = _matched(truth, replace(observed, times=times), at_one_lead(layout))
         left.append(unmatched)
-        pairs += [
-            (window, replace(own, read=partial(_at_lead, own, place, len(leads))))
-            for window, own in found.items()
-        ]
+        for window, own in found.items():
+            pairs.append((window, replace(own, read=partial(_at_lead, own, place, len(leads)))))
     return pairs, min(left)
 
 

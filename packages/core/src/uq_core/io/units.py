@@ -20,10 +20,9 @@ _SPELLINGS = {
 # pint gives each of these one size, but trades, countries and calendars give it others. Before
 # Btu, M is a thousand to some; and mt is a metric ton to most.
 _AMBIGUOUS = re.compile(
-    r"(?:{prefixes})?(?:barrel|ton|force_ton|hundredweight|gallon|quart|pint|cup|fluid_ounce|ounce"
-    r"|bushel|horsepower|month|year)|m(?:ega|illi)british_thermal_unit|millimetric_ton".format(
-        prefixes="micro|milli|centi|deci|hecto|kilo|mega|giga|tera"
-    )
+    "(?:micro|milli|centi|deci|hecto|kilo|mega|giga|tera)?"
+    "(?:barrel|ton|force_ton|hundredweight|gallon|quart|pint|cup|fluid_ounce|ounce"
+    "|bushel|horsepower|month|year)|m(?:ega|illi)british_thermal_unit|millimetric_ton"
 )
 # Each direction's line, and which way it counts along it.
 _BEARINGS = {
@@ -59,10 +58,8 @@ def _line(declared: str, wanted: str) -> tuple[float, float] | str:
     if ours and theirs and ours != theirs:
         return ""
     try:
-        given, needed = (
-            _parsed("degree" if ours else declared),
-            _parsed("degree" if theirs else wanted),
-        )
+        given = _parsed("degree" if ours else declared)
+        needed = _parsed("degree" if theirs else wanted)
         with np.errstate(all="ignore"):
             shift, one, far = _registry().convert(np.array([0, 1, 2.0**20]), given, needed).tolist()
     except Exception:  # pint's parser meets odd text with every kind of exception

@@ -92,8 +92,7 @@ class Registry:
         self, backend: BackendSpec, case: str, inputs: str | None, geometry: str | None
     ) -> None:
         """Refuse a pair that cannot work, naming the backends that can."""
-        reason = mismatch(backend, inputs, geometry)
-        if reason:
+        if reason := mismatch(backend, inputs, geometry):
             able = [s.name for s in self.backends.values() if not mismatch(s, inputs, geometry)]
             raise InputError(
                 f"The backend `{backend.name}` cannot run the case `{case}`: {reason}. "

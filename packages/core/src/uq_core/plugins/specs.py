@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import pluggy
 
@@ -77,28 +77,24 @@ class CommandSpec:
 Spec: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec | CommandSpec
 
 
-class Hooks:
+class Hooks(Protocol):
     """A module in the entry-point group `uq` implements any of these, marked with `hookimpl`."""
 
     @hookspec
     def uq_backends(self) -> list[BackendSpec]:
         """Return the backends that this plugin adds."""
-        return []
 
     @hookspec
     def uq_cases(self) -> list[CaseSpec]:
         """Return the cases that this plugin adds."""
-        return []
 
     @hookspec
     def uq_calibrators(self) -> list[CalibratorSpec]:
         """Return the calibrators that this plugin adds."""
-        return []
 
     @hookspec
     def uq_commands(self) -> list[CommandSpec]:
         """Return the commands that this plugin adds."""
-        return []
 
     @hookspec(firstresult=True)
     def uq_reader(self) -> str | None:

@@ -1,6 +1,6 @@
 """What the axes of an xarray object say: their names, units and zones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,14 @@ from uq_readers.times.zones import zone_of_axis
 
 def texts_of(coordinate: Any) -> list[str]:
     labels = np.ravel(coordinate.values)
-    return [
-        (x.decode(errors="replace") if isinstance(x, bytes) else str(x)).strip() for x in labels
-    ]
+    texts = (x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels)
+    return [text.strip() for text in texts]
 
 
-def with_names(source: Any, names: Sequence[str]) -> Any:
+def with_names(source: Any, names: Sequence[str], plain: Callable[[str], str] = plain_axis) -> Any:
     """Give the axes and variables these names, where they are spelt otherwise."""
     own = list(dict.fromkeys([*source.dims, *getattr(source, "variables", source.coords)]))
-    found = match_names(names, own, plain_axis)
+    found = match_names(names, own, plain)
     return source.rename({own[at]: name for name, at in found.items() if own[at] != name})
 
 
@@ -62,10 +61,8 @@ def dates_of(coordinate: Any) -> pd.DatetimeIndex | None:
         return None
     zone = zone_of_axis(coordinate.name, coordinate.attrs)
     if coordinate.dtype.kind == "M":
-        times = pd.DatetimeIndex(
-            coordinate.to_index() if coordinate.ndim else [coordinate.values[()]]
-        )
-        times = times.rename(None)
+        stamps = coordinate.to_index() if coordinate.ndim else [coordinate.values[()]]
+        times = pd.DatetimeIndex(stamps).rename(None)
         decoded = reference_zone(str(coordinate.encoding.get("units", "")))
         if decoded is not None and times.tz is None:  # they are in UTC by now
             times = times.tz_localize("UTC").tz_convert(decoded)

@@ -13,7 +13,7 @@ from xarray.core import indexing
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.io import check_file
+from uq_core.io import check_file, units_of
 from uq_readers.times.cf import cf_dates, is_snapshot
 
 # What NetCDF stores where nothing was written. Bytes have no such value.
@@ -30,20 +30,21 @@ AS_STORED: dict[str, Any] = dict.fromkeys(
 
 class _OnDemand(BackendArray):
     def __init__(self, shape: Sequence[int], dtype: Any, read: Callable[[Any], Any]) -> None:
-        self.shape, self.dtype, self.read = tuple(shape), np.dtype(dtype), read
+        self.shape = tuple(shape)
+        self.dtype = np.dtype(dtype)
+        self.read = read
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         basic = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, basic, lambda at: np.asarray(self.read(at))
-        )
+        return indexing.explicit_indexing_adapter(key, self.shape, basic, self.read)
 
 
 def on_demand(
     dims: Sequence[Any], shape: Sequence[int], dtype: Any, read: Callable[[Any], Any]
 ) -> xr.Variable:
     """A variable that calls `read` with an integer or a slice for each axis."""
-    return xr.Variable(dims, indexing.LazilyIndexedArray(_OnDemand(shape, dtype, read)))
+    array = _OnDemand(shape, dtype, lambda at: np.asarray(read(at)))
+    return xr.Variable(dims, indexing.LazilyIndexedArray(array))
 
 
 def unpacked(
@@ -74,33 +75,19 @@ def unpacked(
 
 
 def _unpack(stored: Array, about: Mapping[str, Array], dtype: np.dtype) -> Array:
-    about = {
-        name: value
-        for name, value in about.items()
-        if value.dtype.kind in "iuf" or name == "_Unsigned"
-    }
-    fills = [about[name] for name in ("_FillValue", "missing_value") if name in about]
-    kind = stored.dtype if stored.dtype.kind == "f" else None
-    absent = np.zeros(stored.shape, bool)
-    for fill in (fill for values in fills for fill in values.astype(kind or values.dtype)):
-        absent |= stored == fill
     unsigned = str(about.get("_Unsigned", [""])[0]).lower() == "true" and stored.dtype.kind == "i"
     packed = stored.astype(f"u{stored.itemsize}") if unsigned else stored
-    scale, offset = about.get("scale_factor", [1])[0], about.get("add_offset", [0])[0]
-    values = (packed.astype(dtype) * scale + offset).astype(dtype, copy=False)
-    low, high = (about.get("valid_range", ())[at : at + 1] for at in (0, 1))
-    for limit, beyond in (
-        (about.get("valid_min", low), np.less),
-        (about.get("valid_max", high), np.greater),
-    ):
-        if len(limit):
+    about = {name: value for name, value in about.items() if value.dtype.kind in "iuf"}
+    values = packed.astype(dtype) * about.get("scale_factor", [1])[0]
+    values = (values + about.get("add_offset", [0])[0]).astype(dtype, copy=False)
+    absent = np.zeros(stored.shape, bool)
+    for fill in (*about.get("_FillValue", ()), *about.get("missing_value", ())):
+        absent |= stored == (fill.astype(stored.dtype) if stored.dtype.kind == "f" else fill)
+    for at, (name, beyond) in enumerate({"valid_min": np.less, "valid_max": np.greater}.items()):
+        for limit in about.get(name, about.get("valid_range", ())[at:])[:1]:
             # CF states limits as stored, but many packed files state them unpacked, as floats.
-            real = np.asarray(limit).dtype.kind == "f" and stored.dtype.kind != "f"
-            absent |= (
-                beyond(values, limit[0])
-                if real
-                else beyond(packed, np.asarray(limit).astype(packed.dtype)[0])
-            )
+            real = limit.dtype.kind == "f" and stored.dtype.kind != "f"
+            absent |= beyond(values, limit) if real else beyond(packed, limit.astype(packed.dtype))
     return np.where(absent, np.nan, values)
 
 
@@ -115,13 +102,13 @@ def decoded(
     """
     variables = {}
     for name, variable in stored.variables.items():
-        timely = " since " in str(variable.attrs.get("units")) or name in stored.coords
+        timely = " since " in units_of(variable) or name in stored.coords
         fill = None if timely and variable.ndim < 2 else fills.get(variable.dtype.str[1:])
         variables[name] = unpacked(variable, fill, opened)
     snapshots = any(is_snapshot(variable.attrs) for variable in variables.values())
     for name, ticks in variables.items():
         bounds = variables.get(ticks.attrs.get("bounds"))
-        timely = " since " in str(ticks.attrs.get("units")) and not snapshots
+        timely = " since " in units_of(ticks) and not snapshots
         if timely and bounds is not None and bounds.shape == (*ticks.shape, 2):
             edges = np.sort(bounds.values, axis=-1)
             if np.isfinite(edges).all() and np.diff(edges).all():
@@ -138,7 +125,8 @@ def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.
         dates: whether to turn the axes of time into dates, where they can be.
     """
     check_file(path, 2**40)
-    name, lock = str(path.resolve()), threading.RLock()  # xarray reopens only a file given by name
+    name = str(path.resolve())  # xarray reopens only a file given by name
+    lock = threading.RLock()
     with path.open("rb") as file:
         classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
 
@@ -162,12 +150,9 @@ def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.
             "again, or if it is whole, convert it with `nccopy -k nc4`."
         ) from None
     for key, ticks in dataset.coords.items() if dates else ():
-        timely = " since " in str(ticks.attrs.get("units")) or str(key).lower() in ("time", "date")
-        if (
-            timely
-            and ticks.ndim < 2
-            and (found := cf_dates(np.ravel(ticks), ticks.attrs)) is not None
-        ):
+        timely = " since " in units_of(ticks) or str(key).lower() in ("time", "date")
+        found = cf_dates(np.ravel(ticks), ticks.attrs) if timely and ticks.ndim < 2 else None
+        if found is not None:
             dataset = dataset.assign_coords({key: (ticks.dims, found.reshape(ticks.shape))})
             dataset[key].encoding["units"] = ticks.attrs.get("units", "")  # they may name a zone
     return dataset

@@ -20,25 +20,23 @@ _STATION = "uq_station"
 
 def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
     """Return a Dataset with the fields along `ALONG`, and what reads one in the run's units."""
-    geometry, wanted = layout.geometry, [channel.name for channel in layout.channels]
-    dataset = truth if hasattr(truth, "data_vars") else truth.to_dataset(name=wanted[0])
+    geometry = layout.geometry
+    wanted = [channel.name for channel in layout.channels]
+    given = truth if hasattr(truth, "data_vars") else truth.to_dataset(name=wanted[0])
     axes = [axis.name for axis in geometry.axes]
-    dataset = with_names(dataset, [*axes, *wanted])
+    dataset = with_names(given, [*axes, *wanted])
     if (stations := _at_stations(dataset, geometry.names or ())) is not None:
-        dataset, axes = stations, [_STATION]
+        dataset = stations
+        axes = [_STATION]
     elif not isinstance(geometry, Grid):
         raise InputError("This run's field is on a mesh. Give its truth as an array or a table.")
     others = [name for name in dataset.get(wanted[0], dataset).dims if name not in axes]
-    if (
-        not set(wanted) <= set(dataset.data_vars)
-        or not set(axes) <= set(dataset[wanted].dims)
-        or others[1:]
-    ):
+    held = set(wanted) <= set(dataset.data_vars) and set(axes) <= set(dataset[wanted].dims)
+    if not held or others[1:]:
         raise InputError(
             f"The truth must hold {', '.join(wanted)} on the run's "
             f"{'stations' if geometry.names else 'axes ' + ', '.join(axes)} and time, but has "
-            f"{', '.join(map(str, truth.data_vars if hasattr(truth, 'data_vars') else wanted[:1]))}"
-            f" on {', '.join(map(str, truth.dims))}."
+            f"{', '.join(map(str, given.data_vars))} on {', '.join(map(str, truth.dims))}."
         )
     dataset = dataset[wanted]
     if stations is None and isinstance(geometry, Grid):
@@ -60,17 +58,18 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
 
 def _at_stations(dataset: Any, names: tuple[str, ...]) -> Any:
     """Those of the run's stations that the truth names, with their numbers in the run, or None."""
-    known, best, most = {name.casefold() for name in names}, None, 0.0
-    for labels in dataset.coords.values() if names else ():
-        if labels.ndim == 1 and labels.size:
-            share = sum(text.casefold() in known for text in texts_of(labels)) / labels.size
-            best, most = (labels, share) if share > most else (best, most)
+    known = {name.casefold() for name in names}
+
+    def share(labels: Any) -> float:
+        return sum(text.casefold() in known for text in texts_of(labels)) / labels.size
+
+    candidates = [own for own in dataset.coords.values() if known and own.ndim == 1 and own.size]
+    best = max(filter(share, candidates), key=share, default=None)
     if best is None:
         return None
-    found, numbers = match_names(names, texts_of(best)), {n: at for at, n in enumerate(names)}
-    chosen = dataset.isel({best.dims[0]: list(found.values())}).rename_dims(
-        {best.dims[0]: _STATION}
-    )
+    found = match_names(names, texts_of(best))
+    numbers = {name: at for at, name in enumerate(names)}
+    chosen = dataset.rename_dims({best.dims[0]: _STATION}).isel({_STATION: list(found.values())})
     return chosen.assign_coords({_STATION: [numbers[name] for name in found]})
 
 

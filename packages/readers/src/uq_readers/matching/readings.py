@@ -1,5 +1,7 @@
-"""From a table or a DataArray to the windows that a model takes."""
+"""From a table or a DataArray to the windows and the points that a model takes."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.forecast import plans
+from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import repeats, windows
 from uq_core.data.task import Observations
@@ -16,8 +19,9 @@ from uq_readers.labelled.readings import unlabelled
 from uq_readers.steps.dated import at_steps, held
 from uq_readers.steps.numbered import numbered_record, table_histories
 from uq_readers.steps.partial import partly_logged
-from uq_readers.tables.columns import column_names, find_columns, sensor_columns
+from uq_readers.tables.columns import column_names, coordinate_columns, find_columns, sensor_columns
 from uq_readers.tables.long import widened
+from uq_readers.tables.text import read_table
 from uq_readers.times.dates import index_by_time
 
 MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
@@ -31,6 +35,15 @@ def match_readings(readings: Any, layout: Layout, units: str) -> Observations:
     if not isinstance(layout.inputs, Histories):
         raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
     return table_query(as_table(readings), layout.inputs, units)
+
+
+def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array:
+    """A DataFrame that names none of the axes is in their order and units already."""
+    if isinstance(points, Path):
+        points = read_table(points)
+    elif not find_columns(points, (axis.name for axis in axes)) and points.shape[1] == len(axes):
+        return points
+    return coordinate_columns(points, axes)
 
 
 def as_table(values: dict[str, Any] | pd.DataFrame) -> pd.DataFrame:
@@ -71,13 +84,15 @@ def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Observation
         )
     ends = record.index[kind.steps - 1 :]
     dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
-    values, times = record.to_numpy(), ends.to_numpy() if dated else None
-    spells = None if kind.step is None else repeats(values, kind.steps)
-    partial = None if partial is None else windows(partial[: len(values)], kind.steps)
+    values = record.to_numpy()
     observed = Observations(
-        windows(values, kind.steps), times, spells, partial, kind.step is not None
+        windows(values, kind.steps),
+        times=ends.to_numpy() if dated else None,
+        repeats=None if kind.step is None else repeats(values, kind.steps),
+        partial=None if partial is None else windows(partial[: len(values)], kind.steps),
+        in_order=kind.step is not None,
     )
-    return observed if times is None else _without_long_gaps(observed, values)
+    return _without_long_gaps(observed, values) if dated else observed
 
 
 def _with_plans(record: pd.DataFrame, kind: Histories) -> pd.DataFrame:
@@ -93,7 +108,8 @@ def _with_plans(record: pd.DataFrame, kind: Histories) -> pd.DataFrame:
 
 def _without_long_gaps(observed: Observations, record: Array) -> Observations:
     """One mistyped year, or a shutdown, must not fill the output with empty windows."""
-    steps, counts = observed.inputs.shape[1], np.cumsum(np.isfinite(record).any(axis=1))
+    steps = observed.inputs.shape[1]
+    counts = np.cumsum(np.isfinite(record).any(axis=1))
     empty = counts[steps - 1 :] == np.concatenate([[0], counts[:-steps]])
     stretch = np.cumsum(~empty)
     dropped = empty & (np.bincount(stretch, empty)[stretch] > MOST_EMPTY_WINDOWS)
@@ -106,14 +122,14 @@ def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
     names = [sensor.name for sensor in kind.channels]
     if not find_columns(table, names):
         table = widened(table, kind.missing)
-    columns, found = column_names(table), find_columns(table, names)
+    found = find_columns(table, names)
     absent = [name for name in names if name not in found]
     needed = least_sensors(kind)
-    if len(kind.channels) - len(absent) < needed:
+    if len(found) < needed:
+        columns = ", ".join(column_names(table)[:50])
         raise InputError(
             f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "
-            f"{len(kind.channels)} sensors must be there. Their columns: {', '.join(columns[:50])}."
+            f"{len(kind.channels)} sensors must be there. Their columns: {columns}."
         )
-    return (
-        pd.concat([table, pd.DataFrame(np.nan, table.index, absent)], axis=1) if absent else table
-    )
+    gaps = pd.DataFrame(np.nan, table.index, absent)
+    return pd.concat([table, gaps], axis=1) if absent else table

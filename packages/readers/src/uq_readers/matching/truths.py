@@ -11,16 +11,15 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
-from uq_core.data.layout import Histories, Layout
+from uq_core.data.layout import Layout
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import DatedField, Matched, Truth, convert, without
 from uq_readers.labelled.truths import ALONG, on_layout, times_of
-from uq_readers.matching.points import coordinate_columns
 from uq_readers.matching.readings import as_table
 from uq_readers.names import split_units
 from uq_readers.steps.dated import step_starts
-from uq_readers.tables.columns import find_columns, sensor_columns
+from uq_readers.tables.columns import columns_of, coordinate_columns, find_columns
 from uq_readers.tables.long import in_one_unit, widened
 from uq_readers.tables.text import read_table
 from uq_readers.times.dates import index_by_time
@@ -52,40 +51,33 @@ def _windows_of(
     if observed.times is None:
         raise InputError("The truth has dates, but the readings have none to match them with.")
     step = layout.inputs.step
-    if step is None or not step.dated:
-        return pd.DatetimeIndex(observed.times).get_indexer(times)
-    # A probe belongs to the step that holds its time. A field is labelled as readings are.
-    starts = step_starts(times, step, pd.Timedelta(0) if instants else None)
-    return pd.DatetimeIndex(observed.times).get_indexer(starts)
-
-
-def _columns(
-    table: pd.DataFrame, quantities: tuple[Quantity, ...], missing: float | None = None
-) -> Array:
-    return sensor_columns(table, Histories(quantities, steps=1, missing=missing)).to_numpy()
+    if step is not None and step.dated:
+        # A probe belongs to the step that holds its time. A field is labelled as readings are.
+        times = step_starts(times, step, pd.Timedelta(0) if instants else None)
+    return pd.DatetimeIndex(observed.times).get_indexer(times)
 
 
 def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) -> Matched:
     table = index_by_time(table, "the truth")
-    geometry, channels = layout.geometry, layout.channels
-    axes = [axis.name for axis in geometry.axes]
+    channels = [channel.name for channel in layout.channels]
+    axes = [axis.name for axis in layout.geometry.axes]
     # One search for all, so that no column serves both an axis `t` and a channel `T`.
-    found = find_columns(table, [*axes, *(c.name for c in channels), "value", "sample"])
-    if geometry.names and len(channels) == 1:
-        placed = set(axes) <= set(found) and bool({"value", channels[0].name} & set(found))
+    found = find_columns(table, [*axes, *channels, "value", "sample"])
+    if layout.geometry.names and len(channels) == 1:
+        placed = set(axes) <= set(found) and bool({"value", *channels} & set(found))
         if not placed or table.dtypes.iloc[found[axes[0]][0]].kind == "O":
             return _station_table(widened(table, layout.inputs.missing), observed, layout)
-    placing = [found[name][0] for name in axes if name in found]
     if absent := [name for name in axes if name not in found]:
         raise InputError(
             f"The truth has no column {', '.join(absent)}. Give each probe its {', '.join(axes)}."
         )
-    points = coordinate_columns(table.iloc[:, placing], geometry.axes)
+    placing = [found[name][0] for name in axes]
+    points = coordinate_columns(table.iloc[:, placing], layout.geometry.axes)
     values = _probe_values(table, found, layout)
-    if isinstance(table.index, pd.DatetimeIndex):
+    if dated := isinstance(table.index, pd.DatetimeIndex):
         windows = _windows_of(table.index, observed, layout, instants=True)
     elif "sample" in found:
-        windows = _columns(table, (Quantity("sample"),))[:, 0]
+        windows = columns_of(table, [Quantity("sample")])["sample"]
         windows = np.where(np.isin(windows, np.arange(len(observed))), windows, -1).astype(int)
     elif len(observed) == 1:
         windows = np.zeros(len(table), dtype=int)
@@ -99,7 +91,6 @@ def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) ->
         if window >= 0:
             rows = rows[np.lexsort(points[rows].T)]
             probes = Probes.at(layout.geometry, points[rows])
-            dated = isinstance(table.index, pd.DatetimeIndex)
             instants = table.index[rows].as_unit("us").asi8 if dated else None
             truths[int(window)] = Truth(values[rows].view, probes, instants)
     return truths, int((windows < 0).sum())
@@ -107,13 +98,13 @@ def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) ->
 
 def _probe_values(table: pd.DataFrame, found: dict[str, tuple[int, str]], layout: Layout) -> Array:
     """(probes, channels) in the run's units. A lone channel's column may be called `value`."""
-    channels, missing = layout.channels, layout.inputs.missing
+    channels = layout.channels
     name = "value" if "value" in found else channels[0].name
     if len(channels) > 1 or name not in found:
         axes = {found[axis.name][0] for axis in layout.geometry.axes}
         others = [at for at in range(table.shape[1]) if at not in axes]
-        return _columns(table.iloc[:, others], channels, missing)
-    values, units = in_one_unit(table, found[name][0], name, missing)
+        return columns_of(table.iloc[:, others], channels, layout.inputs.missing).to_numpy()
+    values, units = in_one_unit(table, found[name][0], name, layout.inputs.missing)
     units = units if split_units(name)[0] == name else ""
     return convert(values, units, channels[0].units, name)[:, None]
 
@@ -124,9 +115,8 @@ def _station_table(table: pd.DataFrame, observed: Observations, layout: Layout) 
     found = find_columns(table, names)
     if not found:
         raise InputError(f"The truth names none of the run's stations, such as {names[0]}.")
-    stations = tuple(Quantity(name, layout.channels[0].units) for name in found)
-    given = _columns(table, stations, layout.inputs.missing)
-    values = pd.DataFrame(given, columns=list(found)).reindex(columns=names).to_numpy()
+    stations = [Quantity(name, layout.channels[0].units) for name in found]
+    values = columns_of(table, stations, layout.inputs.missing).reindex(columns=names).to_numpy()
     return _fields(values.__getitem__, table.index, len(table), observed, layout)
 
 

@@ -25,7 +25,8 @@ def step_labels(times: pd.DatetimeIndex, step: Step, slow: bool = False) -> pd.D
     Args:
         slow: whether the rows may be further apart than the steps.
     """
-    length, gaps = _length(step), times[1:] - times[:-1]
+    length = _length(step)
+    gaps = times[1:] - times[:-1]
     spacing = gaps.median() if len(gaps) else length
     if len(gaps) and gaps.min() > 1.5 * length and not slow:
         raise InputError(
@@ -51,8 +52,10 @@ def step_starts(
         months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
         months -= (months - step.offset_months) % step.months
         return pd.DatetimeIndex(months.astype("M8[M]").astype("M8[us]"))
-    length, offset = _length(step), pd.Timedelta(seconds=step.offset_seconds)
-    times, span = times - offset, length if span is None else span
+    length = _length(step)
+    span = length if span is None else span
+    offset = pd.Timedelta(seconds=step.offset_seconds)
+    times = times - offset
     if step.instants:
         return ((times - span * JITTER).ceil(length) + offset).as_unit("us")
     held = (times + span * 0.499).floor(length)
@@ -66,9 +69,8 @@ def step_starts(
 def on_step_calendar(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
     """Where the steps are whole dates or months, rows for local days keep their own dates."""
     whole_days = step.seconds and not step.seconds % DAY and not step.offset_seconds % DAY
-    if step.months or (whole_days and not step.instants):
-        return own_days(times).rename(None)
-    return times.rename(None)
+    by_date = step.months or (whole_days and not step.instants)
+    return (own_days(times) if by_date else times).rename(None)
 
 
 def _check_months(times: pd.DatetimeIndex) -> None:
@@ -95,7 +97,8 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
     """
     if readings.empty:
         raise InputError("The table has no rows of readings.")
-    readings, length = in_time_order(readings), _length(step)
+    readings = in_time_order(readings)
+    length = _length(step)
     labels = step_labels(readings.index, step, slow)
     # Each step is judged by its own spacing, since a record's resolution can change.
     elapsed = pd.Series((readings.index - readings.index[0]) / length)
@@ -103,8 +106,7 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
     of_rows = nearest.fillna(1).groupby(labels.to_numpy()).median()
     # A sensor may have only every so many rows, as where several take turns.
     own = [np.diff(elapsed.to_numpy()[filled]) for filled in readings.notna().to_numpy().T]
-    lone = float(slow)
-    least = np.array([np.quantile(gaps, 0.1) if len(gaps) else lone for gaps in own])
+    least = np.array([np.quantile(gaps, 0.1) if len(gaps) else float(slow) for gaps in own])
     least[least < 1.5 * of_rows.median()] = 0
     spacing = pd.DataFrame(np.maximum.outer(of_rows.to_numpy(), least), of_rows.index)
     if step.instants:

@@ -41,8 +41,7 @@ def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
             "Give each row a number, or a date such as 2024-01-31 23:00."
         )
     declared = split_units(table.columns[at])[1].partition(" since ")[0]
-    given, own = seconds_in(declared), seconds_in(sensors.time_units)
-    if given and own:
+    if (given := seconds_in(declared)) and (own := seconds_in(sensors.time_units)):
         times = times * (given / own)
     else:
         times = convert(times, declared, sensors.time_units, "The time")
@@ -172,34 +171,29 @@ def stack_histories(readings: pd.DataFrame, owners: Array) -> tuple[Array | None
         readings: as `timed_readings` gives them.
         owners: (rows,) the sample that each row belongs to. Their order is that of appearance.
     """
-    names, histories = [], []
+    histories = {}
     first: Array = np.empty(0)
-    own: Array | None = None
     for name, rows in readings.groupby(np.asarray(owners), sort=False, dropna=False):
-        if rows.index.name is None:
-            times = np.arange(len(rows))
-        else:
-            try:
-                rows = in_time_order(rows)
-            except InputError as error:
-                raise InputError(f"In the history of {name}: {error}") from None
-            times = rows.index.to_numpy()
-            own = times if own is None else own
-            times = elapsed(times) if times.dtype.kind == "M" else times
-        names.append(name)
-        histories.append(rows.to_numpy())
+        try:
+            rows = rows.reset_index(drop=True) if rows.index.name is None else in_time_order(rows)
+        except InputError as error:
+            raise InputError(f"In the history of {name}: {error}") from None
+        histories[name] = rows.to_numpy()
+        times = rows.index.to_numpy()
         first = first if len(first) else times
-        if len(times) != len(first):
+        ours, theirs = (elapsed(own) if own.dtype.kind == "M" else own for own in (times, first))
+        if len(ours) != len(theirs):
             raise InputError(
-                f"The history of {name} has {len(times)} rows, but that of {names[0]} has "
-                f"{len(first)}. Give every history at the same times."
+                f"The history of {name} has {len(ours)} rows, but that of {next(iter(histories))} "
+                f"has {len(theirs)}. Give every history at the same times."
             )
-        if len(first) > 1 and np.abs(times - first).max() > 0.25 * np.diff(first).min():
+        if len(ours) > 1 and np.abs(ours - theirs).max() > 0.25 * np.diff(theirs).min():
             raise InputError(
-                f"The history of {name} is sampled at other times than that of {names[0]}. "
-                "Resample them to the same times."
+                f"The history of {name} is sampled at other times than that of "
+                f"{next(iter(histories))}. Resample them to the same times."
             )
-    return own, np.array(histories)
+    timed = histories and readings.index.name is not None
+    return first if timed else None, np.array(list(histories.values()))
 
 
 def table_histories(table: pd.DataFrame, sensors: Histories, units: str = "") -> Array:

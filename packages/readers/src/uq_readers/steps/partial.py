@@ -9,7 +9,9 @@ from uq_readers.steps.dated import step_labels
 from uq_readers.tables.columns import in_time_order
 
 # Shares of a step. One lost reading lies between its neighbours, so it hardly moves the mean.
-_HOLE, _HOLE_OF_ONE_READING, _UNFINISHED = 0.05, 0.3, 0.02
+_HOLE = 0.05
+_HOLE_OF_ONE_READING = 0.3
+_UNFINISHED = 0.02
 _SLACK = 0.25  # of the spacing, for clocks that waver
 
 

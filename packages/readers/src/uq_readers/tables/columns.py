@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,10 +26,8 @@ def column_quantities(table: pd.DataFrame) -> list[Quantity]:
     """Each column's name and units. In `T (inlet)` beside `T (outlet)`, all of it is the name."""
     split = {str(label).strip(): split_units(label) for label in table.columns}
     uses = Counter(name for name, _ in split.values())
-    return [
-        Quantity(*split[label]) if uses[split[label][0]] == 1 else Quantity(label)
-        for label in (str(label).strip() for label in table.columns)
-    ]
+    own = {label: Quantity(*parts) for label, parts in split.items() if uses[parts[0]] == 1}
+    return [own.get(label, Quantity(label)) for label in map(str.strip, map(str, table.columns))]
 
 
 def column_names(table: pd.DataFrame) -> list[str]:
@@ -39,7 +37,8 @@ def column_names(table: pd.DataFrame) -> list[str]:
 
 def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[int, str]]:
     """The position and units of each name that a column has, exactly or else in any letter case."""
-    wanted, columns = dict.fromkeys(names), column_quantities(table)
+    wanted = dict.fromkeys(names)
+    columns = column_quantities(table)
     whole = {plain_axis(name) for name in wanted}
     for at, label in enumerate(str(label).strip() for label in table.columns):
         if plain_axis(label) in whole:  # its brackets are part of the name that is looked for
@@ -59,21 +58,31 @@ def named_like(table: pd.DataFrame, pattern: re.Pattern[str], taken: Iterable[st
     return [at for at, name in names if pattern.fullmatch(name) and at not in others]
 
 
-def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:
-    """Pick the sensors by name, in any letter case, as floats in their own units. Gaps are NaN.
+def columns_of(
+    table: pd.DataFrame, wanted: Sequence[Quantity], missing: float | None = None, units: str = ""
+) -> pd.DataFrame:
+    """Pick columns by name, in any letter case, as floats in the wanted units. Gaps are NaN."""
+    found = find_columns(table, (quantity.name for quantity in wanted))
+    columns = {}
+    for quantity in wanted:
+        if (name := quantity.name) not in found:
+            listed = ", ".join(column_names(table)[:50]) + (", ..." if table.shape[1] > 50 else "")
+            raise InputError(f"The readings have no column {name}. They have: {listed}.")
+        position, declared = found[name]
+        values = without(missing, numbers_of(table.iloc[:, position], name))
+        columns[name] = convert(values, declared or units, quantity.units, name)
+    return pd.DataFrame(columns, index=table.index)
 
-    `units` applies to the columns that declare none.
-    """
-    columns, found = {}, find_columns(table, (sensor.name for sensor in sensors.channels))
-    for sensor in sensors.channels:
-        if sensor.name not in found:
-            listed = ", ".join(column_names(table)[:50]) + ", ..." * (table.shape[1] > 50)
-            raise InputError(f"The readings have no column {sensor.name}. They have: {listed}.")
-        position, declared = found[sensor.name]
-        values = without(sensors.missing, numbers_of(table.iloc[:, position], sensor.name))
-        columns[sensor.name] = convert(values, declared or units, sensor.units, sensor.name)
-    readings = pd.DataFrame(columns, index=table.index)
+
+def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:
+    """The sensors' readings, with NaN at gaps. `units` applies to the columns that declare none."""
+    readings = columns_of(table, sensors.channels, sensors.missing, units)
     return readings.mask(readings == 0) if sensors.zero_is_gap else readings
+
+
+def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> Array:
+    """The (rows, axes) coordinates of a table that has a column for each axis, in their units."""
+    return columns_of(table, [Quantity(axis.name, axis.standard_units) for axis in axes]).to_numpy()
 
 
 def numbers_of(column: pd.Series, name: str) -> Array:
@@ -93,15 +102,15 @@ def numbers_of(column: pd.Series, name: str) -> Array:
 
 def in_time_order(readings: pd.DataFrame) -> pd.DataFrame:
     """Sort by time. Rows that repeat a time must agree, and then count once."""
-    if readings.index.has_duplicates:
-        groups = readings.groupby(level=0)
-        clashes = groups.max() > groups.min()
-        if clashes.any(axis=None):
-            time = clashes.any(axis=1).idxmax()
-            raise InputError(
-                f"The time {time} appears more than once, with different readings of "
-                f"{clashes.loc[time].idxmax()}. "
-                "Keep one row for each time; around a clock change, give the UTC offsets."
-            )
-        return groups.first()
-    return readings.sort_index()
+    if not readings.index.has_duplicates:
+        return readings.sort_index()
+    groups = readings.groupby(level=0)
+    clashes = groups.max() > groups.min()
+    if clashes.any(axis=None):
+        time = clashes.any(axis=1).idxmax()
+        raise InputError(
+            f"The time {time} appears more than once, with different readings of "
+            f"{clashes.loc[time].idxmax()}. "
+            "Keep one row for each time; around a clock change, give the UTC offsets."
+        )
+    return groups.first()

@@ -39,7 +39,9 @@ def _with_points(text: pd.Series, commas: bool, separator: str, where: str) -> p
             whole = like(f"{_GROUPED.format(other)}([{decimal}][0-9]+)?")
             text = text.mask(whole, text.str.replace(other, ""))
             return text.str.replace(",", ".") if decimal == "," else text
-    own, dotted, three = like(COMMA.pattern), like(".*[.].*"), like(_GROUPED.format(".,"))
+    own = like(COMMA.pattern)
+    dotted = like(".*[.].*")
+    three = like(_GROUPED.format(".,"))
     if (three & dotted).any() and (own.any() or (commas and three[dotted].all())):
         raise InputError(
             f"In {where}, '{text[three & dotted].iloc[0]}' stands among numbers with commas, so a "

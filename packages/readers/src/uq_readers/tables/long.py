@@ -66,16 +66,11 @@ def widened(table: pd.DataFrame, missing: float | None = None) -> pd.DataFrame:
     values = named_like(table, _VALUE_NAME, ())[:1] or [
         at for at, kind in enumerate(table.dtypes) if kind.kind in "iuf" and at not in others
     ]
-    if table.iloc[:, label].hasnans:
-        row = table.iloc[:, label].isna().argmax() + 1
+    owners = table.iloc[:, label]
+    if owners.hasnans:
+        row = owners.isna().argmax() + 1
         raise InputError(f"{names[label]} is empty in data row {row}. Name that reading's sensor.")
-    labels = (
-        table.iloc[:, label]
-        .astype(str)
-        .str.replace("[\\x00\xa0]", " ", regex=True)
-        .str.strip()
-        .to_numpy()
-    )
+    labels = owners.astype(str).str.replace("[\\x00\xa0]", " ", regex=True).str.strip().to_numpy()
     count = len(set(labels)) * len(values)
     if count > MOST_COLUMNS or 8 * count * times.nunique() > MOST_BYTES:
         raise InputError(

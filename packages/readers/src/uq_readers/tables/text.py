@@ -56,10 +56,9 @@ def parse_table(text: str, origin: str, separator: str = "") -> pd.DataFrame:
     try:
         rows = {at: cells for at, line in enumerate(lines) if any(cells := _cells(line, separator))}
         first, names = _header(rows, origin)
-        commas = separator != "," and any(
-            COMMA.fullmatch(c.strip()) for r in rows.values() for c in r
-        )
-        body = text[sum(len(line) + 1 for line in lines[:first]) :]
+        every_cell = (cell.strip() for row in rows.values() for cell in row)
+        commas = separator != "," and any(map(COMMA.fullmatch, every_cell))
+        body = text.split("\n", first)[-1]
         table = pd.read_csv(
             io.BytesIO(("\n" * first + body).encode()),  # so that errors give true line numbers
             sep=r"\s+" if separator == " " else separator,
@@ -101,10 +100,8 @@ def _separator(lines: list[str]) -> str:
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":  # units stay with their name
-        return [
-            cell.strip('"')
-            for cell in re.findall(r'"[^"]*"|#? *\S+(?: [\[(].*?[\])])*', line.strip())
-        ]
+        cells = re.findall(r'"[^"]*"|#? *\S+(?: [\[(].*?[\])])*', line.strip())
+        return [cell.strip('"') for cell in cells]
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 

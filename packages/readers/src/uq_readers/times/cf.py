@@ -20,9 +20,8 @@ _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d
 
 def is_snapshot(attributes: Mapping[Any, Any]) -> bool:
     """Whether a variable's `cell_methods` say that it holds instants, and not means over time."""
-    return bool(
-        re.search(r"(?i)\b\w*(time|t): *(\w+: *)*point", str(attributes.get("cell_methods")))
-    )
+    methods = str(attributes.get("cell_methods"))
+    return bool(re.search(r"(?i)\b\w*(time|t): *(\w+: *)*point", methods))
 
 
 def cf_dates(ticks: Array, attributes: Mapping[Any, Any]) -> Array | None:
@@ -62,23 +61,18 @@ def _local_dates(ticks: Array, units: str, calendar: str) -> Array | None:
     if start := _BY_MONTH.fullmatch(units):  # whole months count, whatever their length
         months = ticks.astype(float) * (12 if start[1].lower() == "year" else 1) + 1e-4
         whole = np.floor(months) + 12 * (int(start[2]) - 1970) + int(start[3]) - 1
+        if abs(whole).max() >= 1e5:
+            return None
         days = np.minimum(np.floor(30 * (months % 1)) + int(start[4] or 1) - 1, 27)
-        return (
-            (whole.astype("M8[M]") + days.astype("m8[D]")).astype("M8[us]")
-            if abs(whole).max() < 1e5
-            else None
-        )
+        return (whole.astype("M8[M]") + days.astype("m8[D]")).astype("M8[us]")
     if " since " not in units:
         return _from_digits(ticks) if re.fullmatch(r"(?i)|.*(%Y|yyyy).*|date", units) else None
     import xarray as xr
 
     variable = xr.Variable("time", ticks, {"units": units, "calendar": calendar.lower()})
     with suppress(ValueError, OverflowError):
-        return (
-            xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us")
-            .decode(variable)
-            .values.astype("M8[us]")
-        )
+        coder = xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us")
+        return coder.decode(variable).values.astype("M8[us]")
     with suppress(ValueError, OverflowError):
         return _on_real_calendar(xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable).values)
     return None
@@ -98,13 +92,13 @@ def _from_digits(ticks: Array) -> Array | None:
 
 
 def _on_real_calendar(dates: Array) -> Array | None:
-    parts = np.array(
-        [(d.year, d.month, d.day, d.hour * 3600 + d.minute * 60 + d.second) for d in dates]
-    )
-    if not 1 <= parts[:, 0].min() <= parts[:, 0].max() <= 9999:
+    parts = [(d.year, d.month, d.day, d.hour * 3600 + d.minute * 60 + d.second) for d in dates]
+    year, month, day, second = np.array(parts).T
+    if not 1 <= year.min() <= year.max() <= 9999:
         return None
-    months = (12 * (parts[:, 0] - 1970) + parts[:, 1] - 1).astype("M8[M]")
-    days, last = months + (parts[:, 2] - 1).astype("m8[D]"), months + 1 - np.timedelta64(1, "D")
+    months = (12 * (year - 1970) + month - 1).astype("M8[M]")
+    days = months + (day - 1).astype("m8[D]")
+    last = months + 1 - np.timedelta64(1, "D")
     monthly = len(np.unique(months)) == len(months)
     days = np.where(days <= last, days, last if monthly else np.datetime64("NaT"))
-    return (days + parts[:, 3].astype("m8[s]")).astype("M8[us]")
+    return (days + second.astype("m8[s]")).astype("M8[us]")

@@ -2,6 +2,7 @@
 
 import re
 from datetime import tzinfo
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -27,10 +28,12 @@ _STATED_ZONE = re.compile(
 )
 _NAMED_ZONE = re.compile(r"(?i)\d:\d\d[\d:.,+-]*+(?: ?[AP]\.?M\.?)?+ *+[\[(]?[a-z]")
 _ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz")
+_to_utc = partial(pd.to_datetime, utc=True, errors="coerce")
 _FIX = "Write dates as 2024-01-31 or 2024-01-31 23:00."
 
-# Local times, and by how many seconds each is ahead of UTC, or NaN where it does not say.
-_Stamps = tuple[pd.DatetimeIndex, Array]
+# Times; the seconds by which each is ahead of UTC, or NaN where it does not say; the names of their
+# columns; and the table without its columns of text times.
+_Stamps = tuple[pd.DatetimeIndex, Array, str, pd.DataFrame]
 
 
 def index_by_time(
@@ -46,13 +49,14 @@ def index_by_time(
     if isinstance(table.index.name, LocalDays):
         return table
     if isinstance(table.index, pd.DatetimeIndex):
-        times, label = table.index, str(table.index.name or "")
-        local, ahead = times.tz_localize(None), _ahead_of_utc(times)
+        times = table.index
+        label = str(times.name or "")
+        ahead = _ahead_of_utc(times)
+    elif found := _stamps(table, origin):
+        times, ahead, label, table = found
     else:
-        stamps, label, table = _stamps(table, origin)
-        if stamps is None:
-            return table
-        local, ahead = stamps
+        return table
+    local = times.tz_localize(None)
     if local.hasnans:
         raise InputError(
             f"Data row {local.isna().argmax() + 1} of {origin} has no date. Date it, or delete it."
@@ -60,15 +64,11 @@ def index_by_time(
     stated, table = _without_zone_column(table)
     if (unstated := np.isnan(ahead)).any():
         named = zone_in(label, origin) or zone
-        groups = {"": unstated} if named or stated is None else _rows_by_name(stated, unstated)
-        for name, rows in groups.items():
+        for name in [""] if named else np.unique(stated[unstated]).tolist():
+            rows = unstated if named else unstated & (stated == name)
             own = named or (stated_zone(name, origin) if name else zone_in_titles(titles, origin))
             ahead[rows] = 0 if own is None else _ahead_of_utc(in_zone(local[rows], own, origin))
     return table.set_axis(as_utc(local, ahead))
-
-
-def _rows_by_name(names: Array, among: Array) -> dict[str, Array]:
-    return {name: among & (names == name) for name in np.unique(names[among]).tolist()}
 
 
 def _ahead_of_utc(times: pd.DatetimeIndex) -> Array:
@@ -78,8 +78,8 @@ def _ahead_of_utc(times: pd.DatetimeIndex) -> Array:
     return np.array((times.tz_localize(None) - times.tz_convert(None)).total_seconds())
 
 
-def _without_zone_column(table: pd.DataFrame) -> tuple[Array | None, pd.DataFrame]:
-    """Each row's zone, if a column names it. That column goes, so that it is applied only once."""
+def _without_zone_column(table: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
+    """Each row's zone, or no text. Its column goes, so that it is applied only once."""
     for at, label in enumerate(table.columns):
         if _ZONE_NAME.fullmatch(str(label)):
             column = table.iloc[:, at]
@@ -88,8 +88,8 @@ def _without_zone_column(table: pd.DataFrame) -> tuple[Array | None, pd.DataFram
                     continue
                 column = column.map("{:+g}".format, na_action="ignore")
             names = column.astype("string").fillna("").str.strip().to_numpy(str)
-            return names, table.iloc[:, [other for other in range(table.shape[1]) if other != at]]
-    return None, table
+            return names, table.iloc[:, np.arange(table.shape[1]) != at]
+    return np.full(len(table), ""), table
 
 
 def _without_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -107,8 +107,7 @@ def _without_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(index).reset_index(drop=not labels or bool(labels & set(table.columns)))
 
 
-def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.DataFrame]:
-    """The times, the names of their columns, and the table without its columns of text times."""
+def _stamps(table: pd.DataFrame, origin: str) -> _Stamps | None:
     firsts = [_first(column) for _, column in table.items()]
     names = [split_units(label)[0] for label in table.columns]
     parts = {part: table.iloc[:, at] for part, at in time_parts(table).items()}
@@ -118,16 +117,14 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.D
     ]
     clocks = [at for at, first in enumerate(firsts) if _ZONED_CLOCK.fullmatch(first)][:1]
     used = sorted(dates, key=lambda at: not named[at])[:1]
-    if used:
-        stamps = table.iloc[:, used[0]]
-    elif "year" in parts:
-        stamps = day_of(parts)
-    else:
-        return None, "", table
-    text = stamps.astype("string").str.strip() if stamps.dtype.kind != "M" or clocks else None
-    if text is not None:
+    if not used and "year" not in parts:
+        return None
+    stamps = table.iloc[:, used[0]] if used else day_of(parts)
+    if stamps.dtype.kind != "M" or clocks:
+        text = stamps.astype("string").str.strip()
         if clocks and not text.str.contains(":").any():
-            text, used = text + " " + table.iloc[:, clocks[0]].astype("string"), used + clocks
+            text = text + " " + table.iloc[:, clocks[0]].astype("string")
+            used += clocks
         text, ahead = _without_offsets(text, origin)
         stamps = _parse(text, origin)
     else:
@@ -137,7 +134,7 @@ def _stamps(table: pd.DataFrame, origin: str) -> tuple[_Stamps | None, str, pd.D
         stamps += time_of_day(parts)
     label = " ".join(map(str, [*table.columns[used], *(part.name for part in parts.values())]))
     rest = table.iloc[:, [at for at in range(len(names)) if at not in used]]
-    return (pd.DatetimeIndex(stamps), ahead), label, rest
+    return pd.DatetimeIndex(stamps), ahead, label, rest
 
 
 def _without_offsets(text: pd.Series, origin: str) -> tuple[pd.Series, Array]:
@@ -154,8 +151,9 @@ def _without_offsets(text: pd.Series, origin: str) -> tuple[pd.Series, Array]:
 def _split_offset(text: str, origin: str) -> tuple[str, float]:
     seconds = np.nan
     if found := _STATED_ZONE.search(text):
-        seconds = 3600.0 * int(found[3] or 0) + 60 * int(found[4] or 0)
-        seconds, text = -seconds if found[2] == "-" else seconds, text[: found.end(1)]
+        sign = -1 if found[2] == "-" else 1
+        seconds = sign * (3600.0 * int(found[3] or 0) + 60 * int(found[4] or 0))
+        text = text[: found.end(1)]
     if _NAMED_ZONE.search(text):
         raise InputError(
             f"In {origin}, '{text.strip()[:60]}' names a zone after its time. Give an offset "
@@ -172,12 +170,10 @@ def _first(column: pd.Series) -> str:
 def _parse(text: pd.Series, origin: str) -> pd.Series:
     if _COMPACT.fullmatch(_first(text)):
         text = text.str.replace(r"^(\d{8})(\d)", r"\1T\2", regex=True)
-    readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
+    readings = [_to_utc(text, format="ISO8601")]
     if readings[0].count() < text.count():
         day, clock = (part for _, part in text.str.extract(r"^(.*?)(?:[ ,T]+(\d+:.*))?$").items())
-        hours = pd.to_datetime(
-            "2000-01-01 " + clock.fillna("0:00"), format="mixed", utc=True, errors="coerce"
-        )
+        hours = _to_utc("2000-01-01 " + clock.fillna("0:00"), format="mixed")
         readings = [days + (hours - pd.Timestamp("2000", tz="UTC")) for days in _days(day)]
     whole = [stamps for stamps in readings if stamps.count() == text.count()]
     if not whole:
@@ -189,9 +185,8 @@ def _parse(text: pd.Series, origin: str) -> pd.Series:
     # Days that are taken for years spread a record over hundreds of times its span.
     spans = [stamps.max() - stamps.min() for stamps in whole]
     likely = [stamps for stamps, span in zip(whole, spans, strict=True) if span / 100 <= min(spans)]
-    likely = [
-        stamps for stamps in likely if all(stamps is not other for other in readings[2:])
-    ] or likely
+    year_last = [stamps for stamps in likely if all(stamps is not other for other in readings[2:])]
+    likely = year_last or likely
     if not likely[0].equals(likely[-1]):
         raise InputError(
             f"In {origin}, dates such as '{_first(text)}' may have the day or the month first. "
@@ -204,10 +199,8 @@ def _days(text: pd.Series) -> list[pd.Series]:
     """Each way to read the dates: day first, month first, and a year of two digits first."""
     first = re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})", _first(text))
     if first is None:
-        known = text.where(text.str.fullmatch(DATE.pattern).fillna(False))
-        return [pd.to_datetime(known, format="mixed", utc=True, errors="coerce")]
-    mark, short = first[1], len(first[2]) == 2
+        return [_to_utc(text.where(text.str.fullmatch(DATE.pattern).fillna(False)), format="mixed")]
+    mark = first[1]
     orders = ["dmY", "dmY" if mark == "." else "mdY"]  # with dots, the month is never first
-    orders = [*(order.lower() for order in orders), "ymd"] if short else orders
-    forms = [mark.join(f"%{part}" for part in order) for order in orders]
-    return [pd.to_datetime(text, format=form, utc=True, errors="coerce") for form in forms]
+    orders = [*(order.lower() for order in orders), "ymd"] if len(first[2]) == 2 else orders
+    return [_to_utc(text, format=mark.join(f"%{part}" for part in order)) for order in orders]

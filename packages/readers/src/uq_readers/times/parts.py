@@ -23,17 +23,16 @@ def time_parts(table: pd.DataFrame) -> dict[str, int]:
     found: dict[str, int] = {}
     names = [split_units(label)[0] for label in table.columns]
     for part, (pattern, needed) in _PARTS.items():
-        pattern += "|hr" * (part == "h" and "day" in found)
+        if part == "h" and "day" in found:
+            pattern += "|hr"
         for at in (at for at, name in enumerate(names) if re.fullmatch(pattern, name, re.I)):
-            column, free = table.iloc[:, at], part not in found and at not in found.values()
+            column = table.iloc[:, at]
             whole = column.dtype.kind in "iuf" and (part == "s" or not (column % 1).any())
-            if free and whole and (not needed or needed in found):
-                found[part] = at
-    return (
-        found
-        if {"month", "doy"} & set(found)
-        else {p: at for p, at in found.items() if p != "year"}
-    )
+            if whole and at not in found.values() and (not needed or needed in found):
+                found.setdefault(part, at)
+    if not {"month", "doy"} & set(found):
+        found.pop("year", None)
+    return found
 
 
 def day_of(parts: dict[str, pd.Series]) -> pd.Series:

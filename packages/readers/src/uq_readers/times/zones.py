@@ -100,7 +100,8 @@ def in_zone(times: pd.DatetimeIndex, zone: tzinfo, origin: str) -> pd.DatetimeIn
     """Local times as instants. Only their order settles the hour that a clock change repeats."""
     twice = times.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
     never = times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="NaT").isna()
-    twice, never = twice & times.notna(), never & times.notna()
+    twice &= times.notna()
+    never &= times.notna()
     if not (twice | never).any():
         return times.tz_localize(zone)
     near = times.normalize().isin(times[twice].normalize())

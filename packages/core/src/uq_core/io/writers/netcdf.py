@@ -13,7 +13,6 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
-from uq_core.data.forecast import leads_of
 from uq_core.data.geometry import Grid
 from uq_core.io.outputs import DECISIONS, MARK, NO_DECISION, STATUSES, Output, status_codes
 from uq_core.io.writers.forgiving_file import ForgivingFile
@@ -81,8 +80,10 @@ def write(path: Path, output: Output) -> None:
 
 def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
     """Return the dimensions of a field variable, and the names of its other coordinates."""
-    geometry, coordinates = output.layout.geometry, output.coordinates()
-    on_grid, first = isinstance(geometry, Grid), "sample" if output.times is None else "time"
+    geometry = output.layout.geometry
+    coordinates = output.coordinates()
+    on_grid = isinstance(geometry, Grid)
+    first = "sample" if output.times is None else "time"
     dimensions = (first, *(coordinates if on_grid else ["point"]))
     # Tools such as cdo step through the unlimited dimension, whether or not it has dates.
     file.dimensions = dict(zip(dimensions, (None, *geometry.shape), strict=True))
@@ -90,12 +91,8 @@ def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
 
     for axis, (name, values) in zip(geometry.axes, coordinates.items(), strict=True):
         standard, letter = _ON_EARTH.get(axis.standard_units, ("", ""))
-        described = {
-            "long_name": axis.name,
-            "units": axis.standard_units,
-            "standard_name": standard,
-        }
-        described["axis"] = letter * on_grid
+        described = {"long_name": axis.name, "units": axis.standard_units}
+        described |= {"standard_name": standard, "axis": letter if on_grid else ""}
         _create(file, name, (name if on_grid else "point",), values, described)[:] = values
     for name, values in output.labels.items():
         _create(file, name, dimensions[1:], values, _LABELS[name])[...] = _storable(values)
@@ -107,7 +104,7 @@ def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
 def _write_times(file: Any, output: Output, times: Array) -> None:
     variables = {"time": (times, {"standard_name": "time", "axis": "T"})}
     if output.valid_times is not None:
-        leads = leads_of(output.layout)
+        leads = output.layout.inputs.leads
         for lead, valid in zip(leads, output.valid_times.T, strict=True):
             about = {"long_name": f"time of validity, {lead} steps after the time of issue"}
             variables["valid_time" if len(leads) == 1 else f"valid_time_{lead}"] = (valid, about)
@@ -128,8 +125,8 @@ def _create_fields(
     """One variable for each part of the band and each channel, since units differ by channel."""
     assumed = {} if band.assumed is None else output.by_channel(band.assumed)
     fields = output.fields(band)
+    placed = {"coordinates": " ".join(labels)}
     for channel, suffix in zip(output.layout.channels, output.suffixes, strict=True):
-        placed = {"coordinates": " ".join(labels)}
         flags = ["status", "within_promise", f"promised{suffix}"]
         flags += [f"assumed{suffix}"] if assumed else []
         for part, values in fields.items():

@@ -21,7 +21,8 @@ def is_ours(path: Path) -> bool:
 
 
 def write(path: Path, output: Output) -> None:
-    shape, channels = (output.samples, *output.layout.field_shape), output.layout.channels
+    shape = (output.samples, *output.layout.field_shape)
+    channels = output.layout.channels
     statuses: dict[str, list[Array]] = defaultdict(list)
     # An archive takes one whole array after another, so the batches gather on disk first.
     gathered: dict[str, IO[bytes]] = {}

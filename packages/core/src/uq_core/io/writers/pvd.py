@@ -38,7 +38,8 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, output: Output) -> None:
-    vtk, times = VtkFile(output), output.times
+    vtk = VtkFile(output)
+    times = output.times
     steps = np.arange(output.samples, dtype=float)
     if times is not None:
         steps = (times - times.min()) / np.timedelta64(1, "s")
@@ -55,10 +56,12 @@ def write(path: Path, output: Output) -> None:
         **({} if output.limit is None else {"limit": float(output.limit)}),
     }
     for windows, band in output.batches():
-        arrays, statuses = vtk.arrays(band), output.statuses(band)
+        arrays = vtk.arrays(band)
+        statuses = output.statuses(band)
         for at, sample in enumerate(range(windows.start, windows.stop)):
             field_data = about | {name: values[at] for name, values in statuses.items()}
-            inside, some_values = int(band.within_promise[at]), bool(band.promised[at].any())
+            inside = int(band.within_promise[at])
+            some_values = bool(band.promised[at].any())
             field_data["guarantee"] = guarantee_for(band.promise, inside, 1, some_values)
             if times is not None:
                 field_data["time"] = time_label(times[sample])

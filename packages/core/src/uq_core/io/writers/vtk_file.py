@@ -73,23 +73,21 @@ def _field_data(entries: Mapping[str, Any]) -> ElementTree.Element:
     element = ElementTree.Element("FieldData")
     for name, entry in entries.items():
         values = np.atleast_1d(entry)
-        if values.dtype.kind == "U":  # as the bytes of each string, and a zero after it
-            tag, kind = "Array", "String"
-            numbers = np.frombuffer("".join(f"{text}\0" for text in values).encode(), np.int8)
-        elif values.dtype.kind == "f":
-            tag, kind, numbers = "DataArray", "Float64", values
-        else:
-            tag, kind, numbers = "DataArray", "Int32", values.astype(int)
+        kind = {"U": "String", "f": "Float64"}.get(values.dtype.kind, "Int32")
         described = {"type": kind, "Name": name, "NumberOfTuples": str(len(values))}
+        tag = "Array" if kind == "String" else "DataArray"
+        if kind == "String":  # as the bytes of each string, and a zero after it
+            values = np.frombuffer("".join(f"{text}\0" for text in values).encode(), np.int8)
         array = ElementTree.SubElement(element, tag, described, format="ascii")
-        array.text = " ".join(map(str, numbers.tolist()))
+        array.text = " ".join(map(str, values.astype(float if kind == "Float64" else int).tolist()))
     return element
 
 
 def _topology(geometry: Geometry) -> tuple[Array, list[tuple[str, Array]], bool]:
     """Return the vertices, the cells, and whether the field lives on the cells."""
-    points, names = geometry.coordinates, [axis.name.lower() for axis in geometry.axes]
+    points = geometry.coordinates
     if isinstance(geometry, Grid):  # its axes run (z, y, x), unless their names say otherwise
+        names = [axis.name.lower() for axis in geometry.axes]
         points = points[:, np.argsort(names)] if set(names) <= set("xyz") else points[:, ::-1]
     if isinstance(geometry, Grid) and min(geometry.shape) > 1:
         kind, offsets = _CELLS[len(geometry.shape)]
