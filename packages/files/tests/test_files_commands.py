@@ -11,7 +11,7 @@ import xarray as xr
 
 import uq_core as uq
 from uq_core.workflows.settings import gather
-from uq_files.inspection import print_inspection
+from uq_files.commands.inspection import print_inspection
 
 
 @pytest.fixture
@@ -57,7 +57,8 @@ def test_inspect_asks_rather_than_guesses_and_prints_no_control_codes(capsys, tm
 
 
 def test_the_command_imports_nothing_heavy():
-    code = "import sys, uq_files.plugin, uq_files.command; sys.exit('numpy' in sys.modules)"
+    code = "import sys, uq_files.plugin, uq_files.commands.signatures\n"
+    code += "sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

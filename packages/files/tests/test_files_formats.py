@@ -15,11 +15,11 @@ import xarray as xr
 
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
-from uq_files import targets
 from uq_files.case import load
-from uq_files.catalogue import open_data
-from uq_files.cells import cell_mesh, point_mesh
+from uq_files.field import stored
+from uq_files.formats.solver_files.cells import cell_mesh, point_mesh
 from uq_files.options import FilesOptions
+from uq_files.sources.catalogue import open_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
@@ -87,7 +87,7 @@ SAVERS = {
 @pytest.mark.parametrize("name", SAVERS)
 @pytest.mark.torch
 def test_each_format_keeps_inputs_with_their_fields(tmp_path, monkeypatch, name, kept):
-    monkeypatch.setattr(targets, "KEPT_BYTES", kept)
+    monkeypatch.setattr(stored, "KEPT_BYTES", kept)
     SAVERS[name](tmp_path / name)
     samples = read(tmp_path / name, inputs="a", field="u")
     rows = samples.targets.rows

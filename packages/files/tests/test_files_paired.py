@@ -15,7 +15,7 @@ from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.case import load
 from uq_files.options import FilesOptions
-from uq_files.splitting import arrange
+from uq_files.sampling.splitting import arrange
 
 RNG = np.random.default_rng(1)
 POINTS = np.array([[0.0, 0, 0], [2, 0, 0], [2, 1, 0], [0, 1, 0], [3, 0, 0]])

@@ -9,8 +9,8 @@ import xarray as xr
 import uq_core as uq
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
-from uq_files import targets
 from uq_files.case import load
+from uq_files.field import stored
 from uq_files.options import FilesOptions
 
 RNG = np.random.default_rng(3)
@@ -113,7 +113,7 @@ def test_a_table_for_each_run_is_matched_by_its_points(tmp_path):
 @pytest.mark.parametrize("kept", [2**28, 0], ids=["in memory", "streamed"])
 @pytest.mark.parametrize("form", ["months", "days", "single days", "hdf5"])
 def test_files_join_along_time(tmp_path, monkeypatch, form, kept):
-    monkeypatch.setattr(targets, "KEPT_BYTES", kept)
+    monkeypatch.setattr(stored, "KEPT_BYTES", kept)
     count, length = (120, 30) if form in ("months", "hdf5") else (12, 1)
     for start in range(0, count, length):  # named against the order of time
         part, path = FIELD[start : start + length], tmp_path / f"u{999 - start}"

@@ -11,8 +11,8 @@ from matplotlib.image import imread
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.case import load
+from uq_files.commands.signatures import place
 from uq_files.options import FilesOptions
-from uq_files.planning.command import place
 
 X, Y = np.linspace(0, 1, 11), np.linspace(0, 0.4, 5)
 HEATERS = [(0.1, 0.2), (0.2, 0.8)]  # y, x

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from uq_files.planning.pivoting import pivots
-from uq_files.planning.variance import Covariances, exchanged, greedy, surviving
+from uq_files.placing.pivoting import pivots
+from uq_files.placing.variance import Covariances, exchanged, greedy, surviving
 
 
 def problem(seed, points=9, channels=1, noise=0.05):

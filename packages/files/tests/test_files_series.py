@@ -10,10 +10,10 @@ import xarray as xr
 from uq_core.data.layout import DAY, Step
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
-from uq_files import targets
 from uq_files.case import load
+from uq_files.field import stored
 from uq_files.options import FilesOptions
-from uq_files.planning.pivoting import pivots
+from uq_files.placing.pivoting import pivots
 
 RNG = np.random.default_rng(2)
 HOURS = pd.date_range("2024-03-29", periods=100, freq="h")  # Europe's clocks change in it
@@ -150,7 +150,7 @@ OCEAN = ocean()
 
 @pytest.mark.parametrize("order", list(permutations(OCEAN.dims)))
 def test_time_may_be_any_axis_and_sensors_read_their_points(tmp_path, monkeypatch, order):
-    monkeypatch.setattr(targets, "KEPT_BYTES", 0)
+    monkeypatch.setattr(stored, "KEPT_BYTES", 0)
     OCEAN.transpose(*order).to_netcdf(tmp_path / "d.nc")
     samples = dataset(tmp_path / "d.nc", sensors=4).samples
     np.testing.assert_array_equal(samples.targets.read().reshape(OCEAN.shape), OCEAN)
@@ -224,7 +224,7 @@ def test_a_model_calendar_and_a_missing_month_are_read(tmp_path):
 
 @pytest.mark.parametrize("end_to_end", [False, True])
 def test_windows_stay_within_one_simulation_and_one_split(tmp_path, monkeypatch, end_to_end):
-    monkeypatch.setattr(targets, "KEPT_BYTES", 0)
+    monkeypatch.setattr(stored, "KEPT_BYTES", 0)
     values = np.repeat((100 * np.arange(20)[:, None] + np.arange(6.0))[..., None], 5, axis=2)
     options = {"axes": "sample,time,x"}
     if end_to_end:

@@ -11,8 +11,8 @@ from uq_core.protocols import CaseContext
 from uq_core.runtime import Progress
 from uq_core.workflows.prediction import predict_file
 from uq_files.case import load
-from uq_files.catalogue import open_data
 from uq_files.options import FilesOptions
+from uq_files.sources.catalogue import open_data
 
 RNG = np.random.default_rng(4)
 SQUARE = np.array([[0.0, 0, 0], [2, 0, 0], [2, 1, 0], [0, 1, 0]])

@@ -9,20 +9,20 @@ from uq_core.data.geometry import Mesh
 from uq_core.data.layout import Histories, InputFields
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
-from uq_files.axes import find_axes
-from uq_files.catalogue import Catalogue, open_data
-from uq_files.columns import input_tables, position_of
-from uq_files.controls import with_controls_as_inputs
-from uq_files.job import Job
-from uq_files.options import FilesOptions, is_table
-from uq_files.paired import load_paired
-from uq_files.pieces import PIECE
-from uq_files.placement import Placement
-from uq_files.planning.site import Site, place
-from uq_files.series import load_series
-from uq_files.table_fields import add_table_field, field_table
-from uq_files.trajectories import load_trajectories
-from uq_files.words import leaf, listing
+from uq_files.axes.vocabulary import leaf, listing
+from uq_files.field.roles import find_axes
+from uq_files.options import FilesOptions, is_table_file
+from uq_files.pairing.controls import with_controls_as_inputs
+from uq_files.pairing.job import Job
+from uq_files.placing.placement import SensorPlacement
+from uq_files.placing.siting import Siting, place_sensors
+from uq_files.sampling.long_record import load_series
+from uq_files.sampling.paired import load_paired
+from uq_files.sampling.trajectories import load_trajectories
+from uq_files.sources.catalogue import Catalogue, open_data
+from uq_files.sources.columns import input_tables, position_of
+from uq_files.sources.pieces import PIECE
+from uq_files.sources.table_fields import add_table_field, field_table
 
 _MORPHED = (
     "The mesh is morphed: nodes are matched by their numbers, and positions are those of {}. "
@@ -40,7 +40,7 @@ def assemble(
     catalogue: Catalogue,
     options: FilesOptions,
     context: CaseContext,
-    placer: Callable[[Site], Placement] = place,
+    placer: Callable[[Siting], SensorPlacement] = place_sensors,
 ) -> Dataset:
     options = with_controls_as_inputs(catalogue, _completed(catalogue, options))
     arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
@@ -118,7 +118,7 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
         name, reason = unread[0], catalogue.skipped[unread[0]]
         raise InputError(f"{name} cannot be read. It is {reason}.")
     tabular = catalogue.find(options.field[0]) is None if options.field else not found
-    named = any(not is_table(name) for name in options.field)
+    named = any(not is_table_file(name) for name in options.field)
     if tabular and (origin := field_table(catalogue, options)):
         options = options.model_copy(update={"field": add_table_field(catalogue, origin, options)})
         if not options.named_inputs and (len(catalogue.tables) > 1 or not named):

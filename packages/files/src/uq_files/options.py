@@ -14,7 +14,7 @@ from uq_core.options import Listed, Options
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet")
 
 
-def is_table(name: str) -> bool:
+def is_table_file(name: str) -> bool:
     return name.lower().endswith(TABLE_SUFFIXES)
 
 
@@ -96,11 +96,11 @@ class FilesOptions(Options):
 
     @property
     def tables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.table, *filter(is_table, self.inputs)]))
+        return tuple(dict.fromkeys([*self.table, *filter(is_table_file, self.inputs)]))
 
     @property
     def named_inputs(self) -> tuple[str, ...]:
-        return tuple(name for name in self.inputs if not is_table(name))
+        return tuple(name for name in self.inputs if not is_table_file(name))
 
     @model_validator(mode="after")
     def _one_source_of_inputs(self) -> Self:
@@ -129,4 +129,4 @@ class FilesOptions(Options):
 
     @field_serializer("positions", "candidates", when_used="json")
     def _name_only(self, name: str) -> str:
-        return PurePath(name).name if is_table(name) else name
+        return PurePath(name).name if is_table_file(name) else name

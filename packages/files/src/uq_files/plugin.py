@@ -19,8 +19,8 @@ def uq_cases() -> list[CaseSpec]:
             inputs=None,
             geometry=None,
             takes_data=True,
-            reader="uq_files.readings:read_readings",
-            mesh_reader="uq_files.array_readings:read_morphed_mesh",
+            reader="uq_files.predicting.readings:read_readings",
+            mesh_reader="uq_files.predicting.array_readings:read_morphed_mesh",
             tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | FULL_SIZE}},
         )
     ]
@@ -32,11 +32,11 @@ def uq_commands() -> list[CommandSpec]:
         CommandSpec(
             name="inspect",
             summary="List what a data file holds, and print the command that runs it.",
-            implementation="uq_files.command:inspect",
+            implementation="uq_files.commands.signatures:inspect",
         ),
         CommandSpec(
             name="place",
             summary="Plan how many sensors to buy, and where to put them.",
-            implementation="uq_files.planning.command:place",
+            implementation="uq_files.commands.signatures:place",
         ),
     ]

@@ -7,9 +7,9 @@ from typing import Any
 
 import xarray as xr
 
-import uq_core.io
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
+from uq_core.io import on_demand
 from uq_files.formats.guards import reading
 
 Reader = Callable[[tuple[Any, ...]], Array]  # takes an integer or a slice for each axis
@@ -26,7 +26,7 @@ class Contents:
     skipped: dict[str, str] = field(default_factory=dict)  # name -> why it cannot be used
 
 
-def on_demand(
+def lazy_array(
     path: Path, shape: Sequence[int], dtype: Any, read: Reader, dims: Sequence[str] | None = None
 ) -> xr.DataArray:
     """Axes without names are called dim_0, dim_1 and so on."""
@@ -36,4 +36,4 @@ def on_demand(
             return read(at)
 
     dims = dims or [f"dim_{axis}" for axis in range(len(shape))]
-    return xr.DataArray(uq_core.io.on_demand(dims, shape, dtype, guarded))
+    return xr.DataArray(on_demand(dims, shape, dtype, guarded))

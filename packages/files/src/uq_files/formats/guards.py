@@ -13,7 +13,7 @@ from uq_core.plugins import install_command
 
 MOST_STREAMED_BYTES = 2**37  # of a field that is read piece by piece
 MOST_LOADED_BYTES = 2**31  # of anything that is read at once
-MOST_POINTS = 20_000_000  # values in one field, or ticks on one axis
+MOST_ENTRIES = 20_000_000  # values in one field, or ticks on one axis
 MOST_ARRAYS = 10_000
 
 

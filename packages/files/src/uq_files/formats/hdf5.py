@@ -10,9 +10,9 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.io import PACKING, unpacked
-from uq_files.formats.contents import Contents, on_demand
+from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import MOST_ARRAYS, MOST_LOADED_BYTES, check_count, check_size
-from uq_files.formats.plain import MATLAB_NUMBERS, read_old_matlab
+from uq_files.formats.plain import MATLAB_NUMBERS, old_matlab_contents
 
 _ATTRIBUTES = (*PACKING, "units", "unit", "calendar", "cell_methods")
 
@@ -40,7 +40,7 @@ def own_datasets(file: h5py.File, most: int = MOST_ARRAYS) -> dict[str, h5py.Dat
     return datasets
 
 
-def read_hdf5(path: Path) -> Contents:
+def hdf5_contents(path: Path) -> Contents:
     contents = Contents()
     with h5py.File(path, "r") as file:
         for name, dataset in own_datasets(file).items():
@@ -50,7 +50,7 @@ def read_hdf5(path: Path) -> Contents:
             ]
             dims = labels if len(set(labels)) == len(labels) else None
             dtype = object if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
-            array = on_demand(path, dataset.shape, dtype, partial(_read, path, name), dims)
+            array = lazy_array(path, dataset.shape, dtype, partial(_read, path, name), dims)
             about = {key: dataset.attrs[key] for key in _ATTRIBUTES if key in dataset.attrs}
             about = {k: _text(v) if isinstance(v, bytes) else v for k, v in about.items()}
             about["units"] = str(about.get("units", about.get("unit", "")))
@@ -58,9 +58,9 @@ def read_hdf5(path: Path) -> Contents:
     return contents
 
 
-def read_matlab(path: Path) -> Contents:
+def matlab_contents(path: Path) -> Contents:
     if not h5py.is_hdf5(path):
-        return read_old_matlab(path)
+        return old_matlab_contents(path)
 
     def read(name: str, at: Any) -> Array:  # MATLAB stores its axes in reverse
         return _read(path, name, at[::-1]).T
@@ -73,7 +73,7 @@ def read_matlab(path: Path) -> Contents:
                 continue
             if kind in MATLAB_NUMBERS and "MATLAB_empty" not in dataset.attrs:
                 shape = dataset.shape[::-1]
-                contents.arrays[name] = on_demand(path, shape, dataset.dtype, partial(read, name))
+                contents.arrays[name] = lazy_array(path, shape, dataset.dtype, partial(read, name))
             else:
                 contents.skipped[name] = f"a MATLAB {kind}; save its numbers as plain arrays"
     return contents

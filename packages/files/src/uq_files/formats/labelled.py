@@ -13,17 +13,17 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
 from uq_core.io import AS_STORED, decoded, open_netcdf, unpacked
-from uq_files.formats.contents import Contents, on_demand
+from uq_files.axes.vocabulary import is_latitude, is_longitude
+from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import (
+    MOST_ENTRIES,
     MOST_LOADED_BYTES,
-    MOST_POINTS,
     check_count,
     check_inside,
     check_size,
     optional,
 )
 from uq_files.formats.hdf5 import own_datasets
-from uq_files.words import is_latitude, is_longitude
 
 # A store names its own codecs, and one of those on offer is pickle.
 _CODECS = {
@@ -35,7 +35,7 @@ _CODECS = {
 _MOST_METADATA_BYTES = 2**24
 
 
-def read_netcdf(path: Path) -> Contents:
+def netcdf_contents(path: Path) -> Contents:
     groups = {""}
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
@@ -48,7 +48,7 @@ def read_netcdf(path: Path) -> Contents:
     return contents
 
 
-def read_zarr(path: Path) -> Contents:
+def zarr_contents(path: Path) -> Contents:
     zarr = optional("zarr", "zarr", path)
     labelled = _check_store(path)
     store = zarr.storage.LocalStore(path, read_only=True)
@@ -66,7 +66,7 @@ def read_zarr(path: Path) -> Contents:
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
     contents = Contents()
     for name, array in sorted(arrays.items()):
-        stored = on_demand(path, array.shape, array.dtype, array.__getitem__).variable
+        stored = lazy_array(path, array.shape, array.dtype, array.__getitem__).variable
         stored.attrs = dict(array.attrs)
         contents.arrays[name] = xr.DataArray(unpacked(stored))
     return contents
@@ -93,7 +93,7 @@ def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArr
     arrays = {}
     for name, variable in dataset.variables.items():
         dims = list(map(str, variable.dims))
-        array = on_demand(path, variable.shape, variable.dtype, partial(read, variable), dims)
+        array = lazy_array(path, variable.shape, variable.dtype, partial(read, variable), dims)
         array = array.assign_coords(dataset[name].coords).assign_attrs(variable.attrs)
         array.encoding["coordinate"] = name in dataset.coords
         arrays[f"{group}/{name}".lstrip("/")] = array
@@ -102,7 +102,7 @@ def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArr
 
 def _check_axes(name: str, shape: list[int]) -> None:
     """xarray reads the ticks of every axis when it opens a file."""
-    check_count(f"values along one axis of {name}", max(shape, default=0), MOST_POINTS)
+    check_count(f"values along one axis of {name}", max(shape, default=0), MOST_ENTRIES)
 
 
 def _check_store(path: Path) -> bool:

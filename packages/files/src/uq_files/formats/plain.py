@@ -13,7 +13,7 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_files.formats.contents import Contents, on_demand
+from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import (
     MOST_ARRAYS,
     MOST_LOADED_BYTES,
@@ -39,18 +39,18 @@ def _whole(
         check_size(f"{name} in {path.name}", shape, np.dtype(dtype).itemsize, MOST_LOADED_BYTES)
         return load()
 
-    return on_demand(path, shape, dtype, lambda at: values()[at])
+    return lazy_array(path, shape, dtype, lambda at: values()[at])
 
 
-def read_npy(path: Path) -> Contents:
+def npy_contents(path: Path) -> Contents:
     def mapped() -> Array:  # anew for each read, to release pages
         return np.lib.format.open_memmap(path, mode="r")
 
-    array = on_demand(path, mapped().shape, mapped().dtype, lambda at: mapped()[at])
+    array = lazy_array(path, mapped().shape, mapped().dtype, lambda at: mapped()[at])
     return Contents({path.stem: array})
 
 
-def read_npz(path: Path) -> Contents:
+def npz_contents(path: Path) -> Contents:
     def load(member: str) -> Array:
         with zipfile.ZipFile(path) as archive, archive.open(member) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
@@ -75,7 +75,7 @@ def read_npz(path: Path) -> Contents:
     return contents
 
 
-def read_old_matlab(path: Path) -> Contents:
+def old_matlab_contents(path: Path) -> Contents:
     def load(name: str) -> Array:
         values = scipy.io.loadmat(path, variable_names=[name], appendmat=False)[name]
         if np.iscomplexobj(values):  # the list of contents does not show it
@@ -97,7 +97,7 @@ def read_old_matlab(path: Path) -> Contents:
     return contents
 
 
-def read_pt(path: Path) -> Contents:
+def pt_contents(path: Path) -> Contents:
     torch = optional("torch", "pt", path)
     zipped = zipfile.is_zipfile(path)
     check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)

@@ -20,8 +20,8 @@ from uq_core.io import (
     parse_table,
     read_table,
 )
+from uq_files.axes.vocabulary import FILE_AXIS, listing
 from uq_files.formats.guards import check_archive, check_count, check_size, optional, reading
-from uq_files.words import FILE_AXIS, listing
 
 MOST_WORKBOOK_BYTES = 2**28
 MOST_WORKBOOK_CELLS = 10_000_000

@@ -1,0 +1,1 @@
+"""`uq inspect` and `uq place`."""

@@ -1,0 +1,61 @@
+"""The picture of `uq place`."""
+
+from base64 import b64decode
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+from matplotlib.ticker import MaxNLocator
+
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories
+from uq_core.evaluation import Map
+from uq_files.commands.comparison import Accuracy
+from uq_files.placing.placement import SensorPlacement
+from uq_files.placing.siting import Siting
+
+_MOST_CHANNELS = 4
+
+
+def draw(
+    path: Path, site: Siting, placement: SensorPlacement, outcomes: list[Accuracy], level: str
+) -> None:
+    """Write a PNG: error and width against the count for the first channels, and the map."""
+    channels = site.targets.channels[:_MOST_CHANNELS]
+    counts = [outcome.sensors for outcome in outcomes]
+    with rc_context({"text.parse_math": False}):  # names are the user's text
+        figure = Figure(figsize=(13, 1.5 + 3 * len(channels)), layout="constrained")
+        grid = figure.add_gridspec(len(channels), 3, width_ratios=(1, 1, 1.2))
+        for row, channel in enumerate(channels):
+            error, width = figure.add_subplot(grid[row, 0]), figure.add_subplot(grid[row, 1])
+            error.plot(counts, [one.rmse[row] for one in outcomes], "o-", label="all sensors")
+            lost = [one.rmse_after_loss[row] for one in outcomes]
+            error.plot(counts, lost, ".--", label="the worst one lost")
+            error.legend()
+            width.plot(counts, [one.width[row] for one in outcomes], "o-")
+            for axes, title in ((error, "RMSE"), (width, f"Mean width of the {level} band")):
+                axes.set(xlabel="sensors", ylabel=channel.label, ylim=(0, None))
+                axes.set_title(title, fontsize=10)
+                axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+                axes.grid(alpha=0.3)
+        _draw_map(figure.add_subplot(grid[:, 2]), site, placement)
+        figure.savefig(path, format="png", dpi=120)
+
+
+def _draw_map(axes: Axes, site: Siting, placement: SensorPlacement) -> None:
+    """Show the sensors as the run's report will, on the spread of what they read."""
+    geometry, scaling = site.read.geometry, site.snapshots.scaling
+    spread = np.where(np.isnan(scaling.centre), np.nan, scaling.spread)[:, 0]
+    places = tuple(map(tuple, geometry.coordinates[placement.points].tolist()))
+    chart = Map(geometry, Histories(tuple(map(Quantity, placement.names)), 1, positions=places))
+    label = f"Standard deviation of {site.read.channels[0].label}"
+    kind, _, image = chart.field(spread, label, 0, np.nanmax(spread), "viridis").partition(
+        ";base64,"
+    )
+    axes.imshow(imread(BytesIO(b64decode(image)), kind.removeprefix("data:image/")))
+    axes.set_title(f"The {len(places)} sensors. {chart.note}", fontsize=10)
+    axes.set_axis_off()

@@ -1,0 +1,209 @@
+"""The geometry of a field, from its axes."""
+
+import re
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import xarray as xr
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
+from uq_core.errors import InputError
+from uq_core.io import match_names, numbers_of
+from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, listing, quantity, space_rank
+from uq_files.field.roles import AxisRoles
+from uq_files.options import FilesOptions, is_table_file
+from uq_files.sources.catalogue import Catalogue
+from uq_files.sources.columns import place_columns
+
+_STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
+
+
+def _rank(axis: Quantity) -> int:
+    return 2 if is_longitude(axis) else 1 if is_latitude(axis) else space_rank(axis.name) or 0
+
+
+def map_order(axes: AxisRoles) -> tuple[str, ...]:
+    """The axes of space as (z, y, x), where their names say which is which."""
+    return tuple(sorted(axes.space, key=lambda dim: _rank(quantity(axes.first[dim]))))
+
+
+def grid_of(field: xr.DataArray, order: tuple[str, ...]) -> Grid:
+    axes = tuple(quantity(field[dim]) for dim in order)
+    if len(order) == 1 and (names := point_names(field, order[0])):  # stations, in no order
+        labels = field[order[0]].values
+        numbered = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
+        return Grid(
+            axes, (np.float64(1) * (labels if numbered else np.arange(len(names))),), None, names
+        )
+    if not order:
+        return Grid((Quantity("point"),), (np.zeros(1),))
+    places = _geographic(field, order)
+    if places is not None and not set(order) & set(field.coords):
+        counts = tuple(np.arange(size, dtype=np.float64) for size in places.shape[:2])
+        return Grid(axes, counts, _areas(places), None, places.reshape(-1, 2))
+    geographic = None if places is None else places.reshape(-1, 2)
+    ticks = tuple(_ticks(field[dim], axis) for dim, axis in zip(order, axes, strict=True))
+    lengths = [_lengths(at, axis) for at, axis in zip(ticks, axes, strict=True)]
+    on_sphere = any(map(is_latitude, axes))
+    if not on_sphere and all(np.ptp(length) <= 1e-3 * length.mean() for length in lengths):
+        return Grid(axes, ticks, None, None, geographic)
+    return Grid(axes, ticks, reduce(np.multiply.outer, lengths).ravel(), None, geographic)
+
+
+def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
+    """The names of the points along an axis: distinct texts, or the numbers of stations."""
+    own = [c for c in field.coords.values() if c.dims == (dim,)]
+    for labels in sorted(
+        own, key=lambda c: (c.dtype.kind not in "OSU", "cf_role" not in c.attrs, c.name != dim)
+    ):
+        numbers = labels.dtype.kind in "iu" and _STATION.fullmatch(str(labels.name))
+        if labels.dtype.kind in "OSU" or (
+            numbers and (labels.values != np.arange(labels.size)).any()
+        ):
+            names = tuple(
+                (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip()
+                for v in labels.values
+            )
+            if all(names) and len(set(names)) == len(names):
+                return names
+    return None
+
+
+def _geographic(field: xr.DataArray, order: tuple[str, ...]) -> Array | None:
+    """(rows, columns, 2): the latitudes and longitudes of a curvilinear grid."""
+    planes = [c for c in field.coords.values() if len(order) == 2 and set(order) <= set(c.dims)]
+    found = [
+        next((c for c in planes if role(quantity(c))), None) for role in (is_latitude, is_longitude)
+    ]
+    # Some models repeat them at every time.
+    firsts = [
+        c.variable.isel(dict.fromkeys(set(c.dims) - set(order), 0)) for c in found if c is not None
+    ]
+    if len(firsts) < 2:
+        return None
+    places = np.stack([c.compute().transpose(*order).values for c in firsts], axis=-1).astype(
+        np.float64
+    )
+    return places if np.isfinite(places).all() else None
+
+
+def _areas(places: Array) -> Array:
+    latitude, longitude = np.moveaxis(np.radians(places), -1, 0)
+    ring = np.cos(latitude)
+    on_sphere = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], -1)
+    down, across = np.gradient(on_sphere, axis=(0, 1))
+    return np.linalg.norm(np.cross(down, across), axis=-1).ravel()
+
+
+def _ticks(coordinate: xr.DataArray, axis: Quantity) -> Array:
+    if coordinate.dtype.kind not in "iuf":
+        return np.arange(coordinate.size, dtype=np.float64)
+    ticks = coordinate.values.astype(np.float64)
+    if is_longitude(axis):  # a region may cross the date line
+        ticks = np.unwrap(ticks, period=360)
+    if not np.isfinite(ticks).all() or abs(np.sign(np.diff(ticks)).sum()) != len(ticks) - 1:
+        raise InputError(
+            f"The ticks of the axis {axis.name} neither rise nor fall throughout. Sort the data "
+            f"along it, or if they place scattered points, add --set coordinates={axis.name}."
+        )
+    if is_latitude(axis) and np.abs(ticks).max() > 90:
+        raise InputError(f"{axis.name} reaches {np.abs(ticks).max():g}, but latitudes end at 90.")
+    return ticks
+
+
+def _lengths(ticks: Array, axis: Quantity) -> Array:
+    """The size of each tick's cell along one axis."""
+    if is_latitude(axis):
+        weights = latitude_longitude_grid(ticks, np.array([0.0, 1.0])).weights
+        assert weights is not None  # axes of length 1 have been dropped
+        return weights[::2]
+    return np.abs(np.gradient(ticks))
+
+
+def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geometry | None:
+    """The mesh or the scattered points that the field lies on, or None on a grid."""
+    field = axes.first
+    shape = tuple(field.sizes[dim] for dim in axes.space)
+    names = point_names(field, axes.space[0]) if len(shape) == 1 else None
+    if options.coordinates and is_table_file(options.coordinates[0]):
+        return _stations(options.coordinates[0], names, catalogue)
+    if options.coordinates:
+        given = [catalogue.array(name) for name in options.coordinates]
+        return replace(_scattered(given, shape), names=names)
+    if len(shape) != 1:
+        return None
+    for dim in catalogue.array(options.field[0]).dims:
+        if dim in catalogue.meshes:
+            return catalogue.meshes[str(dim)]
+    own = [
+        coordinate
+        for name, coordinate in field.coords.items()
+        if coordinate.dims == axes.space
+        and coordinate.dtype.kind in "iuf"
+        and (_rank(quantity(coordinate)) or space_rank(str(name)) is not None)
+    ]
+    if len(own) > 1:
+        return replace(_scattered(own, shape), names=names)
+    if axes.space[0] not in field.coords:
+        for name, array in catalogue.arrays.items():
+            used = {name, leaf(name)} & {*options.field, *options.inputs}
+            if not used and array.shape in _tables(shape):
+                raise InputError(
+                    f"{name} may hold the coordinates of the {shape[0]} points of {field.name}. If "
+                    f"so, add --set coordinates={name}. If not, point --data at a file without it."
+                )
+    return None
+
+
+def _stations(origin: str, names: tuple[str, ...] | None, catalogue: Catalogue) -> Mesh:
+    """Place named points by a table with a row for each."""
+    table = catalogue.table(origin)
+    keys = [column.astype(str).str.strip() for _, column in table.items()]
+    known = {name.casefold() for name in names or ()}
+    key = max(keys, key=lambda column: column.str.casefold().isin(known).sum())
+    found = match_names(names or (), key)
+    absent = sorted(set(names or ()) - set(found))
+    places = place_columns(table)
+    if not names or absent or not places:
+        raise InputError(
+            f"{origin} must have one row for each of the field's named points, with its name and "
+            f"columns such as x and y, or lat and lon. It lacks: {listing(absent)}."
+        )
+    rows = table.iloc[[found[name] for name in names]]
+    columns = [
+        xr.DataArray(
+            numbers_of(rows.iloc[:, at], axis.name), name=axis.name, attrs={"units": axis.units}
+        )
+        for at, axis in places.items()
+    ]
+    return replace(_scattered(columns, (len(names),)), names=names)
+
+
+def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The shapes of one array that holds two or three coordinates of each point."""
+    return [(*shape, 2), (*shape, 3), (2, *shape), (3, *shape)]
+
+
+def _scattered(arrays: list[xr.DataArray], shape: tuple[int, ...]) -> Mesh:
+    columns: list[tuple[Quantity, Array]] = []
+    for array in (array.squeeze(drop=True) for array in arrays):
+        if array.dtype.kind in "iuf" and array.shape == shape:
+            columns.append((quantity(array), array.values.ravel()))
+        elif array.dtype.kind in "iuf" and len(arrays) == 1 and array.shape in _tables(shape):
+            last = array.shape[:-1] == shape
+            values = np.moveaxis(array.values, -1, 0) if last else array.values
+            named = (replace(quantity(array), name=name) for name in "xyz")
+            columns += zip(named, values.reshape(len(values), -1), strict=False)
+    if not len(arrays) <= len(columns) <= 3:
+        found = ", ".join(f"{array.name} {array.shape}" for array in arrays)
+        raise InputError(
+            f"The coordinates are {found}, but the field has {shape} points. Give up to three "
+            "arrays of that shape, or one with a further axis for x, y and z."
+        )
+    columns.sort(key=lambda column: -_rank(column[0]))
+    coordinates = np.column_stack([values for _, values in columns]).astype(np.float64)
+    if not np.isfinite(coordinates).all():
+        raise InputError("The coordinates hold NaN or infinity. Give every point a position.")
+    return Mesh(tuple(axis for axis, _ in columns), coordinates)

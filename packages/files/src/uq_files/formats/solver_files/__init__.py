@@ -1,0 +1,1 @@
+"""Meshes with their values, as solvers write them."""

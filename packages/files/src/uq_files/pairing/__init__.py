@@ -1,0 +1,1 @@
+"""Finding the inputs that go with each field."""

@@ -1,0 +1,77 @@
+"""Sensor logs, from tables and from arrays along time."""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories
+from uq_core.errors import InputError
+from uq_core.io import TIME_NAME, named_like, time_units, timed_readings
+from uq_files.axes.timeline import axis_times
+from uq_files.axes.vocabulary import dims, is_time
+from uq_files.field.stored import channel_names
+from uq_files.pairing.array_inputs import named_input, real_values
+from uq_files.pairing.job import Job
+from uq_files.sources.columns import check_distinct, choose_columns, position_of, with_time_column
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    origin: str
+    channels: tuple[Quantity, ...]
+    readings: pd.DataFrame  # the index is named `time` if it holds dates or times
+    time_units: str = ""
+
+    @property
+    def timed(self) -> bool:
+        return self.readings.index.name is not None
+
+
+def read_logs(job: Job, field_times: Array | None, notes: list[str]) -> list[Log]:
+    logs = [_from_array(name, job, field_times) for name in job.arrays]
+    options = job.options
+    tables = {origin: with_time_column(table, options.time) for origin, table in job.tables.items()}
+    clock = next(filter(None, [job.time_units, *map(time_units, tables.values())]), "")
+    for origin, table in tables.items():
+        group = position_of(table, options.group) if options.group else None
+        reserved = [group, *named_like(table, TIME_NAME, ())]
+        channels, skipped = choose_columns(origin, table, reserved, job.catalogue, options)
+        notes += skipped
+        if channels:
+            sensors = Histories(channels, 1, time_units=clock, missing=options.missing)
+            logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))
+    # Tables with the same columns are parts of one log.
+    parts: dict[tuple[Quantity, ...], list[Log]] = {}
+    for log in logs:
+        parts.setdefault(log.channels if log.timed else (Quantity(log.origin),), []).append(log)
+    logs = [
+        replace(own[0], readings=pd.concat([log.readings for log in own])) for own in parts.values()
+    ]
+    check_distinct(channel for log in logs for channel in log.channels)
+    return logs
+
+
+def _from_array(name: str, job: Job, field_times: Array | None) -> Log:
+    array = named_input(name, job.catalogue, job.options)
+    steps = job.axes.first.sizes[job.axes.time]
+    along = [dim for dim in dims(array) if dim == job.axes.time or is_time(array, dim)]
+    along = along or [dim for dim in dims(array) if array.sizes[dim] == steps]
+    if len(along) != 1 or array.ndim > 2:
+        raise InputError(
+            f"{name} has the axes {dict(array.sizes)}, but a log has an axis of time and at most "
+            f"one of sensors, and the field has {steps} steps. Name its axes with --set "
+            f"input_axes=time,sensor; or to pair each field with one input, --set "
+            f"samples={job.axes.time} --set ordered=true."
+        )
+    across = tuple(dim for dim in dims(array) if dim not in along)
+    channels = tuple(channel_names(array, across))
+    values = real_values(array, [*along, *across], job.options.missing).astype(float)
+    times = axis_times(array, along[0], unreal=not job.options.group)
+    if times is None and len(values) == steps:
+        times = field_times
+    index = None if times is None else pd.Index(times, name="time")
+    columns = [channel.name for channel in channels]
+    readings = pd.DataFrame(values.reshape(len(values), -1), index, columns)
+    return Log(name, channels, readings[readings.index.notna()])

@@ -1,0 +1,202 @@
+"""Pairing the rows of a table with the samples of a field."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories
+from uq_core.errors import InputError
+from uq_core.io import (
+    SAMPLE_NAME,
+    TIME_NAME,
+    elapsed,
+    named_like,
+    sensor_columns,
+    stack_histories,
+    time_units,
+    timed_readings,
+)
+from uq_files.axes.vocabulary import FILE_AXIS, listing
+from uq_files.field.roles import AxisRoles
+from uq_files.options import FilesOptions
+from uq_files.pairing.array_inputs import SampleInputs
+from uq_files.sources.catalogue import Catalogue
+from uq_files.sources.columns import choose_columns, position_of, with_time_column
+
+_MESH_SUFFIX = re.compile(
+    r"\.(vt[ukisrpm]|pvd|pvtu|xdmf|xmf|e|exo|ex2|foam|csv|nc|h5|npy|npz|mat)$"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TableInputs:
+    inputs: SampleInputs  # NaN for a sample that has no rows
+    present: Array  # (samples,)
+    notes: list[str]
+    groups: Array | None = None
+    dates: Array | None = None  # where each sample is one dated row
+
+
+def pair_table(
+    origin: str, table: pd.DataFrame, axes: AxisRoles, catalogue: Catalogue, options: FilesOptions
+) -> TableInputs:
+    """A row for each sample, a block of rows for each, or a column for each."""
+    assert axes.sample is not None
+    count = axes.first.sizes[axes.sample]
+    labels = axes.first[axes.sample].values if axes.sample in axes.first.coords else None
+    if labels is not None and labels.dtype.kind in "OSU" and not options.key:
+        of_column = _match(pd.Series(table.columns), labels, count)
+        if (of_column >= 0).sum() > count / 2:
+            return _from_columns(origin, table, of_column, count, options.missing)
+
+    key, sample = _samples_of_rows(origin, table, labels, count, axes.sample, options)
+    notes = []
+    if (sample < 0).any():
+        notes.append(f"{(sample < 0).sum()} rows of {origin} belong to no field and were left out.")
+    table, sample = table[sample >= 0], sample[sample >= 0]
+    long = len(sample) >= 1.5 * len(np.unique(sample))
+    group = position_of(table, options.group) if options.group else None
+    table = with_time_column(table, options.time) if long else table
+    reserved = [key, group, *named_like(table, SAMPLE_NAME, ())]
+    reserved += named_like(table, TIME_NAME, ()) if long else []
+    channels, skipped = choose_columns(origin, table, reserved, catalogue, options)
+
+    sensors = Histories(channels, 1, missing=options.missing)
+    if long:
+        readings = timed_readings(table, sensors)
+    else:  # a repeated row must agree with its first, which equal times make sure of
+        readings = sensor_columns(table, sensors).set_axis(pd.Index(0 * sample, name="time"))
+    owners = sample if key is None else table.iloc[:, key].to_numpy()
+    firsts = np.sort(np.unique(sample, return_index=True)[1])
+    owners = pd.Series(owners[firsts], sample[firsts])[sample].to_numpy()  # in one spelling
+    times, histories = stack_histories(readings, owners)
+
+    def by_sample(of_firsts: Array) -> Array:
+        return pd.Series(of_firsts, sample[firsts]).reindex(range(count)).to_numpy()
+
+    values = np.full((count, *histories.shape[1:]), np.nan)
+    values[sample[firsts]] = histories
+    groups = dates = None
+    if group is not None:
+        if table.iloc[:, group].groupby(sample).nunique().max() > 1:
+            raise InputError(
+                f"{options.group} changes within a sample. Give each sample one group."
+            )
+        groups = by_sample(table.iloc[firsts, group].to_numpy())
+    if isinstance(table.index, pd.DatetimeIndex) and not long:
+        dates = by_sample(table.index[firsts].to_numpy())
+    how = "in order" if key is None else f"by {table.columns[key]}"
+    notes += [f"The rows of {origin} are paired with the fields {how}.", *skipped]
+    return TableInputs(
+        _inputs(channels, values, times, table),
+        np.isin(np.arange(count), sample),
+        notes,
+        groups,
+        dates,
+    )
+
+
+def _inputs(
+    channels: tuple[Quantity, ...], values: Array, times: Array | None, table: pd.DataFrame
+) -> SampleInputs:
+    if times is None or len(times) < 2:
+        return SampleInputs(channels, values)
+    return SampleInputs(channels, values, (), elapsed(times), time_units(table))
+
+
+def _from_columns(
+    origin: str, table: pd.DataFrame, sample: Array, count: int, missing: float | None
+) -> TableInputs:
+    columns = tuple(Quantity(str(name)) for name in table.columns[sample >= 0])
+    readings = timed_readings(table, Histories(columns, 1, missing=missing))
+    times, stacked = stack_histories(readings, np.zeros(len(table)))
+    histories = stacked[0].T
+    values = np.full((count, histories.shape[1], 1), np.nan)
+    values[sample[sample >= 0], :, 0] = histories
+    name = PureWindowsPath(origin).stem
+    note = f"Each column of {origin} is one sample's history of the input `{name}`."
+    return TableInputs(
+        _inputs((Quantity(name),), values, times, table), np.isin(np.arange(count), sample), [note]
+    )
+
+
+def _samples_of_rows(
+    origin: str,
+    table: pd.DataFrame,
+    labels: Array | None,
+    count: int,
+    axis: str,
+    options: FilesOptions,
+) -> tuple[int | None, Array]:
+    """Return the position of the key column, and each row's sample or -1."""
+    if options.key != "row":
+        candidates = _key_candidates(origin, table, axis, options)
+        for at in candidates:
+            sample = _match(table.iloc[:, at], labels, count)
+            if len(np.unique(sample[sample >= 0])) > min(count, table.iloc[:, at].nunique()) / 2:
+                return at, sample
+        # Only an array has an order of its own. That of files depends on how they are sorted.
+        named = options.key or named_like(table, SAMPLE_NAME, [options.group])
+        if named or axis == FILE_AXIS or len(table) != count:
+            examples = listing(range(count) if labels is None else labels, 3)
+            raise InputError(
+                f"No column of {origin} says which of the {count} samples ({examples}) each of its "
+                f"{len(table)} rows belongs to. Add one, and name it with --set key=COLUMN; or if "
+                "the rows are in the samples' order, --set key=row."
+            )
+    if len(table) % count or not len(table):
+        raise InputError(
+            f"{origin} has {len(table)} rows, which do not divide among {count} samples. Add a "
+            "column that names each row's sample."
+        )
+    return None, np.arange(len(table)) // (len(table) // count)
+
+
+def _key_candidates(
+    origin: str, table: pd.DataFrame, axis: str, options: FilesOptions
+) -> list[int]:
+    if options.key:
+        at = position_of(table, options.key)
+        if at is None:
+            raise InputError(
+                f"{origin} has no column {options.key}: only {listing(table.columns)}."
+            )
+        return [at]
+    texts = [at for at, kind in enumerate(table.dtypes) if not pd.api.types.is_numeric_dtype(kind)]
+    own = position_of(table, axis)
+    named = [*([] if own is None else [own]), *named_like(table, SAMPLE_NAME, [options.group])]
+    return [*texts, *named]
+
+
+def _spelling(value: object) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    return _MESH_SUFFIX.sub("", PureWindowsPath(text.strip()).name.casefold())
+
+
+def _match(keys: pd.Series, labels: Array | None, count: int) -> Array:
+    """A key is a label, a file's name with or without its ending, or the number in that name."""
+    codes, distinct = pd.factorize(keys)
+    words = [_spelling(key) for key in distinct]
+    if labels is None:
+        # Numbers count from 0 or from 1, and only a complete set can tell which.
+        ranges = ([str(at + base) for at in range(count)] for base in (0, 1))
+        names = next((names for names in ranges if set(names) == set(words)), [])
+    else:
+        names = [_spelling(label) for label in labels]
+        numbers = [re.findall(r"\d+", name) for name in names]
+        if not set(names) & set(words) and all(numbers):
+            names = [str(int(found[-1])) for found in numbers]
+            # Keys from 1 against files from 0 would match all but one, each to its neighbour.
+            if not (set(words) <= set(names) or set(names) <= set(words)):
+                names = []
+    sample_of = {name: at for at, name in enumerate(names)}
+    if len(sample_of) < len(names):
+        sample_of = {}
+    return np.array([*(sample_of.get(word, -1) for word in words), -1])[codes]

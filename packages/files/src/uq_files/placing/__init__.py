@@ -1,0 +1,1 @@
+"""Virtual sensors: where they go, what they read and how they err."""

@@ -1,0 +1,162 @@
+"""The rule behind `sensors=N` and `uq place`: the better of two, on blocks of the training part."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.fields import Fields
+from uq_core.data.gaps import filled
+from uq_core.data.modes import pod_modes
+from uq_core.data.scaling import FieldScaling
+from uq_core.errors import InputError
+from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.placing.pivoting import pivots
+from uq_files.placing.variance import Covariances, exchanged, greedy, surviving
+
+QR, VARIANCE, SURVIVAL = "pivoted QR", "variance reduction", "the worst single loss"
+BLOCKS = 5
+# The search sees at most so many points and samples, and about so many readings in all.
+_MOST_POINTS, _MOST_SAMPLES, _MOST_VALUES = 12_000, 4000, 2**22
+# Moving sensors one by one costs the square of their number, and surviving a loss the cube.
+MOST_MOVED, _MOST_COMPARED_READINGS = 40, 200
+_LEAST_NOISE = 1e-4  # of a reading's spread, which keeps the covariances invertible
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingFields:
+    """Training fields without gaps, and their mean and spread at each point."""
+
+    fields: Fields
+    scaling: FieldScaling
+
+    @classmethod
+    def of(cls, fields: Fields) -> "TrainingFields":
+        """Measure the fields, and estimate any gaps as the training will."""
+        scaling = FieldScaling.fit(fields)
+        none = np.empty((len(fields), 0))
+        return cls(filled(fields, scaling, none) if scaling.gaps else fields, scaling)
+
+    def decomposed(self, least_rank: int, seed: int) -> tuple[Array, Array]:
+        """Return (modes, points, channels) and (samples, modes)."""
+        _, points, channels = self.fields.shape
+        rank = max(least_rank, int(np.clip(2**25 // (points * channels), 16, 64)))
+        size = (min(rank + 16, len(self.fields)), points, channels)
+        check_size("The basis that places the sensors", size, 4, MOST_LOADED_BYTES)
+        modes, coefficients = pod_modes(self.fields, self.scaling.per_channel(), rank, seed)
+        return modes.reshape(-1, points, channels), coefficients.astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpace:
+    """What is to be predicted, what sensors read, and where they stand or may go."""
+
+    predicted: TrainingFields
+    read: TrainingFields  # the same object, where sensors read the field itself
+    areas: Array | None  # (points,)
+    allowed: Array  # the numbers of the points that may get a sensor
+    kept: Array  # those of the points that have one
+    noise: Array  # (points, channels): the size of a reading's error
+
+
+class Planner:
+    """Reads the training fields once, and then finds layouts of up to `most` sensors."""
+
+    def __init__(self, problem: SearchSpace, most: int, seed: int) -> None:
+        rng, read = np.random.default_rng(seed), problem.read
+        modes, coefficients = read.decomposed(most, seed)
+        own = (
+            (modes, coefficients)
+            if problem.predicted is read
+            else problem.predicted.decomposed(1, seed)
+        )
+        rows = np.sort(rng.permutation(len(read.fields))[:_MOST_SAMPLES])
+        self.field, self.coefficients = _by_area(*own, problem.areas)[rows], coefficients[rows]
+
+        room = min(_MOST_POINTS, _MOST_VALUES // (len(rows) * read.fields.channels))
+        free = _shortlist(
+            modes, np.setdiff1d(problem.allowed, problem.kept), max(room, 4 * most), rng
+        )
+        self.points, self.kept = (
+            np.concatenate([problem.kept, free]),
+            list(range(len(problem.kept))),
+        )
+        self.modes, fields = modes[:, self.points], read.fields.take(rows)
+        check_size("The readings", (len(rows), *self.modes.shape[1:]), 8, MOST_LOADED_BYTES)
+        values = np.concatenate([fields.read(batch)[:, self.points] for batch in fields.batches()])
+        # Each reading is in units of its own spread, so that the channels' units do not matter.
+        spread = read.scaling.spread[self.points]
+        spread = np.where(spread > 0, spread, 1)
+        self.readings = (values - read.scaling.centre[self.points]) / spread
+        self.noise = np.maximum(problem.noise[self.points] / spread, _LEAST_NOISE) ** 2
+
+    def layout(self, count: int, survive_loss: bool = False) -> tuple[Array, str]:
+        """Return `count` points, the kept ones first, and the name of the rule that chose them."""
+        if count == len(self.kept):
+            return self.points[:count], "given"
+        small = count * self.noise.shape[1] <= _MOST_COMPARED_READINGS
+        if survive_loss and count > 1:
+            if count > MOST_MOVED or not small:
+                raise InputError(
+                    f"survive_loss takes at most {MOST_MOVED} sensors, with "
+                    f"{_MOST_COMPARED_READINGS} readings a step, but there are {count} sensors of "
+                    f"{self.noise.shape[1]} each. Ask for fewer, or leave survive_loss out."
+                )
+            start = self._by_variance(self._whole, count)
+            return self.points[surviving(self._whole, start, len(self.kept))], SURVIVAL
+        if small and self._variance_wins(count):
+            return self.points[self._by_variance(self._whole, count)], VARIANCE
+        return self.points[self._by_qr(slice(None), count)], QR
+
+    @cached_property
+    def _whole(self) -> Covariances:
+        return Covariances(self.readings, self.field, self.noise)
+
+    @cached_property
+    def _folds(self) -> list[tuple[Array, Covariances]]:
+        """For each block of consecutive samples, its mask and the covariances of the others."""
+        blocks = np.arange(len(self.field)) * BLOCKS // len(self.field)
+        masks = [blocks == block for block in np.unique(blocks)]
+        return [(at, Covariances(self.readings[~at], self.field[~at], self.noise)) for at in masks]
+
+    def _variance_wins(self, count: int) -> bool:
+        """Place by each rule without a block, and estimate that block from those sensors.
+
+        QR fits the samples less closely and so is the safer rule: it must lose by a standard error.
+        """
+        ratios = []
+        for held, prior in self._folds:
+            layouts = self._by_variance(prior, count), self._by_qr(~held, count)
+            readings, field = self.readings[held], self.field[held]
+            ours, theirs = (prior.error(layout, readings, field) + 1e-30 for layout in layouts)
+            ratios.append(np.log(ours / theirs))
+        return bool(np.mean(ratios) + np.std(ratios, ddof=1) / np.sqrt(len(ratios)) <= 0)
+
+    def _by_variance(self, prior: Covariances, count: int) -> list[int]:
+        layout = greedy(prior, self.kept, count)
+        return exchanged(prior, layout, len(self.kept)) if count <= MOST_MOVED else layout
+
+    def _by_qr(self, rows: Array | slice, count: int) -> list[int]:
+        coefficients = self.coefficients[rows] - self.coefficients[rows].mean(axis=0)
+        rotation = np.linalg.svd(coefficients, full_matrices=False)[2][:count]
+        return pivots(np.tensordot(rotation, self.modes, 1), self.kept, count)
+
+
+def _by_area(modes: Array, coefficients: Array, areas: Array | None) -> Array:
+    """Return coefficients whose squares add up to the field's variance, weighted by area."""
+    if areas is None:
+        return coefficients
+    weighted = modes * (areas / areas.mean()).astype(modes.dtype)[:, None]
+    products = np.tensordot(weighted, modes, ((1, 2), (1, 2))).astype(np.float64)
+    strengths, axes = np.linalg.eigh(products)
+    return coefficients @ (axes * np.sqrt(np.maximum(strengths, 0)))
+
+
+def _shortlist(modes: Array, allowed: Array, most: int, rng: np.random.Generator) -> Array:
+    """Draw at most so many points, favouring those that hold much of some mode."""
+    if len(allowed) <= most:
+        return allowed
+    leverage = np.einsum("rpc,rpc->p", modes, modes)[allowed]
+    waits = rng.exponential(size=len(allowed)) / (leverage + leverage.mean() + 1e-30)
+    return np.sort(allowed[np.argpartition(waits, most)[:most]])

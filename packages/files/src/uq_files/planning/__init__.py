@@ -1,1 +1,0 @@
-"""Choosing where sensors go, and showing what each further one gains."""

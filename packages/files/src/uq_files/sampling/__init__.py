@@ -1,0 +1,1 @@
+"""Cutting each kind of data into samples, and splitting them."""

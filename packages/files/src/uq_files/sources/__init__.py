@@ -1,0 +1,1 @@
+"""What the user's files hold, by name: arrays, tables and their columns."""

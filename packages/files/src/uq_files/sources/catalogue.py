@@ -1,0 +1,172 @@
+"""All that a file or a folder holds, by name."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from uq_core.errors import InputError, suggestion
+from uq_core.io import column_names
+from uq_files.axes.vocabulary import leaf, listing, natural_order
+from uq_files.formats import hdf5, labelled, plain
+from uq_files.formats.contents import Contents
+from uq_files.formats.guards import check_count, reading
+from uq_files.formats.solver_files.mesh_files import MESH_SUFFIXES, mesh_files
+from uq_files.formats.solver_files.openfoam import is_foam_case
+from uq_files.formats.solver_files.stacking import mesh_contents
+from uq_files.formats.tables import read_tables
+from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table_file
+from uq_files.sources.pieces import with_pieces_joined
+
+READERS: dict[str, Callable[[Path], Contents]] = {
+    **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.netcdf_contents),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), hdf5.hdf5_contents),
+    ".zarr": labelled.zarr_contents,
+    ".npy": plain.npy_contents,
+    ".npz": plain.npz_contents,
+    ".mat": hdf5.matlab_contents,
+    **dict.fromkeys((".pt", ".pth"), plain.pt_contents),
+}
+MOST_FILES = 100_000
+
+
+@dataclass
+class Catalogue(Contents):
+    path: Path = Path()
+    # Numbered tables with one header are one table, named like run*.csv.
+    tables: dict[str, list[Path]] = field(default_factory=dict)
+    field_columns: dict[str, set[str]] = field(default_factory=dict)  # those of each table, by name
+    notes: list[str] = field(default_factory=list)
+    # The file whose nodes stand for all, if they move. It is known once the values are read.
+    morphed_from: list[str] = field(default_factory=list)
+    _read: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
+
+    def find(self, name: str) -> xr.DataArray | None:
+        """Look up by exact name, or else in any letter case and without the group."""
+        found = [name] if name in self.arrays else []
+        found = found or [
+            known
+            for known in self.arrays
+            if name.casefold() in (known.casefold(), known.rpartition("/")[2].casefold())
+        ]
+        if found and name not in (*found, *map(leaf, found)) and self.has_column(name):
+            return None  # the column `t` is not the array `T`
+        found = [known for known in found if leaf(known) == name] or found
+        if len(found) != 1 and name in self.skipped:
+            raise InputError(f"{name} cannot be read. It is {self.skipped[name]}.")
+        if len(found) > 1:
+            raise InputError(f"{name} may be any of {listing(found)}. Give its full name.")
+        return self.arrays[found[0]].rename(found[0]) if found else None
+
+    def has_column(self, name: str) -> bool:
+        """Whether a table of the folder has a column of exactly this name."""
+        for origin in self.tables:
+            with suppress(InputError):  # a table that matters is read again, and refused then
+                if name in column_names(self.table(origin)):
+                    return True
+        return False
+
+    def array(self, name: str) -> xr.DataArray:
+        array = self.find(name)
+        if array is None:
+            raise InputError(
+                f"{self.path.name} has no array {name}.{suggestion(name, self.arrays)} It has: "
+                f"{listing(self.arrays)}."
+            )
+        return array
+
+    def table(self, name: str, sheet: str = "") -> pd.DataFrame:
+        """Read a table of the data's folder, or else the one at that path. `*` joins several."""
+        if (name, sheet) not in self._read:
+            folder = self.path if self.path.is_dir() else self.path.parent
+            given = Path(name).expanduser()
+            files = self.tables.get(name) or next(
+                filter(None, map(_matching, (folder / given, given))), [given]
+            )
+            self._read[name, sheet] = read_tables(files, sheet)
+        return self._read[name, sheet]
+
+
+def _matching(pattern: Path) -> list[Path]:
+    if pattern.is_file() or "*" not in pattern.name:
+        return [pattern] * pattern.is_file()
+    return sorted(pattern.parent.glob(pattern.name), key=lambda file: natural_order(file.name))
+
+
+def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    path = path if path.name not in ("", "..") else path.resolve()
+    files = [path]
+    if path.is_dir() and not (_is_zarr(path) or is_foam_case(path)):
+        files = [file for file in path.iterdir() if not file.name.startswith((".", "~$"))]
+        files = [file for file in files if file.is_file() or _is_zarr(file) or is_foam_case(file)]
+        check_count(f"files in {path.name}", len(files), MOST_FILES)
+        files.sort(key=lambda file: natural_order(file.name))
+    elif not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is neither a file nor a folder.")
+
+    tables = [
+        f for f in files if is_table_file(f.name) and (f == path or f.suffix.lower() != ".txt")
+    ]
+    catalogue = Catalogue(path=path, tables=_numbered(tables))
+    parts = _read_arrays(files, options or FilesOptions(), catalogue.morphed_from)
+    for contents in parts.values():
+        catalogue.meshes |= contents.meshes
+        catalogue.skipped |= contents.skipped
+    catalogue.arrays = with_pieces_joined(
+        {k: v.arrays for k, v in parts.items()}, catalogue.skipped
+    )
+    if not parts and not catalogue.tables:
+        suffixes = ", ".join([*READERS, *MESH_SUFFIXES, *TABLE_SUFFIXES])
+        raise InputError(f"{path} holds no data of a known format. Those are: {suffixes}.")
+    return catalogue
+
+
+def _is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def _numbered(files: list[Path]) -> dict[str, list[Path]]:
+    alike = defaultdict(list)
+    for file in files:
+        with file.open("rb") as opened:
+            start = (
+                b""
+                if file.suffix.lower() in (".xlsx", ".xlsm", ".parquet")
+                else opened.readline(4096)
+            )
+        alike[re.sub(r"\d+([-_.]\d+)*", "*", file.name), re.sub(rb"\d", b"", start)].append(file)
+    uses = Counter(pattern for pattern, _ in alike)
+    tables: dict[str, list[Path]] = {}
+    for (pattern, _), members in alike.items():
+        joined = len(members) > 1 and uses[pattern] == 1
+        tables |= {pattern: members} if joined else {file.name: [file] for file in members}
+    return tables
+
+
+def _read_arrays(
+    files: list[Path], options: FilesOptions, morphed_from: list[str]
+) -> dict[str, Contents]:
+    meshes = mesh_files(files)
+    readers = {
+        file: reader
+        for file in files
+        if (
+            reader := labelled.zarr_contents if _is_zarr(file) else READERS.get(file.suffix.lower())
+        )
+    }
+    if any(
+        file.suffix.lower() in (".xdmf", ".xmf") for file in meshes
+    ):  # XDMF keeps its numbers in HDF5
+        readers = {file: read for file, read in readers.items() if read is not hdf5.hdf5_contents}
+    parts = {"mesh": mesh_contents(meshes, options, morphed_from)} if meshes else {}
+    for file, reader in readers.items():
+        with reading(file):
+            parts[file.name] = reader(file)
+    return parts
