@@ -187,3 +187,18 @@ def test_a_curvilinear_grid_keeps_its_latitudes_and_longitudes(tmp_path):
     np.testing.assert_allclose(samples.layout.geometry.geographic[4], [61.3, 6])
     square_degree = np.radians(1) ** 2 * np.cos(np.radians(lat[1].ravel()))
     np.testing.assert_allclose(samples.layout.geometry.weights, square_degree, rtol=0.03)
+
+
+@pytest.mark.parametrize("clock", ["time", "t"])
+def test_a_column_of_plain_times_orders_a_field_table(tmp_path, clock):
+    WIDE.set_axis(pd.Index(0.5 * np.arange(120), name=clock)).to_csv(tmp_path / "d.csv")
+    samples = read(tmp_path, sensors=2)
+    assert samples.layout.inputs.step.length == 0.5
+    np.testing.assert_array_equal(samples.targets.read()[..., 0], VALUES)
+
+
+def test_notes_name_a_table_without_its_folder(tmp_path):
+    WIDE.assign(remark="dry").to_csv(tmp_path / "d.csv")
+    options = FilesOptions(field=str(tmp_path / "d.csv"), sensors=2)
+    notes = load(options, CaseContext(tmp_path)).source.notes
+    assert notes[0] == "These columns of d.csv are not readings, and were left out: remark."

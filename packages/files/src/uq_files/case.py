@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from uq_core.data.dataset import Dataset, Source
 from uq_core.data.geometry import Mesh
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import InputFields, Inputs
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.axes.vocabulary import leaf, listing
@@ -20,8 +20,7 @@ from uq_files.sampling.long_record import load_series
 from uq_files.sampling.paired import load_paired
 from uq_files.sampling.trajectories import load_trajectories
 from uq_files.sources.catalogue import Catalogue, open_data
-from uq_files.sources.columns import input_tables, position_of
-from uq_files.sources.pieces import PIECE
+from uq_files.sources.columns import position_of
 from uq_files.sources.table_fields import add_table_field, field_table
 
 _MORPHED = (
@@ -43,80 +42,54 @@ def assemble(
     placer: Callable[[Siting], SensorPlacement] = place_sensors,
 ) -> Dataset:
     options = with_controls_as_inputs(catalogue, _completed(catalogue, options))
-    arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
-    axes = find_axes(catalogue, options, [catalogue.array(name) for name in arrays])
-    tables = input_tables(catalogue, options, logs=not (axes.sample or options.group))
-    in_table = any(position_of(table, options.time) is not None for table in tables.values())
-    if (
-        options.time
-        and not in_table
-        and (axes.time or "").lower() != PurePath(options.time).name.lower()
-    ):
+    axes = find_axes(catalogue, options)
+    job = Job(catalogue, options, context, axes, placer, catalogue.notes)
+    in_table = any(position_of(table, options.time) is not None for table in job.tables.values())
+    is_axis = (axes.time or "").lower() == PurePath(options.time).name.lower()
+    if options.time and not (in_table or is_axis):
         raise InputError(
             f"time is {options.time}, which is neither a column nor an axis of {axes.describe()}, "
             "nor a vector as long as one."
         )
-    job = Job(catalogue, options, context, axes, arrays, tables, placer)
     stepwise = options.virtual or options.window or options.lead or options.controls
     if axes.time and (stepwise if axes.sample else options.group):
-        result = load_trajectories(job)
+        samples, split = load_trajectories(job)
     elif axes.sample and (options.lead or options.controls):
         raise InputError(
             f"lead and controls need fields in time order, but the data is {axes.describe()}. "
             "Name its time axis with --set time=NAME, or leave them out."
         )
     else:
-        result = load_paired(job) if axes.sample else load_series(job)
+        samples, split = load_paired(job) if axes.sample else load_series(job)
 
-    inputs = result.samples.layout.inputs
+    inputs = samples.layout.inputs
     what = "virtual sensors" if options.virtual else listing((c.name for c in inputs.channels), 12)
-    origins = [
-        catalogue.path.name,
-        *(PurePath(n).name for n in tables if n not in catalogue.tables),
-    ]
+    others = [PurePath(name).name for name in job.tables if name not in catalogue.tables]
     description = (
-        f"Data from {' and '.join(origins)}: {axes.describe()}, predicted from {what}, "
-        f"{_form(inputs)}."
+        f"Data from {' and '.join([catalogue.path.name, *others])}: {axes.describe()}, predicted "
+        f"from {what}, {_form(inputs)}."
     )
-    samples, notes = result.samples, [*catalogue.notes, *result.notes]
-    if catalogue.morphed_from and isinstance(mesh := samples.layout.geometry, Mesh):
-        layout = replace(samples.layout, geometry=replace(mesh, morphed=True))
-        samples = replace(samples, layout=layout)
-        notes.insert(0, _MORPHED.format(*catalogue.morphed_from))
-    for name in tables:  # the run folder may be shared, so paths lose their folders
-        notes = [note.replace(name, PurePath(name).name) for note in notes]
-    # Whether the data is simulated is not in the files, so nothing is claimed either way.
-    source = Source(description, simulated=False, notes=tuple(notes))
     layout = replace(samples.layout, inputs=replace(inputs, missing=options.missing))
-    return Dataset(replace(samples, layout=layout), result.split, source)
+    if catalogue.morphed_from and isinstance(layout.geometry, Mesh):
+        layout = replace(layout, geometry=replace(layout.geometry, morphed=True))
+        job.notes.insert(0, _MORPHED.format(*catalogue.morphed_from))
+    # Whether the data is simulated is not in the files, so nothing is claimed either way.
+    source = Source(description, simulated=False, notes=tuple(job.notes))
+    return Dataset(replace(samples, layout=layout), split, source)
 
 
-def _form(inputs: Histories | InputFields) -> str:
+def _form(inputs: Inputs) -> str:
     if isinstance(inputs, InputFields):
         return "as input fields on the same points"
     return "one value of each" if inputs.steps == 1 else f"{inputs.steps} steps of each"
 
 
-def field_candidates(catalogue: Catalogue) -> list[str]:
-    return [
-        name
-        for name, array in catalogue.arrays.items()
-        if array.dtype.kind in "biuf"
-        and sum(size > 1 for size in array.shape) > 1
-        and not array.encoding.get("coordinate")
-        and not array.encoding.get(PIECE)
-        and not name.endswith(("bnds", "bounds"))
-    ]
-
-
 def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     """Fill in the field and the inputs, where the data leaves only one choice."""
-    hint = f"`uq inspect {catalogue.path}` lists what it holds."
-    found = [name for name in field_candidates(catalogue) if name not in options.inputs]
+    found = catalogue.field_candidates(options.inputs)
     unread = [name for name in catalogue.skipped if not found or name in map(leaf, found)]
     if not options.field and unread:
-        name, reason = unread[0], catalogue.skipped[unread[0]]
-        raise InputError(f"{name} cannot be read. It is {reason}.")
+        raise InputError(f"{unread[0]} cannot be read. It is {catalogue.skipped[unread[0]]}.")
     tabular = catalogue.find(options.field[0]) is None if options.field else not found
     named = any(not is_table_file(name) for name in options.field)
     if tabular and (origin := field_table(catalogue, options)):
@@ -135,22 +108,20 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     for name in options.field:
         if 0 in catalogue.array(name).shape:
             raise InputError(f"{name} is empty: its shape is {catalogue.array(name).shape}.")
-    fields = [catalogue.array(name).name for name in options.field]
-    if len(set(fields)) < len(fields):
+    fields = {catalogue.array(name).name for name in options.field}
+    if len(fields) < len(options.field):
         raise InputError(
-            f"field names {listing(options.field)}, but the data has only {listing(set(fields))}."
+            f"field names {listing(options.field)}, but the data has only {listing(fields)}."
         )
-    inputs = [
-        array.name for array in map(catalogue.find, options.named_inputs) if array is not None
-    ]
-    if set(options.field) & set(options.inputs) or set(fields) & set(inputs):
+    inputs = {array.name for array in catalogue.among(options.named_inputs).values()}
+    if set(options.field) & set(options.inputs) or fields & inputs:
         raise InputError("One array is both the field and an input. Use --set sensors=N instead.")
     if not options.inputs and not options.virtual:
         tables = options.table or tuple(catalogue.tables)
         if not options.table and len(tables) != 1:
             raise InputError(
                 "Name the inputs with --set inputs=NAME, or read the field at a few points with "
-                f"--set sensors=N. {hint}"
+                f"--set sensors=N. `uq inspect {catalogue.path}` lists what it holds."
             )
         options = options.model_copy(update={"inputs": tables})
     return options

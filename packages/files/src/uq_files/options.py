@@ -12,10 +12,16 @@ from uq_core.data.splits import Shares
 from uq_core.options import Listed, Options
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet")
+_WITH_PATHS = ("field", "inputs", "controls", "table", "coordinates", "positions", "candidates")
 
 
 def is_table_file(name: str) -> bool:
     return name.lower().endswith(TABLE_SUFFIXES)
+
+
+def file_name(name: str) -> str:
+    """A run folder may be shared, so the paths of tables lose their folders in all it records."""
+    return PurePath(name).name if is_table_file(name) else name
 
 
 def _as_entries(value: Any) -> Any:
@@ -117,16 +123,12 @@ class FilesOptions(Options):
             items = getattr(self, name)
             if len(set(items)) < len(items):
                 raise ValueError(f"{name}={','.join(items)} repeats a name. Give each once")
-        low, high = self.lower_bound, self.upper_bound
+        low = self.lower_bound
+        high = self.upper_bound
         if low is not None and high is not None and low >= high:
             raise ValueError(f"lower_bound is {low:g}, but must be under upper_bound, {high:g}")
         return self
 
-    # A run folder records the options and may be shared, so paths lose their folders.
-    @field_serializer("field", "inputs", "controls", "table", "coordinates", when_used="json")
-    def _names_only(self, names: tuple[str, ...]) -> list[str]:
-        return [self._name_only(name) for name in names]
-
-    @field_serializer("positions", "candidates", when_used="json")
-    def _name_only(self, name: str) -> str:
-        return PurePath(name).name if is_table_file(name) else name
+    @field_serializer(*_WITH_PATHS, when_used="json")
+    def _without_folders(self, value: str | tuple[str, ...]) -> str | list[str]:
+        return file_name(value) if isinstance(value, str) else list(map(file_name, value))

@@ -4,11 +4,13 @@ import numpy as np
 import xarray as xr
 
 from uq_core.io import ticks_in
+from uq_files.axes.vocabulary import units_of
 
 
 def same_ticks(first: xr.DataArray, second: xr.DataArray) -> bool:
     """Compare two coordinates in one unit, allowing for single precision."""
-    ours, theirs = ticks_in(first, str(second.attrs.get("units", ""))), second.values
+    ours = ticks_in(first, units_of(second))
+    theirs = second.values
     if ours.shape != theirs.shape:
         return False
     kinds = {ours.dtype.kind, theirs.dtype.kind}

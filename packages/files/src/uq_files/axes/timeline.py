@@ -85,7 +85,7 @@ def usual_step(times: Array, exact: bool = False) -> Step:
     by_calendar = gaps[0] >= 27 * DAY and (gaps[0] != gaps[-1] or seconds >= 365 * DAY)
     if by_calendar and abs(seconds - months * _MONTH) <= 3 * DAY:
         first = int(times[0].astype("M8[M]").astype(np.int64))
-        return Step(months=months, offset_months=exact * first % months)
+        return Step(months=months, offset_months=first % months if exact else 0)
     if np.mean(gaps == seconds) < 0.5:  # a jittering clock most likely aims at a round step
         rounded = (unit * round(seconds / unit) for unit in (DAY, 3600, 60, 1, 1e-3))
         seconds = next((step for step in rounded if abs(step - seconds) < 0.03 * seconds), seconds)
@@ -125,10 +125,13 @@ def nearest(steps: Array, times: Array, snapshots: bool) -> tuple[Array, Array]:
 
     A snapshot is never given to a step that comes after it.
     """
+    if len(steps) < 2:
+        return np.array([-1]), np.zeros(1)
     spacing = np.median(np.diff(steps))
     low = -JITTER if snapshots else -0.5
     after = np.clip(np.searchsorted(times, steps), 1, len(times) - 1)
-    before, ahead = (steps - times[after - 1]) / spacing, (times[after] - steps) / spacing
+    before = (steps - times[after - 1]) / spacing
+    ahead = (times[after] - steps) / spacing
     chosen = after - ((before < ahead) & (before <= -low))
     distance = (times[chosen] - steps) / spacing
     return np.where((distance >= low) & (distance < 1 + low), chosen, -1), np.abs(distance)

@@ -34,8 +34,16 @@ def leaf(name: object) -> str:
     return str(name).rpartition("/")[2]
 
 
+def text_of(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def units_of(array: xr.DataArray | xr.Variable) -> str:
+    return str(array.attrs.get("units", ""))
+
+
 def quantity(array: xr.DataArray) -> Quantity:
-    return Quantity(leaf(array.name), str(array.attrs.get("units", "")))
+    return Quantity(leaf(array.name), units_of(array))
 
 
 def space_rank(name: str) -> int | None:
@@ -51,15 +59,11 @@ def is_longitude(axis: Quantity) -> bool:
 
 
 def is_time(array: xr.DataArray, dim: str) -> bool:
-    if dim not in array.coords:
-        return bool(TIME_AXIS.fullmatch(dim))
+    named = bool(TIME_AXIS.fullmatch(dim))
+    if named or dim not in array.coords:
+        return named
     ticks = array.coords.variables[dim]
-    return bool(
-        TIME_AXIS.fullmatch(dim)
-        or " since " in str(ticks.attrs.get("units"))
-        or ticks.attrs.get("axis") == "T"
-        or ticks.dtype.kind == "M"
-    )
+    return " since " in units_of(ticks) or ticks.attrs.get("axis") == "T" or ticks.dtype.kind == "M"
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.dataset import Dataset, Samples
+from uq_core.data.dataset import Dataset
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Mesh
 from uq_core.data.layout import Histories
-from uq_core.protocols import FitContext
+from uq_core.protocols import FitContext, Predictor
 from uq_core.workflows import Plan
+from uq_files.field.stored import at_points
 from uq_files.placing.planner import TrainingFields
 
 # A larger field is judged on a random draw of about so many of its values.
@@ -21,7 +22,7 @@ _MOST_JUDGED = 2000
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """How one layout does on the test samples. The arrays are (channels,), weighted by area."""
+    """How a set of sensors does on the test samples. Arrays are (channels,), weighted by area."""
 
     sensors: int
     rmse: Array
@@ -34,14 +35,16 @@ class Comparison:
     """Fits the plan's backend to subsets of a data set's sensors, each with a pointwise band."""
 
     def __init__(self, dataset: Dataset, plan: Plan, channels_read: int) -> None:
-        samples, self.split, self.plan = dataset.samples, dataset.split, plan
-        rng, geometry = np.random.default_rng(0), samples.layout.geometry
+        self.split = dataset.split
+        self.plan = plan
+        self.each = channels_read
+        samples = dataset.samples
+        geometry = samples.layout.geometry
         most = max(1, _MOST_JUDGED // samples.targets.channels)
-        points = np.sort(rng.permutation(geometry.points)[:most])
-        batches = samples.targets.batches()
-        self.truths = np.concatenate([samples.targets.read(at)[:, points] for at in batches])
+        points = np.sort(np.random.default_rng(0).permutation(geometry.points)[:most])
+        self.truths = at_points(samples.targets, points)
         known = TrainingFields.of(Fields.from_array(self.truths[self.split.train]))
-        self.scaling, self.each = known.scaling, channels_read
+        self.scaling = known.scaling
         areas = 1 if geometry.weights is None else geometry.weights[points, None]
         self.weights = self.scaling.varying * areas
 
@@ -51,21 +54,22 @@ class Comparison:
         layout = replace(samples.layout, geometry=Mesh(geometry.axes, geometry.coordinates[points]))
         self.training = replace(samples.take(self.split.train), layout=layout, targets=known.fields)
 
-    def outcome(self, sensors: Array) -> Accuracy:
-        """Judge the layout of these sensors, by their numbers in the data set."""
+    def accuracy(self, sensors: Array) -> Accuracy:
+        """Judge these sensors, by their numbers in the data set."""
+        split = self.split
         columns = (sensors[:, None] * self.each + np.arange(self.each)).ravel()
-        inputs, split, plan = self.inputs[..., columns], self.split, self.plan
-        backend, context = resolve_name(plan.backend.implementation)(), FitContext(self.scaling)
-        model = backend.fit(self._samples(inputs, columns), plan.backend_options, context).model
-        truths = self.truths[split.test]
-        errors = np.abs(model.predict(inputs[split.test]).mean - truths)
-        scores = np.abs(
-            model.predict(inputs[split.calibration]).mean - self.truths[split.calibration]
-        )
-        pointwise: Any = plan.method.rule
-        reach = pointwise.thresholds_with_gaps(scores, plan.method.level)  # NaN: too few values
+        inputs = self.inputs[..., columns]
+        model = self._fitted(inputs[split.train], columns)
+
+        def misses(readings: Array, rows: Array) -> Array:
+            return np.abs(model.predict(readings).mean - self.truths[rows])
+
+        errors = misses(inputs[split.test], split.test)
+        scores = misses(inputs[split.calibration], split.calibration)
+        rule: Any = self.plan.method.rule
+        reach = rule.thresholds_with_gaps(scores, self.plan.method.level)  # NaN: too few values
         after_loss = [
-            model.predict(_filled_in(inputs[split.test], inputs[split.train], lost)).mean - truths
+            misses(_filled_in(inputs[split.test], inputs[split.train], lost), split.test)
             for lost in np.arange(len(columns)).reshape(len(sensors), self.each)
         ]
         return Accuracy(
@@ -76,11 +80,12 @@ class Comparison:
             np.sqrt(np.max([self._mean(own**2) for own in after_loss], axis=0)),
         )
 
-    def _samples(self, inputs: Array, columns: Array) -> Samples:
+    def _fitted(self, inputs: Array, columns: Array) -> Predictor:
         layout = self.training.layout
         kind = Histories(tuple(layout.inputs.channels[at] for at in columns), inputs.shape[1])
-        layout = replace(layout, inputs=kind)
-        return replace(self.training, layout=layout, inputs=inputs[self.split.train])
+        samples = replace(self.training, layout=replace(layout, inputs=kind), inputs=inputs)
+        backend = resolve_name(self.plan.backend.implementation)()
+        return backend.fit(samples, self.plan.backend_options, FitContext(self.scaling)).model
 
     def _mean(self, values: Array) -> Array:
         """Average (test samples, points, channels) by area, leaving out NaN."""
@@ -97,8 +102,10 @@ def _as_measured(inputs: Array, sensors: Histories, training: Array) -> Array:
 
 def _filled_in(inputs: Array, training: Array, lost: Array) -> Array:
     """Replace the lost columns by their least-squares estimate from the others."""
-    centre, spread = training[:, -1].mean(axis=0), training[:, -1].std(axis=0)
-    spread, others = np.where(spread > 0, spread, 1), np.delete(np.arange(len(centre)), lost)
+    centre = training[:, -1].mean(axis=0)
+    spread = training[:, -1].std(axis=0)
+    spread = np.where(spread > 0, spread, 1)
+    others = np.delete(np.arange(len(centre)), lost)
     known = (training[:, -1] - centre) / spread
     weights = np.linalg.lstsq(known[:, others], known[:, lost])[0]
     filled = (inputs - centre) / spread

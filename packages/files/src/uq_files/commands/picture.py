@@ -22,40 +22,40 @@ _MOST_CHANNELS = 4
 
 
 def draw(
-    path: Path, site: Siting, placement: SensorPlacement, outcomes: list[Accuracy], level: str
+    path: Path, siting: Siting, placement: SensorPlacement, curve: list[Accuracy], level: str
 ) -> None:
     """Write a PNG: error and width against the count for the first channels, and the map."""
-    channels = site.targets.channels[:_MOST_CHANNELS]
-    counts = [outcome.sensors for outcome in outcomes]
+    channels = siting.targets.channels[:_MOST_CHANNELS]
+    counts = [one.sensors for one in curve]
     with rc_context({"text.parse_math": False}):  # names are the user's text
         figure = Figure(figsize=(13, 1.5 + 3 * len(channels)), layout="constrained")
         grid = figure.add_gridspec(len(channels), 3, width_ratios=(1, 1, 1.2))
         for row, channel in enumerate(channels):
-            error, width = figure.add_subplot(grid[row, 0]), figure.add_subplot(grid[row, 1])
-            error.plot(counts, [one.rmse[row] for one in outcomes], "o-", label="all sensors")
-            lost = [one.rmse_after_loss[row] for one in outcomes]
+            error, width = (figure.add_subplot(grid[row, column]) for column in (0, 1))
+            error.plot(counts, [one.rmse[row] for one in curve], "o-", label="all sensors")
+            lost = [one.rmse_after_loss[row] for one in curve]
             error.plot(counts, lost, ".--", label="the worst one lost")
             error.legend()
-            width.plot(counts, [one.width[row] for one in outcomes], "o-")
+            width.plot(counts, [one.width[row] for one in curve], "o-")
             for axes, title in ((error, "RMSE"), (width, f"Mean width of the {level} band")):
                 axes.set(xlabel="sensors", ylabel=channel.label, ylim=(0, None))
                 axes.set_title(title, fontsize=10)
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True))
                 axes.grid(alpha=0.3)
-        _draw_map(figure.add_subplot(grid[:, 2]), site, placement)
+        _draw_map(figure.add_subplot(grid[:, 2]), siting, placement)
         figure.savefig(path, format="png", dpi=120)
 
 
-def _draw_map(axes: Axes, site: Siting, placement: SensorPlacement) -> None:
+def _draw_map(axes: Axes, siting: Siting, placement: SensorPlacement) -> None:
     """Show the sensors as the run's report will, on the spread of what they read."""
-    geometry, scaling = site.read.geometry, site.snapshots.scaling
+    geometry = siting.read.geometry
+    scaling = siting.training.scaling
     spread = np.where(np.isnan(scaling.centre), np.nan, scaling.spread)[:, 0]
     places = tuple(map(tuple, geometry.coordinates[placement.points].tolist()))
     chart = Map(geometry, Histories(tuple(map(Quantity, placement.names)), 1, positions=places))
-    label = f"Standard deviation of {site.read.channels[0].label}"
-    kind, _, image = chart.field(spread, label, 0, np.nanmax(spread), "viridis").partition(
-        ";base64,"
-    )
+    label = f"Standard deviation of {siting.read.channels[0].label}"
+    uri = chart.field(spread, label, 0, np.nanmax(spread), "viridis")
+    kind, _, image = uri.partition(";base64,")
     axes.imshow(imread(BytesIO(b64decode(image)), kind.removeprefix("data:image/")))
     axes.set_title(f"The {len(places)} sensors. {chart.note}", fontsize=10)
     axes.set_axis_off()

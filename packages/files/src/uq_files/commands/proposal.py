@@ -1,6 +1,5 @@
-"""What `uq place` does: plan layouts of each size, judge them, and write the largest."""
+"""What `uq place` does: plan sets of sensors of each size, judge them, and write the largest."""
 
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -12,52 +11,53 @@ from uq_core.errors import InputError
 from uq_core.io import spreadsheet_text
 from uq_core.protocols import CaseContext
 from uq_core.runtime import staged
-from uq_core.workflows import make_plan
 from uq_files.case import assemble
+from uq_files.commands.command_line import plan_of, printable, run_command
 from uq_files.commands.comparison import Accuracy, Comparison
-from uq_files.commands.inspection import printable
 from uq_files.commands.picture import draw
+from uq_files.field.space import on_the_map
 from uq_files.options import FilesOptions
 from uq_files.placing.instruments import stated_errors
 from uq_files.placing.placement import SensorPlacement
-from uq_files.placing.positions import ERRORS, on_the_map
+from uq_files.placing.positions import ERRORS
 from uq_files.placing.siting import Siting
 from uq_files.sources.catalogue import open_data
 
-_USUAL_COUNT, _LEAST_ADDED, _EACH_UP_TO = 12, 4, 12
+_USUAL_COUNT = 12
+_LEAST_ADDED = 4
+_EACH_UP_TO = 12
 _PLANNING_ONLY = ("sensors", "positions", "candidates", "survive_loss")
 
 
 class SensorSets:
-    """Stands in for `place` while the data is loaded, and reads the points of all the layouts."""
+    """Stands in for `place_sensors` while the data is loaded, and reads the points of all sets."""
 
     def __init__(self, most: int | None) -> None:
         self.most = most
         self.by_count: dict[int, tuple[Array, str]] = {}
 
-    def __call__(self, site: Siting) -> SensorPlacement:
-        kept = len(site.kept.points)
-        usual = min(max(_USUAL_COUNT, kept + _LEAST_ADDED), kept + int(site.free.sum()))
+    def __call__(self, siting: Siting) -> SensorPlacement:
+        kept = len(siting.kept.points)
+        usual = min(max(_USUAL_COUNT, kept + _LEAST_ADDED), kept + int(siting.free.sum()))
         most = self.most or max(usual, 1)
-        planner, _ = site.planner(most)
+        planner, _ = siting.planner(most)
         # The largest goes first, so that too many sensors are refused before the rest is planned.
         for count in reversed(_counts(max(kept, 1), most)):
-            self.by_count[count] = planner.layout(count, site.options.survive_loss)
-        self.site, self.largest = site, site.placement(*self.by_count[most])
+            self.by_count[count] = planner.choose(count, siting.options.survive_loss)
+        self.siting = siting
+        self.largest = siting.placement(*self.by_count[most])
         self.points = pd.unique(np.concatenate([own for own, _ in self.by_count.values()]))
-        return site.placement(self.points, "")
+        return siting.placement(self.points, "")
 
 
 def print_proposal(
     path: Path, settings: list[str], alpha: float | None, out: Path, overwrite: bool
 ) -> None:
     """Print the table, and write the positions to `out` and the picture beside it."""
-    given, picture = parse_options(settings), out.with_suffix(".png")
-    _check_paths(path, out, picture, overwrite)
-    asked = {"sensors": str(_USUAL_COUNT)} | given
-    plan = make_plan(
-        {"backend": "pod", "case": "files", "data": path, "alpha": alpha, "options": asked}
-    )
+    given = parse_options(settings)
+    picture = out.with_suffix(".png")
+    plan = plan_of(path, "pod", {"alpha": alpha}, {"sensors": str(_USUAL_COUNT)} | given)
+    _check_paths(out, picture, overwrite)
     options = plan.case_options
     assert isinstance(options, FilesOptions)
     for name in ERRORS:
@@ -66,38 +66,35 @@ def print_proposal(
                 f"{name} lists {len(entries)} values, but the number of sensors varies here. Give "
                 "one value, one for each variable by its name, or a column of the positions table."
             )
-    layouts = SensorSets(options.sensors if "sensors" in given else None)
+    sets = SensorSets(options.sensors if "sensors" in given else None)
     context = CaseContext(path, require_calibration=plan.method.require)
-    dataset = assemble(open_data(path, options), options, context, layouts)
-    site, split = layouts.site, dataset.split
+    dataset = assemble(open_data(path, options), options, context, sets)
+    split = dataset.split
     if not len(split.test):
         raise InputError("No test sample is left. Give more data or a larger test share.")
-    survey, numbers = Comparison(dataset, plan, len(site.read.channels)), pd.Index(layouts.points)
-    counts = sorted(layouts.by_count)
-    outcomes = [survey.outcome(numbers.get_indexer(layouts.by_count[n][0])) for n in counts]
+    comparison = Comparison(dataset, plan, len(sets.siting.read.channels))
+    numbers = pd.Index(sets.points)
+    counts = sorted(sets.by_count)
+    curve = [comparison.accuracy(numbers.get_indexer(sets.by_count[n][0])) for n in counts]
 
     level = f"{100 * (1 - plan.method.level.alpha):g}%"
     with staged(out) as draft:
-        positions_table(layouts.largest, options).to_csv(draft, index=False)
-        draw(draft.with_name(picture.name), site, layouts.largest, outcomes, level)
+        positions_table(sets.largest, options).to_csv(draft, index=False)
+        draw(draft.with_name(picture.name), sets.siting, sets.largest, curve, level)
     print(printable(dataset.source.description))
     print(
         f"Sensors were placed on {len(split.train)} training samples. The figures are those of the "
         f"linear model `pod` on {len(split.test)} other samples."
     )
     titles = ["sensors", "RMSE", f"{level} width", "covered", "RMSE, one lost", "placed by"]
-    for at, channel in enumerate(site.targets.channels):
+    for at, channel in enumerate(sets.siting.targets.channels):
         print(f"\n{printable(channel.label)}")
-        print_table(
-            titles, [[*_cells(one, at), layouts.by_count[one.sensors][1]] for one in outcomes]
-        )
+        print_table(titles, [[*_cells(one, at), sets.by_count[one.sensors][1]] for one in curve])
     print(f"{out} holds the {counts[-1]} positions, and {picture} shows them. To train on them:\n")
     kept = {name: value for name, value in given.items() if name not in _PLANNING_ONLY}
-    words = ["uq", "run", "--case", "files", "--data", str(path)]
-    words += ["--alpha", str(alpha)] * (alpha is not None)
-    for name, value in (kept | {"positions": out.resolve()}).items():
-        words += ["--set", f"{name}={value}"]
-    print(f"    {shlex.join(words)}\n\nFor another number, run this again with --set sensors=N.")
+    flags = {"case": "files", "data": path, "alpha": alpha}
+    command = run_command(flags, kept | {"positions": out.resolve()})
+    print(f"    {command}\n\nFor another number, run this again with --set sensors=N.")
 
 
 def positions_table(placement: SensorPlacement, options: FilesOptions) -> pd.DataFrame:
@@ -113,9 +110,7 @@ def positions_table(placement: SensorPlacement, options: FilesOptions) -> pd.Dat
     return table
 
 
-def _check_paths(data: Path, out: Path, picture: Path, overwrite: bool) -> None:
-    if not data.exists():
-        raise InputError(f"{data} does not exist.")
+def _check_paths(out: Path, picture: Path, overwrite: bool) -> None:
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InputError(f"--out is {out}, but must name a .csv file, such as positions.csv.")
     for path in (out, picture):
@@ -131,7 +126,7 @@ def _counts(least: int, most: int) -> list[int]:
     return counts
 
 
-def _cells(outcome: Accuracy, channel: int) -> list[str]:
-    sizes = (outcome.rmse, outcome.width, outcome.rmse_after_loss)
+def _cells(accuracy: Accuracy, channel: int) -> list[str]:
+    sizes = (accuracy.rmse, accuracy.width, accuracy.rmse_after_loss)
     rmse, width, after_loss = (f"{size[channel]:.4g}" for size in sizes)
-    return [str(outcome.sensors), rmse, width, f"{outcome.coverage[channel]:.1%}", after_loss]
+    return [str(accuracy.sensors), rmse, width, f"{accuracy.coverage[channel]:.1%}", after_loss]

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+_Alpha = Annotated[float | None, Option(help="The miss rate: 0.05 gives 95% bands.")]
+
 
 def inspect(
     path: Annotated[Path, Argument(help="A data file, or a folder of them.")],
@@ -12,7 +14,7 @@ def inspect(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="An option of the case `files`."),
     ] = None,
-    alpha: Annotated[float | None, Option(help="The miss rate: 0.05 gives 95% bands.")] = None,
+    alpha: _Alpha = None,
     calibrator: Annotated[str | None, Option(metavar="NAME", help="pointwise if unset.")] = None,
     delta: Annotated[float | None, Option(help="For functional, as in `uq run`.")] = None,
     confidence: Annotated[float | None, Option(help="As in `uq run`.")] = None,
@@ -39,7 +41,7 @@ def place(
             "noise, reads or survive_loss.",
         ),
     ] = None,
-    alpha: Annotated[float | None, Option(help="The miss rate: 0.05 gives 95% bands.")] = None,
+    alpha: _Alpha = None,
     out: Annotated[
         Path, Option(help="The positions table. The picture goes beside it, as .png.")
     ] = Path("positions.csv"),

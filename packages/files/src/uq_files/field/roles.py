@@ -9,6 +9,7 @@ import xarray as xr
 from uq_core.errors import InputError
 from uq_core.io import SAMPLE_NAME, match_names
 from uq_files.axes.ticks import same_ticks
+from uq_files.axes.timeline import axis_units
 from uq_files.axes.vocabulary import (
     CHANNEL_NAME,
     TIME_AXIS,
@@ -40,13 +41,16 @@ class AxisRoles:
         """The first that has all the axes: a scalar beside a vector has no channel axis."""
         return max(self.arrays, key=lambda array: array.ndim)
 
+    @property
+    def time_units(self) -> str:
+        return axis_units(self.first, self.time) if self.time else ""
+
     def describe(self) -> str:
         roles = {self.sample: "samples", self.time: "time", self.channel: "channels"}
-        parts = [
-            f"{dim}: {size}"
-            + (f" as {roles[dim]}" if not roles.get(dim, dim).startswith(dim) else "")
-            for dim, size in ((str(dim), size) for dim, size in self.first.sizes.items())
-        ]
+        parts = []
+        for dim, size in zip(dims(self.first), self.first.shape, strict=True):
+            role = roles.get(dim, dim)
+            parts.append(f"{dim}: {size}" if role.startswith(dim) else f"{dim}: {size} as {role}")
         return f"{listing(array.name for array in self.arrays)} ({', '.join(parts)})"
 
 
@@ -77,9 +81,7 @@ def with_axis_names(
             f"{array.name} has the axes {','.join(dims(array))}, in that order, but {option} is "
             f"{','.join(names)}. It renames axes and does not move them: leave it out."
         )
-    array = array.rename(
-        {old: new for old, new in zip(array.dims, names, strict=True) if old != new}
-    )
+    array = array.rename({a: b for a, b in zip(array.dims, names, strict=True) if a != b})
     for name in names:
         vector = None if name in array.coords else as_vector(catalogue.find(name))
         if vector is not None and vector.size == array.sizes[name]:
@@ -87,19 +89,13 @@ def with_axis_names(
     return array
 
 
-def find_axes(
-    catalogue: Catalogue, options: FilesOptions, paired: Sequence[xr.DataArray]
-) -> AxisRoles:
-    """`paired` are the arrays among the inputs."""
-    taken = {*options.field, *options.inputs, options.group, *options.coordinates}
+def find_axes(catalogue: Catalogue, options: FilesOptions) -> AxisRoles:
     arrays = []
     for name in options.field:
         array = with_axis_names(catalogue.array(name), options.axes, "axes", catalogue)
-        if array.dtype.kind not in "biuf":
-            raise InputError(
-                f"{name} holds {array.dtype} values, but a field must be real numbers."
-            )
-        arrays.append(_with_vectors(array, catalogue, options, taken))
+        if (dtype := array.dtype).kind not in "biuf":
+            raise InputError(f"{name} holds {dtype} values, but a field must be real numbers.")
+        arrays.append(_with_vectors(array, catalogue, options))
     first = max(arrays, key=lambda array: array.ndim)
     shared = {dim for dim in dims(first) if first.ndim < 3 or not CHANNEL_NAME.fullmatch(dim)}
     for other in arrays:
@@ -115,11 +111,12 @@ def find_axes(
         if len(found) > 1:
             raise InputError(
                 f"Any of {listing(found)} may be the {role} axis of {first.name}. Name its axes, "
-                f"as in --set axes={_example(first, options)}."
+                f"as in {_setting(_example(first, options))}."
             )
         return found[0] if found else None
 
-    time, sample = _asked(first, options.time), _asked(first, options.samples)
+    time = _asked(first, options.time)
+    sample = _asked(first, options.samples)
     if options.samples and not sample:
         raise InputError(
             f"{first.name} has no axis {options.samples}. It has {listing(first.dims)}."
@@ -132,12 +129,8 @@ def find_axes(
     stacked = first.attrs.get(STACKED)
     if stacked in free and not sample:
         sample = stacked
-    if (
-        sample
-        and sample == stacked
-        and not (time or options.samples)
-        and (options.virtual or (options.window or 1) > 1)
-    ):
+    stepwise = options.virtual or (options.window or 1) > 1
+    if sample and sample == stacked and stepwise and not (time or options.samples):
         raise InputError(
             f"The {sample}s may be independent simulations or steps in time. Say which, with "
             f"--set samples={sample} or --set time={sample}."
@@ -146,9 +139,10 @@ def find_axes(
     texts = [dim for dim in free if CHANNEL_NAME.fullmatch(dim) or first[dim].dtype.kind in "OSU"]
     # A lone axis of stations is where the field lies.
     channel = only("channel", texts) if len(free) > 1 else None
-    sample = sample or _implied_sample(first, time, options, paired)
+    if not (sample or stepwise):
+        sample = _implied_sample(first, time, catalogue, options)
     space = [dim for dim in free if dim not in (sample, channel)]
-    _check_settled(first, sample, time, space, options)
+    _check_settled(first, sample, time, space, _example(first, options))
 
     # Unnamed axes follow the convention of images, unless the usual names are in use.
     unnamed = [dim for dim in space if UNNAMED.fullmatch(dim)]
@@ -166,29 +160,24 @@ def _asked(array: xr.DataArray, name: str) -> str | None:
     return dims(array)[found[leaf(name)]] if found else None
 
 
-def _with_vectors(
-    array: xr.DataArray, catalogue: Catalogue, options: FilesOptions, taken: set[str]
-) -> xr.DataArray:
+def _with_vectors(array: xr.DataArray, catalogue: Catalogue, options: FilesOptions) -> xr.DataArray:
     """Name axes after the file's vectors, such as `x` or `t`, where the lengths leave no doubt."""
+    taken = {*options.field, *options.inputs, options.group, *options.coordinates}
     for name, candidate in catalogue.arrays.items():
-        word, vector = leaf(name), as_vector(candidate)
+        word = leaf(name)
+        vector = as_vector(candidate)
         timely = TIME_AXIS.fullmatch(word) or word == leaf(options.time)
         if vector is None or {name, word} & taken or not (timely or space_rank(word) is not None):
             continue
-        fitting = [
-            dim
-            for dim in dims(array)
-            if array.sizes[dim] == vector.size
-            and dim not in array.coords
-            and (UNNAMED.fullmatch(dim) or (timely and dim == "time"))
-        ]
+        bare = [d for d in dims(array) if array.sizes[d] == vector.size and d not in array.coords]
+        fitting = [dim for dim in bare if UNNAMED.fullmatch(dim) or (timely and dim == "time")]
         if not fitting or word in array.coords or (word in array.dims and word not in fitting):
             continue
         if len(fitting) > 1:
             raise InputError(
                 f"The {vector.size} values of {name} fit more than one axis of {array.name}, whose "
-                f"shape is {array.shape}. Name its axes in order, as in --set "
-                f"axes={_example(array, options)}."
+                f"shape is {array.shape}. Name its axes in order, as in "
+                f"{_setting(_example(array, options))}."
             )
         if not timely and (vector.dtype.kind not in "iuf" or not _monotonic(vector.values)):
             continue
@@ -202,11 +191,12 @@ def _monotonic(values: np.ndarray) -> bool:
 
 
 def _implied_sample(
-    field: xr.DataArray, time: str | None, options: FilesOptions, paired: Sequence[xr.DataArray]
+    field: xr.DataArray, time: str | None, catalogue: Catalogue, options: FilesOptions
 ) -> str | None:
     """Paired arrays put their samples first. Ask wherever the shapes suggest otherwise."""
-    if options.virtual or field.ndim < 2 or (options.window or 1) > 1:
+    if field.ndim < 2:
         return None
+    paired = catalogue.among(options.named_inputs).values()
     lead = dims(field)[0]
     if lead == time or space_rank(lead) is not None or (time and not paired):
         return None
@@ -221,24 +211,17 @@ def _implied_sample(
 
 
 def _check_settled(
-    field: xr.DataArray,
-    sample: str | None,
-    time: str | None,
-    space: list[str],
-    options: FilesOptions,
+    field: xr.DataArray, sample: str | None, time: str | None, space: list[str], example: list[str]
 ) -> None:
     about = f"{field.name}, whose axes are {dict(field.sizes)}"
-    example = _example(field, options)
-    last = ",".join([*example.split(",")[1:], example.split(",")[0]])
     fix = (
-        f"Name them in order, as in --set axes={example} or --set axes={last}. The names sample, "
-        "time and channel give roles, and other names are space."
+        f"Name them in order, as in {_setting(example)} or {_setting(example[1:] + example[:1])}. "
+        "The names sample, time and channel give roles, and other names are space."
     )
     if not sample and not time:
         raise InputError(f"It is not clear which axis counts samples or time in {about}. {fix}")
     unnamed = [dim for dim in space if UNNAMED.fullmatch(dim)]
-    lead = dims(field)[0]
-    if not sample and lead in unnamed and time != dims(field)[-1]:
+    if not sample and dims(field)[0] in unnamed and time != dims(field)[-1]:
         raise InputError(f"The first axis may be samples or space in {about}. {fix}")
     if len(space) > 1 and any(field.sizes[dim] <= _MOST_LIKELY_CHANNELS for dim in unnamed):
         raise InputError(f"A short axis may be channels or space in {about}. {fix}")
@@ -246,7 +229,11 @@ def _check_settled(
         raise InputError(f"A field has 1 to 3 axes of space, not {len(space)} as {about}. {fix}")
 
 
-def _example(array: xr.DataArray, options: FilesOptions) -> str:
+def _setting(names: list[str]) -> str:
+    return f"--set axes={','.join(names)}"
+
+
+def _example(array: xr.DataArray, options: FilesOptions) -> list[str]:
     lead = "time" if options.virtual or options.window else "sample"
     rest = ("time" if lead == "sample" else "channel", "z", "y", "x")
-    return ",".join([lead, *rest[max(0, len(rest) + 1 - array.ndim) :]])
+    return [lead, *rest[max(0, len(rest) + 1 - array.ndim) :]]

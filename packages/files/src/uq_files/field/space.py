@@ -11,7 +11,15 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
 from uq_core.io import match_names, numbers_of
-from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, listing, quantity, space_rank
+from uq_files.axes.vocabulary import (
+    is_latitude,
+    is_longitude,
+    leaf,
+    listing,
+    quantity,
+    space_rank,
+    text_of,
+)
 from uq_files.field.roles import AxisRoles
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
@@ -20,8 +28,21 @@ from uq_files.sources.columns import place_columns
 _STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
 
 
+_Names = tuple[str, ...] | None
+
+
 def _rank(axis: Quantity) -> int:
     return 2 if is_longitude(axis) else 1 if is_latitude(axis) else space_rank(axis.name) or 0
+
+
+def on_the_map(geometry: Geometry) -> Geometry:
+    """A curvilinear grid's points by latitude and longitude. Any other geometry as it is."""
+    places = geometry.geographic if isinstance(geometry, Grid) else None
+    return geometry if places is None else Mesh((Quantity("lat"), Quantity("lon")), places)
+
+
+def axis_names(geometry: Geometry) -> str:
+    return ", ".join(axis.name for axis in geometry.axes)
 
 
 def map_order(axes: AxisRoles) -> tuple[str, ...]:
@@ -34,9 +55,8 @@ def grid_of(field: xr.DataArray, order: tuple[str, ...]) -> Grid:
     if len(order) == 1 and (names := point_names(field, order[0])):  # stations, in no order
         labels = field[order[0]].values
         numbered = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
-        return Grid(
-            axes, (np.float64(1) * (labels if numbered else np.arange(len(names))),), None, names
-        )
+        numbers = labels if numbered else np.arange(len(names))
+        return Grid(axes, (numbers.astype(np.float64),), names=names)
     if not order:
         return Grid((Quantity("point"),), (np.zeros(1),))
     places = _geographic(field, order)
@@ -46,26 +66,20 @@ def grid_of(field: xr.DataArray, order: tuple[str, ...]) -> Grid:
     geographic = None if places is None else places.reshape(-1, 2)
     ticks = tuple(_ticks(field[dim], axis) for dim, axis in zip(order, axes, strict=True))
     lengths = [_lengths(at, axis) for at, axis in zip(ticks, axes, strict=True)]
-    on_sphere = any(map(is_latitude, axes))
-    if not on_sphere and all(np.ptp(length) <= 1e-3 * length.mean() for length in lengths):
-        return Grid(axes, ticks, None, None, geographic)
-    return Grid(axes, ticks, reduce(np.multiply.outer, lengths).ravel(), None, geographic)
+    even = all(np.ptp(length) <= 1e-3 * length.mean() for length in lengths)
+    if even and not any(map(is_latitude, axes)):
+        return Grid(axes, ticks, geographic=geographic)
+    return Grid(axes, ticks, reduce(np.multiply.outer, lengths).ravel(), geographic=geographic)
 
 
 def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
     """The names of the points along an axis: distinct texts, or the numbers of stations."""
     own = [c for c in field.coords.values() if c.dims == (dim,)]
-    for labels in sorted(
-        own, key=lambda c: (c.dtype.kind not in "OSU", "cf_role" not in c.attrs, c.name != dim)
-    ):
+    own.sort(key=lambda c: (c.dtype.kind not in "OSU", "cf_role" not in c.attrs, c.name != dim))
+    for labels in own:
         numbers = labels.dtype.kind in "iu" and _STATION.fullmatch(str(labels.name))
-        if labels.dtype.kind in "OSU" or (
-            numbers and (labels.values != np.arange(labels.size)).any()
-        ):
-            names = tuple(
-                (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip()
-                for v in labels.values
-            )
+        if labels.dtype.kind in "OSU" or (numbers and (labels.values != range(labels.size)).any()):
+            names = tuple(text_of(label).strip() for label in labels.values)
             if all(names) and len(set(names)) == len(names):
                 return names
     return None
@@ -74,18 +88,14 @@ def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
 def _geographic(field: xr.DataArray, order: tuple[str, ...]) -> Array | None:
     """(rows, columns, 2): the latitudes and longitudes of a curvilinear grid."""
     planes = [c for c in field.coords.values() if len(order) == 2 and set(order) <= set(c.dims)]
-    found = [
-        next((c for c in planes if role(quantity(c))), None) for role in (is_latitude, is_longitude)
-    ]
-    # Some models repeat them at every time.
-    firsts = [
-        c.variable.isel(dict.fromkeys(set(c.dims) - set(order), 0)) for c in found if c is not None
-    ]
-    if len(firsts) < 2:
-        return None
-    places = np.stack([c.compute().transpose(*order).values for c in firsts], axis=-1).astype(
-        np.float64
-    )
+    found = []
+    for role in (is_latitude, is_longitude):
+        plane = next((c.variable for c in planes if role(quantity(c))), None)
+        if plane is None:
+            return None
+        # Some models repeat them at every time.
+        found.append(plane.isel(dict.fromkeys(set(plane.dims) - set(order), 0)))
+    places = np.stack([c.compute().transpose(*order).values for c in found], -1, dtype=np.float64)
     return places if np.isfinite(places).all() else None
 
 
@@ -130,8 +140,7 @@ def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geo
     if options.coordinates and is_table_file(options.coordinates[0]):
         return _stations(options.coordinates[0], names, catalogue)
     if options.coordinates:
-        given = [catalogue.array(name) for name in options.coordinates]
-        return replace(_scattered(given, shape), names=names)
+        return _scattered([catalogue.array(name) for name in options.coordinates], shape, names)
     if len(shape) != 1:
         return None
     for dim in catalogue.array(options.field[0]).dims:
@@ -145,7 +154,7 @@ def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geo
         and (_rank(quantity(coordinate)) or space_rank(str(name)) is not None)
     ]
     if len(own) > 1:
-        return replace(_scattered(own, shape), names=names)
+        return _scattered(own, shape, names)
     if axes.space[0] not in field.coords:
         for name, array in catalogue.arrays.items():
             used = {name, leaf(name)} & {*options.field, *options.inputs}
@@ -172,13 +181,8 @@ def _stations(origin: str, names: tuple[str, ...] | None, catalogue: Catalogue) 
             f"columns such as x and y, or lat and lon. It lacks: {listing(absent)}."
         )
     rows = table.iloc[[found[name] for name in names]]
-    columns = [
-        xr.DataArray(
-            numbers_of(rows.iloc[:, at], axis.name), name=axis.name, attrs={"units": axis.units}
-        )
-        for at, axis in places.items()
-    ]
-    return replace(_scattered(columns, (len(names),)), names=names)
+    columns = [(axis, numbers_of(rows.iloc[:, at], axis.name)) for at, axis in places.items()]
+    return _points(columns, names)
 
 
 def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -186,7 +190,7 @@ def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     return [(*shape, 2), (*shape, 3), (2, *shape), (3, *shape)]
 
 
-def _scattered(arrays: list[xr.DataArray], shape: tuple[int, ...]) -> Mesh:
+def _scattered(arrays: list[xr.DataArray], shape: tuple[int, ...], names: _Names) -> Mesh:
     columns: list[tuple[Quantity, Array]] = []
     for array in (array.squeeze(drop=True) for array in arrays):
         if array.dtype.kind in "iuf" and array.shape == shape:
@@ -202,8 +206,12 @@ def _scattered(arrays: list[xr.DataArray], shape: tuple[int, ...]) -> Mesh:
             f"The coordinates are {found}, but the field has {shape} points. Give up to three "
             "arrays of that shape, or one with a further axis for x, y and z."
         )
+    return _points(columns, names)
+
+
+def _points(columns: list[tuple[Quantity, Array]], names: _Names) -> Mesh:
     columns.sort(key=lambda column: -_rank(column[0]))
     coordinates = np.column_stack([values for _, values in columns]).astype(np.float64)
     if not np.isfinite(coordinates).all():
         raise InputError("The coordinates hold NaN or infinity. Give every point a position.")
-    return Mesh(tuple(axis for axis, _ in columns), coordinates)
+    return Mesh(tuple(axis for axis, _ in columns), coordinates, names=names)

@@ -10,13 +10,13 @@ import xarray as xr
 from uq_core.arrays import Array, row_blocks
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Quantity
-from uq_core.data.layout import Histories, InputFields, Layout
+from uq_core.data.layout import Inputs, Layout
 from uq_core.errors import InputError
 from uq_core.io import without
-from uq_files.axes.vocabulary import quantity
+from uq_files.axes.vocabulary import quantity, text_of
 from uq_files.field.roles import AxisRoles
 from uq_files.field.space import grid_of, map_order, mesh_of
-from uq_files.formats.guards import MOST_ENTRIES, MOST_STREAMED_BYTES, check_count, check_size
+from uq_files.formats.guards import MOST_STREAMED_BYTES, check_count, check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
 
@@ -33,7 +33,8 @@ class StoredField:
 
     @cached_property
     def _reported(self) -> tuple[Array, Array]:
-        rows, points = np.zeros(len(self.fields), bool), np.zeros(self.fields.points)
+        rows = np.zeros(len(self.fields), bool)
+        points = np.zeros(self.fields.points)
         for batch in self.fields.batches():
             known = ~np.isnan(self.fields.read(batch))
             rows[batch] = known.any(axis=(1, 2))
@@ -52,7 +53,7 @@ class StoredField:
         """(points,) the share of the filled fields in which each point has its values."""
         return self._reported[1]
 
-    def layout(self, inputs: Histories | InputFields) -> Layout:
+    def layout(self, inputs: Inputs) -> Layout:
         return Layout(inputs, self.geometry, self.channels, *self.bounds)
 
 
@@ -61,7 +62,7 @@ def open_field(
     rows: tuple[str, ...],
     catalogue: Catalogue,
     options: FilesOptions,
-    input_axes: tuple[str, ...] | None = None,
+    input_axes: tuple[str, ...] = (),
 ) -> StoredField:
     """Time that is not among the `rows` becomes an axis of the grid, or else channels.
 
@@ -75,13 +76,14 @@ def open_field(
     values = sum(array.size for array in axes.arrays)
     check_size(str(field.name), [values], dtype.itemsize, MOST_STREAMED_BYTES)
     count = prod(field.sizes[dim] for dim in rows)
-    check_count(f"samples or steps in {field.name}", count, MOST_ENTRIES)
-    check_count(f"values in one field of {field.name}", values // count, MOST_ENTRIES)
+    check_count(f"samples or steps in {field.name}", count)
+    check_count(f"values in one field of {field.name}", values // count)
 
     inner = (axes.time,) if axes.time and axes.time not in rows else ()
-    geometry, space = mesh_of(axes, catalogue, options), axes.space
+    geometry = mesh_of(axes, catalogue, options)
+    space = axes.space
     if geometry is None:
-        space = input_axes or (*inner * (len(space) < 3), *map_order(axes))
+        space = input_axes or (inner if len(space) < 3 else ()) + map_order(axes)
         geometry = grid_of(field, space)
     across = tuple(dim for dim in (axes.channel, *inner) if dim and dim not in space)
     check_count("channels", values // count // geometry.points, MOST_CHANNELS)
@@ -117,14 +119,20 @@ def open_field(
     return StoredField(fields, geometry, channels, (options.lower_bound, options.upper_bound))
 
 
+def at_points(fields: Fields, points: Array) -> Array:
+    """(samples, points, channels) at a few points, without holding all of the fields."""
+    return np.concatenate([fields.read(batch)[:, points] for batch in fields.batches()])
+
+
 def channel_names(
     array: xr.DataArray, across: tuple[str, ...], time: str | None = None
-) -> list[Quantity]:
+) -> tuple[Quantity, ...]:
     own = quantity(array)
     names = [own.name]
     for dim in (dim for dim in across if dim in array.dims):
-        ticks = [tick.decode() if isinstance(tick, bytes) else tick for tick in array[dim].values]
-        form = f"{{}} at {dim} {{}}" if dim == time else "{}_{}"
-        words = [f"{tick:.9g}" if isinstance(tick, np.floating) else tick for tick in ticks]
-        names = [form.format(name, word) for name in names for word in words]
-    return [Quantity(name, own.units) for name in names]
+        link = f" at {dim} " if dim == time else "_"
+        words = [
+            f"{t:.9g}" if isinstance(t, np.floating) else text_of(t) for t in array[dim].values
+        ]
+        names = [name + link + word for name in names for word in words]
+    return tuple(Quantity(name, own.units) for name in names)

@@ -12,8 +12,6 @@ from uq_core.data.geometry import Geometry
 from uq_core.io import on_demand
 from uq_files.formats.guards import reading
 
-Reader = Callable[[tuple[Any, ...]], Array]  # takes an integer or a slice for each axis
-
 # The attribute that names an axis of files, groups or rows, which may be samples or steps in time.
 STACKED = "stacked"
 AT_ONE_POINT = "at_one_point"  # the attribute of a column that is predicted by itself
@@ -27,9 +25,9 @@ class Contents:
 
 
 def lazy_array(
-    path: Path, shape: Sequence[int], dtype: Any, read: Reader, dims: Sequence[str] | None = None
+    path: Path, shape: Any, dtype: Any, read: Callable[[Any], Array], dims: Sequence[str] = ()
 ) -> xr.DataArray:
-    """Axes without names are called dim_0, dim_1 and so on."""
+    """`read` takes an integer or a slice for each axis. Axes without names are dim_0, dim_1, ..."""
 
     def guarded(at: tuple[Any, ...]) -> Array:
         with reading(path):

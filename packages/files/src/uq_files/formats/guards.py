@@ -17,7 +17,9 @@ MOST_ENTRIES = 20_000_000  # values in one field, or ticks on one axis
 MOST_ARRAYS = 10_000
 
 
-def check_size(what: str, shape: Sequence[int], itemsize: int, most: int) -> None:
+def check_size(
+    what: str, shape: Sequence[int], itemsize: int = 8, most: int = MOST_LOADED_BYTES
+) -> None:
     size = prod(map(int, shape)) * itemsize
     if size > most:
         raise InputError(
@@ -26,12 +28,16 @@ def check_size(what: str, shape: Sequence[int], itemsize: int, most: int) -> Non
         )
 
 
-def check_count(what: str, count: int, most: int) -> None:
+def check_file_size(path: Path, most: int = MOST_LOADED_BYTES) -> None:
+    check_size(path.name, [path.stat().st_size], 1, most)
+
+
+def check_count(what: str, count: int, most: int = MOST_ENTRIES) -> None:
     if count > most:
         raise InputError(f"There are {count:,} {what}, and the limit is {most:,}. Save fewer.")
 
 
-def check_archive(path: Path, most: int) -> None:
+def check_archive(path: Path, most: int = MOST_LOADED_BYTES) -> None:
     with zipfile.ZipFile(path) as archive:
         check_size(path.name, [sum(member.file_size for member in archive.infolist())], 1, most)
 
@@ -42,6 +48,17 @@ def check_inside(target: Path, folder: Path, owner: Path) -> None:
             f"{owner.name} refers to {target}, which lies outside its folder. Such references are "
             "not followed: copy the data in."
         )
+
+
+def checked_files(folder: Path) -> Iterator[Path]:
+    """Every file under a folder. A link must lead to a file within it."""
+    for file in folder.rglob("*"):
+        if file.is_symlink():
+            check_inside(file, folder, folder)
+            if file.is_dir():
+                raise InputError(f"{file} is a link to a folder. Replace it by a copy.")
+        if file.is_file():
+            yield file
 
 
 def optional(module: str, extra: str, path: Path) -> Any:

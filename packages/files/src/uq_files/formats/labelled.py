@@ -13,16 +13,9 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
 from uq_core.io import AS_STORED, decoded, open_netcdf, unpacked
-from uq_files.axes.vocabulary import is_latitude, is_longitude
+from uq_files.axes.vocabulary import is_latitude, is_longitude, units_of
 from uq_files.formats.contents import Contents, lazy_array
-from uq_files.formats.guards import (
-    MOST_ENTRIES,
-    MOST_LOADED_BYTES,
-    check_count,
-    check_inside,
-    check_size,
-    optional,
-)
+from uq_files.formats.guards import check_count, check_size, checked_files, optional
 from uq_files.formats.hdf5 import own_datasets
 
 # A store names its own codecs, and one of those on offer is pickle.
@@ -38,8 +31,8 @@ _MOST_METADATA_BYTES = 2**24
 def netcdf_contents(path: Path) -> Contents:
     groups = {""}
     if h5py.is_hdf5(path):
-        with h5py.File(path, "r") as file:
-            for name, dataset in own_datasets(file).items():
+        with own_datasets(path) as datasets:
+            for name, dataset in datasets.items():
                 _check_axes(name, dataset.shape)
                 groups.add(name.rpartition("/")[0])
     contents = Contents()
@@ -51,20 +44,18 @@ def netcdf_contents(path: Path) -> Contents:
 def zarr_contents(path: Path) -> Contents:
     zarr = optional("zarr", "zarr", path)
     labelled = _check_store(path)
+    contents = Contents()
     store = zarr.storage.LocalStore(path, read_only=True)
     if (path / ".zarray").exists() or "shape" in _metadata(path / "zarr.json"):
         arrays = {path.stem: zarr.open_array(store, mode="r")}
     elif labelled:
         groups = xr.open_groups(store, engine="zarr", consolidated=False, **AS_STORED)
-        parts = (
-            _arrays(path, name, decoded(_without_zero_fill(group), {}))
-            for name, group in groups.items()
-        )
-        return Contents({name: array for part in parts for name, array in part.items()})
+        for name, group in groups.items():
+            contents.arrays |= _arrays(path, name, decoded(_without_zero_fill(group), {}))
+        return contents
     else:
         members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
-    contents = Contents()
     for name, array in sorted(arrays.items()):
         stored = lazy_array(path, array.shape, array.dtype, array.__getitem__).variable
         stored.attrs = dict(array.attrs)
@@ -86,7 +77,7 @@ def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArr
 
     # Many files do not declare their latitudes, longitudes and names as coordinates.
     for name, variable in dataset.variables.items():
-        about = Quantity(str(name), str(variable.attrs.get("units", "")))
+        about = Quantity(str(name), units_of(variable))
         placing = variable.ndim <= 2 and (is_latitude(about) or is_longitude(about))
         if placing or (variable.ndim == 1 and variable.dtype.kind in "OSU"):
             dataset = dataset.set_coords(name)
@@ -102,20 +93,17 @@ def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArr
 
 def _check_axes(name: str, shape: list[int]) -> None:
     """xarray reads the ticks of every axis when it opens a file."""
-    check_count(f"values along one axis of {name}", max(shape, default=0), MOST_ENTRIES)
+    check_count(f"values along one axis of {name}", max(shape, default=0))
 
 
 def _check_store(path: Path) -> bool:
     """Refuse what is unsafe to open, and return whether every array names its axes."""
     labelled = True
-    for file in path.rglob("*"):
-        if file.is_symlink():
-            check_inside(file, path, path)
-            if file.is_dir():
-                raise InputError(f"{file} is a link to a folder. Replace it by a copy.")
+    for file in checked_files(path):
         if file.name.lower() not in (".zarray", "zarr.json"):
             continue
-        about, name = _metadata(file), file.parent.name
+        about = _metadata(file)
+        name = file.parent.name
         # Consolidated copies count too, in case the library prefers them.
         for codec in set(_codecs(about)) - _CODECS:
             raise InputError(
@@ -126,7 +114,7 @@ def _check_store(path: Path) -> bool:
             _check_axes(name, about["shape"])
             grid = about.get("chunk_grid", {}).get("configuration", {})
             chunk = about.get("chunks") or grid.get("chunk_shape", ())
-            check_size(f"A chunk of {name}", chunk, 4, MOST_LOADED_BYTES)
+            check_size(f"A chunk of {name}", chunk, 4)
             old = _metadata(file.with_name(".zattrs")).get("_ARRAY_DIMENSIONS")
             labelled &= bool(about.get("dimension_names") or old or not about["shape"])
     return labelled

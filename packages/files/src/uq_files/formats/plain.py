@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.lib.format as npy
 import scipy.io
 import xarray as xr
 
@@ -16,9 +17,9 @@ from uq_core.errors import InputError
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import (
     MOST_ARRAYS,
-    MOST_LOADED_BYTES,
     check_archive,
     check_count,
+    check_file_size,
     check_size,
     optional,
 )
@@ -36,7 +37,7 @@ def _whole(
 
     @cache
     def values() -> Array:
-        check_size(f"{name} in {path.name}", shape, np.dtype(dtype).itemsize, MOST_LOADED_BYTES)
+        check_size(f"{name} in {path.name}", shape, np.dtype(dtype).itemsize)
         return load()
 
     return lazy_array(path, shape, dtype, lambda at: values()[at])
@@ -44,7 +45,7 @@ def _whole(
 
 def npy_contents(path: Path) -> Contents:
     def mapped() -> Array:  # anew for each read, to release pages
-        return np.lib.format.open_memmap(path, mode="r")
+        return npy.open_memmap(path, mode="r")
 
     array = lazy_array(path, mapped().shape, mapped().dtype, lambda at: mapped()[at])
     return Contents({path.stem: array})
@@ -53,19 +54,15 @@ def npy_contents(path: Path) -> Contents:
 def npz_contents(path: Path) -> Contents:
     def load(member: str) -> Array:
         with zipfile.ZipFile(path) as archive, archive.open(member) as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            return npy.read_array(file, allow_pickle=False)
 
     contents = Contents()
     with zipfile.ZipFile(path) as archive:
         check_count(f"arrays in {path.name}", len(archive.namelist()), MOST_ARRAYS)
         for member in archive.namelist():
             with archive.open(member) as file:
-                old = np.lib.format.read_magic(file) == (1, 0)
-                header = (
-                    np.lib.format.read_array_header_1_0
-                    if old
-                    else np.lib.format.read_array_header_2_0
-                )
+                old = npy.read_magic(file) == (1, 0)
+                header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
                 shape, _, dtype = header(file)
             name = member.removesuffix(".npy")
             if dtype.hasobject:
@@ -99,10 +96,9 @@ def old_matlab_contents(path: Path) -> Contents:
 
 def pt_contents(path: Path) -> Contents:
     torch = optional("torch", "pt", path)
-    zipped = zipfile.is_zipfile(path)
-    check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)
-    if zipped:
-        check_archive(path, MOST_LOADED_BYTES)
+    check_file_size(path)
+    if zipfile.is_zipfile(path):
+        check_archive(path)
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
@@ -119,7 +115,7 @@ def pt_contents(path: Path) -> Contents:
             contents.skipped[name] = "not a dense tensor"
             continue
         # A broadcast tensor is far larger than its file.
-        check_size(f"{name} in {path.name}", value.shape, value.element_size(), MOST_LOADED_BYTES)
+        check_size(f"{name} in {path.name}", value.shape, value.element_size())
         values = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
         contents.arrays[name] = xr.DataArray(values)
     return contents

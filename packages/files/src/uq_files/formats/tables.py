@@ -42,20 +42,13 @@ def read_tables(paths: Sequence[Path], sheet: str = "") -> pd.DataFrame:
     """One table below the other. A column `file` tells them apart, unless their times do."""
     if len(paths) == 1:
         return read_any_table(paths[0], sheet)
-    check_size(
-        f"{paths[0].name} with the like files",
-        [sum(p.stat().st_size for p in paths)],
-        1,
-        MOST_BYTES,
-    )
+    size = sum(path.stat().st_size for path in paths)
+    check_size(f"{paths[0].name} with the like files", [size], 1, MOST_BYTES)
     tables = [read_any_table(path, sheet) for path in paths]
+    dated = tables[0].index.dtype.kind == "M"
     for path, table in zip(paths, tables, strict=True):
-        dated = table.index.dtype.kind == "M"
-        if (
-            set(table.columns) != set(tables[0].columns)
-            or dated != (tables[0].index.dtype.kind == "M")
-            or table.columns.has_duplicates
-        ):
+        alike = set(table.columns) == set(tables[0].columns) and table.columns.is_unique
+        if not alike or dated != (table.index.dtype.kind == "M"):
             raise InputError(
                 f"{path.name} has the columns {listing(table.columns)}, but {paths[0].name} has "
                 f"{listing(tables[0].columns)}. Give them the same, each once, and the same kind "
@@ -66,11 +59,9 @@ def read_tables(paths: Sequence[Path], sheet: str = "") -> pd.DataFrame:
     clock = named_like(whole, TIME_NAME, ())
     times = whole.index if dated else whole.iloc[:, clock[0]] if clock else np.zeros(len(whole))
     apart = len(set(zip(times, files, strict=True))) < 1.5 * len(set(times))
-    return (
-        whole
-        if apart or FILE_AXIS in whole
-        else pd.concat([whole, pd.Series(files, whole.index, name=FILE_AXIS)], axis=1)
-    )
+    if apart or FILE_AXIS in whole:
+        return whole
+    return pd.concat([whole, pd.Series(files, whole.index, name=FILE_AXIS)], axis=1)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -101,16 +92,15 @@ def _read_workbook(path: Path, sheet: str) -> pd.DataFrame:
         }
     if not texts:
         raise InputError(f"{path} has no sheet '{sheet}'. It has: {', '.join(book.sheetnames)}.")
-    tables, problems = {}, {}
+    longest = max(texts, key=lambda title: texts[title].count("\n"))
+    tables = {}
     for title, text in texts.items():
         try:
             tables[title] = parse_table(text, f"sheet {title} of {path}", "\t")
-        except InputError as error:
-            problems[title] = error
-    # A sheet of notes is passed over, but not one that may be the data with a fault in it.
-    longest = max(texts, key=lambda title: texts[title].count("\n"))
-    if longest in problems:
-        raise problems[longest]
+        except InputError:
+            # A sheet of notes is passed over, but not one that may be the data with a fault in it.
+            if title == longest:
+                raise
     if len(tables) > 1:
         raise InputError(
             f"{path} has tables on the sheets {', '.join(tables)}. Choose with --set sheet=NAME, "
@@ -121,7 +111,8 @@ def _read_workbook(path: Path, sheet: str) -> pd.DataFrame:
 
 def _as_text(page: Any, path: Path) -> str:
     page.reset_dimensions()  # the declared ones are often wrong
-    rows, cells = [], 0
+    rows = []
+    cells = 0
     for row in page.iter_rows(values_only=True):
         cells += max(1, len(row))
         check_count(f"or more cells in {path.name}", cells, MOST_WORKBOOK_CELLS)

@@ -36,10 +36,11 @@ class AlignedReadings:
     field_of_step: Array  # (steps,) a row of the fields, or -1
 
 
-def logged_record(job: Job, targets: StoredField, notes: list[str]) -> AlignedReadings:
+def aligned_readings(job: Job, targets: StoredField) -> AlignedReadings:
     assert job.axes.time is not None
+    notes = job.notes
     own = axis_times(job.axes.first, job.axes.time, unreal=True)
-    logs = read_logs(job, own, notes)
+    logs = read_logs(job, own)
     timed = own is not None or any(log.timed for log in logs)
     if own is not None and all(log.timed and log.readings.index.dtype.kind != "M" for log in logs):
         ticks = job.axes.first[job.axes.time].values  # a log may count as the fields' axis does
@@ -50,23 +51,22 @@ def logged_record(job: Job, targets: StoredField, notes: list[str]) -> AlignedRe
     times = times[rows]
     channels = tuple(channel for log in logs for channel in log.channels)
     if times.dtype.kind == "M":
-        step = _dated_step(job, times, logs, notes)
+        step = _dated_step(job, times, logs)
         finest = min(map(_spacing, logs), key=length_of)
         slow = [length_of(_spacing(log)) > 1.25 * length_of(finest) for log in logs]
         parts = [at_steps(log.readings, step, flag) for log, flag in zip(logs, slow, strict=True)]
         # pandas 2 joins indexes wrongly if they have a frequency and are not in nanoseconds.
         parts = [part.set_axis(part.index.to_numpy()) for part in parts]
-        record = pd.concat(parts, axis=1, sort=True).asfreq(
-            f"{step.months}MS" if step.months else pd.Timedelta(step.seconds, "s")
-        )
+        frequency = f"{step.months}MS" if step.months else pd.Timedelta(step.seconds, "s")
+        record = pd.concat(parts, axis=1, sort=True).asfreq(frequency)
         times = times if job.snapshots else on_calendar(times, step)
     else:
         if job.options.step:
             raise InputError("step applies to dated logs. This one is read at its own spacing.")
         table = pd.concat([in_time_order(log.readings) for log in logs], axis=1, sort=True)
         record = numbered_record(table.reset_index(), Histories(channels, 1))
-        step = Step(length=timed * usual_gap(record.index.to_numpy()))
-    units = next(filter(None, [job.time_units, *(log.time_units for log in logs)]), "")
+        step = Step(length=usual_gap(record.index.to_numpy()) if timed else 0.0)
+    units = next(filter(None, [job.axes.time_units, *(log.time_units for log in logs)]), "")
     window = job.options.window or 1
     sensors = Histories(channels, window, step, time_units=units, strides=_strides(record, notes))
 
@@ -82,9 +82,7 @@ def logged_record(job: Job, targets: StoredField, notes: list[str]) -> AlignedRe
 
 
 def _pair(stamps: Array, times: Array, snapshots: bool, notes: list[str]) -> Array:
-    chosen, distance = (
-        nearest(stamps, times, snapshots) if len(stamps) > 1 else (np.array([-1]), stamps)
-    )
+    chosen, distance = nearest(stamps, times, snapshots)
     matched = np.flatnonzero(chosen >= 0)
     if not len(matched):
         raise InputError(
@@ -94,10 +92,8 @@ def _pair(stamps: Array, times: Array, snapshots: bool, notes: list[str]) -> Arr
     check_span(stamps[matched], matched, "The fields with readings")
     if snapshots:
         notes.append("The fields are snapshots, so none is paired with a reading from after it.")
-    if len(matched) < len(times):
-        notes.append(
-            f"{len(times) - len(matched)} of {len(times)} fields fall on no step of the log."
-        )
+    if unmatched := max(0, len(times) - len(matched)):
+        notes.append(f"{unmatched} of {len(times)} fields fall on no step of the log.")
     if distance[matched].max() > 0.1:
         notes.append(
             f"Fields lie up to {distance[matched].max():.0%} of a step from the readings that they "
@@ -164,7 +160,7 @@ def _spacing(log: Log, exact: bool = False) -> Step:
     return min(steps or [usual_step(np.unique(readings.index), exact)], key=length_of)
 
 
-def _dated_step(job: Job, times: Array, logs: list[Log], notes: list[str]) -> Step:
+def _dated_step(job: Job, times: Array, logs: list[Log]) -> Step:
     """The fields' step, or the fastest sensor's if that is longer, unless the user gives one."""
     assert job.axes.time is not None
     period = None if job.snapshots else axis_period(job.axes.first, job.axes.time)
@@ -184,15 +180,15 @@ def _dated_step(job: Job, times: Array, logs: list[Log], notes: list[str]) -> St
             raise InputError(f"step is '{text}', but must be a span such as 30s, 10min, 6h or 1D.")
         step = stepping(seconds, times, exact)
     if period:
-        notes.append("Each field is paired with the period that its time bounds give.")
+        job.notes.append("Each field is paired with the period that its time bounds give.")
     elif not job.snapshots:
         averaged = length_of(step) > 1.25 * length_of(finest)
-        notes.append(
+        job.notes.append(
             f"Readings are averaged to {step}, and a field is paired with the step that starts at "
             "its time. If the fields are instants and not means, --set snapshots=true."
             if averaged
             else "Each field is paired with the readings nearest to its time."
         )
     if job.tables:
-        notes.append("Times that state no zone or offset are read as UTC.")
+        job.notes.append("Times that state no zone or offset are read as UTC.")
     return replace(step, instants=job.snapshots and not step.months)

@@ -14,9 +14,10 @@ from uq_files.axes.timeline import axis_times, axis_units
 from uq_files.axes.vocabulary import CHANNEL_NAME, UNNAMED, dims, is_time, space_rank
 from uq_files.field.roles import AxisRoles, with_axis_names
 from uq_files.field.stored import channel_names
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
+from uq_files.sources.columns import check_distinct
 
 _MOST_LIKELY_PARAMETERS = 16
 
@@ -34,7 +35,7 @@ def named_input(name: str, catalogue: Catalogue, options: FilesOptions) -> xr.Da
     array = catalogue.array(name)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {array.dtype} values, but inputs must be real numbers.")
-    check_size(name, array.shape, 8, MOST_LOADED_BYTES)
+    check_size(name, array.shape)
     vector = sum(size > 1 for size in array.shape) == 1
     alike = array.shape == catalogue.array(options.field[0]).shape
     names = () if vector else options.input_axes or (options.axes if alike else ())
@@ -55,7 +56,7 @@ def pair_array(array: xr.DataArray, axes: AxisRoles, options: FilesOptions) -> S
     def arranged(along: list[str], across: list[str]) -> tuple[tuple[Quantity, ...], Array]:
         values = real_values(array, [sample, *along, *across], options.missing)
         shape = [array.sizes[dim] for dim in along] or [1]
-        return tuple(channel_names(array, tuple(across))), values.reshape(len(values), *shape, -1)
+        return channel_names(array, tuple(across)), values.reshape(len(values), *shape, -1)
 
     with_time = tuple(dim for dim in dims(field) if dim in (axes.time, *axes.space))
     for grid in (with_time, axes.space):
@@ -131,7 +132,7 @@ def joined_inputs(parts: list[SampleInputs]) -> SampleInputs:
     """A parameter is repeated along the histories or over the fields beside it."""
     widest = max(parts, key=lambda part: (len(part.grid), part.values[0, ..., 0].size))
     shape = widest.values.shape[:-1]
-    check_size("The inputs", (*shape, sum(len(p.channels) for p in parts)), 8, MOST_LOADED_BYTES)
+    check_size("The inputs", (*shape, sum(len(p.channels) for p in parts)))
     blocks = []
     for part in parts:
         values = part.values
@@ -145,7 +146,7 @@ def joined_inputs(parts: list[SampleInputs]) -> SampleInputs:
             )
         blocks.append(np.broadcast_to(values, (*shape, values.shape[-1])))
     channels = tuple(channel for part in parts for channel in part.channels)
+    check_distinct(channels)
     timed = next((part for part in parts if part.times is not None), widest)
-    return SampleInputs(
-        channels, np.concatenate(blocks, axis=-1), widest.grid, timed.times, timed.time_units
-    )
+    values = np.concatenate(blocks, axis=-1)
+    return SampleInputs(channels, values, widest.grid, timed.times, timed.time_units)

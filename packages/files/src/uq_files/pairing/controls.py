@@ -5,7 +5,6 @@ from dataclasses import replace
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.pairing.job import Job
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import input_tables
 
 
 def with_controls_as_inputs(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
@@ -33,10 +32,7 @@ def _is_listed(control: str, catalogue: Catalogue, options: FilesOptions) -> boo
 
 
 def control_job(job: Job) -> Job:
-    """The job whose only inputs are the controls."""
-    own, catalogue = job.options, job.catalogue
-    tables = tuple(name for name in own.tables if name not in own.controls)
-    options = own.model_copy(update={"inputs": own.controls, "table": tables})
-    arrays = [name for name in options.named_inputs if catalogue.find(name) is not None]
-    found = input_tables(catalogue, options, logs=not (job.axes.sample or options.group))
-    return replace(job, options=options, arrays=arrays, tables=found)
+    """The job whose only inputs are the controls. Its notes would repeat the run's."""
+    tables = tuple(name for name in job.options.tables if name not in job.options.controls)
+    options = job.options.model_copy(update={"inputs": job.options.controls, "table": tables})
+    return replace(job, options=options, notes=[])

@@ -1,24 +1,23 @@
-"""What the loaders of each kind of data start from, and what they give back."""
+"""What the loaders of each kind of data start from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.dataset import Samples
-from uq_core.data.splits import Split
+from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import is_snapshot
+from uq_core.io import column_quantities, is_snapshot
 from uq_core.protocols import CaseContext
-from uq_files.axes.timeline import axis_units
 from uq_files.field.roles import AxisRoles, as_vector
 from uq_files.field.stored import StoredField
 from uq_files.options import FilesOptions
 from uq_files.placing.placement import SensorPlacement
-from uq_files.placing.siting import Siting, read_targets
+from uq_files.placing.siting import Siting
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import position_of
+from uq_files.sources.columns import input_tables, position_of, reading_columns, wanted_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,45 +26,49 @@ class Job:
     options: FilesOptions
     context: CaseContext
     axes: AxisRoles
-    arrays: list[str]  # the inputs that are arrays
-    tables: dict[str, pd.DataFrame]
     placer: Callable[[Siting], SensorPlacement]
+    notes: list[str]  # for the user, in the order in which they are added
 
     @property
-    def time_units(self) -> str:
-        return axis_units(self.axes.first, self.axes.time) if self.axes.time else ""
+    def arrays(self) -> list[str]:
+        """The inputs that are arrays."""
+        return list(self.catalogue.among(self.options.named_inputs))
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        logs = not (self.axes.sample or self.options.group)
+        return input_tables(self.catalogue, self.options, logs)
 
     @property
     def snapshots(self) -> bool:
-        asked = self.options.snapshots
-        return (
-            any(is_snapshot(array.attrs) for array in self.axes.arrays) if asked is None else asked
-        )
+        stated = any(is_snapshot(array.attrs) for array in self.axes.arrays)
+        return stated if self.options.snapshots is None else self.options.snapshots
+
+    def channels(
+        self, origin: str, table: pd.DataFrame, reserved: list[int | None]
+    ) -> tuple[Quantity, ...]:
+        """The named columns, or all that hold numbers if the whole table is an input."""
+        quantities = column_quantities(table)
+        named = [position_of(table, name) for name in wanted_columns(self.catalogue, self.options)]
+        chosen = [at for at in named if at is not None]
+        if chosen or (origin not in self.options.inputs and self.options.inputs):
+            return tuple(quantities[at] for at in chosen)
+        chosen, notes = reading_columns(origin, table, reserved)
+        self.notes.extend(notes)
+        predicted = self.catalogue.field_columns.get(origin, set())
+        return tuple(quantities[at] for at in chosen if quantities[at].name not in predicted)
 
     def place(self, targets: StoredField, training: Array) -> SensorPlacement:
         with self.context.progress.task("Placing sensors", 1):
-            read = read_targets(targets, self.axes, self.catalogue, self.options)
-            site = Siting.of(targets, read, training, self.catalogue, self.options, self.time_units)
-            return self.placer(site)
+            return self.placer(Siting(targets, training, self.axes, self.catalogue, self.options))
 
     def group_labels(self, count: int) -> Array | None:
         name = self.options.group
         if not name:
             return None
         vector = as_vector(self.catalogue.find(name))
-        columns = [
-            table.iloc[:, at]
-            for table in self.tables.values()
-            if (at := position_of(table, name)) is not None
-        ]
-        labels = columns[0] if columns else vector
+        holders = (table for table in self.tables.values() if position_of(table, name) is not None)
+        labels = next((table.iloc[:, position_of(table, name)] for table in holders), vector)
         if labels is None or len(labels) != count:
             raise InputError(f"The group {name} must hold {count} values, one for each field.")
         return labels.to_numpy()
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    samples: Samples
-    split: Split
-    notes: list[str]

@@ -14,7 +14,7 @@ from uq_files.axes.vocabulary import dims, is_time
 from uq_files.field.stored import channel_names
 from uq_files.pairing.array_inputs import named_input, real_values
 from uq_files.pairing.job import Job
-from uq_files.sources.columns import check_distinct, choose_columns, position_of, with_time_column
+from uq_files.sources.columns import check_distinct, position_of, with_time_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +29,14 @@ class Log:
         return self.readings.index.name is not None
 
 
-def read_logs(job: Job, field_times: Array | None, notes: list[str]) -> list[Log]:
+def read_logs(job: Job, field_times: Array | None) -> list[Log]:
     logs = [_from_array(name, job, field_times) for name in job.arrays]
     options = job.options
     tables = {origin: with_time_column(table, options.time) for origin, table in job.tables.items()}
-    clock = next(filter(None, [job.time_units, *map(time_units, tables.values())]), "")
+    clock = next(filter(None, [job.axes.time_units, *map(time_units, tables.values())]), "")
     for origin, table in tables.items():
-        group = position_of(table, options.group) if options.group else None
-        reserved = [group, *named_like(table, TIME_NAME, ())]
-        channels, skipped = choose_columns(origin, table, reserved, job.catalogue, options)
-        notes += skipped
-        if channels:
+        reserved = [position_of(table, options.group), *named_like(table, TIME_NAME, ())]
+        if channels := job.channels(origin, table, reserved):
             sensors = Histories(channels, 1, time_units=clock, missing=options.missing)
             logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))
     # Tables with the same columns are parts of one log.
@@ -66,7 +63,7 @@ def _from_array(name: str, job: Job, field_times: Array | None) -> Log:
             f"samples={job.axes.time} --set ordered=true."
         )
     across = tuple(dim for dim in dims(array) if dim not in along)
-    channels = tuple(channel_names(array, across))
+    channels = channel_names(array, across)
     values = real_values(array, [*along, *across], job.options.missing).astype(float)
     times = axis_times(array, along[0], unreal=not job.options.group)
     if times is None and len(values) == steps:

@@ -15,18 +15,18 @@ from uq_core.io import (
     SAMPLE_NAME,
     TIME_NAME,
     elapsed,
+    find_columns,
     named_like,
     sensor_columns,
     stack_histories,
     time_units,
     timed_readings,
 )
-from uq_files.axes.vocabulary import FILE_AXIS, listing
-from uq_files.field.roles import AxisRoles
-from uq_files.options import FilesOptions
+from uq_files.axes.vocabulary import FILE_AXIS, listing, text_of
+from uq_files.options import FilesOptions, file_name
 from uq_files.pairing.array_inputs import SampleInputs
-from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import choose_columns, position_of, with_time_column
+from uq_files.pairing.job import Job
+from uq_files.sources.columns import position_of, with_time_column
 
 _MESH_SUFFIX = re.compile(
     r"\.(vt[ukisrpm]|pvd|pvtu|xdmf|xmf|e|exo|ex2|foam|csv|nc|h5|npy|npz|mat)$"
@@ -37,34 +37,35 @@ _MESH_SUFFIX = re.compile(
 class TableInputs:
     inputs: SampleInputs  # NaN for a sample that has no rows
     present: Array  # (samples,)
-    notes: list[str]
     groups: Array | None = None
     dates: Array | None = None  # where each sample is one dated row
 
 
-def pair_table(
-    origin: str, table: pd.DataFrame, axes: AxisRoles, catalogue: Catalogue, options: FilesOptions
-) -> TableInputs:
+def pair_table(origin: str, table: pd.DataFrame, job: Job) -> TableInputs:
     """A row for each sample, a block of rows for each, or a column for each."""
-    assert axes.sample is not None
-    count = axes.first.sizes[axes.sample]
-    labels = axes.first[axes.sample].values if axes.sample in axes.first.coords else None
+    options = job.options
+    axis = job.axes.first[job.axes.sample]
+    count = len(axis)
+    labels = axis.values if axis.name in job.axes.first.coords else None
     if labels is not None and labels.dtype.kind in "OSU" and not options.key:
         of_column = _match(pd.Series(table.columns), labels, count)
         if (of_column >= 0).sum() > count / 2:
-            return _from_columns(origin, table, of_column, count, options.missing)
+            return _from_columns(origin, table, of_column, count, job)
 
-    key, sample = _samples_of_rows(origin, table, labels, count, axes.sample, options)
-    notes = []
-    if (sample < 0).any():
-        notes.append(f"{(sample < 0).sum()} rows of {origin} belong to no field and were left out.")
-    table, sample = table[sample >= 0], sample[sample >= 0]
+    key, sample = _samples_of_rows(origin, table, labels, count, job)
+    name = file_name(origin)
+    if strays := (sample < 0).sum():
+        job.notes.append(f"{strays} rows of {name} belong to no field and were left out.")
+    table = table[sample >= 0]
+    sample = sample[sample >= 0]
     long = len(sample) >= 1.5 * len(np.unique(sample))
-    group = position_of(table, options.group) if options.group else None
+    group = position_of(table, options.group)
     table = with_time_column(table, options.time) if long else table
+    how = "in order" if key is None else f"by {table.columns[key]}"
+    job.notes.append(f"The rows of {name} are paired with the fields {how}.")
     reserved = [key, group, *named_like(table, SAMPLE_NAME, ())]
     reserved += named_like(table, TIME_NAME, ()) if long else []
-    channels, skipped = choose_columns(origin, table, reserved, catalogue, options)
+    channels = job.channels(origin, table, reserved)
 
     sensors = Histories(channels, 1, missing=options.missing)
     if long:
@@ -90,15 +91,8 @@ def pair_table(
         groups = by_sample(table.iloc[firsts, group].to_numpy())
     if isinstance(table.index, pd.DatetimeIndex) and not long:
         dates = by_sample(table.index[firsts].to_numpy())
-    how = "in order" if key is None else f"by {table.columns[key]}"
-    notes += [f"The rows of {origin} are paired with the fields {how}.", *skipped]
-    return TableInputs(
-        _inputs(channels, values, times, table),
-        np.isin(np.arange(count), sample),
-        notes,
-        groups,
-        dates,
-    )
+    present = np.isin(np.arange(count), sample)
+    return TableInputs(_inputs(channels, values, times, table), present, groups, dates)
 
 
 def _inputs(
@@ -110,39 +104,33 @@ def _inputs(
 
 
 def _from_columns(
-    origin: str, table: pd.DataFrame, sample: Array, count: int, missing: float | None
+    origin: str, table: pd.DataFrame, sample: Array, count: int, job: Job
 ) -> TableInputs:
     columns = tuple(Quantity(str(name)) for name in table.columns[sample >= 0])
-    readings = timed_readings(table, Histories(columns, 1, missing=missing))
-    times, stacked = stack_histories(readings, np.zeros(len(table)))
-    histories = stacked[0].T
-    values = np.full((count, histories.shape[1], 1), np.nan)
-    values[sample[sample >= 0], :, 0] = histories
+    readings = timed_readings(table, Histories(columns, 1, missing=job.options.missing))
+    times, (histories,) = stack_histories(readings, np.zeros(len(table)))
+    values = np.full((count, len(histories), 1), np.nan)
+    values[sample[sample >= 0], :, 0] = histories.T
     name = PureWindowsPath(origin).stem
-    note = f"Each column of {origin} is one sample's history of the input `{name}`."
-    return TableInputs(
-        _inputs((Quantity(name),), values, times, table), np.isin(np.arange(count), sample), [note]
-    )
+    note = f"Each column of {file_name(origin)} is one sample's history of the input `{name}`."
+    job.notes.append(note)
+    present = np.isin(np.arange(count), sample)
+    return TableInputs(_inputs((Quantity(name),), values, times, table), present)
 
 
 def _samples_of_rows(
-    origin: str,
-    table: pd.DataFrame,
-    labels: Array | None,
-    count: int,
-    axis: str,
-    options: FilesOptions,
+    origin: str, table: pd.DataFrame, labels: Array | None, count: int, job: Job
 ) -> tuple[int | None, Array]:
     """Return the position of the key column, and each row's sample or -1."""
+    options = job.options
     if options.key != "row":
-        candidates = _key_candidates(origin, table, axis, options)
-        for at in candidates:
+        for at in _key_candidates(origin, table, str(job.axes.sample), options):
             sample = _match(table.iloc[:, at], labels, count)
             if len(np.unique(sample[sample >= 0])) > min(count, table.iloc[:, at].nunique()) / 2:
                 return at, sample
         # Only an array has an order of its own. That of files depends on how they are sorted.
         named = options.key or named_like(table, SAMPLE_NAME, [options.group])
-        if named or axis == FILE_AXIS or len(table) != count:
+        if named or job.axes.sample == FILE_AXIS or len(table) != count:
             examples = listing(range(count) if labels is None else labels, 3)
             raise InputError(
                 f"No column of {origin} says which of the {count} samples ({examples}) each of its "
@@ -160,24 +148,17 @@ def _samples_of_rows(
 def _key_candidates(
     origin: str, table: pd.DataFrame, axis: str, options: FilesOptions
 ) -> list[int]:
-    if options.key:
-        at = position_of(table, options.key)
-        if at is None:
-            raise InputError(
-                f"{origin} has no column {options.key}: only {listing(table.columns)}."
-            )
-        return [at]
+    own = [at for at, _ in find_columns(table, [options.key or axis]).values()]
+    if options.key and not own:
+        raise InputError(f"{origin} has no column {options.key}: only {listing(table.columns)}.")
     texts = [at for at, kind in enumerate(table.dtypes) if not pd.api.types.is_numeric_dtype(kind)]
-    own = position_of(table, axis)
-    named = [*([] if own is None else [own]), *named_like(table, SAMPLE_NAME, [options.group])]
-    return [*texts, *named]
+    return own if options.key else [*texts, *own, *named_like(table, SAMPLE_NAME, [options.group])]
 
 
 def _spelling(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
-    text = value.decode() if isinstance(value, bytes) else str(value)
-    return _MESH_SUFFIX.sub("", PureWindowsPath(text.strip()).name.casefold())
+    return _MESH_SUFFIX.sub("", PureWindowsPath(text_of(value).strip()).name.casefold())
 
 
 def _match(keys: pd.Series, labels: Array | None, count: int) -> Array:

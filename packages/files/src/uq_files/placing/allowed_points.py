@@ -7,8 +7,9 @@ from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
 from uq_core.io import match_names, plain_axis
 from uq_files.axes.vocabulary import is_longitude
+from uq_files.field.space import axis_names, on_the_map
 from uq_files.options import FilesOptions, is_table_file
-from uq_files.placing.positions import axis_names, on_the_map, points_of, table_of
+from uq_files.placing.positions import points_of, table_of
 from uq_files.sources.catalogue import Catalogue
 
 # Limits are widened by this share of a coordinate, which may have been stored in single precision.
@@ -19,9 +20,9 @@ def candidate_points(
     geometry: Geometry, present: Array, catalogue: Catalogue, options: FilesOptions
 ) -> Array:
     """Mark the (points,) that the option allows. `present` marks those that have values."""
-    text, allowed = options.candidates, np.zeros(geometry.points, dtype=bool)
-    if not text:
+    if not (text := options.candidates):
         return present
+    allowed = np.zeros(geometry.points, dtype=bool)
     if is_table_file(text) or (geometry.names and "=" not in text):
         table = table_of(text, geometry, catalogue, options)
         labels = [f"{row + 1} of the candidates" for row in range(len(table))]
@@ -56,7 +57,8 @@ def _within(condition: str, geometry: Geometry) -> Array:
     values = np.asarray(frame.coordinates[:, at], dtype=np.float64)
     slack = _ROUNDING * np.abs(values).max()
     if is_longitude(frame.axes[at]) and high - low < 360:  # eastward, across any date line
-        values, high = low + (values - low + slack) % 360 - slack, low + (high - low) % 360
+        values = low + (values - low + slack) % 360 - slack
+        high = low + (high - low) % 360
     if not dots:
         away = np.abs(values - low)
         away = np.minimum(away, 360 - away) if is_longitude(frame.axes[at]) else away

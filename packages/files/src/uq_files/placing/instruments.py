@@ -17,10 +17,7 @@ DEFAULT_NOISE = 0.01  # of a virtual sensor's spread in the training part
 
 
 def with_instruments(
-    sensors: Histories,
-    training: Array,
-    options: FilesOptions,
-    placement: SensorPlacement | None = None,
+    sensors: Histories, training: Array, options: FilesOptions, placement: SensorPlacement | None
 ) -> Histories:
     """State each sensor's errors. `training` holds the (rows, sensors) of the training part."""
     stated = {error: _stated(error, sensors, options, placement) for error in ERRORS}
@@ -35,8 +32,8 @@ def with_instruments(
 
 def stated_errors(placement: SensorPlacement, options: FilesOptions) -> dict[str, Array]:
     """Each of ERRORS as (positions, channels), NaN where nothing is stated."""
-    sensors, shape = placement.histories(1, None), (len(placement.points), -1)
-    return {error: _stated(error, sensors, options, placement).reshape(shape) for error in ERRORS}
+    stated = {error: _stated(error, placement.histories(), options, placement) for error in ERRORS}
+    return {error: values.reshape(len(placement.points), -1) for error, values in stated.items()}
 
 
 def _stated(
@@ -44,13 +41,16 @@ def _stated(
 ) -> Array:
     """(sensors,), NaN where nothing is stated. The option wins over the positions table."""
     names = [sensor.name for sensor in sensors.channels]
-    values, spellings, each = np.full(len(names), np.nan), [names], 1
+    values = np.full(len(names), np.nan)
+    spellings = [names]
+    each = len(placement.targets.channels) if placement else 1
     if placement is not None:  # a name may also be that of a position, or of a field's channel
         channels = [channel.name for channel in placement.targets.channels]
-        each = len(channels)
-        if error in placement.errors:
-            values = _in_own_units(error, *placement.errors[error], sensors)
         spellings += [np.repeat(placement.names, each).tolist(), channels * len(placement.names)]
+        if error in placement.errors:
+            column, units = placement.errors[error]
+            for at, own in enumerate(sensors.channels):
+                values[at] = convert(column[at // each], units, own.units, error, difference=True)
     given = [entry.rpartition("=")[::2] for entry in getattr(options, error)]
     if given and not given[0][0]:
         if len(given) not in (1, len(names), len(names) // each):
@@ -71,13 +71,6 @@ def _stated(
     return values
 
 
-def _in_own_units(error: str, column: Array, declared: str, sensors: Histories) -> Array:
-    """(sensors,) from a value for each position."""
-    values = np.repeat(column, len(sensors.channels) // len(column))
-    pairs = zip(values, sensors.channels, strict=True)
-    return np.array([convert(x, declared, own.units, error, difference=True) for x, own in pairs])
-
-
 def lagged(record: Array, times: Array, sensors: Histories) -> Array:
     """What first-order instruments read of a (steps, ..., sensors) record at (steps,) times.
 
@@ -87,11 +80,13 @@ def lagged(record: Array, times: Array, sensors: Histories) -> Array:
     if not lags.any():
         return record
     read = np.array(record, dtype=np.float64)
-    last, waited = read[0].copy(), np.zeros(read.shape[1:])
+    last = read[0].copy()
+    waited = np.zeros(read.shape[1:])
     for true, dt in zip(read[1:], np.diff(times), strict=True):
         waited += dt
         known = ~np.isnan(true)
         behind = lags / np.where(lags > 0, waited + lags, 1) * (true - last)
         np.subtract(true, behind, out=true, where=~np.isnan(last))
-        last[known], waited[known] = true[known], 0
+        last[known] = true[known]
+        waited[known] = 0
     return read

@@ -14,13 +14,14 @@ def pivots(modes: Array, kept: Sequence[int], count: int) -> list[int]:
     What the kept points see of the modes is projected out first. Pivots beyond the number of
     modes mean nothing, so further sensors come from a new QR of the points that remain.
     """
-    chosen, points, channels = list(kept), np.arange(modes.shape[1]), modes.shape[2]
+    _, points, channels = modes.shape
+    chosen = list(kept)
     unseen = modes
     if chosen:
         seen = modes[:, chosen].reshape(len(modes), -1)
         unseen = np.tensordot(np.linalg.svd(seen)[0][:, len(chosen) :].T, modes, 1)
     while len(chosen) < count:
-        left = np.setdiff1d(points, chosen)
+        left = np.setdiff1d(np.arange(points), chosen)
         columns = unseen[:, left].reshape(len(unseen), len(left) * channels)
         if len(columns):
             order = scipy.linalg.qr(columns, mode="r", pivoting=True)[1][: len(columns)]

@@ -1,6 +1,7 @@
 """Virtual sensors: where they stand, and what they read."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step
 from uq_files.axes.vocabulary import listing
-from uq_files.field.stored import StoredField
+from uq_files.field.space import axis_names, on_the_map
+from uq_files.field.stored import StoredField, at_points
 from uq_files.formats.guards import check_size
-from uq_files.placing.positions import axis_names, on_the_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,30 +27,25 @@ class SensorPlacement:
     @property
     def names(self) -> list[str]:
         stations = self.targets.geometry.names
-        numbers = range(1, len(self.points) + 1)
-        return self.given or (
-            [stations[at] for at in self.points] if stations else list(map(str, numbers))
-        )
+        own = [stations[at] if stations else str(n) for n, at in enumerate(self.points, start=1)]
+        return self.given or own
 
-    def histories(self, steps: int, step: Step | None) -> Histories:
-        channels, places = self.targets.channels, self.targets.geometry.coordinates[self.points]
-        alone, stations = len(channels) == 1, self.targets.geometry.names
-        sensors = tuple(
-            Quantity(
-                name if alone and (stations or not name.isdigit()) else f"{c.name}_{name}", c.units
-            )
-            for name in self.names
-            for c in channels
-        )
-        positions = tuple(map(tuple, np.repeat(places, len(channels), axis=0).tolist()))
-        return Histories(sensors, steps, step, positions=positions, virtual=True)
+    def histories(self, steps: int = 1, step: Step | None = None) -> Histories:
+        channels = self.targets.channels
+        geometry = self.targets.geometry
+        sensors = []
+        for name, channel in product(self.names, channels):
+            plain = len(channels) == 1 and (geometry.names or not name.isdigit())
+            sensors.append(Quantity(name if plain else f"{channel.name}_{name}", channel.units))
+        places = geometry.coordinates[np.repeat(self.points, len(channels))]
+        positions = tuple(map(tuple, places.tolist()))
+        return Histories(tuple(sensors), steps, step, positions=positions, virtual=True)
 
     def readings(self) -> Array:
         """(rows of the field, sensors)"""
         fields = self.targets.fields
-        check_size("The readings", (len(fields), len(self.points), fields.channels), 8, 2**31)
-        values = np.concatenate([fields.read(batch)[:, self.points] for batch in fields.batches()])
-        return values.reshape(len(fields), -1).astype(np.float64)
+        check_size("The readings", (len(fields), len(self.points), fields.channels))
+        return at_points(fields, self.points).reshape(len(fields), -1).astype(np.float64)
 
     def note(self) -> str:
         geometry = on_the_map(self.targets.geometry)
@@ -60,7 +56,7 @@ class SensorPlacement:
             f"{name} ({', '.join(f'{value:.{digits}g}' for value in place)})"
             for name, place in zip(self.names, geometry.coordinates[self.points], strict=True)
         ]
-        columns = [sensor.name for sensor in self.histories(1, None).channels]
+        columns = [sensor.name for sensor in self.histories().channels]
         return (
             f"The sensors read the data's own {listing(c.name for c in self.targets.channels)}, at "
             f"({axis_names(geometry)}) {self.how}: {listing(places, 24)}. "

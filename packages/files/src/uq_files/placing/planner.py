@@ -10,17 +10,21 @@ from uq_core.data.fields import Fields
 from uq_core.data.gaps import filled
 from uq_core.data.modes import pod_modes
 from uq_core.data.scaling import FieldScaling
+from uq_core.data.splits import block_starts
 from uq_core.errors import InputError
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.field.stored import at_points
+from uq_files.formats.guards import check_size
 from uq_files.placing.pivoting import pivots
 from uq_files.placing.variance import Covariances, exchanged, greedy, surviving
 
-QR, VARIANCE, SURVIVAL = "pivoted QR", "variance reduction", "the worst single loss"
-BLOCKS = 5
+_FOLDS = 5
 # The search sees at most so many points and samples, and about so many readings in all.
-_MOST_POINTS, _MOST_SAMPLES, _MOST_VALUES = 12_000, 4000, 2**22
+_MOST_POINTS = 12_000
+_MOST_SAMPLES = 4000
+_MOST_VALUES = 2**22
 # Moving sensors one by one costs the square of their number, and surviving a loss the cube.
-MOST_MOVED, _MOST_COMPARED_READINGS = 40, 200
+MOST_MOVED = 40
+_MOST_COMPARED_READINGS = 200
 _LEAST_NOISE = 1e-4  # of a reading's spread, which keeps the covariances invertible
 
 
@@ -43,7 +47,7 @@ class TrainingFields:
         _, points, channels = self.fields.shape
         rank = max(least_rank, int(np.clip(2**25 // (points * channels), 16, 64)))
         size = (min(rank + 16, len(self.fields)), points, channels)
-        check_size("The basis that places the sensors", size, 4, MOST_LOADED_BYTES)
+        check_size("The basis that places the sensors", size, 4)
         modes, coefficients = pod_modes(self.fields, self.scaling.per_channel(), rank, seed)
         return modes.reshape(-1, points, channels), coefficients.astype(np.float64)
 
@@ -61,37 +65,32 @@ class SearchSpace:
 
 
 class Planner:
-    """Reads the training fields once, and then finds layouts of up to `most` sensors."""
+    """Reads the training fields once, and then chooses the points of up to `most` sensors."""
 
-    def __init__(self, problem: SearchSpace, most: int, seed: int) -> None:
-        rng, read = np.random.default_rng(seed), problem.read
-        modes, coefficients = read.decomposed(most, seed)
-        own = (
-            (modes, coefficients)
-            if problem.predicted is read
-            else problem.predicted.decomposed(1, seed)
-        )
+    def __init__(self, space: SearchSpace, most: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        read = space.read
+        modes, coefficients = own = read.decomposed(most, seed)
+        if space.predicted is not read:
+            own = space.predicted.decomposed(1, seed)
         rows = np.sort(rng.permutation(len(read.fields))[:_MOST_SAMPLES])
-        self.field, self.coefficients = _by_area(*own, problem.areas)[rows], coefficients[rows]
+        self.field = _by_area(*own, space.areas)[rows]
+        self.coefficients = coefficients[rows]
 
         room = min(_MOST_POINTS, _MOST_VALUES // (len(rows) * read.fields.channels))
-        free = _shortlist(
-            modes, np.setdiff1d(problem.allowed, problem.kept), max(room, 4 * most), rng
-        )
-        self.points, self.kept = (
-            np.concatenate([problem.kept, free]),
-            list(range(len(problem.kept))),
-        )
-        self.modes, fields = modes[:, self.points], read.fields.take(rows)
-        check_size("The readings", (len(rows), *self.modes.shape[1:]), 8, MOST_LOADED_BYTES)
-        values = np.concatenate([fields.read(batch)[:, self.points] for batch in fields.batches()])
+        free = _shortlist(modes, np.setdiff1d(space.allowed, space.kept), max(room, 4 * most), rng)
+        self.points = np.concatenate([space.kept, free])
+        self.kept = list(range(len(space.kept)))
+        self.modes = modes[:, self.points]
+        check_size("The readings", (len(rows), *self.modes.shape[1:]))
+        values = at_points(read.fields.take(rows), self.points)
         # Each reading is in units of its own spread, so that the channels' units do not matter.
         spread = read.scaling.spread[self.points]
         spread = np.where(spread > 0, spread, 1)
         self.readings = (values - read.scaling.centre[self.points]) / spread
-        self.noise = np.maximum(problem.noise[self.points] / spread, _LEAST_NOISE) ** 2
+        self.noise = np.maximum(space.noise[self.points] / spread, _LEAST_NOISE) ** 2
 
-    def layout(self, count: int, survive_loss: bool = False) -> tuple[Array, str]:
+    def choose(self, count: int, survive_loss: bool) -> tuple[Array, str]:
         """Return `count` points, the kept ones first, and the name of the rule that chose them."""
         if count == len(self.kept):
             return self.points[:count], "given"
@@ -103,11 +102,11 @@ class Planner:
                     f"{_MOST_COMPARED_READINGS} readings a step, but there are {count} sensors of "
                     f"{self.noise.shape[1]} each. Ask for fewer, or leave survive_loss out."
                 )
-            start = self._by_variance(self._whole, count)
-            return self.points[surviving(self._whole, start, len(self.kept))], SURVIVAL
+            chosen = surviving(self._whole, self._by_variance(self._whole, count), len(self.kept))
+            return self.points[chosen], "the worst single loss"
         if small and self._variance_wins(count):
-            return self.points[self._by_variance(self._whole, count)], VARIANCE
-        return self.points[self._by_qr(slice(None), count)], QR
+            return self.points[self._by_variance(self._whole, count)], "variance reduction"
+        return self.points[self._by_qr(slice(None), count)], "pivoted QR"
 
     @cached_property
     def _whole(self) -> Covariances:
@@ -116,8 +115,9 @@ class Planner:
     @cached_property
     def _folds(self) -> list[tuple[Array, Covariances]]:
         """For each block of consecutive samples, its mask and the covariances of the others."""
-        blocks = np.arange(len(self.field)) * BLOCKS // len(self.field)
-        masks = [blocks == block for block in np.unique(blocks)]
+        rows = np.arange(len(self.field))
+        from_the_end = np.split(rows[::-1], block_starts(len(rows), _FOLDS, None))
+        masks = [np.isin(rows, block) for block in reversed(from_the_end)]
         return [(at, Covariances(self.readings[~at], self.field[~at], self.noise)) for at in masks]
 
     def _variance_wins(self, count: int) -> bool:
@@ -127,15 +127,15 @@ class Planner:
         """
         ratios = []
         for held, prior in self._folds:
-            layouts = self._by_variance(prior, count), self._by_qr(~held, count)
-            readings, field = self.readings[held], self.field[held]
-            ours, theirs = (prior.error(layout, readings, field) + 1e-30 for layout in layouts)
+            choices = self._by_variance(prior, count), self._by_qr(~held, count)
+            unseen = self.readings[held], self.field[held]
+            ours, theirs = (prior.error(chosen, *unseen) + 1e-30 for chosen in choices)
             ratios.append(np.log(ours / theirs))
         return bool(np.mean(ratios) + np.std(ratios, ddof=1) / np.sqrt(len(ratios)) <= 0)
 
     def _by_variance(self, prior: Covariances, count: int) -> list[int]:
-        layout = greedy(prior, self.kept, count)
-        return exchanged(prior, layout, len(self.kept)) if count <= MOST_MOVED else layout
+        chosen = greedy(prior, self.kept, count)
+        return exchanged(prior, chosen, len(self.kept)) if count <= MOST_MOVED else chosen
 
     def _by_qr(self, rows: Array | slice, count: int) -> list[int]:
         coefficients = self.coefficients[rows] - self.coefficients[rows].mean(axis=0)

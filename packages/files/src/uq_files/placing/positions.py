@@ -1,14 +1,13 @@
 """The points that the user chose for virtual sensors."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Mesh, Quantity
+from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError, suggestion
 from uq_core.io import (
     LABEL_NAME,
@@ -21,40 +20,25 @@ from uq_core.io import (
     numbers_of,
 )
 from uq_files.axes.vocabulary import is_latitude, is_longitude, listing
+from uq_files.field.space import axis_names, on_the_map
+from uq_files.field.stored import StoredField
 from uq_files.formats.guards import check_count
 from uq_files.options import FilesOptions, is_table_file
+from uq_files.placing.placement import SensorPlacement
 from uq_files.sources.catalogue import Catalogue
 
 MOST_SENSORS = 1000
 ERRORS = ("noise", "offset", "lag")  # in the order of an Instrument
 
 
-@dataclass(frozen=True, eq=False)
-class Positions:
-    points: Array
-    names: list[str] | None  # where the user gave them
-    errors: dict[str, tuple[Array, str]]  # the table's columns among ERRORS, with their units
-
-
-def on_the_map(geometry: Geometry) -> Geometry:
-    """A curvilinear grid's points by latitude and longitude. Any other geometry as it is."""
-    places = getattr(geometry, "geographic", None)
-    return geometry if places is None else Mesh((Quantity("lat"), Quantity("lon")), places)
-
-
-def axis_names(geometry: Geometry) -> str:
-    return ", ".join(axis.name for axis in geometry.axes)
-
-
 def given_positions(
-    geometry: Geometry, present: Array, catalogue: Catalogue, options: FilesOptions, time_units: str
-) -> Positions:
+    read: StoredField, present: Array, catalogue: Catalogue, options: FilesOptions, time_units: str
+) -> SensorPlacement:
     """`present` marks the points that have values."""
+    geometry = read.geometry
     table = table_of(options.positions, geometry, catalogue, options)
     check_count("positions", len(table), MOST_SENSORS)
-    labels = [
-        at for at, name in enumerate(column_names(table)) if name.lower() in ("name", "sensor")
-    ]
+    labels = [at for at, n in enumerate(column_names(table)) if n.lower() in ("name", "sensor")]
     names = [str(name) for name in table.iloc[:, labels[0]]] if labels else None
     if names and len(set(names)) < len(names):
         raise InputError(f"Two positions have the same name, among {listing(names)}.")
@@ -73,7 +57,7 @@ def given_positions(
         raise InputError(f"The positions' {listing(errors)} must be at least 0.")
     if "lag" in errors:  # the others wait for the units of each channel that is read
         errors["lag"] = (convert(*errors["lag"], time_units, "lag"), "")
-    return Positions(np.array(points), names, errors)
+    return SensorPlacement(read, np.array(points), names, "nearest to the given positions", errors)
 
 
 def table_of(
@@ -81,14 +65,12 @@ def table_of(
 ) -> pd.DataFrame:
     """Read a table of points from a file, a list of stations, or `x=0,y=1; x=2,y=3`."""
     if is_table_file(text):
-        table = catalogue.table(text, options.sheet)
-    elif geometry.names and "=" not in text:
-        table = pd.DataFrame({"station": [name for name in re.split("[,;]", text) if name.strip()]})
-    else:
-        entries = [entry for entry in text.split(";") if entry.strip()]
-        pairs = [[pair.partition("=")[::2] for pair in entry.split(",")] for entry in entries]
-        table = pd.DataFrame([{k.strip(): v.strip() or None for k, v in row} for row in pairs])
-    return table
+        return catalogue.table(text, options.sheet)
+    if geometry.names and "=" not in text:
+        return pd.DataFrame({"station": [name for name in re.split("[,;]", text) if name.strip()]})
+    entries = [entry for entry in text.split(";") if entry.strip()]
+    pairs = [[pair.partition("=")[::2] for pair in entry.split(",")] for entry in entries]
+    return pd.DataFrame([{k.strip(): v.strip() or None for k, v in row} for row in pairs])
 
 
 def points_of(
@@ -104,22 +86,22 @@ def points_of(
 
 def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> list[int] | None:
     """The stations that a column names, or None where coordinates place the sensors."""
-    known = geometry.names or ()
+    if not (known := geometry.names):
+        return None
     placing = [at for at, _ in find_columns(table, (axis.name for axis in geometry.axes)).values()]
     numbers = table.iloc[:, placing].apply(pd.to_numeric, errors="coerce").to_numpy(float)
     on_grid = geometry.kind == "grid"  # where the ticks only count the stations
     valid = np.isin(numbers, geometry.coordinates) if on_grid else ~np.isnan(numbers)
     placed = len(placing) == len(geometry.axes) and valid.all()
-    for at in (
-        (*placing[: len(geometry.axes) == 1], *named_like(table, LABEL_NAME, ())) if known else ()
-    ):
+    labels = named_like(table, LABEL_NAME, ())
+    for at in placing + labels if len(geometry.axes) == 1 else labels:
         names = [str(name).strip() for name in table.iloc[:, at]]
         found = match_names(names, known)
         absent = [name for name in names if name not in found or not present[found[name]]]
         if not absent:
             return [found[name] for name in names]
-        if not placed and (len(absent) < len(names) or len(named_like(table, LABEL_NAME, ())) < 2):
-            hint = suggestion(absent[0], geometry.names or ())
+        if not placed and (len(absent) < len(names) or len(labels) < 2):
+            hint = suggestion(absent[0], known)
             raise InputError(f"The field has no training values at a station {absent[0]}.{hint}")
     return None
 
@@ -130,10 +112,10 @@ def _coordinates(geometry: Geometry, table: pd.DataFrame, usual: Geometry) -> Ar
         if np.isnan(wanted).any():
             raise InputError("A coordinate is empty.")
     except InputError as error:
-        example = ",".join(f"{axis.name}=0" for axis in usual.axes)
+        example = "; ".join(",".join(f"{axis.name}={n}" for axis in usual.axes) for n in (0, 1))
         raise InputError(
             f"Each position needs a value of {axis_names(usual)}, as columns of a table or as "
-            f"in --set 'positions={example}; {example.replace('0', '1')}'. {error}"
+            f"in --set 'positions={example}'. {error}"
         ) from None
     return wanted
 
@@ -143,9 +125,11 @@ def _nearest_points(
 ) -> list[int]:
     """Refuse a position that is off the domain, rather than move it far."""
     coordinates = geometry.coordinates
-    places, known = _in_space(geometry, coordinates), np.flatnonzero(present)
+    places = _in_space(geometry, coordinates)
+    known = np.flatnonzero(present)
     away, nearest = KDTree(places[known], balanced_tree=False).query(_in_space(geometry, wanted))
-    points, last = known[nearest], min(1 + 2 * len(geometry.axes), len(places))
+    points = known[nearest]
+    last = min(1 + 2 * len(geometry.axes), len(places))
     spacing = KDTree(places, balanced_tree=False).query(places[points], [last])[0][:, 0]
     for at in np.flatnonzero(away > 1.5 * spacing):
         raise InputError(
@@ -163,7 +147,8 @@ def _in_space(geometry: Geometry, coordinates: Array) -> Array:
     east = next((at for at, axis in enumerate(geometry.axes) if is_longitude(axis)), None)
     if east is None:
         return coordinates
-    latitude, longitude = 0 if up is None else np.radians(columns[up]), np.radians(columns[east])
+    latitude = 0 if up is None else np.radians(columns[up])
+    longitude = np.radians(columns[east])
     radius = np.degrees(np.cos(latitude))
     columns[east] = radius * np.cos(longitude)
     if up is not None:

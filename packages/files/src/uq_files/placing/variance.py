@@ -1,17 +1,18 @@
 """Choosing sensors by how much of the field's variance a linear estimate from them removes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, evenly
 
 _PASSES = 3
 _BETTER = 1e-9  # of the field's variance; a smaller gain is rounding
-# A layout that must survive a loss is sought among the best few stand-ins for each of its sensors.
-_STAND_INS, _OTHERS = 24, 200
+# Sensors that must survive a loss are sought among the best few stand-ins for each, and others.
+_STAND_INS = 24
+_OTHERS = 200
 
 
 class Covariances:
@@ -24,10 +25,12 @@ class Covariances:
     """
 
     def __init__(self, readings: Array, field: Array, noise: Array) -> None:
-        self.reading_mean, self.field_mean = readings.mean(axis=0), field.mean(axis=0)
+        self.reading_mean = readings.mean(axis=0)
+        self.field_mean = field.mean(axis=0)
         self.readings = (readings - self.reading_mean) / np.sqrt(len(field))
         self.field = (field - self.field_mean) / np.sqrt(len(field))
-        self.noise, self.total = noise, float((self.field**2).sum())
+        self.noise = noise
+        self.total = float((self.field**2).sum())
         self.cross = np.tensordot(self.readings, self.field, (0, 0))
         self.own = np.einsum("npc,npd->pcd", self.readings, self.readings)
         self.own += noise[:, :, None] * np.eye(noise.shape[1])
@@ -45,10 +48,10 @@ class Covariances:
         size = np.sqrt(len(self.field))
         return Covariances(size * self.readings[:, points], size * self.field, self.noise[points])
 
-    def error(self, points: Sequence[int], readings: Array, field: Array) -> float:
+    def error(self, at: list[int], readings: Array, field: Array) -> float:
         """Return the expected sum of squared errors on other samples, with noisy instruments."""
-        at = list(points)
-        own, noise = self.readings[:, at].reshape(len(self.field), -1), self.noise[at].ravel()
+        own = self.readings[:, at].reshape(len(self.field), -1)
+        noise = self.noise[at].ravel()
         weights = np.linalg.solve(own.T @ own + np.diag(noise), own.T @ self.field)
         read = (readings[:, at] - self.reading_mean[at]).reshape(len(field), -1)
         misfit = ((read @ weights + self.field_mean - field) ** 2).sum()
@@ -70,12 +73,14 @@ class Posterior:
         """Read these points too."""
         if not len(points):
             return self
-        at, noise = list(points), self.prior.noise
+        at = list(points)
+        noise = self.prior.noise
         columns = np.arange(noise.size).reshape(noise.shape)[at].ravel()
         rows = np.vstack([self.prior.rows(point) for point in at])
         rows -= self.factor[:, columns].T @ self.factor
         inverse = np.linalg.inv(np.linalg.cholesky(rows[:, columns] + np.diag(noise[at].ravel())))
-        rows, learnt = inverse @ rows, inverse @ self.cross[at].reshape(len(columns), -1)
+        rows = inverse @ rows
+        learnt = inverse @ self.cross[at].reshape(len(columns), -1)
         by_point = rows.reshape(-1, *noise.shape)
         return Posterior(
             self.prior,
@@ -105,52 +110,49 @@ def greedy(prior: Covariances, kept: Sequence[int], count: int) -> list[int]:
     return list(known.points)
 
 
-def exchanged(prior: Covariances, layout: Sequence[int], kept: int) -> list[int]:
+def exchanged(prior: Covariances, points: Sequence[int], kept: int) -> list[int]:
     """Move each sensor but the first `kept` to its best place, given the others.
 
     The greedy rule puts its first sensor in the middle, where it is wasted once there are more.
     """
-    layout = list(layout)
-    for _ in range(_PASSES):
-        before = list(layout)
-        for slot in range(kept, len(layout)):
-            layout[slot] = _best(
-                prior.given(_without(layout, slot)).with_each(), layout[slot], prior
-            )
-        if layout == before:
-            break
-    return layout
+    return _moved(prior, points, kept, lambda others: prior.given(others).with_each())
 
 
-def surviving(prior: Covariances, layout: Sequence[int], kept: int) -> list[int]:
+def surviving(prior: Covariances, points: Sequence[int], kept: int) -> list[int]:
     """Move each sensor but the first `kept`, to lower the variance after the worst single loss."""
-    slots, size = range(len(layout)), len(prior.noise)
-    stand_ins = [
-        prior.given(_without(layout, at)).with_each().argsort()[:_STAND_INS] for at in slots
-    ]
-    pool = np.unique(
-        np.concatenate([layout, *stand_ins, np.linspace(0, size - 1, _OTHERS, dtype=int)])
-    )
-    prior, layout = prior.among(pool), np.searchsorted(pool, layout).tolist()
+    stand_ins = [left.argsort()[:_STAND_INS] for left in _replacing_each(prior, points)]
+    pool = np.unique(np.concatenate([points, *stand_ins, evenly(len(prior.noise), _OTHERS)]))
+    prior = prior.among(pool)
+
+    def after_loss(others: list[int]) -> Array:
+        left = [*_replacing_each(prior, others), np.full(len(pool), prior.given(others).variance)]
+        # A high norm in place of the maximum still tells apart moves that leave the worst case.
+        worst = np.linalg.norm(np.maximum(left, 0) / prior.total, 16, axis=0) * prior.total
+        worst[others] = np.inf
+        return worst
+
+    return pool[_moved(prior, np.searchsorted(pool, points).tolist(), kept, after_loss)].tolist()
+
+
+def _moved(
+    prior: Covariances, points: Sequence[int], kept: int, beside: Callable[[list[int]], Array]
+) -> list[int]:
+    """`beside` takes the other sensors, and gives the variance with this one at each point."""
+    points = list(points)
     for _ in range(_PASSES):
-        before = list(layout)
-        for slot in slots[kept:]:
-            others = _without(layout, slot)
-            left = [prior.given(_without(others, at)).with_each() for at in range(len(others))]
-            left.append(np.full(len(pool), prior.given(others).variance))
-            # A high norm in place of the maximum still tells apart moves that leave the worst case.
-            worst = np.linalg.norm(np.maximum(left, 0) / prior.total, 16, axis=0) * prior.total
-            worst[others] = np.inf
-            layout[slot] = _best(worst, layout[slot], prior)
-        if layout == before:
+        before = list(points)
+        for slot in range(kept, len(points)):
+            variances = beside(_without(points, slot))
+            if variances.min() < variances[points[slot]] - _BETTER * prior.total:
+                points[slot] = int(np.argmin(variances))
+        if points == before:
             break
-    return pool[layout].tolist()
+    return points
 
 
-def _best(variances: Array, present: int, prior: Covariances) -> int:
-    best = int(np.argmin(variances))
-    return best if variances[best] < variances[present] - _BETTER * prior.total else present
+def _replacing_each(prior: Covariances, points: Sequence[int]) -> list[Array]:
+    return [prior.given(_without(points, slot)).with_each() for slot in range(len(points))]
 
 
-def _without(layout: Sequence[int], slot: int) -> list[int]:
-    return [*layout[:slot], *layout[slot + 1 :]]
+def _without(points: Sequence[int], slot: int) -> list[int]:
+    return [*points[:slot], *points[slot + 1 :]]

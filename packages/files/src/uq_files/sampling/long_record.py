@@ -6,99 +6,87 @@ from dataclasses import replace
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
 from uq_core.data.forecast import with_controls
 from uq_core.data.layout import Step
 from uq_core.data.series import windowed, windows
-from uq_core.data.splits import split_in_order
+from uq_core.data.splits import Split, split_in_order
 from uq_core.errors import InputError
-from uq_core.io import (
-    elapsed,
-    step_numbers,
-    usual_gap,
-)
-from uq_files.axes.timeline import (
-    axis_period,
-    axis_times,
-    distinct_rows,
-    on_calendar,
-    usual_step,
-)
+from uq_core.io import elapsed, step_numbers, usual_gap
+from uq_files.axes.timeline import axis_period, axis_times, distinct_rows, on_calendar, usual_step
 from uq_files.field.stored import StoredField, open_field
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
-from uq_files.pairing.alignment import AlignedReadings, logged_record
+from uq_files.formats.guards import check_size
+from uq_files.pairing.alignment import AlignedReadings, aligned_readings
 from uq_files.pairing.controls import control_job
-from uq_files.pairing.job import Job, Result
+from uq_files.pairing.job import Job
 from uq_files.placing.instruments import lagged, with_instruments
 from uq_files.placing.placement import SensorPlacement
 from uq_files.sampling.splitting import choose_shares
 
 
-def load_series(job: Job) -> Result:
-    axes, options = job.axes, job.options
+def load_series(job: Job) -> tuple[Samples, Split]:
+    axes = job.axes
     assert axes.time is not None
-    if options.ordered is False:
+    if job.options.ordered is False:
         raise InputError(
             "Steps of one record are never shuffled, since the coverage would then say nothing "
             f"about the future. If they are independent samples, --set samples={axes.time}."
         )
-    targets = open_field(axes, (axes.time,), job.catalogue, options)
-    if options.virtual:
-        return _virtual(job, targets, axis_times(axes.first, axes.time))
-    notes: list[str] = []
-    record = logged_record(job, targets, notes)
+    targets = open_field(axes, (axes.time,), job.catalogue, job.options)
+    if job.options.virtual:
+        return _virtual(job, targets, axes.time)
+    record = aligned_readings(job, targets)
     complete = np.asarray(np.isfinite(record.readings).all(axis=1))
-    return _cut(job, targets, record, _shares(job, complete, record.field_of_step, notes), notes)
+    shares, raised = _shares(job, complete, record.field_of_step)
+    job.notes.extend(raised)
+    return _cut(job, targets, record, shares)
 
 
-def _virtual(job: Job, targets: StoredField, times: Array | None) -> Result:
+def _virtual(job: Job, targets: StoredField, axis: str) -> tuple[Samples, Split]:
     if job.options.step:
         raise InputError("step applies to a sensor log. Virtual sensors read at the field's step.")
     window = job.options.window or 1
-    timed = times is not None
-    times = np.arange(len(targets.fields)) if times is None else times
+    own = axis_times(job.axes.first, axis)
+    times = np.arange(len(targets.fields)) if own is None else own
     rows = distinct_rows(times, targets.fields)
     times = times[rows]
     if times.dtype.kind == "M":
-        step = usual_step(
-            times, job.snapshots or axis_period(job.axes.first, str(job.axes.time)) is not None
-        )
+        step = usual_step(times, job.snapshots or axis_period(job.axes.first, axis) is not None)
         step = replace(step, instants=job.snapshots and not step.months)
     else:
-        step = Step(length=timed * usual_gap(times))
+        step = Step(length=0.0 if own is None else usual_gap(times))
     try:
         times = on_calendar(times, step) if step.dated else times
         numbers = step_numbers(times, "The fields")
     except InputError as error:
         if window > 1:
             raise InputError(f"{error} With window=1, any spacing will do.") from None
-        numbers, step = np.arange(len(times)), Step()
+        numbers = np.arange(len(times))
+        step = Step()
     field_of_step = np.full(numbers[-1] + 1, -1)
     field_of_step[numbers] = np.where(targets.filled[rows], rows, -1)
     known = field_of_step >= 0
-    notes = [f"{(~known).sum()} of {len(known)} {step} have no field."] * (not known.all())
 
     # Gaps at the sensors may call for a larger calibration part, and so for a new placement.
-    complete, shares, raised = known, None, list[str]()
-    while (needed := _shares(job, complete, field_of_step, raised)) != shares:
-        training = field_of_step[split_in_order(len(known), shares := needed).train]
+    complete = known
+    placed_for = None
+    shares, raised = _shares(job, complete, field_of_step)
+    while shares != placed_for:
+        placed_for = shares
+        training = field_of_step[split_in_order(len(known), shares).train]
         placement = job.place(targets, training[training >= 0])
-        record = np.where(known[:, None], placement.readings()[field_of_step], np.nan)
-        complete = complete & np.isfinite(record).all(axis=1)
-    notes += raised[-1:]
+        readings = np.where(known[:, None], placement.readings()[field_of_step], np.nan)
+        complete = complete & np.isfinite(readings).all(axis=1)
+        shares, raised = _shares(job, complete, field_of_step)
+    gaps = [] if known.all() else [f"{(~known).sum()} of {len(known)} {step} have no field."]
+    job.notes.extend([placement.note(), *gaps, *raised])
     stamps = times[np.searchsorted(numbers, np.arange(len(known)))]  # those of gaps go unused
-    sensors = replace(placement.histories(window, step), time_units=job.time_units)
-    notes = [placement.note(), *notes]
-    return _cut(
-        job,
-        targets,
-        AlignedReadings(sensors, stamps, record, field_of_step),
-        shares,
-        notes,
-        placement,
-    )
+    sensors = replace(placement.histories(window, step), time_units=job.axes.time_units)
+    record = AlignedReadings(sensors, stamps, readings, field_of_step)
+    return _cut(job, targets, record, shares, placement)
 
 
-def _shares(job: Job, complete: Array, field_of_step: Array, notes: list[str]) -> Sequence[float]:
+def _shares(job: Job, complete: Array, field_of_step: Array) -> tuple[Sequence[float], list[str]]:
     window = job.options.window or 1
     leads = np.array(job.options.leads or [0])
     span = window + leads[-1]
@@ -110,14 +98,12 @@ def _shares(job: Job, complete: Array, field_of_step: Array, notes: list[str]) -
         return int(usable[steps[: max(0, len(steps) - span + 1)]].sum())
 
     try:
-        shares, raised = choose_shares(calibrating, job.options, job.context)
+        return choose_shares(calibrating, job.options, job.context)
     except InputError as error:
         raise InputError(
             f"{error} The record has {len(complete)} steps, and {usable.sum()} windows of {window} "
             "with a field and no gap."
         ) from None
-    notes += raised
-    return shares
 
 
 def _cut(
@@ -125,23 +111,21 @@ def _cut(
     targets: StoredField,
     record: AlignedReadings,
     shares: Sequence[float],
-    notes: list[str],
     placement: SensorPlacement | None = None,
-) -> Result:
+) -> tuple[Samples, Split]:
     training = record.readings[split_in_order(len(record.times), shares).train]
     sensors = with_instruments(record.sensors, training, job.options, placement)
     readings = lagged(record.readings, elapsed(record.times), sensors)
     sensors = replace(sensors, leads=job.options.leads)
     if job.options.controls:
-        planned = logged_record(control_job(job), targets, [])
+        planned = aligned_readings(control_job(job), targets)
         sensors = with_controls(sensors, list(planned.sensors.channels))
         if placement is not None:  # virtual sensors read once for each field, and so do these
             by_field = np.full((len(targets.fields) + 1, planned.readings.shape[1]), np.nan)
-            by_field[planned.field_of_step], by_field[-1] = planned.readings, np.nan
+            by_field[planned.field_of_step] = planned.readings
+            by_field[-1] = np.nan  # for the steps that have no field
             readings = np.hstack([readings, by_field[record.field_of_step]])
     count = int((record.field_of_step >= 0).sum())
-    check_size("The set of windows", (count, *sensors.shape), 8, MOST_LOADED_BYTES)
-    layout, fields = targets.layout(sensors), targets.fields
-    return Result(
-        *windowed(layout, record.times, readings, fields, record.field_of_step, shares), notes
-    )
+    check_size("The set of windows", (count, *sensors.shape))
+    layout = targets.layout(sensors)
+    return windowed(layout, record.times, readings, targets.fields, record.field_of_step, shares)

@@ -32,10 +32,8 @@ def choose_shares(
                 context.require_calibration(count - int(spare * count))
             except InputError:
                 continue
-            note = (
-                f"The level needs more calibration samples, so they get {shares[1]}% of the data."
-            )
-            return shares, [note] * (shares != _CANDIDATES[0])
+            note = f"The level needs more calibration samples, so they get {shares[1]}% of the data"
+            return shares, [] if shares == _CANDIDATES[0] else [f"{note}."]
     context.require_calibration(max(counts))
     raise AssertionError("the largest count has already been refused")
 

@@ -6,33 +6,36 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
 from uq_core.data.forecast import samples_ahead, with_controls
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step, seconds_in
+from uq_core.data.splits import Split
 from uq_core.errors import InputError
 from uq_core.io import elapsed, step_numbers, usual_gap
 from uq_files.axes.timeline import axis_times
 from uq_files.field.stored import open_field
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.formats.guards import check_size
 from uq_files.pairing.array_inputs import joined_inputs
 from uq_files.pairing.controls import control_job
-from uq_files.pairing.job import Job, Result
+from uq_files.pairing.job import Job
 from uq_files.pairing.logs import read_logs
 from uq_files.placing.instruments import lagged, with_instruments
 from uq_files.sampling.paired import paired_inputs
 from uq_files.sampling.splitting import arrange
-from uq_files.sources.columns import check_distinct
 
 
-def load_trajectories(job: Job) -> Result:
+def load_trajectories(job: Job) -> tuple[Samples, Split]:
     """The simulations lie along a sample axis, or end to end in time with a group for each."""
-    axes, options = job.axes, job.options
+    axes = job.axes
+    options = job.options
     assert axes.time is not None
     if options.step:
         raise InputError("step applies to one dated log. Simulations are read at their own steps.")
     lead = (axes.sample, axes.time) if axes.sample else (axes.time,)
     targets = open_field(axes, lead, job.catalogue, options)
-    count, length = len(targets.fields), axes.first.sizes[axes.time]
+    count = len(targets.fields)
+    length = axes.first.sizes[axes.time]
     own_times = axis_times(axes.first, axes.time)
     times = np.resize(np.arange(length) if own_times is None else own_times, count)
     labels = job.group_labels(count // length if axes.sample else count)
@@ -43,75 +46,68 @@ def load_trajectories(job: Job) -> Result:
         assert labels is not None
         runs = pd.factorize(labels, use_na_sentinel=False)[0]
 
-    window, leads = options.window or 1, np.array(options.leads or [0])
+    window = options.window or 1
+    leads = np.array(options.leads or [0])
     span = window + leads[-1]
-    check_size("The set of windows", (count, span), 8, MOST_LOADED_BYTES)
-    notes = [f"The {runs.max() + 1} simulations are split whole, and no window spans two."]
+    check_size("The set of windows", (count, span))
+    job.notes.append(f"The {runs.max() + 1} simulations are split whole, and no window spans two.")
     by_run = np.lexsort((times, runs))
     each = np.split(by_run, np.flatnonzero(np.diff(runs[by_run])) + 1)
     rows = _windows(each, times, span, own_times is not None)
-    if axes.sample and not options.virtual:
-        channels, record = _own_sensors(job, own_times, notes)
-        rows = rows[~np.isnan(record[rows[:, :window]]).all(axis=(1, 2))]
+    read_sensors = _own_sensors if axes.sample else _logged
+    if not options.virtual:
+        channels, record = read_sensors(job, own_times)
+        if axes.sample:
+            rows = rows[~np.isnan(record[rows[:, :window]]).all(axis=(1, 2))]
     rows = rows[targets.filled[rows[:, window - 1 + leads]].all(axis=1)]
     cut = arrange(len(rows), labels[rows[:, -1]], bool(options.ordered), options, job.context)
     rows = rows[cut.order]
     step = _step([times[run] for run in each], span) if own_times is not None else Step()
-    placement, training = None, np.unique(rows[cut.split.train])
-    if options.virtual:
-        placement = job.place(targets, training[targets.filled[training]])
-        sensors, record = placement.histories(window, step), placement.readings()
-        notes.append(placement.note())
-    elif axes.sample:
-        sensors = Histories(channels, window, step)
-    else:
-        channels, record = _logged(job, own_times, times, notes)
-        sensors = Histories(channels, window, step)
-    sensors = replace(sensors, time_units=job.time_units, leads=options.leads)
+    training = np.unique(rows[cut.split.train])
+    placement = job.place(targets, training[targets.filled[training]]) if options.virtual else None
+    if placement is not None:
+        record = placement.readings()
+        job.notes.append(placement.note())
+    sensors = placement.histories(window, step) if placement else Histories(channels, window, step)
+    sensors = replace(sensors, time_units=axes.time_units, leads=options.leads)
     sensors = with_instruments(sensors, record[training], options, placement)
     for run in each:
         record[run] = lagged(record[run], elapsed(times[run]), sensors)
     if options.controls:
-        own = control_job(job)
-        controls, planned = (
-            _own_sensors(own, own_times, []) if axes.sample else _logged(own, own_times, times, [])
-        )
+        controls, planned = read_sensors(control_job(job), own_times)
         sensors = with_controls(sensors, list(controls))
         record = np.hstack([record, planned]) if options.virtual else record
-    check_size("The set of windows", (len(rows), *sensors.shape), 8, MOST_LOADED_BYTES)
+    check_size("The set of windows", (len(rows), *sensors.shape))
     order = np.arange(len(rows)) if options.ordered else None
     known = np.where(targets.filled, np.arange(count), -1)
     samples = samples_ahead(targets.layout(sensors), record, targets.fields, known, rows)
-    return Result(replace(samples, times=order, groups=cut.groups), cut.split, notes + cut.notes)
+    job.notes.extend(cut.notes)
+    return replace(samples, times=order, groups=cut.groups), cut.split
 
 
-def _logged(
-    job: Job, own_times: Array | None, times: Array, notes: list[str]
-) -> tuple[tuple[Quantity, ...], Array]:
+def _logged(job: Job, times: Array | None) -> tuple[tuple[Quantity, ...], Array]:
     """(fields, sensors) from logs of simulations that lie end to end."""
-    logs = read_logs(job, own_times, notes)
+    logs = read_logs(job, times)
+    count = job.axes.first.sizes[job.axes.time]
     for log in logs:
-        aligned = not log.timed or own_times is None or log.readings.index.equals(pd.Index(times))
-        if len(log.readings) != len(times) or not aligned:
+        aligned = not log.timed or times is None or log.readings.index.equals(pd.Index(times))
+        if len(log.readings) != count or not aligned:
             raise InputError(
-                f"With a group, {log.origin} needs one row for each of the {len(times)} fields, in "
+                f"With a group, {log.origin} needs one row for each of the {count} fields, in "
                 "their order and at their times."
             )
     record = np.column_stack([log.readings.to_numpy() for log in logs]).astype(np.float64)
     return tuple(channel for log in logs for channel in log.channels), record
 
 
-def _own_sensors(
-    job: Job, times: Array | None, notes: list[str]
-) -> tuple[tuple[Quantity, ...], Array]:
+def _own_sensors(job: Job, times: Array | None) -> tuple[tuple[Quantity, ...], Array]:
     """(runs * steps, sensors) from each simulation's histories, and from its parameters."""
-    parts, tables = paired_inputs(job)
-    notes += [note for table in tables for note in table.notes]
-    inputs, length = joined_inputs(parts), job.axes.first.sizes[job.axes.time]
-    check_distinct(inputs.channels)
+    inputs = joined_inputs(paired_inputs(job)[0])
+    length = job.axes.first.sizes[job.axes.time]
     fitting = not inputs.grid and inputs.values.shape[1] == length
     if fitting and times is not None and inputs.times is not None:
-        given, own = seconds_in(inputs.time_units), seconds_in(job.time_units)
+        given = seconds_in(inputs.time_units)
+        own = seconds_in(job.axes.time_units)
         since = inputs.times * (given / own if given and own else 1)
         fitting = np.abs(since - elapsed(times)).max() <= 0.25 * usual_gap(np.sort(times))
     if not fitting:

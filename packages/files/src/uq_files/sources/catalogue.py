@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,12 +16,13 @@ from uq_files.axes.vocabulary import leaf, listing, natural_order
 from uq_files.formats import hdf5, labelled, plain
 from uq_files.formats.contents import Contents
 from uq_files.formats.guards import check_count, reading
+from uq_files.formats.solver_files.markup import XDMF_SUFFIXES
 from uq_files.formats.solver_files.mesh_files import MESH_SUFFIXES, mesh_files
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.solver_files.stacking import mesh_contents
 from uq_files.formats.tables import read_tables
 from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table_file
-from uq_files.sources.pieces import with_pieces_joined
+from uq_files.sources.pieces import PIECE, with_pieces_joined
 
 READERS: dict[str, Callable[[Path], Contents]] = {
     **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.netcdf_contents),
@@ -48,12 +49,8 @@ class Catalogue(Contents):
 
     def find(self, name: str) -> xr.DataArray | None:
         """Look up by exact name, or else in any letter case and without the group."""
-        found = [name] if name in self.arrays else []
-        found = found or [
-            known
-            for known in self.arrays
-            if name.casefold() in (known.casefold(), known.rpartition("/")[2].casefold())
-        ]
+        alike = (k for k in self.arrays if name.casefold() in (k.casefold(), leaf(k).casefold()))
+        found = [name] if name in self.arrays else list(alike)
         if found and name not in (*found, *map(leaf, found)) and self.has_column(name):
             return None  # the column `t` is not the array `T`
         found = [known for known in found if leaf(known) == name] or found
@@ -62,6 +59,25 @@ class Catalogue(Contents):
         if len(found) > 1:
             raise InputError(f"{name} may be any of {listing(found)}. Give its full name.")
         return self.arrays[found[0]].rename(found[0]) if found else None
+
+    def among(self, names: Iterable[str]) -> dict[str, xr.DataArray]:
+        """Those of the names that are arrays."""
+        return {name: array for name in names if (array := self.find(name)) is not None}
+
+    def variables(self, pieces: bool = False) -> dict[str, xr.DataArray]:
+        """The arrays of numbers that are neither coordinates nor their bounds."""
+        return {
+            name: array
+            for name, array in self.arrays.items()
+            if array.dtype.kind in "biuf"
+            and not (array.encoding.get("coordinate") or name.endswith(("bnds", "bounds")))
+            and (pieces or not array.encoding.get(PIECE))
+        }
+
+    def field_candidates(self, inputs: tuple[str, ...]) -> list[str]:
+        """The variables that have two axes or more, other than the inputs."""
+        ranks = {name: sum(size > 1 for size in a.shape) for name, a in self.variables().items()}
+        return [name for name, rank in ranks.items() if rank > 1 and name not in inputs]
 
     def has_column(self, name: str) -> bool:
         """Whether a table of the folder has a column of exactly this name."""
@@ -85,16 +101,14 @@ class Catalogue(Contents):
         if (name, sheet) not in self._read:
             folder = self.path if self.path.is_dir() else self.path.parent
             given = Path(name).expanduser()
-            files = self.tables.get(name) or next(
-                filter(None, map(_matching, (folder / given, given))), [given]
-            )
-            self._read[name, sheet] = read_tables(files, sheet)
+            files = self.tables.get(name) or _matching(folder / given) or _matching(given)
+            self._read[name, sheet] = read_tables(files or [given], sheet)
         return self._read[name, sheet]
 
 
 def _matching(pattern: Path) -> list[Path]:
     if pattern.is_file() or "*" not in pattern.name:
-        return [pattern] * pattern.is_file()
+        return [pattern] if pattern.is_file() else []
     return sorted(pattern.parent.glob(pattern.name), key=lambda file: natural_order(file.name))
 
 
@@ -111,17 +125,14 @@ def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
     elif not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is neither a file nor a folder.")
 
-    tables = [
-        f for f in files if is_table_file(f.name) and (f == path or f.suffix.lower() != ".txt")
-    ]
-    catalogue = Catalogue(path=path, tables=_numbered(tables))
+    tables = [file for file in files if file == path or file.suffix.lower() != ".txt"]
+    catalogue = Catalogue(path=path, tables=_numbered([f for f in tables if is_table_file(f.name)]))
     parts = _read_arrays(files, options or FilesOptions(), catalogue.morphed_from)
     for contents in parts.values():
         catalogue.meshes |= contents.meshes
         catalogue.skipped |= contents.skipped
-    catalogue.arrays = with_pieces_joined(
-        {k: v.arrays for k, v in parts.items()}, catalogue.skipped
-    )
+    by_file = {file: contents.arrays for file, contents in parts.items()}
+    catalogue.arrays = with_pieces_joined(by_file, catalogue.skipped)
     if not parts and not catalogue.tables:
         suffixes = ", ".join([*READERS, *MESH_SUFFIXES, *TABLE_SUFFIXES])
         raise InputError(f"{path} holds no data of a known format. Those are: {suffixes}.")
@@ -135,12 +146,9 @@ def _is_zarr(path: Path) -> bool:
 def _numbered(files: list[Path]) -> dict[str, list[Path]]:
     alike = defaultdict(list)
     for file in files:
+        binary = file.suffix.lower() in (".xlsx", ".xlsm", ".parquet")
         with file.open("rb") as opened:
-            start = (
-                b""
-                if file.suffix.lower() in (".xlsx", ".xlsm", ".parquet")
-                else opened.readline(4096)
-            )
+            start = b"" if binary else opened.readline(4096)
         alike[re.sub(r"\d+([-_.]\d+)*", "*", file.name), re.sub(rb"\d", b"", start)].append(file)
     uses = Counter(pattern for pattern, _ in alike)
     tables: dict[str, list[Path]] = {}
@@ -154,19 +162,12 @@ def _read_arrays(
     files: list[Path], options: FilesOptions, morphed_from: list[str]
 ) -> dict[str, Contents]:
     meshes = mesh_files(files)
-    readers = {
-        file: reader
-        for file in files
-        if (
-            reader := labelled.zarr_contents if _is_zarr(file) else READERS.get(file.suffix.lower())
-        )
-    }
-    if any(
-        file.suffix.lower() in (".xdmf", ".xmf") for file in meshes
-    ):  # XDMF keeps its numbers in HDF5
-        readers = {file: read for file, read in readers.items() if read is not hdf5.hdf5_contents}
     parts = {"mesh": mesh_contents(meshes, options, morphed_from)} if meshes else {}
-    for file, reader in readers.items():
-        with reading(file):
-            parts[file.name] = reader(file)
+    # XDMF keeps its numbers in HDF5.
+    xdmf = any(file.suffix.lower() in XDMF_SUFFIXES for file in meshes)
+    for file in files:
+        reader = labelled.zarr_contents if _is_zarr(file) else READERS.get(file.suffix.lower())
+        if reader and not (xdmf and reader is hdf5.hdf5_contents):
+            with reading(file):
+                parts[file.name] = reader(file)
     return parts

@@ -7,15 +7,9 @@ import pandas as pd
 
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import (
-    column_names,
-    column_quantities,
-    find_columns,
-    time_parts,
-    widened,
-)
+from uq_core.io import column_names, column_quantities, find_columns, time_parts, widened
 from uq_files.axes.vocabulary import listing, space_rank
-from uq_files.options import FilesOptions
+from uq_files.options import FilesOptions, file_name
 from uq_files.sources.catalogue import Catalogue
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|index|#|record", re.IGNORECASE)
@@ -27,7 +21,8 @@ _COUNTERS = re.compile(
 
 
 def position_of(table: pd.DataFrame, name: str) -> int | None:
-    return find_columns(table, [name]).get(name, (None,))[0]
+    """Where the column of this name stands. An option that is not set names none."""
+    return find_columns(table, [name]).get(name, (None,))[0] if name else None
 
 
 def with_time_column(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -63,12 +58,10 @@ def input_tables(
     if options.group and catalogue.find(options.group) is None:
         wanted.append(options.group)
     names = options.tables or tuple(name for name in catalogue.tables if wanted)
-    tables = {
-        name: catalogue.table(name, options.sheet) for name in names if name != options.positions
-    }
-    tables = {
-        name: widened(table, options.missing) if logs else table for name, table in tables.items()
-    }
+    tables = {n: catalogue.table(n, options.sheet) for n in names if n != options.positions}
+    if logs:
+        tables = {name: widened(table, options.missing) for name, table in tables.items()}
+    needed = set(options.tables)
     for name in wanted:
         holders = [key for key, table in tables.items() if position_of(table, name) is not None]
         if len(holders) > 1 and name != options.group:
@@ -79,45 +72,23 @@ def input_tables(
                 f"There is no array or column {name}. Arrays: {listing(catalogue.arrays)}. "
                 f"Columns: {listing(columns)}."
             )
-    return {
-        key: table
-        for key, table in tables.items()
-        if options.tables or any(position_of(table, name) is not None for name in wanted)
-    }
-
-
-def choose_columns(
-    origin: str,
-    table: pd.DataFrame,
-    reserved: Iterable[int | None],
-    catalogue: Catalogue,
-    options: FilesOptions,
-) -> tuple[tuple[Quantity, ...], list[str]]:
-    """The named columns, or all that hold numbers if the whole table is an input. Also notes."""
-    quantities = column_quantities(table)
-    named = [position_of(table, name) for name in wanted_columns(catalogue, options)]
-    chosen = [at for at in named if at is not None]
-    if chosen or (origin not in options.inputs and options.inputs):
-        return tuple(quantities[at] for at in chosen), []
-    chosen, notes = reading_columns(origin, table, reserved)
-    predicted = catalogue.field_columns.get(origin, set())
-    return tuple(quantities[at] for at in chosen if quantities[at].name not in predicted), notes
+        needed.update(holders)
+    return {name: table for name, table in tables.items() if name in needed}
 
 
 def reading_columns(
     origin: str, table: pd.DataFrame, reserved: Iterable[int | None]
 ) -> tuple[list[int], list[str]]:
     """The positions of the columns that hold readings, and a note on the others."""
-    names, chosen, skipped = column_names(table), [], []
+    names = column_names(table)
+    chosen = []
+    skipped = []
     if isinstance(table.index, pd.DatetimeIndex):
         reserved = [*reserved, *time_parts(table).values()]
     for at in sorted(set(range(table.shape[1])) - set(reserved)):
         cells = table.iloc[:, at].dropna()
         numbers = pd.to_numeric(cells, errors="coerce").dropna()
-        counter = (
-            _COUNTERS.fullmatch(names[at])
-            and (numbers.astype(float).diff().abs() == 1).mean() > 0.8
-        )
+        counter = _COUNTERS.fullmatch(names[at]) and _counts(numbers)
         # One stray word must be reported as such, and not hide its column.
         if 2 * len(numbers) > len(cells) and not (counter or _ROW_NUMBERS.fullmatch(names[at])):
             chosen.append(at)
@@ -125,8 +96,12 @@ def reading_columns(
             skipped.append(names[at])
     if not chosen:
         raise InputError(f"{origin} has no column of readings among {listing(table.columns)}.")
-    note = f"These columns of {origin} are not readings, and were left out: {listing(skipped)}."
-    return chosen, [note] * bool(skipped)
+    note = f"These columns of {file_name(origin)} are not readings, and were left out"
+    return chosen, [f"{note}: {listing(skipped)}."] if skipped else []
+
+
+def _counts(numbers: pd.Series) -> bool:
+    return (numbers.astype(float).diff().abs() == 1).mean() > 0.8
 
 
 def check_distinct(channels: Iterable[Quantity]) -> None:

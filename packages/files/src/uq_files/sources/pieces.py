@@ -92,16 +92,12 @@ def _timed(piece: xr.DataArray, clock: xr.DataArray | None) -> xr.DataArray:
     lone = [c for name, c in piece.coords.items() if not c.ndim and is_time(piece, str(name))]
     if lone and piece.ndim:
         name = str(lone[0].name)
-        whole = _along({"": piece}, name, [1], piece.shape).assign_coords(
-            piece.drop_vars(name).coords
-        )
+        whole = _along({"": piece}, name, [1], piece.shape)
+        whole = whole.assign_coords(piece.drop_vars(name).coords)
         return whole.assign_coords({name: (name, np.ravel(lone[0]), lone[0].attrs)})
     if clock is not None and clock.ndim == 1 and clock.size <= MOST_ENTRIES:
-        fitting = [
-            d
-            for d in dims(piece)
-            if piece.sizes[d] == clock.size and (UNNAMED.fullmatch(d) or is_time(piece, d))
-        ]
+        fitting = [dim for dim in dims(piece) if piece.sizes[dim] == clock.size]
+        fitting = [dim for dim in fitting if UNNAMED.fullmatch(dim) or is_time(piece, dim)]
         if len(fitting) == 1:
             piece = piece.rename({fitting[0]: "time"}) if fitting[0] != "time" else piece
             return piece.assign_coords(time=("time", clock.values, clock.attrs))
@@ -132,14 +128,9 @@ def _joined(name: str, pieces: Pieces, axis: str, in_time: bool) -> xr.DataArray
     longest = max(pieces.values(), key=lambda piece: piece.size)
     if (in_time and not clock) or (not in_time and first.encoding.get("coordinate")):
         return longest.copy(deep=False)
-    if (
-        not in_time
-        and first.ndim == 1
-        and first.size <= MOST_ENTRIES
-        and (clock or space_rank(name) is not None)
-        and (not clock or TIME_AXIS.fullmatch(name))
-        and all(same_ticks(p, longest[: p.size]) for p in pieces.values())
-    ):
+    names_axis = TIME_AXIS.fullmatch(name) if clock else space_rank(name) is not None
+    ticks = names_axis and not in_time and first.ndim == 1 and first.size <= MOST_ENTRIES
+    if ticks and all(same_ticks(piece, longest[: piece.size]) for piece in pieces.values()):
         return longest.copy(deep=False)
     free = clock or (dims(first)[0] if first.ndim > 1 else None)  # the pieces' lengths may differ
     for label, piece in pieces.items():
@@ -152,10 +143,8 @@ def _joined(name: str, pieces: Pieces, axis: str, in_time: bool) -> xr.DataArray
         return whole.assign_coords({axis: list(pieces)})
     assert clock is not None
     whole = _along(pieces, clock, [piece.sizes[clock] for piece in pieces.values()], first.shape)
-    whole = whole.assign_coords(
-        {k: v.variable for k, v in first.coords.items() if clock not in v.dims}
-    )
-    whole = whole.assign_coords({clock: _times(pieces, clock)})
+    fixed = {key: own.variable for key, own in first.coords.items() if clock not in own.dims}
+    whole = whole.assign_coords(fixed).assign_coords({clock: _times(pieces, clock)})
     whole.encoding["coordinate"] = first.encoding.get("coordinate") or TIME_AXIS.fullmatch(name)
     return whole
 
@@ -163,16 +152,16 @@ def _joined(name: str, pieces: Pieces, axis: str, in_time: bool) -> xr.DataArray
 def _check_like(
     piece: xr.DataArray, other: xr.DataArray, free: str | None, in_time: bool, label: str
 ) -> None:
-    if piece.dims != other.dims or any(
-        piece.sizes[d] != other.sizes[d] for d in piece.dims if d != free
-    ):
+    fixed = [dim for dim in piece.dims if dim != free]
+    if piece.dims != other.dims or any(piece.sizes[dim] != other.sizes[dim] for dim in fixed):
         raise InputError(
             f"{label} has the axes {dict(piece.sizes)}, and another {dict(other.sizes)}"
         )
     if (own := piece.attrs.get("units")) != other.attrs.get("units") and " since " not in str(own):
         raise InputError(f"{label} is in '{own}', and another in '{other.attrs.get('units')}'")
     for name in set(piece.coords) & set(other.coords):
-        ours, theirs = piece[name], other[name]
+        ours = piece[name]
+        theirs = other[name]
         if not ours.ndim or (free in ours.dims and (in_time or name != free)):
             continue
         # Scattered points may move between pieces, but not change their names or their units.
@@ -203,32 +192,31 @@ def _along(pieces: Pieces, axis: str, lengths: list[int], shape: tuple[int, ...]
     """Join on demand, along an axis of the pieces or a new first one. Short runs end in NaN."""
     parts = [piece.variable for piece in pieces.values()]
     new = axis not in parts[0].dims
-    names = [axis] * new + list(map(str, parts[0].dims))
-    position, starts = names.index(axis), np.cumsum([0, *lengths])
-    sizes = [1] * new + list(shape)
+    names = [str(dim) for dim in ((axis, *parts[0].dims) if new else parts[0].dims)]
+    position = names.index(axis)
+    starts = np.cumsum([0, *lengths])
+    sizes = [1, *shape] if new else list(shape)
     sizes[position] = int(starts[-1])
     dtype = np.result_type(*{part.dtype for part in parts})
-    dtype = (
-        np.result_type(np.float32, dtype) if new and any(p.shape != shape for p in parts) else dtype
-    )
+    if new and any(part.shape != shape for part in parts):
+        dtype = np.result_type(np.float32, dtype)
 
-    def read(at: tuple[Any, ...]) -> Array:
+    def gather(at: tuple[Any, ...]) -> Array:
         spans = [i if isinstance(i, slice) else slice(i, i + 1) for i in at]
         wanted = np.arange(sizes[position])[spans[position]]
         counts = [len(range(size)[span]) for size, span in zip(sizes, spans, strict=True)]
         result = np.full(counts, np.nan if dtype.kind == "f" else 0, dtype)
         owners = np.searchsorted(starts, wanted, side="right") - 1
-        for owner, first, count in zip(
-            *np.unique(owners, return_index=True, return_counts=True), strict=True
-        ):
+        spells = np.unique(owners, return_index=True, return_counts=True)
+        for owner, first, count in zip(*spells, strict=True):
             own = wanted[[first, first + count - 1]] - starts[owner]
             spans[position] = slice(own[0], own[1] + 1, spans[position].step)
-            values = parts[owner][tuple(spans[new:])].values[(None,) * new]
+            read = parts[owner][tuple(spans[1:] if new else spans)].values
+            values = read[None] if new else read
             target = [slice(0, size) for size in values.shape]
             target[position] = slice(first, first + count)
             result[tuple(target)] = values
         return result[tuple(slice(None) if isinstance(i, slice) else 0 for i in at)]
 
-    return lazy_array(Path(next(iter(pieces))), sizes, dtype, read, names).assign_attrs(
-        parts[0].attrs
-    )
+    whole = lazy_array(Path(next(iter(pieces))), sizes, dtype, gather, names)
+    return whole.assign_attrs(parts[0].attrs)

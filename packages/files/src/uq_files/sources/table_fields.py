@@ -1,5 +1,6 @@
 """Tables that hold the field: a column for each station, or a row for each point."""
 
+import re
 from pathlib import PurePath
 from typing import Any
 
@@ -26,7 +27,7 @@ from uq_core.io import (
 )
 from uq_files.axes.vocabulary import FILE_AXIS, listing
 from uq_files.formats.contents import AT_ONE_POINT, STACKED
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_size
+from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import place_columns, position_of, reading_columns
@@ -38,13 +39,11 @@ def field_table(catalogue: Catalogue, options: FilesOptions) -> str | None:
     """The table that `field` names, or that has its columns, or else the only one that may."""
     if options.field and is_table_file(options.field[0]):
         return options.field[0]
-    names = [
-        name for name in catalogue.tables if name not in (options.positions, *options.coordinates)
-    ]
+    names = [n for n in catalogue.tables if n not in (options.positions, *options.coordinates)]
     if options.field:
         names = [name for name in names if _has_columns(catalogue, name, options)]
     others = [name for name in names if name not in options.inputs] or names
-    others = [name for name in others if "*" in name] or others
+    others = [name for name in others if len(catalogue.tables[name]) > 1] or others
     if len(others) > 1:
         raise InputError(
             f"Any of {listing(others)} may hold the field. Choose with --set field=FILE."
@@ -71,9 +70,8 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
             f"{origin} has no column {listing(absent)}: only {listing(table.columns)}."
         )
     asked = [at for at, _ in found.values()]
-    inputs = [
-        at for at, _ in find_columns(table, [*options.named_inputs, options.group or "\0"]).values()
-    ]
+    other = [*options.named_inputs, options.group] if options.group else options.named_inputs
+    inputs = [at for at, _ in find_columns(table, other).values()]
     keys, used = _row_keys(table, options, [*asked, *inputs])
     rows = pd.Index(np.ravel_multi_index([codes for codes, _ in keys.values()], _sizes(keys)))
     free = table.iloc[:, [at for at in range(table.shape[1]) if at not in used + asked]]
@@ -83,23 +81,21 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
     places = {at: axis for at, axis in place_columns(table).items() if long and at not in asked}
     if not long and FILE_AXIS in keys and isinstance(table.index, pd.DatetimeIndex):
         del keys[FILE_AXIS]  # a log from each station
-        label, long = position_of(table, FILE_AXIS), True
-    values, notes = (
-        (asked, []) if asked else reading_columns(origin, table, [*used, *inputs, *places, label])
-    )
-    catalogue.notes += notes
-    columns = {at: column for at, column in enumerate(column_quantities(table)) if at in values}
+        label = position_of(table, FILE_AXIS)
+    values = asked
+    if not asked:
+        values, notes = reading_columns(origin, table, [*used, *inputs, *places, label])
+        catalogue.notes += notes
+    quantities = column_quantities(table)
+    columns = {at: quantities[at] for at in values}
     catalogue.field_columns[origin] = {column.name for column in columns.values()}
     if label is not None or places:
-        own = {at: columns[at] for at in values}
-        arrays = _long(origin, table, keys, label, places, own, options.missing)
+        arrays = _long(origin, table, keys, label, places, columns, options.missing)
     else:
-        arrays = _wide(origin, table, keys, {at: columns[at] for at in values})
+        arrays = _wide(origin, table, keys, columns)
     for name, array in arrays.items():
-        lead = str(array.dims[0])
-        catalogue.arrays[name] = array.assign_attrs(
-            {STACKED: lead} if lead in (FILE_AXIS, "row") else {}
-        )
+        about = {STACKED: array.dims[0]} if array.dims[0] in (FILE_AXIS, "row") else {}
+        catalogue.arrays[name] = array.assign_attrs(about)
     return tuple(arrays)
 
 
@@ -108,32 +104,33 @@ def _row_keys(
 ) -> tuple[Keys, list[int]]:
     """The axes of samples and time that the rows lie on, and the columns that gave them."""
     keys: Keys = {}
-    asked = [position_of(table, name) if name else None for name in (options.samples, options.time)]
-    samples = [asked[0]] if asked[0] is not None else named_like(table, SAMPLE_NAME, ())
-    clocks = [asked[1]] if asked[1] is not None else named_like(table, TIME_NAME, ())
-    samples, clocks = ([at for at in found if at not in taken] for found in (samples, clocks))
+
+    def matching(name: str, usual: re.Pattern[str]) -> list[int]:
+        asked = position_of(table, name)
+        found = named_like(table, usual, ()) if asked is None else [asked]
+        return [at for at in found if at not in taken]
+
+    samples = matching(options.samples, SAMPLE_NAME)
+    clocks = matching(options.time, TIME_NAME)
     dated = isinstance(table.index, pd.DatetimeIndex)
     columns = column_quantities(table)
     # An id beside a time or another key names a point, or counts the rows.
     others = [at for at in samples if columns[at].name.lower() != "id"]
     samples = others[:1] if others or dated or clocks else samples[:1]
     for at in samples:
+        name = columns[at].name
         codes, labels = pd.factorize(table.iloc[:, at])
         if (codes < 0).any():
-            raise InputError(
-                f"{columns[at].name} is empty in data row {np.argmin(codes) + 1}. Fill it in."
-            )
+            raise InputError(f"{name} is empty in data row {np.argmin(codes) + 1}. Fill it in.")
         if not (dated and len(labels) == len(table)):
-            keys[columns[at].name] = (codes, xr.Variable(columns[at].name, np.asarray(labels)))
+            keys[name] = (codes, xr.Variable(name, np.asarray(labels)))
     if dated or clocks:
         name = "time" if dated else columns[clocks[0]].name
         if dated:
             times, about = _dates(table.index)
         else:
-            times, about = (
-                numbers_of(table.iloc[:, clocks[0]], name),
-                {"units": columns[clocks[0]].units},
-            )
+            times = numbers_of(table.iloc[:, clocks[0]], name)
+            about = {"units": columns[clocks[0]].units}
         ticks, codes = np.unique(times, return_inverse=True)
         keys[name] = (codes, xr.Variable(name, ticks, about | {"axis": "T"}))
     return keys or {"row": (np.arange(len(table)), None)}, [*samples, *clocks]
@@ -158,7 +155,7 @@ def _sizes(keys: Keys) -> list[int]:
 def _array(origin: str, keys: Keys, values: Array, name: str, units: str) -> xr.DataArray:
     """Put (rows, ...) values in their places. Rows that share a place must agree."""
     shape = (*_sizes(keys), *values.shape[1:])
-    check_size(f"{name} of {origin}", shape, 8, MOST_LOADED_BYTES)
+    check_size(f"{name} of {origin}", shape)
     known = np.nonzero(~np.isnan(values))
     places = (*(codes[known[0]] for codes, _ in keys.values()), *known[1:])
     array = np.full(shape, np.nan)
@@ -205,16 +202,16 @@ def _long(
 ) -> dict[str, xr.DataArray]:
     """Points are told apart by their names, or else by their coordinates."""
     positions = {axis: numbers_of(table.iloc[:, at], axis.name) for at, axis in places.items()}
+    axis = "point" if label is None else "station"
+    ticks = None
     if label is None:
-        axis, ticks = "point", None
         frame = pd.DataFrame(dict(enumerate(positions.values())))
         codes = frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
         _check_same_points(origin, keys, codes)
     else:
-        codes, names = pd.factorize(
-            table.iloc[:, label].astype(str).str.strip(), use_na_sentinel=False
-        )
-        axis, ticks = "station", xr.Variable("station", np.asarray(names, dtype=str))
+        spelt = table.iloc[:, label].astype(str).str.strip()
+        codes, names = pd.factorize(spelt, use_na_sentinel=False)
+        ticks = xr.Variable(axis, np.asarray(names, dtype=str))
     firsts = np.unique(codes, return_index=True)[1]
     coords = {
         place.name: (axis, values[firsts], {"units": place.units})
@@ -230,10 +227,9 @@ def _long(
         named = split_units(column.name)[0] == column.name  # or else its brackets are no units
         array = _array(origin, keys, values, column.name, units if named else "")
         array = array.assign_coords(coords)
-        lone = len(coords) == 1 and label is None
-        arrays[column.name] = (
-            array.swap_dims({axis: next(iter(coords))}).sortby(list(coords)) if lone else array
-        )
+        if len(coords) == 1 and label is None:
+            array = array.swap_dims({axis: next(iter(coords))}).sortby(list(coords))
+        arrays[column.name] = array
     return arrays
 
 

@@ -10,7 +10,7 @@ from uq_core.data.geometry import Mesh, Quantity
 from uq_core.errors import InputError
 
 # Each cell as simplices of its corners, in VTK's numbering. Curved cells count as straight.
-_SIMPLICES = {
+_SIMPLICES: dict[str, list[tuple[int, ...]]] = {
     "line": [(0, 1)],
     "triangle": [(0, 1, 2)],
     "quad": [(0, 1, 2), (0, 2, 3)],
@@ -24,8 +24,8 @@ _SIMPLICES = {
 def point_mesh(mesh: meshio.Mesh) -> Mesh:
     """Each cell gives equal shares of its size to its nodes."""
     axes, vertices, cells = _parts(mesh)
-    sizes, weights = _sizes(vertices, cells), None
-    if sizes is not None:
+    weights = None
+    if sizes := _sizes(vertices, cells):
         weights = np.zeros(len(vertices))
         for (_, nodes), size in zip(cells, sizes, strict=True):
             np.add.at(weights, nodes, size[:, None] / nodes.shape[1])
@@ -69,4 +69,4 @@ def _simplices(kind: str, nodes: int) -> list[tuple[int, ...]]:
         return [(0, corner, corner + 1) for corner in range(1, nodes - 1)]
     shape = kind.rstrip("0123456789").removeprefix("VTK_LAGRANGE_").lower()
     shape = {"quadrilateral": "quad", "tetrahedron": "tetra", "curve": "line"}.get(shape, shape)
-    return list(_SIMPLICES.get(shape, []))  # type: ignore[call-overload]
+    return _SIMPLICES.get(shape, [])

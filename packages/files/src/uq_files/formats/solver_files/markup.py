@@ -4,18 +4,11 @@ from math import prod
 from pathlib import Path
 from xml.parsers import expat
 
-import h5py
-
 from uq_core.errors import InputError
-from uq_files.formats.guards import (
-    MOST_ENTRIES,
-    MOST_LOADED_BYTES,
-    check_count,
-    check_inside,
-    check_size,
-)
+from uq_files.formats.guards import check_count, check_file_size, check_inside, check_size
 from uq_files.formats.hdf5 import own_datasets
 
+XDMF_SUFFIXES = (".xdmf", ".xmf")
 _MOST_HEAVY_ARRAYS = 1_000_000
 
 
@@ -23,7 +16,7 @@ class Markup:
     """One pass over the XML. `temporal` says whether it holds a time series."""
 
     def __init__(self, path: Path) -> None:
-        check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)
+        check_file_size(path)
         self.path = path
         self.temporal = False
         self.raw = False
@@ -31,6 +24,7 @@ class Markup:
         self.field_data = False
         self.members: list[tuple[Path, dict[str, str]]] = []  # the files that a collection lists
         self.root: dict[str, str] = {}
+        self._is_vtk = path.suffix.lower() not in XDMF_SUFFIXES
         self._rows = 0
         self._values = 0
         self._text: list[str] | None = None
@@ -46,20 +40,12 @@ class Markup:
             with path.open("rb") as file:
                 parser.ParseFile(file)
         except expat.ExpatError:
-            if not self._in_raw_vtu:  # raw bytes are not XML
+            if not self.raw:  # raw bytes are not XML
                 raise
         for heavy in self._heavy_files:
-            with h5py.File(heavy, "r") as store:
-                for name, dataset in own_datasets(store, _MOST_HEAVY_ARRAYS).items():
-                    check_size(name, dataset.shape, dataset.dtype.itemsize, MOST_LOADED_BYTES)
-
-    @property
-    def _in_raw_vtu(self) -> bool:
-        return self.raw and self._is_vtk
-
-    @property
-    def _is_vtk(self) -> bool:
-        return self.path.suffix.lower() not in (".xdmf", ".xmf")
+            with own_datasets(heavy, _MOST_HEAVY_ARRAYS) as datasets:
+                for name, dataset in datasets.items():
+                    check_size(name, dataset.shape, dataset.dtype.itemsize)
 
     def _refuse(self, what: str, fix: str) -> None:
         raise InputError(f"{self.path.name} holds {what}, which is not read. {fix}.")
@@ -74,7 +60,7 @@ class Markup:
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self.root = self.root or attributes
-        self.raw |= tag == "AppendedData" and attributes.get("encoding") == "raw"
+        self.raw |= self._is_vtk and tag == "AppendedData" and attributes.get("encoding") == "raw"
         self.temporal |= attributes.get("CollectionType") == "Temporal"
         if tag.rpartition(":")[2] == "include" and attributes.get("href"):
             self._refuse(f"an include of {attributes['href']}", "Write the mesh as one file")
@@ -86,22 +72,20 @@ class Markup:
             self.members.append((member, attributes))
         if tag == "Piece" or "WholeExtent" in attributes:
             self.needs_vtk |= bool(self._rows)
-            ends = [
-                int(end)
-                for end in attributes.get("Extent", attributes.get("WholeExtent", "")).split()
-            ]
+            extent = attributes.get("Extent", attributes.get("WholeExtent", ""))
+            ends = list(map(int, extent.split()))
             spanned = prod(abs(b - a) + 1 for a, b in zip(ends[::2], ends[1::2], strict=True))
             counts = (int(count) for key, count in attributes.items() if key.startswith("NumberOf"))
             self._rows = max([spanned, *counts])
-            check_count(f"points or cells in {self.path.name}", self._rows, MOST_ENTRIES)
+            check_count(f"points or cells in {self.path.name}", self._rows)
         self.needs_vtk |= attributes.get("Name") in ("faces", "face_connectivity")  # polyhedra
         self.field_data |= tag == "FieldData"
         if tag == "DataArray":
             self._values += self._rows * abs(int(attributes.get("NumberOfComponents") or 1))
-            check_size(self.path.name, [self._values], 8, MOST_LOADED_BYTES)
+            check_size(self.path.name, [self._values])
         if tag == "DataItem":
             shape = [int(size) for size in attributes.get("Dimensions", "").split()]
-            check_size(f"An array of {self.path.name}", shape, 8, MOST_LOADED_BYTES)
+            check_size(f"An array of {self.path.name}", shape)
         if attributes.get("Format") == "Binary":
             self._refuse("a reference to raw binary data", "Write it with HDF5 or XML data")
         if self._text is not None:
@@ -112,7 +96,7 @@ class Markup:
     def _characters(self, text: str) -> None:
         if self._text is not None:
             self._text.append(text)
-        elif "<!ENTITY" in text and not self._in_raw_vtu:  # meshio parses some text as XML again
+        elif "<!ENTITY" in text and not self.raw:  # meshio parses some text as XML again
             self._entity()
 
     def _end(self, tag: str) -> None:

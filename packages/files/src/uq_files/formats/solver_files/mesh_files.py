@@ -1,7 +1,7 @@
 """The meshes and values in a solver's file, one time after the other."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,15 +12,13 @@ import meshio
 from uq_core.errors import InputError
 from uq_files.formats.guards import reading
 from uq_files.formats.solver_files import vtk_readers
-from uq_files.formats.solver_files.markup import Markup
-from uq_files.formats.solver_files.mesh_values import MeshValues, from_meshio
+from uq_files.formats.solver_files.markup import XDMF_SUFFIXES, Markup
+from uq_files.formats.solver_files.mesh_values import MeshSteps, MeshValues, from_meshio
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.solver_files.vtu import read_vtu
 
-MESH_SUFFIXES = (".vtu", ".xdmf", ".xmf", ".pvd", *vtk_readers.SUFFIXES)
+MESH_SUFFIXES = (".vtu", *XDMF_SUFFIXES, ".pvd", *vtk_readers.SUFFIXES)
 _COLLECTIONS = (".pvd", ".pvtu", ".vtm")
-
-MeshSteps = list[tuple[float | None, Callable[[], MeshValues]]]
 
 
 def mesh_files(files: list[Path]) -> list[Path]:
@@ -34,7 +32,7 @@ def mesh_files(files: list[Path]) -> list[Path]:
 
 @contextmanager
 def steps_of(path: Path) -> Iterator[MeshSteps]:
-    """Each time of the file, or None if it has none, with the function that reads it."""
+    """The steps may be read only while the file is open."""
     suffix = path.suffix.lower()
     with reading(path):
         if suffix == ".pvd":

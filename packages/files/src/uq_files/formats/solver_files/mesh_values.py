@@ -27,6 +27,10 @@ class MeshValues:
         return {name: (at, values.reshape(len(values), -1)) for name, (at, values) in found.items()}
 
 
+# Each time of a file, or None if it has none, with the function that reads it.
+MeshSteps = list[tuple[float | None, Callable[[], MeshValues]]]
+
+
 def from_meshio(mesh: meshio.Mesh) -> MeshValues:
     blocks = [np.ravel(b.data) for b in mesh.cells]
     return MeshValues(

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from uq_core.errors import InputError
-from uq_files.formats.guards import MOST_LOADED_BYTES, check_inside, check_size
+from uq_files.formats.guards import check_inside, check_size, checked_files
 
 # `#includeEtc` and `#includeFunc` name OpenFOAM's own files, which VTK never opens.
 _INCLUDE = re.compile(rb'#\s*(?:s?include|includeIfPresent)\b\s*(?:"([\w./-]+)")?')
@@ -21,19 +21,14 @@ def check_case(folder: Path) -> None:
         raise InputError(
             f"{folder} has no constant/polyMesh. If the case is decomposed, run reconstructPar."
         )
-    for file in folder.rglob("*"):
-        check_inside(file, folder, folder)
-        if file.is_symlink() and file.is_dir():
-            raise InputError(f"{file} is a link to a folder. Replace it by a copy.")
-        if not file.is_file():
-            continue
+    for file in checked_files(folder):
         with file.open("rb") as opened:
             packed = opened.read(2) == b"\x1f\x8b"
         with (gzip.open if packed else open)(file, "rb") as opened:
-            size, text = 0, b""
+            text = b""
             while block := opened.read(2**24):
-                size, text = size + len(block), text[-256:] + block
-                check_size(file.name, [size], 1, MOST_LOADED_BYTES)
+                check_size(file.name, [opened.tell()], 1)
+                text = text[-256:] + block
                 _check_includes(text + opened.peek(256)[:256], file, folder)
 
 

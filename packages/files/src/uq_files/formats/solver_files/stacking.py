@@ -1,6 +1,5 @@
 """Solver files: one, or a folder of them with the same cells."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,9 +19,7 @@ from uq_files.formats.solver_files.mesh_values import MeshValues
 from uq_files.options import FilesOptions
 
 
-def mesh_contents(
-    paths: Sequence[Path], options: FilesOptions, morphed_from: list[str]
-) -> Contents:
+def mesh_contents(paths: list[Path], options: FilesOptions, morphed_from: list[str]) -> Contents:
     """Arrays have the axes ([file], [time], point or cell, [component]). Only one file is read.
 
     Once the others are, `morphed_from` gets the first one's name if their nodes differ from its.
@@ -46,35 +43,37 @@ def mesh_contents(
 
 @dataclass(frozen=True, eq=False)
 class _Stack:
-    paths: Sequence[Path]
+    paths: list[Path]
     first: MeshValues
     ticks: dict[str, Array]
     options: FilesOptions
     morphed_from: list[str]
 
     def array(self, name: str, place: str, example: Array) -> xr.DataArray:
-        lead, vector = len(self.ticks), example.shape[1] > 1
-        shape = (*map(len, self.ticks.values()), *example.shape[: 1 + vector])
+        lead = len(self.ticks)
+        vector = example.shape[1] > 1
+        inner = [place, "component"] if vector else [place]
+        shape = (*map(len, self.ticks.values()), *example.shape[: len(inner)])
         dtype = np.dtype(np.float32 if example.dtype == np.float32 else np.float64)
         # Parsing is slow and a run reads the fields many times, so it is done once.
         gathered = cache(lambda: self._gather(name, example.shape, dtype))
 
         def read(at: tuple[Any, ...]) -> Array:
             rows = np.arange(np.prod(shape[:lead], dtype=int)).reshape(shape[:lead])[at[:lead]]
-            return gathered()[rows][(..., *at[lead:], *[0] * (not vector))]
+            return gathered()[rows][(..., *at[lead:]) if vector else (..., at[lead], 0)]
 
-        array = lazy_array(
-            self.paths[0], shape, dtype, read, [*self.ticks, place, *["component"] * vector]
-        )
+        array = lazy_array(self.paths[0], shape, dtype, read, [*self.ticks, *inner])
         about = {"cell_methods": "time: point"} | ({STACKED: FILE_AXIS} if self.paths[1:] else {})
         return array.assign_coords(self.ticks).assign_attrs(about)
 
     def _gather(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Scratch:
-        origin, times = self.paths[0].name, self.ticks.get("time")
+        origin = self.paths[0].name
+        times = self.ticks.get("time")
         length = 1 if times is None else len(times)
         check_size(name, (len(self.paths), length, *shape), dtype.itemsize, MOST_STREAMED_BYTES)
         stack = scratch((len(self.paths) * length, *shape), dtype.type)
-        before, moves = self.first, []
+        before = self.first.points
+        moves = []
         for file, path in enumerate(self.paths):
             with steps_of(path) as steps:
                 steps = steps[-1:] if self.options.final else steps
@@ -86,15 +85,15 @@ class _Stack:
                     )
                 found = False
                 for row, (_, read) in enumerate(steps, start=file * length):
-                    snapshot = read()
-                    _check_same_cells(snapshot, self.first, path.name, origin)
-                    moves += [path.name] * _moved(snapshot.points, before.points)
-                    values = snapshot.variables().get(name, ("", np.empty(0)))[1]
-                    found |= values.shape == shape
-                    stack[row : row + 1] = (
-                        values[None] if values.shape == shape else np.full((1, *shape), np.nan)
-                    )
-                    before = snapshot
+                    mesh = read()
+                    _check_same_cells(mesh, self.first, path.name, origin)
+                    if _moved(mesh.points, before):
+                        moves.append(path.name)
+                    values = mesh.variables().get(name, ("", np.empty(0)))[1]
+                    fits = values.shape == shape
+                    found |= fits
+                    stack[row : row + 1] = values[None] if fits else np.full((1, *shape), np.nan)
+                    before = mesh.points
                 if not found:
                     raise InputError(f"{path.name} has no {name} like that of {origin}.")
         if moves:
@@ -103,9 +102,9 @@ class _Stack:
 
     def _accept(self, moves: list[str]) -> None:
         """Designs differ throughout. A file or two that differ are more likely a mistake."""
-        origin, asked = self.paths[0].name, self.options.morphed
+        origin = self.paths[0].name
         usual = len(moves) >= max(3, len(self.paths) / 4) and len(self.first.connectivity)
-        if not (usual if asked is None else asked):
+        if not (usual if self.options.morphed is None else self.options.morphed):
             raise InputError(
                 f"{moves[0]} has another mesh than {origin}: its points have moved. Save every "
                 "result on one mesh, or if the mesh is morphed on purpose, --set morphed=true."
@@ -114,9 +113,8 @@ class _Stack:
 
 
 def _check_same_cells(other: MeshValues, first: MeshValues, name: str, origin: str) -> None:
-    if other.points.shape != first.points.shape or not np.array_equal(
-        other.connectivity, first.connectivity
-    ):
+    same_cells = np.array_equal(other.connectivity, first.connectivity)
+    if other.points.shape != first.points.shape or not same_cells:
         raise InputError(
             f"{name} has another mesh than {origin}: {len(other.points):,} points against "
             f"{len(first.points):,}, or other cells. Save every result on the same cells."

@@ -9,8 +9,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
-from uq_files.formats.solver_files.cells import cell_mesh, point_mesh
-from uq_files.formats.solver_files.mesh_values import MeshValues
+from uq_files.formats.solver_files.mesh_values import MeshValues, from_meshio
 
 # VTK's cell types as meshio names them, with the order of their nodes where that differs.
 _CELLS: dict[int, tuple[str, list[int] | slice]] = {
@@ -38,16 +37,14 @@ def from_vtk(outputs: list[Any]) -> MeshValues:
         append.AddInputData(block)
     append.Update()
     mesh = append.GetOutput()
-    points, nodes = (
-        _numbers(mesh.GetPoints().GetData()),
-        _numbers(mesh.GetCells().GetConnectivityArray()),
-    )
+    points = _numbers(mesh.GetPoints().GetData())
+    nodes = _numbers(mesh.GetCells().GetConnectivityArray())
     on_points = _arrays(mesh.GetPointData())
     if _NODE_NUMBERS in on_points:  # Exodus gives each block its own copy of the nodes
-        _, kept, renumbered = np.unique(
-            on_points.pop(_NODE_NUMBERS), return_index=True, return_inverse=True
-        )
-        points, nodes = points[kept], renumbered[nodes]
+        numbers = on_points.pop(_NODE_NUMBERS)
+        _, kept, renumbered = np.unique(numbers, return_index=True, return_inverse=True)
+        points = points[kept]
+        nodes = renumbered[nodes]
         on_points = {name: values[kept] for name, values in on_points.items()}
 
     def geometries() -> dict[str, Geometry]:
@@ -91,16 +88,10 @@ def _grids(block: Any, points: Array) -> dict[str, Geometry] | None:
         return None  # a rotated image
 
     def grid(ticks: dict[str, Array], lengths: dict[str, Array]) -> Grid:
-        kept = [name for name, own in ticks.items() if len(own) > 1]
-        weights = np.prod(
-            np.meshgrid(*(lengths[name] for name in kept), indexing="ij"), axis=0
-        ).ravel()
-        even = np.ptp(weights) <= 1e-3 * np.abs(weights).mean()
-        return Grid(
-            tuple(map(Quantity, kept)),
-            tuple(ticks[name] for name in kept),
-            None if even else np.abs(weights),
-        )
+        ticks = {name: own for name, own in ticks.items() if len(own) > 1}
+        weights = np.abs(np.prod(np.meshgrid(*(lengths[n] for n in ticks), indexing="ij"), 0))
+        areas = None if np.ptp(weights) <= 1e-3 * weights.mean() else weights.ravel()
+        return Grid(tuple(map(Quantity, ticks)), tuple(ticks.values()), areas)
 
     lines = {name: ticks for name, ticks in lines.items() if len(ticks) > 1}
     centres = {name: (ticks[1:] + ticks[:-1]) / 2 for name, ticks in lines.items()}
@@ -120,20 +111,17 @@ def _meshes(mesh: Any, points: Array, nodes: Array) -> dict[str, Geometry]:
         cells = []
         for first, end in pairwise([*np.flatnonzero(np.diff(kinds, prepend=-1)), len(kinds)]):
             name, order = _CELLS[kinds[first]]
-            cells.append(
-                (name, nodes[starts[first] : starts[end]].reshape(end - first, -1)[:, order])
-            )
-        plain = meshio.Mesh(points, cells)
-        return {"point": point_mesh(plain), "cell": cell_mesh(plain)}
+            corners = nodes[starts[first] : starts[end]].reshape(end - first, -1)
+            cells.append((name, corners[:, order]))
+        return from_meshio(meshio.Mesh(points, cells)).geometries()
     # Polyhedra and the like become scattered points, weighted by their cells' sizes.
-    centres, sizes = vtkCellCenters(), vtkCellSizeFilter()
+    centres = vtkCellCenters()
+    sizes = vtkCellSizeFilter()
     for step in (centres, sizes):
         step.SetInputData(mesh)
         step.Update()
-    measures = (
-        _numbers(sizes.GetOutput().GetCellData().GetArray(name))
-        for name in ("Volume", "Area", "Length")
-    )
+    on_cells = sizes.GetOutput().GetCellData()
+    measures = (_numbers(on_cells.GetArray(name)) for name in ("Volume", "Area", "Length"))
     weights = np.abs(next((measure for measure in measures if measure.any()), np.ones(len(kinds))))
     shares = np.bincount(nodes, np.repeat(weights / np.diff(starts), np.diff(starts)), len(points))
     axes = tuple(map(Quantity, "xyz"))

@@ -1,7 +1,7 @@
 """Solver formats that VTK reads: its own, Exodus and OpenFOAM."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,15 @@ from uq_core.errors import InputError
 from uq_core.io import open_netcdf
 from uq_files.formats.guards import (
     MOST_ENTRIES,
-    MOST_LOADED_BYTES,
     check_count,
+    check_file_size,
     check_inside,
     check_size,
     optional,
 )
 from uq_files.formats.hdf5 import own_datasets
 from uq_files.formats.solver_files.markup import Markup
-from uq_files.formats.solver_files.mesh_values import MeshValues, from_meshio
+from uq_files.formats.solver_files.mesh_values import MeshSteps, MeshValues, from_meshio
 from uq_files.formats.solver_files.openfoam import check_case
 from uq_files.formats.solver_files.vtk_data import from_vtk
 
@@ -47,8 +47,7 @@ _LEGACY_COUNTS = re.compile(
 )
 
 
-def vtk_steps(path: Path) -> list[tuple[float | None, Callable[[], MeshValues]]]:
-    """Each time of the file, or None if it has none, with the function that reads it."""
+def vtk_steps(path: Path) -> MeshSteps:
     if path.suffix.lower() in _EXODUS and _is_from_meshio(path):
         optional("netCDF4", "vtk", path)
         return [(None, lambda: from_meshio(meshio.exodus.read(str(path))))]
@@ -65,7 +64,8 @@ def merged(paths: list[Path]) -> MeshValues:
 def _messages(path: Path) -> Iterator[None]:
     """VTK prints its errors and carries on with part of the data, so they are caught here."""
     core = optional("vtkmodules.vtkCommonCore", "vtk", path)
-    window, before = core.vtkStringOutputWindow(), core.vtkOutputWindow.GetInstance()
+    window = core.vtkStringOutputWindow()
+    before = core.vtkOutputWindow.GetInstance()
     level = core.vtkLogger.GetCurrentVerbosityCutoff()
     core.vtkOutputWindow.SetInstance(window)
     core.vtkLogger.SetStderrVerbosity(core.vtkLogger.VERBOSITY_OFF)
@@ -111,13 +111,12 @@ def _check_xml(path: Path) -> None:
 
 
 def _legacy(path: Path) -> Any:
-    check_size(path.name, [path.stat().st_size], 1, MOST_LOADED_BYTES)
+    check_file_size(path)
     for word, numbers in _LEGACY_COUNTS.findall(path.read_bytes()):
-        first, *others = map(int, numbers.split())
-        count = (
-            first * others[0] * others[-1] if word.upper() == b"DIMENSIONS" and others else first
-        )
-        check_count(f"points or cells in {path.name}", count, MOST_ENTRIES)
+        count, *others = map(int, numbers.split())
+        if word.upper() == b"DIMENSIONS" and others:
+            count *= others[0] * others[-1]
+        check_count(f"points or cells in {path.name}", count)
     reader = optional("vtkmodules.vtkIOLegacy", "vtk", path).vtkDataSetReader()
     reader.SetFileName(str(path))
     for kind in ("Scalars", "Vectors", "Tensors", "Fields"):  # by default, only the first of each
@@ -128,11 +127,11 @@ def _legacy(path: Path) -> Any:
 def _is_from_meshio(path: Path) -> bool:
     """Check an Exodus file. meshio mixes two layouts, of which VTK returns stray memory."""
     if h5py.is_hdf5(path):
-        with h5py.File(path, "r") as file:
-            for name, dataset in own_datasets(file).items():
+        with own_datasets(path) as datasets:
+            for name, dataset in datasets.items():
                 check_size(name, dataset.shape[-1:], 8, 8 * MOST_ENTRIES)
     stored = open_netcdf(path, dates=False)
-    check_count(f"values along one axis of {path.name}", max(stored.sizes.values()), MOST_ENTRIES)
+    check_count(f"values along one axis of {path.name}", max(stored.sizes.values()))
     mixed = "vals_nod_var1" in stored and not stored.attrs.get("file_size")
     if mixed and stored.sizes["time_step"] > 1:
         raise InputError(f"{path.name} has several times, but lacks Exodus's attribute file_size.")
@@ -141,12 +140,8 @@ def _is_from_meshio(path: Path) -> bool:
 
 def _exodus(path: Path) -> Any:
     # VTK reads the names of parts from an XML file beside the results.
-    for companion in (
-        path.with_suffix(".xml"),
-        path.with_suffix(".dart"),
-        path.with_name("artifact.dta"),
-    ):
-        check_inside(companion, path.parent, path)
+    for companion in (f"{path.stem}.xml", f"{path.stem}.dart", "artifact.dta"):
+        check_inside(path.with_name(companion), path.parent, path)
     reader = optional("vtkmodules.vtkIOExodus", "vtk", path).vtkExodusIIReader()
     reader.SetFileName(str(path))
     reader.UpdateInformation()

@@ -38,7 +38,8 @@ def _in_base64(head: bytes, tail: bytes, root: Mapping[str, str]) -> bytes:
     word = 8 if root.get("header_type") == "UInt64" else 4
     order: Literal["big", "little"] = "big" if root.get("byte_order") == "BigEndian" else "little"
     starts = sorted(set(map(int, _OFFSET.findall(head))))
-    encoded, moved = bytearray(), {}
+    encoded = bytearray()
+    moved = {}
     for start, end in pairwise([*starts, len(data)]):
         count = int.from_bytes(data[start : start + word], order)  # of blocks, or else of bytes
         cut = min(end, start + word * (3 + count if "compressor" in root else 1))
