@@ -4,12 +4,12 @@ import numpy as np
 import xarray as xr
 
 from uq_core.io import ticks_in
-from uq_files.axes.vocabulary import units_of
+from uq_files.axes.vocabulary import units_in
 
 
 def same_ticks(first: xr.DataArray, second: xr.DataArray) -> bool:
     """Compare two coordinates in one unit, allowing for single precision."""
-    ours = ticks_in(first, units_of(second))
+    ours = ticks_in(first, units_in(second))
     theirs = second.values
     if ours.shape != theirs.shape:
         return False

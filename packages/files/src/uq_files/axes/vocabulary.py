@@ -38,12 +38,12 @@ def text_of(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def units_of(array: xr.DataArray | xr.Variable) -> str:
+def units_in(array: xr.DataArray | xr.Variable) -> str:
     return str(array.attrs.get("units", ""))
 
 
 def quantity(array: xr.DataArray) -> Quantity:
-    return Quantity(leaf(array.name), units_of(array))
+    return Quantity(leaf(array.name), units_in(array))
 
 
 def space_rank(name: str) -> int | None:
@@ -63,7 +63,7 @@ def is_time(array: xr.DataArray, dim: str) -> bool:
     if named or dim not in array.coords:
         return named
     ticks = array.coords.variables[dim]
-    return " since " in units_of(ticks) or ticks.attrs.get("axis") == "T" or ticks.dtype.kind == "M"
+    return " since " in units_in(ticks) or ticks.attrs.get("axis") == "T" or ticks.dtype.kind == "M"
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:
