@@ -28,3 +28,27 @@ plugins:
             separate_signature: true
             filters: ["!^_", "^__call__$"]
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+nav:
+  - index.md
+  - Guides:
+      - tutorial.md
+      - plant.md
+      - operation.md
+      - planning.md
+      - own-model.md
+      - plugins.md
+  - Reference:
+      - running.md
+      - reference.md
+      - promise.md
+      - methods.md
+      - files.md
+      - outputs.md
+      - run-folder.md
+      - backends.md
+      - cases.md
+      - performance.md
+  - The code:
+      - api.md
+      - architecture.md
+      - audit.md

@@ -50,7 +50,7 @@ def test_each_pair_beats_the_training_mean_or_is_refused_at_once(backend, case, 
 
 @pytest.mark.parametrize(("backend", "case"), PAIRS, ids=map("-".join, PAIRS))
 def test_the_table_in_the_docs_agrees_with_the_code(backend, case):
-    page = (Path(__file__).parents[1] / "docs/running.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/backends.md").read_text()
     rows = [re.findall(r"\w+", line) for line in page.splitlines() if line.startswith("|")]
     header = next(row for row in rows if row[:1] == ["case"])
     row = next(row for row in rows if row[:1] == [case] and len(row) == len(header))
