@@ -114,7 +114,9 @@ def types(session: nox.Session) -> None:
 @nox.session
 def docs(session: nox.Session) -> None:
     """Build the manual and the API reference into site/. A broken link is an error."""
-    session.install("--no-compile", "--quiet", "mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff")
+    install(session, PLAIN, "mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff")
+    # The backends' options import no framework, so the reference needs neither.
+    session.install("--quiet", "--no-deps", *(f"./{folder}" for folder in folders(FRAMEWORKS)))
     session.run("mkdocs", "build", "--strict")
 
 

@@ -79,13 +79,39 @@ print({"torch", "jax", "xarray", "matplotlib"} & set(sys.modules))
     assert done.stdout.strip() == b"set()", done.stderr
 
 
+@pytest.mark.parametrize("copies", [1, 9000], ids=["small", "large"])
+def test_each_point_is_calibrated_on_the_truths_that_it_has(copies):
+    truth = np.tile(np.arange(1.0, 120)[:, None], (1, 4 * copies))
+    truth[39:, 1] = np.nan
+    truth[:60, 2] = np.nan
+    calibration = uq.calibrate(np.zeros_like(truth), truth)
+    # The ranks are 114 of 119, 38 of 39 and 57 of 59.
+    assert calibration.thresholds[:4].tolist() == [114, 38, 117, 114]
+    assert "if gaps do not depend on the values" in calibration.guarantee
+
+
+@pytest.mark.parametrize("method", ["pointwise", "pooled", "functional", "simultaneous"])
+def test_gaps_cost_no_coverage_and_empty_samples_count_for_nothing(method, tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.standard_normal((1200, 30))
+    truth[rng.random(truth.shape) < 0.2] = np.nan
+    calibration = uq.calibrate(np.zeros((600, 30)), truth[:600], method=method, alpha=0.1)
+    padded = np.vstack([truth[:600], np.full((600, 30), np.nan)])
+    same = uq.calibrate(np.zeros_like(padded), padded, method=method, alpha=0.1)
+    np.testing.assert_array_equal(same.thresholds, calibration.thresholds)
+    metrics = calibration.report(tmp_path / "report.html", np.zeros((600, 30)), truth[600:])
+    assert metrics["promised"]["rate"] >= 0.87
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"truth": np.zeros((30, 3))}, "must be the same"),
         ({"mean": [[1, 2], [3]]}, "rectangular"),
         ({"mean": np.zeros((30, 4), complex)}, "real numbers"),
-        ({"truth": np.full((30, 4), np.nan)}, "NaN or infinite"),
+        ({"truth": np.full((30, 4), np.nan)}, "There are 0 calibration samples"),
+        ({"truth": np.full((30, 4), np.inf)}, "NaN or infinite"),
+        ({"mean": np.full((30, 4), np.nan)}, "NaN or infinite"),
         ({"scale": np.eye(30, 4)}, "must be positive"),
         ({"scale": 0, "floor": 1}, "zero everywhere"),
         ({"scale": np.ones(5)}, "does not broadcast"),

@@ -248,7 +248,9 @@ def test_a_file_for_a_few_points_holds_only_those(tmp_path):
     ],
 )
 def test_a_wrong_formula_writes_nothing(sensor, tmp_path, monkeypatch, wrong, message):
-    monkeypatch.setattr(formulas, "as_predicted", lambda model, inputs: wrong(model.predict(inputs)))
+    monkeypatch.setattr(
+        formulas, "as_predicted", lambda model, inputs: wrong(model.predict(inputs))
+    )
     with pytest.raises(uq.InputError, match=message):
         export(sensor, tmp_path / "a.onnx")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]

@@ -9,12 +9,12 @@ import scipy.io
 import xarray as xr
 
 from uq_core.errors import InputError
-from uq_core.io import cf_dates
-from uq_core.io.queries import table_query
 from uq_core.protocols import CaseContext
 from uq_files.case import load
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import open_data
+from uq_readers import cf_dates
+from uq_readers.matching.readings import table_query
 
 COUNT = np.arange(100.0)
 HOURS = pd.date_range("2024", periods=100, freq="h", name="time")

@@ -12,10 +12,10 @@ import xarray as xr
 import uq_core as uq
 from uq_core.data.layout import Instrument
 from uq_core.errors import InputError
-from uq_core.io.queries import table_query
 from uq_core.protocols import CaseContext
 from uq_files.case import load
 from uq_files.options import FilesOptions
+from uq_readers.matching.readings import table_query
 
 RNG = np.random.default_rng(5)
 TIMES = 2.0 * np.arange(8)

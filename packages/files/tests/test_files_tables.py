@@ -8,13 +8,19 @@ import xarray as xr
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io import column_quantities, convert, read_text, widened
-from uq_core.io.tables.histories import numbered_record, table_histories
-from uq_core.io.tables.records import sensor_columns
-from uq_core.io.tables.text import parse_table
+from uq_core.io import convert
 from uq_files.formats.tables import read_any_table
 from uq_files.predicting.readings import read_readings
 from uq_files.sources.columns import reading_columns
+from uq_readers import (
+    column_quantities,
+    numbered_record,
+    parse_table,
+    read_text,
+    sensor_columns,
+    widened,
+)
+from uq_readers.steps.numbered import table_histories
 
 TIMES = pd.to_datetime(["2024-01-13 00:00", "2024-01-13 12:00"])
 CLEAN = pd.DataFrame({"flow": [950.5, 1200.0], "=1+1": [1000.25, 2.0]}, TIMES)

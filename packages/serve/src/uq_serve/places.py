@@ -7,7 +7,7 @@ import numpy as np
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
-from uq_core.io import match_names
+from uq_readers import match_names
 
 
 def point_named(layout: Layout, text: str) -> int:

@@ -3,7 +3,6 @@ from .files import check_file as check_file
 from .files import read_npy as read_npy
 from .labels import locate as locate
 from .labels import units_of as units_of
-from .numeric import without as without
 from .reader import DatedField as DatedField
 from .reader import Matched as Matched
 from .reader import Reader as Reader

@@ -72,11 +72,3 @@ class FieldShape:
                 f"{name} has shape {values.shape}, which does not broadcast to "
                 f"{(samples, *self.shape)}."
             ) from None
-
-
-def without(missing: float | None, values: Array) -> Array:
-    """NaN in place of the value that stands for none, even if it was stored in single precision."""
-    if missing is None:
-        return values
-    with np.errstate(over="ignore"):
-        return np.where((values == missing) | (values == np.float32(missing)), np.nan, values)

@@ -9,11 +9,12 @@ import numpy as np
 from uq_core.data.forecast import plans
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, InputFields, Inputs, Layout
+from uq_core.data.missing import without_marks
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
 from uq_core.io.files import read_npy
-from uq_core.io.numeric import is_instance, numbers, without
+from uq_core.io.numeric import is_instance, numbers
 from uq_core.io.reader import reader
 from uq_core.io.units import convert
 from uq_core.plugins.registry import discover, implementation, install_command
@@ -66,13 +67,9 @@ def array_query(readings: Any, kind: Inputs, units: str) -> Observations:
             f"The readings have shape {np.shape(readings)}, but this run takes "
             f"(samples, {', '.join(map(str, shape))}), with the last axis in the order {names}."
         )
-    # Input fields hold 0 at masked points, whatever marks their gaps.
-    missing = kind.missing if isinstance(kind, Histories) else kind.missing or None
-    inputs = without(missing, inputs.astype(np.float64))
+    inputs = without_marks(kind, inputs.astype(np.float64))
     for at, sensor in enumerate(kind.channels if units else ()):
         inputs[..., at] = convert(inputs[..., at], units, sensor.units, sensor.name)
-    if kind.zero_is_gap:
-        inputs[inputs == 0] = np.nan
     return Observations(inputs)
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.forecast import at_one_lead, steps_later, valid_times
 from uq_core.data.layout import Layout, Step
+from uq_core.data.missing import without
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io.files import read_npy
-from uq_core.io.numeric import is_instance, numbers, without
+from uq_core.io.numeric import is_instance, numbers
 from uq_core.io.reader import DatedField, Matched, Truth, reader
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from uq_core.io import ticks_in
 from uq_files.axes.vocabulary import units_in
+from uq_readers import ticks_in
 
 
 def same_ticks(first: xr.DataArray, second: xr.DataArray) -> bool:

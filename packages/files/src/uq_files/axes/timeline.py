@@ -9,7 +9,7 @@ from uq_core.data.dataset import time_label
 from uq_core.data.fields import Fields
 from uq_core.data.layout import DAY, Step, seconds_in
 from uq_core.errors import InputError
-from uq_core.io import JITTER, cf_dates, dates_of, step_starts
+from uq_readers import JITTER, cf_dates, dates_of, step_starts
 
 _MONTH = 30.4375 * DAY
 _SECOND = np.timedelta64(1, "s")

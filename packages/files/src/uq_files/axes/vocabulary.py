@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from uq_core.data.geometry import EAST, NORTH, Quantity
-from uq_core.io import TIME_NAME
+from uq_readers import TIME_NAME
 
 if TYPE_CHECKING:  # predicting from a table needs no xarray
     import xarray as xr

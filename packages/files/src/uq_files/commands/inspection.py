@@ -13,7 +13,6 @@ import xarray as xr
 from uq_core.cli import parse_options, print_table
 from uq_core.data.dataset import time_label
 from uq_core.errors import InputError
-from uq_core.io import SAMPLE_NAME
 from uq_core.runtime import Progress
 from uq_core.workflows import Plan, prepare
 from uq_files.axes.vocabulary import TIME_AXIS, UNNAMED, dims, is_time, leaf, listing, units_in
@@ -21,6 +20,7 @@ from uq_files.commands.command_line import plan_of, printable, run_command
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue, open_data
 from uq_files.sources.pieces import PIECE
+from uq_readers import SAMPLE_NAME
 
 # What published operator-learning sets call their inputs and their fields.
 _USUAL_PAIRS = (

@@ -10,7 +10,6 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_core.io import match_names, numbers_of
 from uq_files.axes.vocabulary import (
     is_latitude,
     is_longitude,
@@ -24,6 +23,7 @@ from uq_files.field.roles import AxisRoles
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import place_columns
+from uq_readers import match_names, numbers_of
 
 _STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
 

@@ -11,8 +11,8 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Quantity
 from uq_core.data.layout import Inputs, Layout
+from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_core.io import without
 from uq_files.axes.vocabulary import quantity, text_of
 from uq_files.field.roles import AxisRoles
 from uq_files.field.space import grid_of, map_order, mesh_of

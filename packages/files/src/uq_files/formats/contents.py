@@ -9,8 +9,8 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
-from uq_core.io import on_demand
 from uq_files.formats.guards import reading
+from uq_readers import on_demand
 
 # The attribute that names an axis of files, groups or rows, which may be samples or steps in time.
 STACKED = "stacked"

@@ -12,11 +12,11 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import AS_STORED, decoded, open_netcdf, unpacked
 from uq_files.axes.vocabulary import is_latitude, is_longitude, units_in
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import check_count, check_size, checked_files, optional
 from uq_files.formats.hdf5 import own_datasets
+from uq_readers import AS_STORED, decoded, open_netcdf, unpacked
 
 # A store names its own codecs, and one of those on offer is pickle.
 _CODECS = {

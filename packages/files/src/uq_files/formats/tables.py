@@ -11,17 +11,10 @@ import numpy as np
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_core.io import (
-    MOST_BYTES,
-    TIME_NAME,
-    check_file,
-    index_by_time,
-    named_like,
-    parse_table,
-    read_table,
-)
+from uq_core.io import MOST_BYTES, check_file
 from uq_files.axes.vocabulary import FILE_AXIS, listing
 from uq_files.formats.guards import check_archive, check_count, check_size, optional, reading
+from uq_readers import TIME_NAME, index_by_time, named_like, parse_table, read_table
 
 MOST_WORKBOOK_BYTES = 2**28
 MOST_WORKBOOK_CELLS = 10_000_000

@@ -9,7 +9,6 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
-from uq_core.io import at_steps, check_span, held, in_time_order, numbered_record, usual_gap
 from uq_files.axes.timeline import (
     axis_period,
     axis_times,
@@ -24,6 +23,7 @@ from uq_files.axes.vocabulary import listing
 from uq_files.field.stored import StoredField
 from uq_files.pairing.job import Job
 from uq_files.pairing.logs import Log, read_logs
+from uq_readers import at_steps, check_span, held, in_time_order, numbered_record, usual_gap
 
 
 @dataclass(frozen=True, eq=False)

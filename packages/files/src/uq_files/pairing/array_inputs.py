@@ -7,8 +7,8 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
+from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_core.io import SAMPLE_NAME, elapsed, without
 from uq_files.axes.ticks import same_ticks
 from uq_files.axes.timeline import axis_times, axis_units
 from uq_files.axes.vocabulary import CHANNEL_NAME, UNNAMED, dims, is_time, space_rank
@@ -18,6 +18,7 @@ from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import check_distinct
+from uq_readers import SAMPLE_NAME, elapsed
 
 _MOST_LIKELY_PARAMETERS = 16
 

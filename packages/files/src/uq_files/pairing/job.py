@@ -9,7 +9,6 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import column_quantities, is_snapshot
 from uq_core.protocols import CaseContext
 from uq_files.field.roles import AxisRoles, as_vector
 from uq_files.field.stored import StoredField
@@ -18,6 +17,7 @@ from uq_files.placing.placement import SensorPlacement
 from uq_files.placing.siting import Siting
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import input_tables, position_of, reading_columns, wanted_columns
+from uq_readers import column_quantities, is_snapshot
 
 
 @dataclass(frozen=True, eq=False)

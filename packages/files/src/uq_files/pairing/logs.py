@@ -8,13 +8,13 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io import TIME_NAME, named_like, time_units, timed_readings
 from uq_files.axes.timeline import axis_times
 from uq_files.axes.vocabulary import dims, is_time
 from uq_files.field.stored import channel_names
 from uq_files.pairing.array_inputs import named_input, real_values
 from uq_files.pairing.job import Job
 from uq_files.sources.columns import check_distinct, position_of, with_time_column
+from uq_readers import TIME_NAME, named_like, time_units, timed_readings
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,12 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_core.io import (
+from uq_files.axes.vocabulary import FILE_AXIS, listing, text_of
+from uq_files.options import FilesOptions, file_name
+from uq_files.pairing.array_inputs import SampleInputs
+from uq_files.pairing.job import Job
+from uq_files.sources.columns import position_of, with_time_column
+from uq_readers import (
     SAMPLE_NAME,
     TIME_NAME,
     elapsed,
@@ -22,11 +27,6 @@ from uq_core.io import (
     time_units,
     timed_readings,
 )
-from uq_files.axes.vocabulary import FILE_AXIS, listing, text_of
-from uq_files.options import FilesOptions, file_name
-from uq_files.pairing.array_inputs import SampleInputs
-from uq_files.pairing.job import Job
-from uq_files.sources.columns import position_of, with_time_column
 
 _MESH_SUFFIX = re.compile(
     r"\.(vt[ukisrpm]|pvd|pvtu|xdmf|xmf|e|exo|ex2|foam|csv|nc|h5|npy|npz|mat)$"

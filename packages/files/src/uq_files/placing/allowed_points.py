@@ -5,12 +5,12 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
-from uq_core.io import match_names, plain_axis
 from uq_files.axes.vocabulary import is_longitude
 from uq_files.field.space import axis_names, on_the_map
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.placing.positions import points_of, table_of
 from uq_files.sources.catalogue import Catalogue
+from uq_readers import match_names, plain_axis
 
 # Limits are widened by this share of a coordinate, which may have been stored in single precision.
 _ROUNDING = 1e-6

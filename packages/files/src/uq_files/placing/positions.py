@@ -9,16 +9,7 @@ from scipy.spatial import KDTree
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError, suggestion
-from uq_core.io import (
-    LABEL_NAME,
-    column_names,
-    convert,
-    coordinate_columns,
-    find_columns,
-    match_names,
-    named_like,
-    numbers_of,
-)
+from uq_core.io import convert
 from uq_files.axes.vocabulary import is_latitude, is_longitude, listing
 from uq_files.field.space import axis_names, on_the_map
 from uq_files.field.stored import StoredField
@@ -26,6 +17,15 @@ from uq_files.formats.guards import check_count
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.placing.placement import SensorPlacement
 from uq_files.sources.catalogue import Catalogue
+from uq_readers import (
+    LABEL_NAME,
+    column_names,
+    coordinate_columns,
+    find_columns,
+    match_names,
+    named_like,
+    numbers_of,
+)
 
 MOST_SENSORS = 1000
 ERRORS = ("noise", "offset", "lag")  # in the order of an Instrument

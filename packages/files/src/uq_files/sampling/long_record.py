@@ -12,7 +12,6 @@ from uq_core.data.layout import Step
 from uq_core.data.series import windowed, windows
 from uq_core.data.splits import Split, split_in_order
 from uq_core.errors import InputError
-from uq_core.io import elapsed, step_numbers, usual_gap
 from uq_files.axes.timeline import axis_period, axis_times, distinct_rows, on_calendar, usual_step
 from uq_files.field.stored import StoredField, open_field
 from uq_files.formats.guards import check_size
@@ -22,6 +21,7 @@ from uq_files.pairing.job import Job
 from uq_files.placing.instruments import lagged, with_instruments
 from uq_files.placing.placement import SensorPlacement
 from uq_files.sampling.splitting import choose_shares
+from uq_readers import elapsed, step_numbers, usual_gap
 
 
 def load_series(job: Job) -> tuple[Samples, Split]:

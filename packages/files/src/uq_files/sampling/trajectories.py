@@ -12,7 +12,6 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step, seconds_in
 from uq_core.data.splits import Split
 from uq_core.errors import InputError
-from uq_core.io import elapsed, step_numbers, usual_gap
 from uq_files.axes.timeline import axis_times
 from uq_files.field.stored import open_field
 from uq_files.formats.guards import check_size
@@ -23,6 +22,7 @@ from uq_files.pairing.logs import read_logs
 from uq_files.placing.instruments import lagged, with_instruments
 from uq_files.sampling.paired import paired_inputs
 from uq_files.sampling.splitting import arrange
+from uq_readers import elapsed, step_numbers, usual_gap
 
 
 def load_trajectories(job: Job) -> tuple[Samples, Split]:

@@ -11,7 +11,6 @@ import pandas as pd
 import xarray as xr
 
 from uq_core.errors import InputError, suggestion
-from uq_core.io import column_names
 from uq_files.axes.vocabulary import leaf, listing, natural_order
 from uq_files.formats import hdf5, labelled, plain
 from uq_files.formats.contents import Contents
@@ -23,6 +22,7 @@ from uq_files.formats.solver_files.stacking import mesh_contents
 from uq_files.formats.tables import read_tables
 from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table_file
 from uq_files.sources.pieces import PIECE, with_pieces_joined
+from uq_readers import column_names
 
 READERS: dict[str, Callable[[Path], Contents]] = {
     **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.netcdf_contents),

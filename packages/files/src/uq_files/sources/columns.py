@@ -7,10 +7,10 @@ import pandas as pd
 
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import column_names, column_quantities, find_columns, time_parts, widened
 from uq_files.axes.vocabulary import listing, space_rank
 from uq_files.options import FilesOptions, file_name
 from uq_files.sources.catalogue import Catalogue
+from uq_readers import column_names, column_quantities, find_columns, time_parts, widened
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|index|#|record", re.IGNORECASE)
 # These may also be readings, as NO is, so they must count as well.

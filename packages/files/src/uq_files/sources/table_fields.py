@@ -12,7 +12,13 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import DAY
 from uq_core.errors import InputError
-from uq_core.io import (
+from uq_files.axes.vocabulary import FILE_AXIS, listing
+from uq_files.formats.contents import AT_ONE_POINT, STACKED
+from uq_files.formats.guards import check_size
+from uq_files.options import FilesOptions, is_table_file
+from uq_files.sources.catalogue import Catalogue
+from uq_files.sources.columns import place_columns, position_of, reading_columns
+from uq_readers import (
     SAMPLE_NAME,
     TIME_NAME,
     LocalDays,
@@ -25,12 +31,6 @@ from uq_core.io import (
     own_days,
     split_units,
 )
-from uq_files.axes.vocabulary import FILE_AXIS, listing
-from uq_files.formats.contents import AT_ONE_POINT, STACKED
-from uq_files.formats.guards import check_size
-from uq_files.options import FilesOptions, is_table_file
-from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import place_columns, position_of, reading_columns
 
 Keys = dict[str, tuple[Array, xr.Variable | None]]  # by axis: each row's place on it, and its ticks
 

@@ -9,8 +9,9 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
+from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_core.io import convert, units_of, without
+from uq_core.io import convert, units_of
 from uq_readers.labelled.axes import dates_of, on_ticks, texts_of, with_names
 from uq_readers.names import match_names
 

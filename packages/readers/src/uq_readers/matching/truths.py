@@ -12,9 +12,10 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Layout
+from uq_core.data.missing import without
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import DatedField, Matched, Truth, convert, without
+from uq_core.io import DatedField, Matched, Truth, convert
 from uq_readers.labelled.truths import ALONG, on_layout, times_of
 from uq_readers.matching.readings import as_table
 from uq_readers.names import split_units

@@ -10,8 +10,9 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
+from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_core.io import convert, without
+from uq_core.io import convert
 from uq_readers.names import match_names, plain_axis, split_units
 
 # A capital T is a temperature.

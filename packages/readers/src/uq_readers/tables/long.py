@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_core.io import MOST_BYTES, convert, without
+from uq_core.io import MOST_BYTES, convert
 from uq_readers.names import split_units
 from uq_readers.tables.columns import TIME_NAME, column_names, in_time_order, named_like, numbers_of
 from uq_readers.tables.text import MOST_COLUMNS

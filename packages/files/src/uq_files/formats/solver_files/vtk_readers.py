@@ -11,7 +11,6 @@ import h5py
 import meshio
 
 from uq_core.errors import InputError
-from uq_core.io import open_netcdf
 from uq_files.formats.guards import (
     MOST_ENTRIES,
     check_count,
@@ -25,6 +24,7 @@ from uq_files.formats.solver_files.markup import Markup
 from uq_files.formats.solver_files.mesh_values import MeshSteps, MeshValues, from_meshio
 from uq_files.formats.solver_files.openfoam import check_case
 from uq_files.formats.solver_files.vtk_data import from_vtk
+from uq_readers import open_netcdf
 
 _XML_READERS = {
     ".vtu": "UnstructuredGrid",
