@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import uq_core as uq
 import uq_export
 from uq_core.cli.app import app
-from uq_serve.app import create_app
+from uq_serve.web.app import create_app
 
 _PARTS = ("mean", "lower", "upper")
 

@@ -38,7 +38,7 @@ REMOVALS = {
         "workflows/preparation", "filling=RelativeFilling.of(given)", "filling=None"
     ),
     "a feed of only controls": serve(
-        "feed", "if isinstance(held, Record) and held.only_controls:", "if False:"
+        "readings/feed", "if isinstance(held, Record) and held.only_controls:", "if False:"
     ),
     "a log that verify rejects": core(RULING, "[reason] if reason else []", "[]"),
     "low running coverage": core(RULING, "if standing.low_coverage is not None:", "if False:"),

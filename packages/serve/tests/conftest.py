@@ -27,9 +27,9 @@ from uq_core.runtime.progress import Progress
 from uq_core.sensor import read_samples
 from uq_core.workflows.settings import Settings, resolve
 from uq_core.workflows.training import train
-from uq_serve.app import create_app
 from uq_serve.limits import Limits
-from uq_serve.server import listen, web_server
+from uq_serve.web.app import create_app
+from uq_serve.web.server import listen, web_server
 
 
 @pytest.fixture(scope="session")

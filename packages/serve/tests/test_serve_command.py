@@ -13,9 +13,9 @@ import pytest
 
 import uq_core as uq
 from uq_core.sensor.storage.stored_samples import read_samples
-from uq_serve.access import TOKEN_VARIABLE, token_for
-from uq_serve.server import listen
-from uq_serve.store import FILE, Store, identity
+from uq_serve.readings.store import FILE, Store, identity
+from uq_serve.web.access import TOKEN_VARIABLE, token_for
+from uq_serve.web.server import listen
 
 UQ = [sys.executable, "-m", "uq_core"]
 TOKEN = "a-token-for-these-tests"

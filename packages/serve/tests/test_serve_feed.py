@@ -13,8 +13,8 @@ from scipy import stats
 import uq_core as uq
 from uq_core.sensor import DriftState, read_samples
 from uq_serve import clock
-from uq_serve.rolling import Record
-from uq_serve.store import FILE, Held, Store
+from uq_serve.readings.rolling import Record
+from uq_serve.readings.store import FILE, Held, Store
 
 DAY = np.timedelta64(1, "D")
 

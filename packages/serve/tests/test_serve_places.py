@@ -6,7 +6,7 @@ import pytest
 from uq_core.data.geometry import Mesh, Quantity
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
-from uq_serve.places import point_named
+from uq_serve.page.places import point_named
 
 
 def test_an_exact_name_wins_and_a_doubtful_one_is_refused():

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import uq_core as uq
 from uq_core.data.layout import Step
-from uq_serve.bodies import Row
 from uq_serve.limits import Refusal
-from uq_serve.rolling import Record
+from uq_serve.messages.bodies import Row
+from uq_serve.readings.rolling import Record
 
 START = np.datetime64("2024-01-01", "us")
 NOW = np.datetime64("2024-06-01", "us")
@@ -120,7 +120,7 @@ def test_old_rows_are_let_go_and_their_windows_are_refused_not_emptied(trained, 
 
 
 def test_fine_readings_never_outgrow_the_bound_on_memory(trained, days, monkeypatch):
-    monkeypatch.setattr("uq_serve.rolling.MOST_HELD_VALUES", 12 * 240)
+    monkeypatch.setattr("uq_serve.readings.rolling.MOST_HELD_VALUES", 12 * 240)
     hours = np.arange(15 * 24)
     record = push(Record.of(trained), START + hours * HOUR, days[hours // 24])
     assert len(record.times) == 240

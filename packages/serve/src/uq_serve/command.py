@@ -39,13 +39,13 @@ def serve(
     ] = "auto",
 ) -> None:
     """Serve predictions over HTTP, take in readings and truth, and show the latest field."""
-    from uq_serve.access import token_for
+    from uq_serve.web.access import token_for
 
     token = token_for(host, token_file)
 
     from uq_core import load
-    from uq_serve.app import create_app
-    from uq_serve.server import listen, web_server
+    from uq_serve.web.app import create_app
+    from uq_serve.web.server import listen, web_server
 
     sensor = load(run, device)
     limits = Limits(body_mib, queue, keep, silent_seconds=silent_after)

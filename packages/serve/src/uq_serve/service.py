@@ -22,17 +22,18 @@ from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import DatedField
 from uq_core.sensor import Selection, WholeField
-from uq_serve import clock, replies
-from uq_serve.bodies import Predict, Push, Row, Truth, Windows
-from uq_serve.conditions import conditions
-from uq_serve.feed import Feed
+from uq_serve import clock
 from uq_serve.issuing import issue_in_turns, run_folder
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
-from uq_serve.metrics import Metrics
-from uq_serve.replies import About, named
-from uq_serve.rolling import Record, dated_step
-from uq_serve.store import FILE
-from uq_serve.views import Condition
+from uq_serve.messages import replies
+from uq_serve.messages.bodies import Predict, Push, Row, Truth, Windows
+from uq_serve.messages.replies import About, named
+from uq_serve.messages.views import Condition
+from uq_serve.monitoring.conditions import conditions
+from uq_serve.monitoring.metrics import Metrics
+from uq_serve.readings.feed import Feed
+from uq_serve.readings.rolling import Record, dated_step
+from uq_serve.readings.store import FILE
 from uq_serve.work_queue import Turns
 
 _REASONS = {

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from uq_serve.replies import About, Drift, Named, Reply
+from uq_serve.messages.replies import About, Drift, Named, Reply
 
 # Gravest first.
 ConditionName = Literal[

@@ -11,15 +11,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from uq_core import VirtualSensor
-from uq_serve import replies, views
-from uq_serve.bodies import bodies_for
-from uq_serve.display import Display
-from uq_serve.gate import Gate, error_reply
 from uq_serve.limits import LARGEST_NUMBER, Limits
-from uq_serve.metrics import TEXT
-from uq_serve.reading import JSON, NPZ, Model, check_headers, parse, receive
-from uq_serve.schema import BINARY, errors, request_body, schema_of
+from uq_serve.messages import replies, views
+from uq_serve.messages.bodies import bodies_for
+from uq_serve.monitoring.metrics import TEXT
+from uq_serve.page.display import Display
 from uq_serve.service import Service
+from uq_serve.web.gate import Gate, error_reply
+from uq_serve.web.parsing import JSON, NPZ, Model, check_headers, parse, receive
+from uq_serve.web.schema import BINARY, errors, request_body, schema_of
 from uq_serve.work_queue import Turns, WorkQueue, one_turn
 
 _PAGE = {
@@ -165,7 +165,7 @@ def create_app(
 
 
 def _page_file(name: str, kind: str) -> Callable[[], Awaitable[Response]]:
-    content = (files("uq_serve") / "page" / name).read_bytes()
+    content = (files("uq_serve.page") / "static" / name).read_bytes()
 
     async def page_file() -> Response:
         return Response(content, media_type=kind)

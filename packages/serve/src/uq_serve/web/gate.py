@@ -9,9 +9,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from uq_core.errors import InputError
-from uq_serve.access import check_local, check_token
 from uq_serve.limits import Refusal
-from uq_serve.metrics import Metrics
+from uq_serve.monitoring.metrics import Metrics
+from uq_serve.web.access import check_local, check_token
 
 _HEADERS = {
     "Cache-Control": "no-store",

@@ -10,9 +10,9 @@ from uq_core import Band
 from uq_core.conformal import Cause
 from uq_core.data.task import Observations
 from uq_serve.checks import Checks
-from uq_serve.replies import About
-from uq_serve.sensor_states import sensor_states
-from uq_serve.views import SensorState
+from uq_serve.messages.replies import About
+from uq_serve.messages.views import SensorState
+from uq_serve.monitoring.sensor_states import sensor_states
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,14 @@ from uq_core.arrays import Array
 from uq_core.conformal import Cause
 from uq_core.data.task import Observations
 from uq_core.sensor import WholeField
-from uq_serve import clock, replies
+from uq_serve import clock
 from uq_serve.checks import Checks
 from uq_serve.issuing import issue, run_folder
-from uq_serve.latest import Latest
 from uq_serve.limits import Limits, Refusal
-from uq_serve.rolling import SILENT_STEPS, Record, dated_step, step_length
-from uq_serve.store import Held, Store, identity
+from uq_serve.messages import replies
+from uq_serve.readings.rolling import SILENT_STEPS, Record, dated_step, step_length
+from uq_serve.readings.shown import Latest
+from uq_serve.readings.store import Held, Store, identity
 
 RECENT_WINDOWS = 100
 _RECENT_VALUES = 2**18  # in those windows together, so that checking them stays quick

@@ -5,8 +5,8 @@ import numpy as np
 from uq_core import Band
 from uq_core.data.layout import Histories
 from uq_serve.checks import Checks
-from uq_serve.replies import stamp, time_in_words
-from uq_serve.views import Level, SensorState
+from uq_serve.messages.replies import stamp, time_in_words
+from uq_serve.messages.views import Level, SensorState
 
 _Words = tuple[str, Level, str]  # the state, its level, and the detail
 

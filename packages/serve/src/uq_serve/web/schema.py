@@ -8,10 +8,10 @@ from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
 from uq_core import VirtualSensor
-from uq_serve.bodies import Bodies, examples_for
 from uq_serve.limits import MOST_REPLY_VALUES, Limits
-from uq_serve.reading import JSON, NPZ
-from uq_serve.replies import Error
+from uq_serve.messages.bodies import Bodies, examples_for
+from uq_serve.messages.replies import Error
+from uq_serve.web.parsing import JSON, NPZ
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 _REFERENCE = "#/components/schemas/{model}"

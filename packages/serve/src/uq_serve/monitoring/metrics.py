@@ -13,9 +13,9 @@ from prometheus_client import (
     generate_latest,
 )
 
-from uq_serve.latest import Latest
-from uq_serve.replies import About, Drift
-from uq_serve.views import Condition, ConditionName
+from uq_serve.messages.replies import About, Drift
+from uq_serve.messages.views import Condition, ConditionName
+from uq_serve.readings.shown import Latest
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 

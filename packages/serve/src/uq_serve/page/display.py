@@ -12,12 +12,14 @@ from uq_core.arrays import Array
 from uq_core.conformal import PARTS
 from uq_core.evaluation import Map
 from uq_core.sensor import WholeField
-from uq_serve import clock, scales, views
+from uq_serve import clock
 from uq_serve.issuing import run_folder
-from uq_serve.latest import Latest
 from uq_serve.limits import Refusal
-from uq_serve.places import point_name, point_named
-from uq_serve.replies import as_json, named, stamp
+from uq_serve.messages import views
+from uq_serve.messages.replies import as_json, named, stamp
+from uq_serve.page import scales
+from uq_serve.page.places import point_name, point_named
+from uq_serve.readings.shown import Latest
 from uq_serve.service import Service
 from uq_serve.work_queue import Turns
 

@@ -13,12 +13,11 @@ from uq_core.data.forecast import leads_of, valid_times
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import convert
-from uq_readers import step_labels, step_starts
-from uq_serve.bodies import Row
+from uq_core.io import convert, step_labels, step_starts
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
-from uq_serve.replies import stamp
-from uq_serve.store import Held
+from uq_serve.messages.bodies import Row
+from uq_serve.messages.replies import stamp
+from uq_serve.readings.store import Held
 
 SILENT_STEPS = 2
 _CLOCK_ERROR = np.timedelta64(5, "m")

@@ -6,8 +6,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from uq_core.errors import InputError
-from uq_serve.connection import Connection
 from uq_serve.limits import Limits
+from uq_serve.web.connection import Connection
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:

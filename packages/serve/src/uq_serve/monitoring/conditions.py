@@ -6,9 +6,9 @@ from typing import get_args
 from uq_core.conformal import Cause, Reason
 from uq_core.sensor import DOUBTING_CHANCE, DriftState
 from uq_serve import clock
-from uq_serve.feed import Feed
-from uq_serve.latest import Latest
-from uq_serve.views import Condition, ConditionName, Level
+from uq_serve.messages.views import Condition, ConditionName, Level
+from uq_serve.readings.feed import Feed
+from uq_serve.readings.shown import Latest
 
 _OWN_CONDITION = (Cause.SILENT, Cause.LOW_COVERAGE, Cause.UNLIKE_PLANT)
 

@@ -1,0 +1,1 @@
+"""The HTTP side: the socket, access, the endpoints and their schema."""
