@@ -49,7 +49,7 @@ def test_released_truths_are_read_without_a_change_and_outlast_a_calibration(sto
 def test_released_readings_come_back_in_the_service(tmp_path):
     service = pytest.importorskip("uq_serve.service")
     sensor = uq.load(shutil.copytree(RELEASED / "format_2" / "pod", tmp_path / "run"))
-    record = service.Service(sensor, service.Limits()).feed.record()
+    record = service.Service(sensor, service.Limits()).feed.dated_rows()
     with np.load(RELEASED / "format_2" / "pod.npz") as expected:
         assert len(record.times) == expected["held_rows"]
         np.testing.assert_array_equal(record.values[-2:], expected["inputs"][0])

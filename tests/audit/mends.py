@@ -38,7 +38,7 @@ REMOVALS = {
         "workflows/preparation", "filling=RelativeFilling.of(given)", "filling=None"
     ),
     "a feed of only controls": serve(
-        "readings/feed", "if isinstance(held, Record) and held.only_controls:", "if False:"
+        "readings/feed", "if isinstance(held, DatedRows) and held.only_controls:", "if False:"
     ),
     "a log that verify rejects": core(RULING, "[reason] if reason else []", "[]"),
     "low running coverage": core(RULING, "if standing.low_coverage is not None:", "if False:"),
@@ -68,7 +68,7 @@ REMOVALS = {
         "workflows/saving", "if earlier is not None:", "if False:"
     ),
     "a forecast's truth has its valid time": serve(
-        "service", "if body.time is None or not leads_of(layout):", "if True:"
+        "service", "if body.time is None or not layout.inputs.leads:", "if True:"
     ),
     "a failed region in the test period": core(
         "workflows/widening", "if not failing.any():", "if True:"

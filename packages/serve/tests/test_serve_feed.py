@@ -13,7 +13,7 @@ from scipy import stats
 import uq_core as uq
 from uq_core.sensor import DriftState, read_samples
 from uq_serve import clock
-from uq_serve.readings.rolling import Record
+from uq_serve.readings.rolling import DatedRows
 from uq_serve.readings.store import FILE, Held, Store
 
 DAY = np.timedelta64(1, "D")
@@ -69,7 +69,7 @@ def test_assumed_points_are_marked_and_a_run_without_dates_keeps_its_alarm(serve
 def test_repeats_are_counted_from_the_start_of_the_held_record(trained, test_set):
     values = test_set.inputs[:40, -1].astype(np.float64)
     values[10:, 3] = values[10, 3]
-    record = Record.of(trained, Held(test_set.times[:40].astype("M8[us]"), values))
+    record = DatedRows.of(trained, Held(test_set.times[:40].astype("M8[us]"), values))
     assert record.log().at(-1).repeats[0, 3] == 29
     assert record.at(record.times[30]).repeats[0, 3] == 20
 

@@ -51,7 +51,7 @@ def serve(
     limits = Limits(body_mib, queue, keep, silent_seconds=silent_after)
     app = create_app(sensor, token, limits, store)
     listener, url = listen(host, port)
-    notes = " Its data is simulated." * sensor.source.simulated
-    notes += " Requests need the token." * bool(token)
+    notes = " Its data is simulated." if sensor.source.simulated else ""
+    notes += " Requests need the token." if token else ""
     print(f"Serving {run} at {url} until Ctrl+C.{notes}", flush=True)
     web_server(app, limits).run([listener])

@@ -21,14 +21,8 @@ def run_folder(sensor: VirtualSensor) -> Iterator[None]:
         raise Refusal(503, str(error).replace(str(sensor.path.resolve()), "RUN")) from None
 
 
-def issue(sensor: VirtualSensor, query: Observations, selection: Selection) -> Band:
-    """The band of all these windows."""
-    with run_folder(sensor):
-        return joined(sensor.bands(query, selection), len(query))
-
-
 def issue_in_turns(sensor: VirtualSensor, query: Observations, selection: Selection) -> Turns[Band]:
-    """The same, with a turn for each new outage, since calibrating one is slow."""
+    """The band of all these windows. Calibrating a new outage is slow, so each has a turn."""
     bands: list[Band] = []
     with run_folder(sensor):
         for band in sensor.bands(query, selection, by_outage=True):

@@ -25,11 +25,6 @@ class Limits:
     stall_seconds: float = 10  # for a request's headers, or with no part of a reply taken
     silent_seconds: float | None = None  # with no new reading; by default, two steps
 
-    @property
-    def body_bytes(self) -> int:
-        """The largest body."""
-        return self.body_mib * 2**20
-
 
 class Refusal(Exception):
     """A request that gets an HTTP error. Plain bad input is an `InputError`, and gets 422."""

@@ -15,24 +15,24 @@ import pandas as pd
 from uq_core import Band, VirtualSensor
 from uq_core.arrays import Array
 from uq_core.conformal import PARTS
-from uq_core.data.forecast import at_one_lead, leads_of
+from uq_core.data.forecast import at_one_lead
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import DatedField
-from uq_core.sensor import Selection, WholeField
+from uq_core.sensor import WholeField
 from uq_serve import clock
 from uq_serve.issuing import issue_in_turns, run_folder
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
 from uq_serve.messages import replies
-from uq_serve.messages.bodies import Predict, Push, Row, Truth, Windows
-from uq_serve.messages.replies import About, named
+from uq_serve.messages.bodies import Predict, Push, Row, TruthBody, Windows
+from uq_serve.messages.replies import named
 from uq_serve.messages.views import Condition
 from uq_serve.monitoring.conditions import conditions
-from uq_serve.monitoring.metrics import Metrics
+from uq_serve.monitoring.metrics import ServiceMetrics
 from uq_serve.readings.feed import Feed
-from uq_serve.readings.rolling import Record, dated_step
+from uq_serve.readings.rolling import DatedRows
 from uq_serve.readings.store import FILE
 from uq_serve.work_queue import Turns
 
@@ -48,8 +48,9 @@ class Service:
     """One run's predictions, readings and truths."""
 
     def __init__(self, sensor: VirtualSensor, limits: Limits, store: Path | None = None) -> None:
-        self.sensor, self.limits, self.source = sensor, limits, sensor.source
-        self.metrics = Metrics(sensor.sensors, self.source.simulated)
+        self.sensor = sensor
+        self.limits = limits
+        self.metrics = ServiceMetrics(sensor.sensors, sensor.source.simulated)
         self.feed = Feed(sensor, store or sensor.path / FILE, limits)
         # An alarm must be back in the metrics before any request. Trouble shows in `/state`.
         with suppress(Refusal):
@@ -71,7 +72,7 @@ class Service:
         if body.quantities:  # choosing them may have calibrated them
             yield
         band = yield from issue_in_turns(self.sensor, query, selection)
-        about = self._counted(band, selection)
+        about = self._counted(band, selection.layout)
         if body.show and isinstance(selection, WholeField) and not self.feed.takes_pushes:
             self.feed.show(query)
         if body.quantities:  # a lone quantity keeps its axis too
@@ -80,12 +81,12 @@ class Service:
 
     def push(self, body: Push) -> bytes:
         """The reply to `/readings`, once they are on disk."""
-        held, whole = self.feed.record(), WholeField(self.sensor.layout)
-        record = held.pushed(body.rows, body.units, self.limits.keep, clock.now(), body.restart)
-        about = self._counted(self.feed.keep(record), whole)
-        return replies.as_json(replies.Pushed(**dict(about), held_rows=len(record.times)))
+        held = self.feed.dated_rows()
+        held = held.pushed(body.rows, body.units, self.limits.keep, clock.now(), body.restart)
+        about = self._counted(self.feed.keep(held), self.sensor.layout)
+        return replies.as_json(replies.Pushed(**dict(about), held_rows=len(held.times)))
 
-    def truth(self, body: Truth) -> bytes:
+    def truth(self, body: TruthBody) -> bytes:
         """The reply to `/truth`, once it is on disk."""
         if body.readings is None and body.rows is None and body.time is None:
             raise InputError("Say which window this is the truth of: give time, rows or readings.")
@@ -104,7 +105,7 @@ class Service:
 
     def scraped(self, queue: int) -> bytes:
         """The reply to `/metrics`."""
-        return self.metrics.text(self.feed.latest, self.conditions(), self.drift(), queue)
+        return self.metrics.text(self.feed.shown, self.conditions(), self.drift(), queue)
 
     def drift(self) -> replies.Drift:
         """The tracker's state now."""
@@ -119,16 +120,17 @@ class Service:
 
     def description(self) -> bytes:
         """The reply to `/run`."""
-        layout, geometry = self.sensor.layout, self.sensor.layout.geometry
+        layout = self.sensor.layout
+        geometry = layout.geometry
         with run_folder(self.sensor):
             guarantee = self.sensor.guarantee
         description = replies.Description(
             guarantee=guarantee,
-            simulated=self.source.simulated,
-            source=self.source.description,
+            simulated=self.sensor.source.simulated,
+            source=self.sensor.source.description,
             sensors=named(layout.inputs.channels),
             window_shape=list(layout.inputs.shape),
-            takes_pushes=dated_step(layout) is not None,
+            takes_pushes=self.feed.takes_pushes,
             channels=named(layout.channels),
             field_shape=list(layout.field_shape),
             axes=named(geometry.axes),
@@ -143,45 +145,47 @@ class Service:
             raise InputError("Give only one of readings, rows and time.")
         if body.readings is not None:
             return self.sensor.query(np.array(body.readings, dtype=np.float64), body.units)
-        if body.rows is None:
-            if body.units:
-                raise InputError("`units` is for readings in this request, but it has none.")
-            held = self.feed.record()
-            return (
-                self.feed.newest(held) if body.time is None else held.at(np.datetime64(body.time))
-            )
-        return self._cut(body.rows, body.units)
+        if body.rows is not None:
+            return self._cut(body.rows, body.units)
+        if body.units:
+            raise InputError("`units` is for readings in this request, but it has none.")
+        held = self.feed.dated_rows()
+        return self.feed.newest(held) if body.time is None else held.at(np.datetime64(body.time))
 
     def _cut(self, rows: Sequence[Row], units: str) -> Observations:
-        record = Record.of(self.sensor).merged(rows, units)
-        first, last = record.times[[0, -1]]
-        if last - first > (record.steps + MOST_WINDOWS) * record.length:
+        given = DatedRows.of(self.sensor).merged(rows, units)
+        first, last = given.times[[0, -1]]
+        if last - first > (given.steps + MOST_WINDOWS) * given.length:
             raise InputError(
                 f"The rows run from {replies.stamp(first)} to {replies.stamp(last)}, which makes "
                 f"over {MOST_WINDOWS} windows. Send a shorter period."
             )
-        return self.sensor.query(record.table())
+        return self.sensor.query(given.table())
 
-    def _matched(self, body: Truth) -> tuple[Observations, Array | pd.DataFrame | DatedField]:
+    def _matched(self, body: TruthBody) -> tuple[Observations, Array | pd.DataFrame | DatedField]:
         """The truth, and its windows. For a forecast, `time` is when the truth holds."""
         layout = self.sensor.layout
-        if body.time is None or not leads_of(layout):
+        if body.time is None or not layout.inputs.leads:
             return self._query(body).take(slice(-1, None)), _true_values(body, layout)
         if body.readings is not None:
             raise InputError("`readings` have no dates, so leave out `time`, or give `rows`.")
-        time, truth = np.datetime64(body.time), _true_values(body, at_one_lead(layout))
-        query = self._cut(body.rows, body.units) if body.rows else self.feed.record().valid_at(time)
+        time = np.datetime64(body.time)
+        truth = _true_values(body, at_one_lead(layout))
+        if body.rows:
+            query = self._cut(body.rows, body.units)
+        else:
+            query = self.feed.dated_rows().valid_at(time)
         if isinstance(truth, pd.DataFrame):
             return query, truth.set_axis(pd.DatetimeIndex([time] * len(truth)))
         return query, DatedField(time, truth)
 
-    def _counted(self, band: Band, selection: Selection) -> About:
-        about = replies.about(band, selection.layout.channels, self.source)
+    def _counted(self, band: Band, layout: Layout) -> replies.About:
+        about = replies.about(band, layout.channels, self.sensor.source)
         self.metrics.count_windows(about)
         return about
 
 
-def _true_values(body: Truth, layout: Layout) -> Array | pd.DataFrame:
+def _true_values(body: TruthBody, layout: Layout) -> Array | pd.DataFrame:
     whole = body.field is not None and body.points is None and body.values is None
     probed = body.field is None and body.points and len(body.points) == len(body.values or ())
     if not (whole or probed):

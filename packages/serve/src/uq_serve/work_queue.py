@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from uq_serve.limits import Limits, Refusal
 
-Given = TypeVar("Given")
 Result = TypeVar("Result")
 # A job that yields wherever other requests may have a turn.
 Turns = Generator[None, None, Result]
@@ -19,7 +18,8 @@ class WorkQueue:
     """Gives requests their turns at the model, in order of arrival."""
 
     def __init__(self, limits: Limits) -> None:
-        self.limits, self.length = limits, 0
+        self.limits = limits
+        self.length = 0
         self._turn = asyncio.Lock()  # first come, first served
         self._worker = ThreadPoolExecutor(1, "model")
 
@@ -63,16 +63,6 @@ class WorkQueue:
                     "outage must be calibrated. Send fewer windows with gaps at a time.",
                 )
         return reply
-
-
-def one_turn(job: Callable[[Given], Result]) -> Callable[[Given], Turns[Result]]:
-    """Give a plain function the form of a job with turns."""
-
-    def turns(given: Given) -> Turns[Result]:
-        yield from ()
-        return job(given)
-
-    return turns
 
 
 def _next_turn(job: Turns[bytes]) -> bytes | None:

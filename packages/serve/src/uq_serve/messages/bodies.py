@@ -1,7 +1,6 @@
 """What requests may hold. The shapes and names are the run's own, so its schema states them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -9,11 +8,12 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from uq_core import VirtualSensor
-from uq_core.data.forecast import at_one_lead, leads_of
+from uq_core.data.forecast import at_one_lead
 from uq_core.data.layout import Layout
 from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
 
 _STAMP = r"^(1[7-9]|2[01])\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:[0-5]\d)$"
+_EXAMPLE_TIME = "2024-01-31T00:00:00Z"
 _MOST_EXAMPLE_VALUES = 2000
 _MOST_KEYS = 10_000
 
@@ -29,7 +29,7 @@ Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf
 Text = Annotated[str, Field(max_length=200)]
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     @model_validator(mode="before")
@@ -43,7 +43,7 @@ class Body(BaseModel):
         return given
 
 
-class Row(Body):
+class Row(RequestBody):
     """The readings at one time."""
 
     time: Time
@@ -65,13 +65,13 @@ Rows: Any = _list(Row, MOST_ROWS)
 Quantities: Any = _list(Text, MOST_QUANTITIES)
 
 
-class Push(Body):
+class Push(RequestBody):
     rows: Rows
     units: Text = Field("", description="Of the readings, such as counts/min; else the run's own.")
     restart: bool = Field(False, description="Forget all held readings, and take any times.")
 
 
-class Windows(Body):
+class Windows(RequestBody):
     readings: Any = None
     rows: Rows | None = Field(None, description="Dated readings, which are cut into windows.")
     time: Time | None = Field(None, description="The pushed window that ends at this time.")
@@ -84,21 +84,16 @@ class Predict(Windows):
     show: bool = Field(True, description="False keeps it off the page of a run without dates.")
 
 
-class Truth(Windows):
+class TruthBody(Windows):
     field: Any = None
     points: Any = None
     values: Any = None
 
 
-@dataclass(frozen=True)
-class Bodies:
-    predict: type[Predict]
-    push: type[Push]
-    truth: type[Truth]
-
-
-def bodies_for(sensor: VirtualSensor) -> Bodies:
-    layout, order = sensor.layout, ", ".join(sensor.sensors)
+def bodies_for(sensor: VirtualSensor) -> tuple[type[Predict], type[TruthBody]]:
+    """The two kinds of request whose arrays have this run's shapes."""
+    layout = sensor.layout
+    order = ", ".join(sensor.sensors)
     axes = [axis.name for axis in layout.geometry.axes]
 
     def optional(kind: Any, description: str) -> Any:
@@ -110,7 +105,7 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
 
     def true(form: Callable[[Layout], Any]) -> Any:
         """A forecast's truth is for all its leads, or with a time, for the one that is valid."""
-        return form(layout) | form(at_one_lead(layout)) if leads_of(layout)[1:] else form(layout)
+        return form(layout) | form(at_one_lead(layout)) if layout.inputs.leads[1:] else form(layout)
 
     points = optional(_list(_array((len(axes),), Number), MOST_POINTS), f"Each {', '.join(axes)}.")
     predict = create_model(
@@ -123,7 +118,7 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
     )
     truth = create_model(
         "Truth",
-        __base__=Truth,
+        __base__=TruthBody,
         __doc__="One of readings, rows (their last window) and time. "
         "For a forecast, time is when the truth holds. Then either field, or points with values.",
         readings=readings(1),
@@ -135,18 +130,15 @@ def bodies_for(sensor: VirtualSensor) -> Bodies:
             true(lambda own: _list(_array(_channel_axis(own)), MOST_POINTS)), "One for each point."
         ),
     )
-    return Bodies(predict, Push, truth)
+    return predict, truth
 
 
 def examples_for(sensor: VirtualSensor) -> dict[str, dict[str, Any]]:
     """A request of each kind that this run accepts, unless it would be too long to read."""
     layout = sensor.layout
     usual = sensor.median_readings
-    row = {
-        "time": "2024-01-31T00:00:00Z",
-        "values": dict(zip(sensor.sensors, usual.tolist(), strict=True)),
-    }
-    examples: dict[str, dict[str, Any]] = {"Push": {"rows": [row]}}
+    values = dict(zip(sensor.sensors, usual.tolist(), strict=True))
+    examples: dict[str, Any] = {"Push": {"rows": [{"time": _EXAMPLE_TIME, "values": values}]}}
     if np.prod(layout.inputs.shape) <= _MOST_EXAMPLE_VALUES:
         point = int(np.argmax(np.isfinite(sensor.mean_field).all(axis=1)))
         examples["Predict"] = {

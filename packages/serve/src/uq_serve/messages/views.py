@@ -36,6 +36,7 @@ class SensorState(Reply):
 
     name: str
     state: str
+    set_aside: bool
     level: Level
     reading: float | None = Field(description="Its newest in the window.")
     expected: float | None = Field(description="From the other sensors, if it is set aside.")

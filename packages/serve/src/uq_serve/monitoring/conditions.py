@@ -8,17 +8,17 @@ from uq_core.sensor import DOUBTING_CHANCE, DriftState
 from uq_serve import clock
 from uq_serve.messages.views import Condition, ConditionName, Level
 from uq_serve.readings.feed import Feed
-from uq_serve.readings.shown import Latest
+from uq_serve.readings.shown import Shown
 
 _OWN_CONDITION = (Cause.SILENT, Cause.LOW_COVERAGE, Cause.UNLIKE_PLANT)
 
 
 def conditions(feed: Feed, drift: DriftState) -> list[Condition]:
     """Return all that keeps the page from being green, gravest first."""
-    latest = feed.latest
-    reasons = feed.sensor.doubts if latest is None else latest.band.causes[0]
+    shown = feed.shown
+    reasons = feed.sensor.doubts if shown is None else shown.band.causes[0]
     found = list(_coverage(drift, feed.sensor.target, reasons))
-    if latest is None:
+    if shown is None:
         advice = "No readings have come yet. Push them to /readings."
         if not feed.takes_pushes:
             advice = "No whole field has been asked of /predict yet."
@@ -26,7 +26,7 @@ def conditions(feed: Feed, drift: DriftState) -> list[Condition]:
             advice += " The stored readings belong to another run, so they are not used."
         found.append(_condition("waiting", "note", advice))
     else:
-        found += [*_silence(latest), *_window(latest)]
+        found += [*_silence(shown), *_window(shown)]
     return sorted(found, key=lambda condition: get_args(ConditionName).index(condition.name))
 
 
@@ -53,9 +53,9 @@ def _coverage(drift: DriftState, target: float, reasons: Sequence[Reason]) -> It
         yield _condition("coverage in doubt", "warning", advice)
 
 
-def _silence(latest: Latest) -> Iterator[Condition]:
-    if _has(latest.band.causes[0], Cause.SILENT):
-        age = clock.in_words(clock.seconds_since(latest.advanced))
+def _silence(shown: Shown) -> Iterator[Condition]:
+    if _has(shown.band.causes[0], Cause.SILENT):
+        age = clock.in_words(clock.seconds_since(shown.advanced))
         advice = (
             f"No new reading has come for {age}, so the maps do not show the "
             "present. Check the logger and the program that sends its readings."
@@ -63,19 +63,16 @@ def _silence(latest: Latest) -> Iterator[Condition]:
         yield _condition("silent", "alarm", advice)
 
 
-def _window(latest: Latest) -> Iterator[Condition]:
-    (window,) = latest.about.windows
-    reasons = [each for each in latest.band.causes[0] if each.cause not in _OWN_CONDITION]
+def _window(shown: Shown) -> Iterator[Condition]:
+    (window,) = shown.about.windows
+    reasons = [each for each in shown.band.causes[0] if each.cause not in _OWN_CONDITION]
     words = "; ".join(map(str, reasons))
     reason = f"{words[:1].upper()}{words[1:]}."
     aside = [name for name in window.faulty_sensors if name not in window.missing_sensors]
     lacking = (Cause.NO_BAND, Cause.NO_BAND_FOR_OUTAGE, Cause.TOO_LITTLE_LEFT, Cause.MISSING)
     if window.has_band and any(each.withdraws for each in reasons):
-        advice = (
-            f"{reason} Where it is marked, the band is only a guide, so base no decision on it. "
-        )
-        if not latest.band.promised.any():
-            advice = f"{reason} The band is only a guide, so base no decision on it. "
+        subject = "Where it is marked, the band" if shown.band.promised.any() else "The band"
+        advice = f"{reason} {subject} is only a guide, so base no decision on it. "
         if aside:
             advice += (
                 f"It ignores {', '.join(aside)}, and a reading that looks wrong may be true. If "
@@ -87,25 +84,24 @@ def _window(latest: Latest) -> Iterator[Condition]:
         else:
             advice += "Check whether the plant is in a state that the training data lacks."
         yield _condition("outside the promise", "alarm", advice)
-    elif latest.collected is not None and all(each.cause in lacking for each in reasons):
-        steps = latest.checks.recent.inputs.shape[1]
+    elif shown.collected is not None and all(each.cause in lacking for each in reasons):
+        steps = shown.recent.inputs.shape[1]
         advice = f"A window needs {steps} steps of readings. " + (
             "Until it is full, the band is calibrated for the steps that are there."
             if window.has_band
             else "A band comes once there are enough; to have one now, push earlier rows."
         )
-        yield _condition("collecting", "note", advice, f"collecting, {latest.collected} of {steps}")
+        yield _condition("collecting", "note", advice, f"collecting, {shown.collected} of {steps}")
     elif not window.has_band:
         yield _condition("no band", "alarm", f"{reason} Check the sensors below, and their logger.")
     elif reasons:
-        advice = f"{reason} The band allows for this."
-        yield _condition("degraded", "warning", advice)
-    if latest.incomplete:
-        advice = f"{latest.incomplete}, so the page still shows the window before."
+        yield _condition("degraded", "warning", f"{reason} The band allows for this.")
+    if shown.incomplete:
+        advice = f"{shown.incomplete}, so the page still shows the window before."
         yield _condition("step incomplete", "warning", advice)
-    if latest.disagreeing:
+    if shown.disagreeing:
         advice = (
-            f"Of late, the readings of {', '.join(latest.disagreeing)} are not what the "
+            f"Of late, the readings of {', '.join(shown.disagreeing)} are not what the "
             "other sensors imply. Do not rely on the band. Check those instruments. If they are "
             "sound, the plant differs from the training data: train again on data that spans it."
         )

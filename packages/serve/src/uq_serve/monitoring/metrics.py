@@ -15,12 +15,12 @@ from prometheus_client import (
 
 from uq_serve.messages.replies import About, Drift
 from uq_serve.messages.views import Condition, ConditionName
-from uq_serve.readings.shown import Latest
+from uq_serve.readings.shown import Shown
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class Metrics:
+class ServiceMetrics:
     """Counts as requests come, and reads the rest at each scrape."""
 
     def __init__(self, sensors: tuple[str, ...], simulated: bool) -> None:
@@ -64,22 +64,22 @@ class Metrics:
             self._windows.labels(window.status, str(window.has_band).lower()).inc()
 
     def text(
-        self, latest: Latest | None, conditions: Sequence[Condition], drift: Drift, queue: int
+        self, shown: Shown | None, conditions: Sequence[Condition], drift: Drift, queue: int
     ) -> bytes:
         """All metrics, in Prometheus's text format."""
         self._well.set(not conditions)
         for name in get_args(ConditionName):
             self._condition.labels(name).set(any(found.name == name for found in conditions))
-        if latest is not None:
-            (window,) = latest.about.windows
+        if shown is not None:
+            (window,) = shown.about.windows
             for status in ("ok", "degraded", "suspect"):
                 self._status.labels(status).set(status == window.status)
             for sensor in self._sensors:
                 self._faulty.labels(sensor).set(sensor in window.faulty_sensors)
-                self._disagrees.labels(sensor).set(sensor in latest.disagreeing)
+                self._disagrees.labels(sensor).set(sensor in shown.disagreeing)
             self._has_band.set(window.has_band)
             self._within.set(window.within_promise)
-            self._issued.set(latest.advanced.astype("M8[us]").astype(int) / 1e6)
+            self._issued.set(shown.advanced.astype("M8[us]").astype(int) / 1e6)
         self._queue.set(queue)
         self._updates.set(drift.updates)
         self._coverage.set(nan if drift.recent_coverage is None else drift.recent_coverage)

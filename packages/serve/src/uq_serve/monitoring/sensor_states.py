@@ -2,70 +2,67 @@
 
 import numpy as np
 
-from uq_core import Band
 from uq_core.data.layout import Histories
-from uq_serve.checks import Checks
 from uq_serve.messages.replies import stamp, time_in_words
 from uq_serve.messages.views import Level, SensorState
+from uq_serve.readings.shown import Shown
 
 _Words = tuple[str, Level, str]  # the state, its level, and the detail
 
 
-def sensor_states(
-    checks: Checks, band: Band, collected: int | None, disagreeing: tuple[str, ...]
-) -> list[SensorState]:
-    """Describe each sensor in the last of the checked windows, whose band this is."""
-    kind, states = checks.sensor.layout.inputs, []
+def sensor_states(shown: Shown) -> list[SensorState]:
+    """Describe each sensor in the window on the page. Input fields have none."""
+    kind = shown.sensor.layout.inputs
+    states = []
     for at, channel in enumerate(kind.channels if isinstance(kind, Histories) else ()):
-        readings, aside = checks.recent.inputs[-1, :, at], checks.aside[:, at]
+        readings = shown.recent.inputs[-1, :, at]
+        aside = shown.aside[:, at]
         changed = 1 + max(np.flatnonzero(aside != aside[-1]), default=-1)
-        since = time_in_words(checks.times[changed]) + " or earlier" * (not changed)
+        since = time_in_words(shown.times[changed]) + ("" if changed else " or earlier")
         if aside[-1]:
-            state, level, detail = _set_aside(checks, at, since)
-        elif channel.name in disagreeing:
-            state, level, detail = "disagrees", "alarm", _share_inside(checks, channel.name)
+            state, level, detail = _set_aside(shown, at, since)
+        elif channel.name in shown.disagreeing:
+            state, level, detail = _disagreeing(shown, channel.name)
         else:
-            state, level, detail = _in_use(checks, at, band, collected)
-            if state == "ok" and aside.any():
-                state, detail = "sound again", f"Not set aside since {since}."
+            state, level, detail = _in_use(shown, at, since)
         states.append(
             SensorState(
                 name=channel.name,
                 state=state,
+                set_aside=bool(aside[-1]),
                 level=level,
                 reading=next((value for value in readings[::-1] if not np.isnan(value)), None),
-                expected=band.expected[0].get(channel.name, (None, None))[1],
+                expected=shown.band.expected[0].get(channel.name, (None, None))[1],
                 units=channel.units,
-                since=stamp(checks.times[changed]) if aside.any() else None,
+                since=stamp(shown.times[changed]) if aside.any() else None,
                 detail=detail,
             )
         )
     return states
 
 
-def _share_inside(checks: Checks, name: str) -> str:
-    share = checks.verification and checks.verification.inside.get(name)
-    if share is None:
-        return "Too few of its readings fit the others."
-    return f"Only {share:.0%} of its readings fit the others."
+def _disagreeing(shown: Shown, name: str) -> _Words:
+    share = shown.verification and shown.verification.inside.get(name)
+    few = "Too few" if share is None else f"Only {share:.0%}"
+    return "disagrees", "alarm", f"{few} of its readings fit the others."
 
 
-def _set_aside(checks: Checks, at: int, since: str) -> _Words:
-    sound, detail = checks.sound_steps(at), f"Set aside since {since}."
-    if not sound:
+def _set_aside(shown: Shown, at: int, since: str) -> _Words:
+    detail = f"Set aside since {since}."
+    if not (sound := shown.sound_steps(at)):
         return "set aside", "alarm", f"{detail} Check the instrument, its wiring and its units."
-    steps = checks.recent.inputs.shape[1]
     detail += (
-        f" It agrees with the others again, for {sound} of the window's {steps} "
-        "steps. It is used again once the bad readings have left the window."
+        f" It agrees with the others again, for {sound} of the window's "
+        f"{shown.recent.inputs.shape[1]} steps. It is used again once the bad readings have left "
+        "the window."
     )
     return "recovering", "warning", detail
 
 
-def _in_use(checks: Checks, at: int, band: Band, collected: int | None) -> _Words:
-    if collected == 0:
+def _in_use(shown: Shown, at: int, since: str) -> _Words:
+    if shown.collected == 0:
         return "collecting", "note", ""
-    gaps = np.isnan(checks.recent.inputs[-1, -(collected or 0) :, at])
+    gaps = np.isnan(shown.recent.inputs[-1, -(shown.collected or 0) :, at])
     if gaps[-2:].all():
         return "missing", "warning", "It is not reporting."
     if gaps[-1]:
@@ -73,6 +70,8 @@ def _in_use(checks: Checks, at: int, band: Band, collected: int | None) -> _Word
     if gaps.any():
         return "gap", "warning", "It is reporting, but the window still holds an earlier gap."
     # Where the input as a whole is in doubt, no single sensor has been cleared.
-    if not band.has_band[0] or not (band.within_promise[0] or checks.aside[-1].any()):
-        return "unchecked" if collected is None else "reporting", "note", ""
+    if not shown.band.has_band[0] or not (shown.band.within_promise[0] or shown.aside[-1].any()):
+        return "unchecked" if shown.collected is None else "reporting", "note", ""
+    if shown.aside[:, at].any():
+        return "sound again", "ok", f"Not set aside since {since}."
     return "ok", "ok", ""

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,16 @@ from uq_serve.issuing import run_folder
 from uq_serve.limits import Refusal
 from uq_serve.messages import views
 from uq_serve.messages.replies import as_json, named, stamp
+from uq_serve.monitoring.sensor_states import sensor_states
 from uq_serve.page import scales
 from uq_serve.page.places import point_name, point_named
-from uq_serve.readings.shown import Latest
+from uq_serve.readings.shown import Shown
 from uq_serve.service import Service
 from uq_serve.work_queue import Turns
 
 HISTORY_WINDOWS = 30
-_KEPT_PICTURES, _KEPT_VALUES = 16, 2000
+_KEPT_PICTURES = 16
+_KEPT_VALUES = 2000
 _DECISIONS = {"under": "#92c5de", "undecided": "#fee090", "over": "#b2182b"}
 _ASSUMED = "constant in training, so the band assumes that it stays so"
 
@@ -33,49 +35,49 @@ class Display:
     """Runs on the queue's one thread. What it keeps for open pages is bounded."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._sensor, self._layout = service, service.sensor, service.sensor.layout
+        self._service = service
+        self._sensor = service.sensor
+        self._layout = service.sensor.layout
+        self._sensor_states = lru_cache(1)(sensor_states)
         self._pictures: dict[object, views.Picture] = {}
         self._values: dict[object, tuple[Array, Array]] = {}
 
     def state(self) -> bytes:
         """The reply to `/state`."""
-        service, layout = self._service, self._layout
-        latest, drift = self._latest(), service.drift()
-        about, widths = latest.about if latest else None, []
-        if latest and about:
-            width = np.ma.masked_invalid(latest.band.width.reshape(-1, len(layout.channels)))
-            widths = width.mean(axis=0).tolist()
-        verified = latest.checks.verification if latest else None
+        shown = self._shown()
+        verified = shown.verification if shown else None
+        widths = np.ma.masked_invalid(self._by_point(shown.band.width)) if shown else None
         state = views.State(
             name=self._sensor.path.resolve().name,
-            simulated=service.source.simulated,
-            source=service.source.description,
-            channels=named(layout.channels),
-            axes=named(layout.geometry.axes),
-            conditions=service.conditions(),
-            guarantee=latest.about.guarantee if latest and latest.band.promised.any() else None,
-            sensors=latest.sensors if latest else [],
+            simulated=self._sensor.source.simulated,
+            source=self._sensor.source.description,
+            channels=named(self._layout.channels),
+            axes=named(self._layout.geometry.axes),
+            conditions=self._service.conditions(),
+            guarantee=shown.about.guarantee if shown and shown.band.promised.any() else None,
+            sensors=self._sensor_states(shown) if shown else [],
             verified_windows=verified.windows if verified else None,
-            drift=drift,
-            latest=about,
-            widths=widths,
-            pushed=service.feed.takes_pushes,
-            age_seconds=clock.seconds_since(latest.advanced) if latest else None,
-            revision=latest.revision if latest else "",
+            drift=self._service.drift(),
+            latest=shown.about if shown else None,
+            widths=[] if widths is None else widths.mean(axis=0).tolist(),
+            pushed=self._service.feed.takes_pushes,
+            age_seconds=clock.seconds_since(shown.advanced) if shown else None,
+            revision=shown.revision if shown else "",
         )
         return as_json(state)
 
     def maps(self, channel: int, limit: float | None) -> Turns[bytes]:
         """The reply to `/maps`, with a turn for each picture that must be drawn."""
-        latest, pictures = self._latest(), []
-        if latest and latest.band.has_band[0]:
+        shown = self._shown()
+        pictures = []
+        if shown and shown.band.has_band[0]:
             for subject in ("field", "width", *([] if limit is None else [limit])):
-                key = (latest.revision, channel, subject)
+                key = (shown.revision, channel, subject)
                 drawn = key not in self._pictures
                 if drawn and isinstance(subject, float):
-                    self._pictures[key] = self._decisions(latest, channel, subject)
+                    self._pictures[key] = self._decisions(shown, channel, subject)
                 elif drawn:
-                    self._pictures[key] = self._field(latest, channel, subject == "width")
+                    self._pictures[key] = self._field(shown, channel, subject == "width")
                 pictures.append(self._pictures[key])
                 _trim(self._pictures, _KEPT_PICTURES)
                 if drawn:
@@ -84,21 +86,20 @@ class Display:
 
     def place(self, where: str | tuple[float, float], channel: int) -> Turns[bytes]:
         """The reply to `/place`, for typed text or a spot on a map."""
-        layout, latest = self._layout, self._latest()
+        layout = self._layout
+        shown = self._shown()
         point = point_named(layout, where) if isinstance(where, str) else self._map.point_at(*where)
-        if latest is None:
+        if shown is None:
             raise Refusal(409, "There is no window to show yet.")
-        band = latest.band
-        found = [*(yield from self._history(latest, point)), self._at(band, 0, point)]
+        band = shown.band
+        found = [*(yield from self._history(shown, point)), self._at(band, 0, point)]
         history = [
             views.Value(
                 time=stamp(time),
                 within_promise=bool(within[channel]),
                 **dict(zip(PARTS, values[:, channel].tolist(), strict=True)),
             )
-            for time, (values, within) in zip(
-                latest.checks.times[-len(found) :], found, strict=True
-            )
+            for time, (values, within) in zip(shown.times[-len(found) :], found, strict=True)
         ]
         notes = {"The field has no value here.": band.masked, f"This was {_ASSUMED}.": band.assumed}
         place = views.Place(
@@ -106,11 +107,7 @@ class Display:
             units=layout.channels[channel].units,
             coordinates=layout.geometry.coordinates[point].tolist(),
             spot=self._map.spots(np.array([point]))[0].tolist() if self._map.shown[point] else None,
-            note=" ".join(
-                note
-                for note, marks in notes.items()
-                if marks is not None and self._by_point(marks)[point, channel]
-            ),
+            note=" ".join(note for note in notes if self._marked(notes[note], channel)[point]),
             history=history,
         )
         return as_json(place)
@@ -124,9 +121,9 @@ class Display:
         with run_folder(self._sensor):
             return scales.value_ranges(self._sensor), scales.width_ranges(self._sensor)
 
-    def _latest(self) -> Latest | None:
+    def _shown(self) -> Shown | None:
         self._service.feed.refresh()
-        return self._service.feed.latest
+        return self._service.feed.shown
 
     def _at(self, band: Band, window: int, point: int) -> tuple[Array, Array]:
         """The (3, channels) band at a point, and whether each channel is within the promise."""
@@ -136,34 +133,37 @@ class Display:
     def _by_point(self, field: Array) -> Array:
         return field.reshape(self._layout.geometry.points, -1)
 
-    def _field(self, latest: Latest, channel: int, width: bool) -> views.Picture:
-        band, quantity = latest.band, self._layout.channels[channel]
-        values = self._by_point(band.width if width else band.mean)[:, channel]
-        label = "width of " * width + quantity.label + ", simulated" * latest.about.simulated
+    def _marked(self, marks: Array | None, channel: int) -> Array:
+        """One channel of a band's marks, as (points,) booleans."""
+        if marks is None:
+            return np.zeros(self._layout.geometry.points, dtype=bool)
+        return self._by_point(marks)[:, channel]
+
+    def _field(self, shown: Shown, channel: int, width: bool) -> views.Picture:
+        quantity = self._layout.channels[channel]
+        values = self._by_point(shown.band.width if width else shown.band.mean)[:, channel]
+        label = f"width of {quantity.label}" if width else quantity.label
+        label += ", simulated" if self._sensor.source.simulated else ""
         low, high = self._scales[width][channel].tolist()
-        least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+        span = f"From {np.fmin.reduce(values):.4g} to {np.fmax.reduce(values):.4g} {quantity.units}"
         return views.Picture(
             title="Width of the band" if width else "The field",
-            caption=f"From {least:.4g} to {most:.4g} {quantity.units}".strip()
-            + f". {self._map.note}",
+            caption=f"{span.strip()}. {self._map.note}",
             image=self._map.field(values, label, low, high, "magma" if width else "viridis"),
             scale=[low, high],
         )
 
-    def _decisions(self, latest: Latest, channel: int, limit: float) -> views.Picture:
-        band = latest.band
+    def _decisions(self, shown: Shown, channel: int, limit: float) -> views.Picture:
+        band = shown.band
         codes = np.ma.filled(self._by_point(band.decide(limit))[:, channel] + 1.0, np.nan)
         counts = ", ".join(f"{(codes == at).sum():,} {name}" for at, name in enumerate(_DECISIONS))
         units = self._layout.channels[channel].units
-        caption, colours = f"Points: {counts}.", _DECISIONS
+        caption = f"Points: {counts}."
+        colours = _DECISIONS
         if not band.within_promise[0]:
             caption += " Nothing is decided where the band cannot be relied on."
-        if (
-            band.promised.any()
-            and band.assumed is not None
-            and self._by_point(band.assumed)[:, channel].any()
-        ):
-            assumed = self._by_point(band.assumed)[:, channel] & (codes == 0)
+        assumed = self._marked(band.assumed, channel)
+        if band.promised.any() and assumed.any():
             # A cell takes its points' highest class, so this one must rank below the graver ones.
             codes = codes + (assumed | (codes > 0))
             colours = {"under": colours["under"], "assumed under": "#d9d0e9"} | colours
@@ -175,19 +175,19 @@ class Display:
             scale=None,
         )
 
-    def _history(self, latest: Latest, point: int) -> Turns[list[tuple[Array, Array]]]:
+    def _history(self, shown: Shown, point: int) -> Turns[list[tuple[Array, Array]]]:
         """What `_at` gives for each earlier window."""
-        checks = latest.checks
-        earlier = checks.recent.take(slice(-HISTORY_WINDOWS, -1))
+        earlier = shown.recent.take(slice(-HISTORY_WINDOWS, -1))
         keys = [
-            (point, time, latest.circumstances[0], hashlib.sha256(window.tobytes()).digest())
-            for time, window in zip(checks.times[-HISTORY_WINDOWS:-1], earlier.inputs, strict=True)
+            (point, time, shown.circumstances[0], hashlib.sha256(window.tobytes()).digest())
+            for time, window in zip(shown.times[-HISTORY_WINDOWS:-1], earlier.inputs, strict=True)
         ]
         found = {key: self._values[key] for key in keys if key in self._values}
         first = next((at for at, key in enumerate(keys) if key not in found), None)
         if first is not None:
-            log = latest.log.take(slice(first - len(keys) - 1))
-            query, due = replace(earlier.take(slice(first, None)), before=log), iter(keys[first:])
+            log = shown.log.take(slice(first - len(keys) - 1))
+            query = replace(earlier.take(slice(first, None)), before=log)
+            due = iter(keys[first:])
             with run_folder(self._sensor):
                 for band in self._sensor.bands(query, WholeField(self._layout), by_outage=True):
                     for window in range(len(band.mean)):

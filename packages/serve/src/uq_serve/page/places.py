@@ -1,28 +1,29 @@
 """Finding the point of the field that an operator means."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from uq_core.data.interpolation import Probes
-from uq_core.data.layout import Histories, Layout
+from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_readers import match_names
 
 
 def point_named(layout: Layout, text: str) -> int:
     """The point nearest to typed coordinates, or to the station or sensor of that name."""
-    geometry, kind = layout.geometry, layout.inputs
-    known = dict(zip(geometry.names or (), geometry.coordinates.tolist(), strict=False))
-    if isinstance(kind, Histories):
-        known = dict(zip((s.name for s in kind.channels), kind.positions, strict=False)) | known
-    found = match_names([text], known)
-    coordinates = list(known.values())[found[text]] if found else None
-    try:
-        words = re.split(r"[,;\s]+", text.strip("()[] "))
-        coordinates = coordinates or [float(word) for word in words]
-    except ValueError:
-        coordinates = []
+    geometry = layout.geometry
+    sensors = (sensor.name for sensor in layout.inputs.channels)
+    known = dict(zip(sensors, layout.inputs.positions, strict=False))
+    known |= zip(geometry.names or (), geometry.coordinates.tolist(), strict=False)
+    coordinates: Sequence[float] = ()
+    if found := match_names([text], known):
+        coordinates = list(known.values())[found[text]]
+    else:
+        with suppress(ValueError):
+            coordinates = [float(word) for word in re.split(r"[,;\s]+", text.strip("()[] "))]
     if len(coordinates) != len(geometry.axes):
         axes = ", ".join(axis.name for axis in geometry.axes)
         example = ", ".join(f"{value:.4g}" for value in geometry.coordinates[geometry.points // 2])

@@ -3,11 +3,12 @@
 import numpy as np
 
 from uq_core import VirtualSensor
-from uq_core.arrays import Array
+from uq_core.arrays import Array, evenly
 from uq_core.errors import InputError
 from uq_core.sensor import read_samples
 
-_MOST_FIELDS, _MOST_VALUES = 200, 2**23
+_MOST_FIELDS = 200
+_MOST_VALUES = 2**23
 _MEAN_WIDTHS = 3  # at the top of the width's scale
 
 
@@ -18,12 +19,12 @@ def value_ranges(sensor: VirtualSensor) -> Array:
     try:
         for part in ("calibration", "test"):
             targets = read_samples(sensor.path, sensor.layout, part).targets
-            count = max(1, min(_MOST_FIELDS, _MOST_VALUES // typical.size, len(targets)))
-            read = targets.read(np.linspace(0, len(targets) - 1, count).astype(int))
+            most = max(1, min(_MOST_FIELDS, _MOST_VALUES // typical.size))
+            read = targets.read(evenly(len(targets), most))
             fields += [np.fmin.reduce(read), np.fmax.reduce(read)]
     except InputError:
-        metrics = sensor.metrics
-        departure = (metrics["mean_field"]["relative_l2"] or 0) * np.sqrt(_mean(typical**2))
+        size = np.sqrt(np.ma.masked_invalid(typical**2).mean(axis=0).filled(0))
+        departure = (sensor.metrics["mean_field"]["relative_l2"] or 0) * size
         reach = np.maximum(3 * departure, _MEAN_WIDTHS * _per_channel(sensor, "mean_width"))
         fields += [typical - reach, typical + reach]
     stacked = np.concatenate(fields)
@@ -34,10 +35,6 @@ def width_ranges(sensor: VirtualSensor) -> Array:
     """(channels, 2): from 0 to a few times the mean width of the band that was saved."""
     top = _MEAN_WIDTHS * sensor.metrics["saved_multiplier"] * _per_channel(sensor, "mean_width")
     return np.column_stack([np.zeros_like(top), top])
-
-
-def _mean(field: Array) -> Array:
-    return np.ma.masked_invalid(field).mean(axis=0).filled(0)
 
 
 def _per_channel(sensor: VirtualSensor, name: str) -> Array:

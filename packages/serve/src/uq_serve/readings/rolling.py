@@ -9,8 +9,8 @@ import pandas as pd
 
 from uq_core import VirtualSensor
 from uq_core.arrays import Array
-from uq_core.data.forecast import leads_of, valid_times
-from uq_core.data.layout import DAY, Histories, Layout, Step
+from uq_core.data.forecast import valid_times
+from uq_core.data.layout import DAY, Layout, Step
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import convert, step_labels, step_starts
@@ -26,7 +26,7 @@ _RESTART = "Nothing was stored. If the time is right, push it with `restart`, to
 
 def dated_step(layout: Layout) -> Step | None:
     """The run's step, if it was trained on a dated record and so takes pushes."""
-    step = layout.inputs.step if isinstance(layout.inputs, Histories) else None
+    step = layout.inputs.step
     return step if step is not None and step.dated else None
 
 
@@ -36,15 +36,15 @@ def step_length(step: Step) -> np.timedelta64:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Record(Held):
+class DatedRows(Held):
     """Dated readings in the run's units. Changes make a new one, so a refusal changes nothing."""
 
     sensor: VirtualSensor
     step: Step
 
     @classmethod
-    def of(cls, sensor: VirtualSensor, held: Held | None = None) -> "Record":
-        """A record of these rows, or an empty one."""
+    def of(cls, sensor: VirtualSensor, held: Held | None = None) -> "DatedRows":
+        """These rows, or none."""
         step = dated_step(sensor.layout)
         if step is None:
             raise Refusal(
@@ -65,7 +65,7 @@ class Record(Held):
         """Of a window."""
         return self.sensor.layout.inputs.shape[0]
 
-    def merged(self, rows: Sequence[Row], units: str) -> "Record":
+    def merged(self, rows: Sequence[Row], units: str) -> "DatedRows":
         """A later value replaces an earlier one of the same sensor and time."""
         channels = self.sensor.layout.inputs.channels
         columns = {name: at for at, name in enumerate(self.sensor.sensors)}
@@ -84,13 +84,14 @@ class Record(Held):
 
     def pushed(
         self, rows: Sequence[Row], units: str, keep: int, now: np.datetime64, restart: bool = False
-    ) -> "Record":
+    ) -> "DatedRows":
         """Add rows, and let go of those more than `keep` steps behind the newest window."""
         reach = (self.steps + keep) * self.length
         if not restart:
             self._check_times(np.unique(np.array([row.time for row in rows], "M8[us]")), reach, now)
-        record = (Record.of(self.sensor) if restart else self).merged(rows, units)
-        times, most = record.times, MOST_HELD_VALUES // len(self.sensor.sensors)
+        merged = (DatedRows.of(self.sensor) if restart else self).merged(rows, units)
+        times = merged.times
+        most = MOST_HELD_VALUES // len(self.sensor.sensors)
         if len(times) > most and times[-most - 1] > times[-1] - (self.steps + 2) * self.length:
             raise InputError(
                 f"One window would hold over {most:,} rows. Average the readings over longer "
@@ -98,13 +99,13 @@ class Record(Held):
             )
         first = max(int(times.searchsorted(times[-1] - reach)), len(times) - most)
         # Rows that are sent again, even with `restart`, are no sign of a live feed.
-        advanced = self.advanced is None or record.last_reading not in (None, self.last_reading)
+        advanced = self.advanced is None or merged.last_reading not in (None, self.last_reading)
         return replace(
-            record,
+            merged,
             times=times[first:],
-            values=record.values[first:],
+            values=merged.values[first:],
             advanced=now if advanced else self.advanced,
-            dropped=times[first - 1] if first else record.dropped,
+            dropped=times[first - 1] if first else merged.dropped,
         )
 
     def table(self) -> pd.DataFrame:
@@ -114,16 +115,14 @@ class Record(Held):
     @property
     def last_reading(self) -> np.datetime64 | None:
         """The time of the newest row in which a sensor, and not just a control, has a value."""
-        kind = self.sensor.layout.inputs
-        controls = kind.controls if isinstance(kind, Histories) else ()
-        measured = [name not in controls for name in self.sensor.sensors]
+        measured = [name not in self.sensor.layout.inputs.controls for name in self.sensor.sensors]
         read = self.times[~np.isnan(self.values[:, measured]).all(axis=1)]
         return read[-1] if len(read) else None
 
     @property
     def only_controls(self) -> bool:
         """Whether the rows run on past the last reading for longer than a forecast's plan does."""
-        if not (leads := leads_of(self.sensor.layout)) or (last := self.last_reading) is None:
+        if not (leads := self.sensor.layout.inputs.leads) or (last := self.last_reading) is None:
             return False
         return bool(self.times[-1] - last > (max(leads) + SILENT_STEPS) * self.length)
 
@@ -132,12 +131,9 @@ class Record(Held):
         labels, query = self._windows
         starts = pd.DatetimeIndex(query.times)
         last = self.values[labels == starts[-1]]
-        reported = (~np.isnan(last) & ((last != 0) | (not self._zero_is_gap))).any()
-        end = len(query) - int(reported and query.unfinished)
-        first = int(starts.searchsorted(labels[0]))
-        if self.dropped is not None:  # the oldest windows have lost rows
-            kept = self.dropped + (self.steps - 1) * self.length
-            first = max(first, int(starts.searchsorted(kept, side="right")))
+        gaps = np.isnan(last) | ((last == 0) & self.sensor.layout.inputs.zero_is_gap)
+        end = len(query) - int(not gaps.all() and query.unfinished)
+        first = max(int(starts.searchsorted(labels[0])), self._first_whole(starts))
         return query.take(slice(min(first, end - 1), end))
 
     def before(self, query: Observations) -> Observations:
@@ -149,9 +145,9 @@ class Record(Held):
 
     def valid_at(self, time: np.datetime64) -> Observations:
         """The held windows that a truth of this time is a forecast's truth for."""
-        layout, log = self.sensor.layout, self.log()
+        log = self.log()
         start = step_starts(pd.DatetimeIndex([time]), self.step).to_numpy()
-        valid = valid_times(layout, log.times)
+        valid = valid_times(self.sensor.layout, log.times)
         assert valid is not None
         if not len(found := np.flatnonzero((valid == start).any(axis=1))):
             raise Refusal(
@@ -164,12 +160,11 @@ class Record(Held):
     def at(self, time: np.datetime64) -> Observations:
         """The window that ends at the step of this pushed row, or else at the step of this time."""
         labels, query = self._windows
-        starts, moment = pd.DatetimeIndex(query.times), pd.Timestamp(time)
-        for row in np.flatnonzero(self.times == time):
-            moment = labels[row]
+        starts = pd.DatetimeIndex(query.times)
+        moment = next(iter(labels[self.times == time]), pd.Timestamp(time))
         at = int(starts.searchsorted(moment, side="right")) - 1
         one = pd.DateOffset(months=self.step.months, seconds=self.step.seconds)
-        if labels[0] <= moment < starts[at] + one and self._is_whole(query, at):
+        if labels[0] <= moment < starts[at] + one and at >= self._first_whole(starts):
             return query.take(slice(at, at + 1))
         raise Refusal(
             409,
@@ -177,16 +172,11 @@ class Record(Held):
             f"{stamp(self.times[0])} to {stamp(self.times[-1])}. Send its `rows` with the request.",
         )
 
-    @property
-    def _zero_is_gap(self) -> bool:
-        kind = self.sensor.layout.inputs
-        return isinstance(kind, Histories) and kind.zero_is_gap
-
-    def _is_whole(self, query: Observations, at: int) -> bool:
-        """Whether none of this window's rows was let go."""
-        assert query.times is not None
-        oldest = query.times[at] - (self.steps - 1) * self.length
-        return self.dropped is None or bool(self.dropped < oldest)
+    def _first_whole(self, starts: pd.DatetimeIndex) -> int:
+        """The first of these windows that has lost none of its rows."""
+        if self.dropped is None:
+            return 0
+        return int(starts.searchsorted(self.dropped + (self.steps - 1) * self.length, side="right"))
 
     @cached_property
     def _windows(self) -> tuple[pd.DatetimeIndex, Observations]:

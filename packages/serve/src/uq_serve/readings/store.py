@@ -50,9 +50,11 @@ class Store:
     """Keeps `held` equal to an SQLite file, which several services of one run may share."""
 
     def __init__(self, path: Path, run: str, columns: int) -> None:
-        self.path, self.held = path.resolve(), Held.nothing(columns)
+        self.path = path.resolve()
+        self.held = Held.nothing(columns)
         self.foreign = False  # the file is another run's, so its readings are not used
-        self._run, self._revision = run, ""
+        self._run = run
+        self._revision = ""
 
     def load(self) -> Held:
         """Return what the file holds. It is the same object for as long as that is unchanged."""
@@ -76,27 +78,26 @@ class Store:
 
     def save(self, held: Held) -> None:
         """Replace what `load` last gave, and return once the change is safely on disk."""
-        revision, old = secrets.token_hex(8), self.held
+        revision = secrets.token_hex(8)
         with self._transaction("IMMEDIATE") as database:
             found = self._header(database)[1]
             if found not in ("", self._revision):
                 raise Refusal(503, "Another service stored readings meanwhile. Send these again.")
-            old = old if found else Held.nothing(old.values.shape[1])  # the file may be deleted
+            old = self.held if found else Held.nothing(held.values.shape[1])  # it may be deleted
             for table in _TABLES:
                 database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-            gone = np.setdiff1d(old.times, held.times).astype(np.int64)
-            database.executemany(
-                "DELETE FROM readings WHERE microseconds = ?", gone[:, None].tolist()
-            )
+            gone = np.setdiff1d(old.times, held.times).astype(np.int64)[:, None].tolist()
+            database.executemany("DELETE FROM readings WHERE microseconds = ?", gone)
             database.executemany("REPLACE INTO readings VALUES (?, ?)", _changed(old, held))
             times = (t if t is None else int(t.astype(int)) for t in (held.advanced, held.dropped))
             database.execute("REPLACE INTO feed VALUES (?, ?, ?, ?)", (self._run, revision, *times))
-        self.held, self._revision = held, revision
+        self.held = held
+        self._revision = revision
 
     def _header(self, database: sqlite3.Connection) -> tuple[str, str, int | None, int | None]:
-        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'feed'").fetchone():
-            return self._run, "", None, None
-        return database.execute("SELECT * FROM feed").fetchone() or (self._run, "", None, None)
+        begun = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'feed'").fetchone()
+        header = begun and database.execute("SELECT * FROM feed").fetchone()
+        return header or (self._run, "", None, None)
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
@@ -127,11 +128,6 @@ class Store:
 def _changed(old: Held, new: Held) -> Iterator[tuple[int, bytes]]:
     """The rows to write, so that a push costs no more than its own size."""
     _, before, after = np.intersect1d(old.times, new.times, assume_unique=True, return_indices=True)
-    same = np.zeros(len(new.times), dtype=bool)
-    same[after] = np.isclose(old.values[before], new.values[after], 0, 0, equal_nan=True).all(
-        axis=1
-    )
-    for time, row in zip(
-        new.times[~same].astype(np.int64).tolist(), new.values[~same], strict=True
-    ):
-        yield time, row.astype("<f8").tobytes()
+    same = np.isclose(old.values[before], new.values[after], 0, 0, equal_nan=True).all(axis=1)
+    for at in np.delete(np.arange(len(new.times)), after[same]):
+        yield int(new.times[at].astype(np.int64)), new.values[at].astype("<f8").tobytes()

@@ -1,6 +1,7 @@
 """The endpoints."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,14 +14,14 @@ from starlette.exceptions import HTTPException
 from uq_core import VirtualSensor
 from uq_serve.limits import LARGEST_NUMBER, Limits
 from uq_serve.messages import replies, views
-from uq_serve.messages.bodies import bodies_for
+from uq_serve.messages.bodies import Push, bodies_for
 from uq_serve.monitoring.metrics import TEXT
 from uq_serve.page.display import Display
 from uq_serve.service import Service
 from uq_serve.web.gate import Gate, error_reply
 from uq_serve.web.parsing import JSON, NPZ, Model, check_headers, parse, receive
 from uq_serve.web.schema import BINARY, errors, request_body, schema_of
-from uq_serve.work_queue import Turns, WorkQueue, one_turn
+from uq_serve.work_queue import WorkQueue
 
 _PAGE = {
     "/": ("index.html", "text/html"),
@@ -40,7 +41,9 @@ def create_app(
     `store` is the file that keeps pushed readings; by default it is in the run folder.
     """
     limits = limits or Limits()
-    service, queue, bodies = Service(sensor, limits, store), WorkQueue(limits), bodies_for(sensor)
+    service = Service(sensor, limits, store)
+    queue = WorkQueue(limits)
+    predict_body, truth_body = bodies_for(sensor)
     display = Display(service)
     app = FastAPI(
         docs_url=None,  # FastAPI's own pages load scripts from other sites
@@ -52,22 +55,18 @@ def create_app(
     )
     app.add_middleware(Gate, token=token, public=_PAGE.keys(), metrics=service.metrics)
 
-    async def answer(
-        request: Request,
-        model: type[Model],
-        kinds: tuple[str, ...],
-        job: Callable[[Model], Turns[bytes]],
-    ) -> bytes:
+    @asynccontextmanager
+    async def admitted(request: Request, model: type[Model], *kinds: str) -> AsyncIterator[Model]:
+        """Give the request's checked body, and hold its place in the queue meanwhile."""
         kind = check_headers(request, kinds, limits)
         with queue.place():
-            body = parse(await receive(request, limits), kind, model, limits)
-            return await queue.run_turns(job(body), request.is_disconnected)
+            yield parse(await receive(request, limits), kind, model, limits)
 
     @app.post(
         "/predict",
         response_model=replies.Prediction,
         responses=errors() | {200: {"content": {NPZ: BINARY}}},
-        openapi_extra=request_body("Predict", (JSON, NPZ)),
+        openapi_extra=request_body(predict_body, JSON, NPZ),
     )
     async def predict(request: Request) -> Response:
         """Bands for the whole field, chosen points or derived quantities.
@@ -76,32 +75,31 @@ def create_app(
         `about`, which holds the other keys as JSON text.
         """
         binary = NPZ in request.headers.get("accept", "").lower()
-        reply = await answer(
-            request, bodies.predict, (JSON, NPZ), lambda body: service.predict(body, binary)
-        )
+        async with admitted(request, predict_body, JSON, NPZ) as body:
+            reply = await queue.run_turns(service.predict(body, binary), request.is_disconnected)
         return Response(reply, media_type=NPZ if binary else JSON)
 
     @app.post(
         "/readings",
         response_model=replies.Pushed,
         responses=errors(),
-        openapi_extra=request_body("Push", (JSON,)),
+        openapi_extra=request_body(Push, JSON),
     )
     async def push(request: Request) -> Response:
         """Store readings, and issue the newest window's band. The reply comes after both."""
-        reply = await answer(request, bodies.push, (JSON,), one_turn(service.push))
-        return Response(reply, media_type=JSON)
+        async with admitted(request, Push, JSON) as body:
+            return Response(await queue.run(lambda: service.push(body)), media_type=JSON)
 
     @app.post(
         "/truth",
         response_model=replies.Counted,
         responses=errors(),
-        openapi_extra=request_body("Truth", (JSON, NPZ)),
+        openapi_extra=request_body(truth_body, JSON, NPZ),
     )
     async def truth(request: Request) -> Response:
         """Feed in one window's truth. The reply comes once it is on disk."""
-        reply = await answer(request, bodies.truth, (JSON, NPZ), one_turn(service.truth))
-        return Response(reply, media_type=JSON)
+        async with admitted(request, truth_body, JSON, NPZ) as body:
+            return Response(await queue.run(lambda: service.truth(body)), media_type=JSON)
 
     channels = Query(ge=0, lt=len(sensor.layout.channels))
     bounded = Query(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)
@@ -159,7 +157,7 @@ def create_app(
 
     for path, (name, kind) in _PAGE.items():
         app.add_api_route(path, _page_file(name, kind), include_in_schema=False)
-    schema = schema_of(app, sensor, bodies, limits, token is not None)
+    schema = schema_of(app, sensor, [predict_body, Push, truth_body], limits, token is not None)
     app.openapi = lambda: schema  # type: ignore[method-assign]
     return app
 

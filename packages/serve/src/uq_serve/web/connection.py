@@ -41,7 +41,8 @@ class Connection(H11Protocol):
     def _watch(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._since, self._unsent = self.loop.time(), self.transport.get_write_buffer_size()
+        self._since = self.loop.time()
+        self._unsent = self.transport.get_write_buffer_size()
         self._timer = self.loop.call_later(self.stall_seconds, self._check)
 
     def _check(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from time import perf_counter
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -10,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from uq_core.errors import InputError
 from uq_serve.limits import Refusal
-from uq_serve.monitoring.metrics import Metrics
+from uq_serve.monitoring.metrics import ServiceMetrics
 from uq_serve.web.access import check_local, check_token
 
 _HEADERS = {
@@ -34,12 +35,12 @@ def error_reply(status: int, message: str, headers: Mapping[str, str] | None = N
     return Response(content, status, headers or _ADVICE.get(status), "application/json")
 
 
+@dataclass(eq=False)
 class Gate:
-    def __init__(
-        self, app: ASGIApp, token: str | None, public: Collection[str], metrics: Metrics
-    ) -> None:
-        """`public` are the paths that tell nothing about the run."""
-        self.app, self.token, self.public, self.metrics = app, token, public, metrics
+    app: ASGIApp
+    token: str | None
+    public: Collection[str]  # the paths that tell nothing about the run
+    metrics: ServiceMetrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -55,12 +56,12 @@ class Gate:
                 self.metrics.count_request(route, message["status"], perf_counter() - start)
             await send(message)
 
-        headers, public = Headers(scope=scope), scope["path"] in self.public
+        public = scope["path"] in self.public
         try:
             if self.token is None:
-                check_local(headers, linkable=public)
+                check_local(Headers(scope=scope), linkable=public)
             elif not public:
-                check_token(headers, self.token)
+                check_token(Headers(scope=scope), self.token)
             await self.app(scope, receive, reply)
         except (Refusal, InputError) as error:
             status = error.status if isinstance(error, Refusal) else 422

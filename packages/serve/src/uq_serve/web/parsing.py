@@ -14,8 +14,10 @@ from starlette.requests import ClientDisconnect, Request
 from uq_core.errors import InputError
 from uq_serve.limits import Limits, Refusal
 
-JSON, NPZ = "application/json", "application/x-npz"
-_MOST_ARRAYS, _MOST_AXES = 8, 5
+JSON = "application/json"
+NPZ = "application/x-npz"
+_MOST_ARRAYS = 8
+_MOST_AXES = 5
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -57,7 +59,7 @@ def parse(body: bytes, kind: str, model: type[Model], limits: Limits) -> Model:
 
 
 def _check_size(size: int, limits: Limits) -> None:
-    if size > limits.body_bytes:
+    if size > limits.body_mib * 2**20:
         raise Refusal(
             413,
             f"The request holds over {limits.body_mib} MiB. Send less at a time, or start the "

@@ -5,11 +5,12 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from uq_core import VirtualSensor
 from uq_serve.limits import MOST_REPLY_VALUES, Limits
-from uq_serve.messages.bodies import Bodies, examples_for
+from uq_serve.messages.bodies import examples_for
 from uq_serve.messages.replies import Error
 from uq_serve.web.parsing import JSON, NPZ
 
@@ -33,13 +34,17 @@ def errors(*codes: int) -> dict[int | str, dict[str, Any]]:
     return {code: {"model": Error, "description": _ERRORS[code]} for code in codes or _ERRORS}
 
 
-def request_body(model: str, kinds: tuple[str, ...]) -> dict[str, Any]:
-    content = {JSON: {"schema": {"$ref": _REFERENCE.format(model=model)}}, NPZ: BINARY}
+def request_body(model: type[BaseModel], *kinds: str) -> dict[str, Any]:
+    content = {JSON: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}, NPZ: BINARY}
     return {"requestBody": {"required": True, "content": {kind: content[kind] for kind in kinds}}}
 
 
 def schema_of(
-    app: FastAPI, sensor: VirtualSensor, bodies: Bodies, limits: Limits, has_token: bool
+    app: FastAPI,
+    sensor: VirtualSensor,
+    bodies: list[type[BaseModel]],
+    limits: Limits,
+    has_token: bool,
 ) -> dict[str, Any]:
     schema = get_openapi(
         title="uq serve",
@@ -52,8 +57,7 @@ def schema_of(
         ),
         routes=app.routes,
     )
-    models = (bodies.predict, bodies.push, bodies.truth)
-    _, found = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
+    _, found = models_json_schema([(b, "validation") for b in bodies], ref_template=_REFERENCE)
     for name, example in examples_for(sensor).items():
         found["$defs"][name]["examples"] = [example]
     found["$defs"]["Row"]["properties"]["values"]["propertyNames"] = {"enum": list(sensor.sensors)}

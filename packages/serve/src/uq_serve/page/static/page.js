@@ -4,6 +4,7 @@ import { showPlace } from "./place.js";
 const REFRESH_MS = 2000;
 const PLACE_PATIENCE_MS = 90000; // its history may have outages to calibrate
 const WELL = { title: "ok", level: "ok", advice: "The readings are sound, and the band can be used." };
+const OF_COVERAGE = new Set(["low coverage", "coverage in doubt"]); // of `ConditionName`
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 // The choices are kept in the address, so they outlast a reload and can be sent to someone.
@@ -34,7 +35,7 @@ const notice = (level, title, text) =>
 
 function showSensors(sensors) {
   const reads = ({ reading, units }) => (reading === null ? "" : amount(reading, units, 5));
-  const isAside = ({ state }) => ["set aside", "recovering"].includes(state);
+  const isAside = (sensor) => sensor.set_aside;
   const implied = ({ expected, units }) =>
     (expected === null ? "" : `, where the others imply ${amount(expected, units, 5)}`);
   part("sensors-title").hidden = !sensors.length;
@@ -68,7 +69,7 @@ function showState() {
   write("coverage", drift.recent_coverage === null ? "no truth yet" : percent(drift.recent_coverage));
   const counted = drift.updates ? `Last ${Math.min(drift.updates, 100)} of ${drift.updates} truths. ` : "";
   write("truths", `${counted}Target ${percent(drift.target)}.`);
-  part("coverage-card").className = `box ${conditions.find((c) => c.name.includes("coverage"))?.level ?? ""}`;
+  part("coverage-card").className = `box ${conditions.find(({ name }) => OF_COVERAGE.has(name))?.level ?? ""}`;
   const width = state.widths[channel()] ?? null;
   write("width", width === null ? "no band" : amount(width, units(), 3));
   const [now, next] = [about ?? drift, drift].map(({ multiplier }) => number(multiplier, 3));
