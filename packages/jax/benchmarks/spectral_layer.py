@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from uq_jax.devices import find_device, jit, matmul
+from uq_jax.devices import find_device, jit
 from uq_jax.spectral import SpectralConvolution, frequencies
 
 CASES = [  # grid, modes, channels, samples
@@ -44,7 +44,7 @@ def by_fft(grid: tuple[int, ...], modes: int, grid_last: bool) -> Layer:
         where = (..., *kept[::-1]) if grid_last else kept
         block = jnp.moveaxis(spectrum[where], (1, 0), (-2, -1)) if grid_last else spectrum[where]
         matrices = jax.lax.complex(*jnp.split(weights, 2, axis=-1))
-        block = matmul(block, matrices.reshape(*block.shape[:-2], *matrices.shape[1:]))
+        block = block @ matrices.reshape(*block.shape[:-2], *matrices.shape[1:])
         block = jnp.moveaxis(block, (-2, -1), (1, 0)) if grid_last else block
         return jnp.fft.irfftn(jnp.zeros_like(spectrum).at[where].set(block), grid[::-1], axes)
 
@@ -69,6 +69,7 @@ def milliseconds(layer: Layer, weights: jax.Array, field: jax.Array) -> float:
 
 
 def main(device: jax.Device) -> None:
+    jax.config.update("jax_default_matmul_precision", "float32")  # as the network has it
     rng = np.random.default_rng(0)
     print(
         "| grid | modes | channels | samples | products (ms) | FFT (ms) | FFT, grid last | ratio |"

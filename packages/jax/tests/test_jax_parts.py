@@ -14,7 +14,7 @@ from uq_jax.architecture import Architecture
 from uq_jax.backend import JaxBackend
 from uq_jax.losses import SOFTPLUS_OFFSET, Quantile, RootMeanSquare
 from uq_jax.network import apply, initial_weights
-from uq_jax.steps import Examples, Method, batch_gradient, mean_loss
+from uq_jax.steps import Examples, StepSpec, batch_gradient, mean_loss
 from uq_jax.working_grid import WorkingGrid
 
 SMALL = Architecture((6, 5), (2, 2), 0.1, 3, layers=1, head=4, inputs=1, features=2, outputs=1)
@@ -64,7 +64,7 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole():
     batch = (initial_weights(SMALL, rng), examples, np.arange(6), np.full(6, 1 / 6, np.float32))
     gradient = jax.jit(batch_gradient, static_argnums=0)
     whole, pieces = (
-        gradient(Method(SMALL, Quantile(0.1, True), 0, 0.9, n), *batch) for n in (1, 3)
+        gradient(StepSpec(SMALL, Quantile(0.1, True), 0, 0.9, n), *batch) for n in (1, 3)
     )
     for expected, found in zip(jax.tree.leaves(whole), jax.tree.leaves(pieces), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)

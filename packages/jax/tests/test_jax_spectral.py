@@ -22,7 +22,8 @@ SHAPES = [
 
 
 def run(layer, field):
-    return np.asarray(jax.jit(layer.__call__)(field.astype(np.float32)))
+    with jax.default_matmul_precision("float32"):
+        return np.asarray(jax.jit(layer.__call__)(field.astype(np.float32)))
 
 
 def fft_convolution(field, weights, modes, periods):

@@ -40,7 +40,8 @@ def settle_modes(
     most = tuple(most_modes(size, axis == len(grid) - 1) for axis, size in enumerate(grid))
     if asked is None:
         return tuple(min(USUAL_MODES[input_kind][len(grid) - 1], limit) for limit in most)
-    given, sizes = ",".join(map(str, asked)), " x ".join(map(str, grid))
+    given = ",".join(map(str, asked))
+    sizes = " x ".join(map(str, grid))
     if len(asked) not in (1, len(grid)):
         raise InputError(
             f"modes is {given}, but the grid is {sizes}. Give one number, or one for each axis."

@@ -1,39 +1,15 @@
-"""Where and how precisely JAX computes."""
+"""Where JAX computes."""
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache, partial
 
 import jax
-import jax.numpy as jnp
-from jax.typing import ArrayLike
 
 from uq_core.errors import InputError
 
-# A GPU would otherwise round the factors to 10 bits, and a band calibrated on one device would
-# not hold on another.
-_precision = ContextVar("precision", default="float32")
-
 # XLA leaves the upper half of AVX-512 registers idle unless asked. Other hardware ignores this.
 jit = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
-
-
-def matmul(left: ArrayLike, right: ArrayLike) -> jax.Array:
-    """A matrix product at the precision that `products` has set."""
-    return jnp.matmul(left, right, precision=_precision.get())
-
-
-@contextmanager
-def products(precision: str) -> Iterator[None]:
-    """Trace matrix products in `float32` or `tf32`."""
-    token = _precision.set({"tf32": "tensorfloat32"}.get(precision, precision))
-    try:
-        yield
-    finally:
-        _precision.reset(token)
 
 
 @cache

@@ -42,14 +42,14 @@ def joined(team: Team, device: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Placement:
+class DevicePlacement:
     """Where training's arrays live: on this process's device, or on that of every process."""
 
     device: jax.Device
     mesh: Mesh | None
 
     @classmethod
-    def of(cls, device: jax.Device, team: Team) -> "Placement":
+    def of(cls, device: jax.Device, team: Team) -> "DevicePlacement":
         if team.size == 1:
             return cls(device, None)
         own = {each.process_index: each for each in reversed(jax.devices(device.platform))}

@@ -64,12 +64,13 @@ class Encoding:
 
     def remainders(self, samples: Samples) -> Fields:
         """What the network has to learn: the fields, with the mean field in place of the start."""
-        fields, centre = samples.targets, self.field_scaling.centre
+        fields = samples.targets
         if self.start is None:
             return fields
 
         def read(rows: Array, points: slice) -> Array:
-            return (fields.read(rows) - self.origin(samples.inputs[rows]) + centre)[:, points]
+            left = fields.read(rows) - self.origin(samples.inputs[rows])
+            return (left + self.field_scaling.centre)[:, points]
 
         return Fields(read, np.arange(len(fields)), *fields.shape[1:], np.dtype(np.float64))
 
@@ -93,14 +94,14 @@ class Encoding:
         The source takes the standardised field's. Otherwise it is the physical field's, counted
         from the lowest value of the mean field so that the zero of the units does not matter.
         """
-        emphasis, scaling = self.emphasis, self.field_scaling
-        count = max(1, np.count_nonzero(emphasis))
-        rise = np.nan_to_num(scaling.centre - np.fmin.reduce(scaling.centre, axis=0))
+        centre = self.field_scaling.centre
+        rise = np.nan_to_num(centre - np.fmin.reduce(centre, axis=0))
         rise = self.at_nodes(rise / self._channel_unit)
-        squares = np.array([np.square(emphasis * target + rise).sum() for target in targets])
+        squares = np.array([np.square(self.emphasis * target + rise).sum() for target in targets])
         if published:
+            count = max(1, np.count_nonzero(self.emphasis))
             return (np.sqrt(squares / count) + 1e-8).astype(np.float32)
-        typical = np.square(emphasis).sum() + np.square(rise).sum()
+        typical = np.square(self.emphasis).sum() + np.square(rise).sum()
         return np.sqrt(squares / (typical or 1) + NORM_FLOOR**2).astype(np.float32)
 
     def interpolation_loss(self, fields: Fields) -> float:
@@ -120,9 +121,7 @@ class Encoding:
         if isinstance(self.layout.inputs, Histories):
             chosen = targets[:: -(-len(targets) // PATTERN_SAMPLES)].astype(np.float64)
             nodes = targets.shape[1]
-            patterns = leading_directions(chosen.swapaxes(1, 2).reshape(-1, nodes), PATTERNS, rng)[
-                1
-            ]
+            _, patterns = leading_directions(chosen.mT.reshape(-1, nodes), PATTERNS, rng)
             columns += [np.ones((nodes, 1)), patterns.T * np.sqrt(nodes)]
         return np.hstack(columns).astype(np.float32).reshape(*self.grid.shape, -1)
 

@@ -91,7 +91,8 @@ class UqnoModel:
 
     @classmethod
     def from_state(cls, state: ModelState, layout: Layout, device: jax.Device) -> "UqnoModel":
-        sizes, arrays = Architecture.from_json(state.config["architecture"]), state.arrays
+        sizes = Architecture.from_json(state.config["architecture"])
+        arrays = state.arrays
         start = under_prefix("start", arrays)
         encoding = Encoding(
             layout,

@@ -12,7 +12,7 @@ from flax import nnx
 
 from uq_core.arrays import Array
 from uq_jax.architecture import Architecture
-from uq_jax.devices import jit, matmul
+from uq_jax.devices import jit
 from uq_jax.spectral import SpectralConvolution
 
 Weights: TypeAlias = Mapping[str, Array | jax.Array]
@@ -28,7 +28,7 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(np.zeros(outputs, dtype=np.float32))
 
     def __call__(self, values: jax.Array) -> jax.Array:
-        rows = matmul(values.reshape(-1, values.shape[-1]), self.kernel[...]) + self.bias[...]
+        rows = jnp.matmul(values.reshape(-1, values.shape[-1]), self.kernel[...]) + self.bias[...]
         return rows.reshape(*values.shape[:-1], -1)
 
 
@@ -62,13 +62,14 @@ class HistoryLift(nnx.Module):
         self.mix = Dense(hidden, sizes.features * sizes.width, rng)
 
     def __call__(self, histories: jax.Array, features: jax.Array) -> jax.Array:
-        samples, count = len(histories), features.shape[-1]
+        samples = len(histories)
+        count = features.shape[-1]
         # The linear path lets the code follow readings beyond the range of the training data.
         code = self.read(histories.reshape(samples, -1))
         code += self.contract(nnx.gelu(self.expand(code)))
         mixtures = self.mix(code).reshape(samples, count, -1).swapaxes(0, 1) / count
         features = _reverse_axes(features)
-        lifted = matmul(features.reshape(-1, count), mixtures.reshape(count, -1))
+        lifted = jnp.matmul(features.reshape(-1, count), mixtures.reshape(count, -1))
         return lifted.reshape(*features.shape[:-1], samples, -1)
 
 
@@ -76,7 +77,8 @@ class FourierLayer(nnx.Module):
     """A spectral convolution plus a pointwise linear map."""
 
     def __init__(self, sizes: Architecture, rng: np.random.Generator) -> None:
-        grid, modes = sizes.grid[::-1], sizes.modes[::-1]
+        grid = sizes.grid[::-1]
+        modes = sizes.modes[::-1]
         self.spectral = SpectralConvolution(grid, modes, sizes.padding, sizes.width, rng)
         self.skip = Dense(sizes.width, sizes.width, rng)
 
@@ -113,6 +115,12 @@ def initial_weights(sizes: Architecture, rng: np.random.Generator) -> dict[str, 
     return {_dotted(path): np.asarray(variable.get_value()) for path, variable in state}
 
 
+def with_scaled_output(weights: Mapping[str, Array], factor: float) -> dict[str, Array]:
+    """The weights of a network whose output is this one's times `factor`."""
+    last = {name: weights[name] * np.float32(factor) for name in ("output.kernel", "output.bias")}
+    return {**weights, **last}
+
+
 @lru_cache(maxsize=16)
 def _structure(sizes: Architecture) -> tuple[nnx.GraphDef, list[tuple]]:
     graph, state = nnx.split(FourierNeuralOperator(sizes, np.random.default_rng(0)))
@@ -120,12 +128,19 @@ def _structure(sizes: Architecture) -> tuple[nnx.GraphDef, list[tuple]]:
 
 
 def apply(
-    sizes: Architecture, weights: Weights, inputs: jax.Array, features: jax.Array
+    sizes: Architecture,
+    weights: Weights,
+    inputs: jax.Array,
+    features: jax.Array,
+    tf32: bool = False,
 ) -> jax.Array:
     """The network as a pure function of its weights."""
     graph, paths = _structure(sizes)
     state = nnx.from_flat_state({path: nnx.Param(weights[_dotted(path)]) for path in paths})
-    return nnx.merge(graph, state)(inputs, features)
+    # A GPU would otherwise round the factors to 10 bits, and a band calibrated on one device would
+    # not hold on another.
+    with jax.default_matmul_precision("tensorfloat32" if tf32 else "float32"):
+        return nnx.merge(graph, state)(inputs, features)
 
 
 _compiled_apply = jit(apply, static_argnums=0)

@@ -54,3 +54,8 @@ class JaxOptions(Options):
     validation_share: float = Field(
         0.04, ge=0, le=0.3, description="kept to choose the best epoch; 0 takes the last"
     )
+
+    @property
+    def published(self) -> bool:
+        """Whether the recipe is the source's."""
+        return self.recipe == "published"

@@ -13,7 +13,6 @@ import numpy as np
 from flax import nnx
 
 from uq_core.arrays import Array
-from uq_jax.devices import matmul
 
 
 def most_modes(size: int, halved: bool) -> int:
@@ -34,7 +33,8 @@ def _transforms(size: int, modes: int, period: int, halved: bool) -> tuple[Array
     """
     kept = frequencies(size, modes, halved)
     angles = 2 * np.pi * np.outer(kept, np.arange(size)) / period
-    cos, sin = np.cos(angles), np.sin(angles)
+    cos = np.cos(angles)
+    sin = np.sin(angles)
     if halved:
         forward = np.stack([cos, -sin], axis=1).reshape(-1, size)
         # Each frequency but zero and Nyquist's stands for its negative too.
@@ -49,10 +49,10 @@ def _transforms(size: int, modes: int, period: int, halved: bool) -> tuple[Array
 def _along_axis(matrix: Array, values: jax.Array, before: int) -> jax.Array:
     """Multiply the axis that follows `before` leading entries."""
     if before == 1:
-        return matmul(matrix, values.reshape(matrix.shape[1], -1))
+        return jnp.matmul(matrix, values.reshape(matrix.shape[1], -1))
     # Without the explicit broadcast, XLA transposes the values there and back.
     matrices = jnp.broadcast_to(matrix, (before, *matrix.shape))
-    return matmul(matrices, values.reshape(before, matrix.shape[1], -1))
+    return jnp.matmul(matrices, values.reshape(before, matrix.shape[1], -1))
 
 
 class SpectralConvolution(nnx.Module):
@@ -86,7 +86,7 @@ class SpectralConvolution(nnx.Module):
         values = field
         for forward, _, before in transforms:
             values = _along_axis(forward, values, before)
-        products = matmul(values.reshape(-1, 2 * samples, width), self.weights[...])
+        products = jnp.matmul(values.reshape(-1, 2 * samples, width), self.weights[...])
         products = products.reshape(-1, 2, samples, 2, width)
         real = products[:, 0, :, 0] - products[:, 1, :, 1]
         imaginary = products[:, 0, :, 1] + products[:, 1, :, 0]

@@ -12,9 +12,8 @@ from uq_core.data.dataset import Samples
 from uq_jax.architecture import Architecture
 from uq_jax.encoding import Encoding
 from uq_jax.losses import Quantile, RootMeanSquare
-from uq_jax.network import evaluate, initial_weights
+from uq_jax.network import evaluate, initial_weights, with_scaled_output
 from uq_jax.options import JaxOptions
-from uq_jax.start import useful_share, with_scaled_output
 from uq_jax.steps import Examples
 from uq_jax.training import Stage
 
@@ -59,7 +58,7 @@ def epoch_counts(parts: Parts, options: JaxOptions) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Stages:
     """What the two stages share."""
 
     training: Samples
@@ -68,20 +67,21 @@ class Problem:
     encoding: Encoding
     features: Array
     sizes: Architecture
-
-    @property
-    def published(self) -> bool:
-        return self.options.recipe == "published"
+    device: jax.Device
 
     def _examples(self, chosen: Array, targets: Array | None = None) -> Examples:
         """For the base network. `targets` are these samples' encoded fields, if at hand."""
-        samples, encoding = self.training.take(chosen), self.encoding
-        targets = encoding.targets(samples.targets) if targets is None else targets
-        norms = encoding.norms(targets, self.published)
-        if encoding.start is not None:
-            targets = encoding.targets(encoding.remainders(samples))
-        inputs = encoding.inputs(samples.inputs)
-        return Examples(inputs, targets, norms, encoding.emphasis, self.features)
+        samples = self.training.take(chosen)
+        targets = self.encoding.targets(samples.targets) if targets is None else targets
+        norms = self.encoding.norms(targets, self.options.published)
+        if self.encoding.start is not None:
+            targets = self.encoding.targets(self.encoding.remainders(samples))
+        inputs = self.encoding.inputs(samples.inputs)
+        return Examples(inputs, targets, norms, self.encoding.emphasis, self.features)
+
+    def _outputs(self, base: dict[str, Array], inputs: Array) -> Array:
+        weights, features = jax.device_put((base, self.features), self.device)
+        return evaluate(self.sizes, weights, inputs, features)
 
     def base_stage(self, targets: Array, rng: np.random.Generator) -> Stage:
         """`targets` are the base samples' encoded fields."""
@@ -97,20 +97,30 @@ class Problem:
             learning_rate=self.options.learning_rate,
         )
 
-    def useful_share(self, base: dict[str, Array], device: jax.Device) -> float:
-        """How much of the base network's output to add to the closed-form start."""
+    def useful_share(self, base: dict[str, Array]) -> float:
+        """The share of the base network's output that has the least loss on unseen samples.
+
+        At 0 the model is its closed-form start, so it cannot end worse than that on these samples.
+        """
         unseen = self._examples(self.parts.unseen)
-        weights, features = jax.device_put((base, self.features), device)
-        return useful_share(evaluate(self.sizes, weights, unseen.inputs, features), unseen)
+        outputs = self._outputs(base, unseen.inputs)
+
+        def loss(share: float) -> float:
+            squares = np.square(unseen.emphasis * (share * outputs - unseen.targets))
+            return float((np.sqrt(squares.sum(axis=(1, 2))) / unseen.norms).mean())
+
+        return float(min(np.linspace(0, 1, 11), key=loss))
 
     def residual_stage(
-        self, base: dict[str, Array], alpha: float, rng: np.random.Generator, device: jax.Device
+        self, base: dict[str, Array], alpha: float, rng: np.random.Generator
     ) -> tuple[Stage, Array]:
         """Also return (points, channels): the scaled error that the stage's targets call 1."""
-        errors, squares = self._base_errors(base, self.parts.residual, device)
-        validation, _ = self._base_errors(base, self.parts.validation, device)
-        if self.published:
-            typical, start = np.ones_like(squares), initial_weights(self.sizes, rng)
+        published = self.options.published
+        errors, squares = self._base_errors(base, self.parts.residual)
+        validation, _ = self._base_errors(base, self.parts.validation)
+        if published:
+            typical = np.ones_like(squares)
+            start = initial_weights(self.sizes, rng)
         else:
             typical = _typical_errors(squares, len(errors), self.encoding.field_scaling.varying)
             # The base's hidden layers already describe the field; only the output starts afresh.
@@ -126,29 +136,25 @@ class Problem:
         stage = Stage(
             name="residual",
             sizes=self.sizes,
-            loss=Quantile(alpha, self.published),
+            loss=Quantile(alpha, published),
             start=start,
             examples=examples(self.parts.residual, errors),
             validation=examples(self.parts.validation, validation),
             epochs=epoch_counts(self.parts, self.options)[1],
-            learning_rate=self.options.learning_rate * (1 if self.published else RESIDUAL_RATE),
+            learning_rate=self.options.learning_rate * (1 if published else RESIDUAL_RATE),
         )
         return stage, typical
 
-    def _base_errors(
-        self, base: dict[str, Array], chosen: Array, device: jax.Device
-    ) -> tuple[Array, Array]:
+    def _base_errors(self, base: dict[str, Array], chosen: Array) -> tuple[Array, Array]:
         """Return scaled absolute errors at the nodes, and their sum of squares at every point."""
-        samples, encoding = self.training.take(chosen), self.encoding
-        scaling, remainders = encoding.field_scaling, encoding.remainders(samples)
+        samples = self.training.take(chosen)
+        encoding = self.encoding
+        scaling = encoding.field_scaling
         at_nodes = np.empty((len(samples), *encoding.emphasis.shape), dtype=np.float32)
         squares = np.zeros(scaling.spread.shape)
-        weights, features = jax.device_put((base, self.features), device)
         for batch in samples.targets.batches():
-            outputs = evaluate(
-                self.sizes, weights, encoding.inputs(samples.inputs[batch]), features
-            )
-            truth = scaling.apply(remainders.take(batch))
+            outputs = self._outputs(base, encoding.inputs(samples.inputs[batch]))
+            truth = scaling.apply(encoding.remainders(samples).take(batch))
             errors = np.abs(truth - encoding.grid.interpolate(outputs)) * scaling.varying
             at_nodes[batch] = encoding.at_nodes(errors)
             squares += np.square(errors).sum(axis=0, dtype=np.float64)

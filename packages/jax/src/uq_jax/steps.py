@@ -10,14 +10,14 @@ import optax
 from jax.sharding import Mesh, PartitionSpec
 
 from uq_jax.architecture import Architecture
-from uq_jax.devices import jit, products
+from uq_jax.devices import jit
 from uq_jax.distributed import AXIS
 from uq_jax.losses import Loss
 from uq_jax.network import Weights, apply
 
 
 @dataclass(frozen=True)
-class Method:
+class StepSpec:
     """All that the compiled code depends on, other than shapes."""
 
     sizes: Architecture
@@ -25,7 +25,7 @@ class Method:
     weight_decay: float
     second_moment_decay: float
     pieces: int  # a batch's gradient is summed over so many equal parts in each process
-    precision: str = "float32"
+    tf32: bool = False  # a GPU may round the factors of products
     mesh: Mesh | None = None  # the processes that share each batch
 
     @property
@@ -52,7 +52,7 @@ class Epoch(NamedTuple):
     rates: Any  # (steps,)
 
 
-class State(NamedTuple):
+class StepState(NamedTuple):
     """What each step updates."""
 
     weights: Weights
@@ -61,17 +61,22 @@ class State(NamedTuple):
 
 
 def batch_gradient(
-    method: Method, weights: Weights, examples: Examples, samples: jax.Array, shares: jax.Array
+    spec: StepSpec,
+    weights: Weights,
+    examples: Examples,
+    samples: jax.Array,
+    shares: jax.Array,
 ) -> tuple[jax.Array, Weights]:
     """Return the loss of one batch and its gradient."""
-    emphasis = method.loss.batch_emphasis(examples.targets[samples], examples.emphasis)
+    emphasis = spec.loss.batch_emphasis(examples.targets[samples], examples.emphasis)
     arguments = (weights, examples._replace(emphasis=emphasis), samples, shares)
-    if method.mesh is None:
-        return _gradient(method, *arguments)
-    whole, shard = PartitionSpec(), PartitionSpec(AXIS)
+    if spec.mesh is None:
+        return _gradient(spec, *arguments)
+    whole = PartitionSpec()
+    shard = PartitionSpec(AXIS)
     return jax.shard_map(
-        lambda *own: jax.lax.psum(_gradient(method, *own), AXIS),
-        mesh=method.mesh,
+        lambda *own: jax.lax.psum(_gradient(spec, *own), AXIS),
+        mesh=spec.mesh,
         in_specs=(whole, whole, shard, shard),
         out_specs=whole,
         check_vma=False,  # or the gradient of each piece would be summed over the processes too
@@ -79,38 +84,47 @@ def batch_gradient(
 
 
 def _gradient(
-    method: Method, weights: Weights, examples: Examples, samples: jax.Array, shares: jax.Array
+    spec: StepSpec,
+    weights: Weights,
+    examples: Examples,
+    samples: jax.Array,
+    shares: jax.Array,
 ) -> tuple[jax.Array, Weights]:
     @jax.value_and_grad
     def gradient(weights: Weights, samples: jax.Array, shares: jax.Array) -> jax.Array:
-        with products(method.precision):
-            outputs = apply(method.sizes, weights, examples.inputs[samples], examples.features)
-        losses = method.loss(outputs, examples.targets[samples], examples.emphasis)
+        inputs = examples.inputs[samples]
+        outputs = apply(spec.sizes, weights, inputs, examples.features, spec.tf32)
+        losses = spec.loss(outputs, examples.targets[samples], examples.emphasis)
         return (shares * losses / examples.norms[samples]).sum()
 
-    if method.pieces == 1:
+    if spec.pieces == 1:
         return gradient(weights, samples, shares)
 
     def add(total: Any, piece: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
         return optax.tree.add(total, gradient(weights, *piece)), None
 
     zero = (jnp.float32(0), optax.tree.zeros_like(weights))
-    pieces = (samples.reshape(method.pieces, -1), shares.reshape(method.pieces, -1))
+    pieces = (samples.reshape(spec.pieces, -1), shares.reshape(spec.pieces, -1))
     return jax.lax.scan(add, zero, pieces)[0]
 
 
 @partial(jit, static_argnums=0, donate_argnums=1)
 def advance(
-    method: Method, state: State, examples: Examples, epoch: Epoch, start: int, stop: int
-) -> State:
+    spec: StepSpec,
+    state: StepState,
+    examples: Examples,
+    epoch: Epoch,
+    start: int,
+    stop: int,
+) -> StepState:
     """Take the steps from `start` to `stop` of an epoch, without returning to Python."""
 
-    def step(index: jax.Array, state: State) -> State:
+    def step(index: jax.Array, state: StepState) -> StepState:
         samples, shares, rate = (column[index] for column in epoch)
-        loss, gradient = batch_gradient(method, state.weights, examples, samples, shares)
-        updates, moments = method.optimiser.update(gradient, state.moments, state.weights)
+        loss, gradient = batch_gradient(spec, state.weights, examples, samples, shares)
+        updates, moments = spec.optimiser.update(gradient, state.moments, state.weights)
         weights = optax.tree.add_scale(state.weights, rate, updates)
-        return State(weights, moments, state.losses.at[index].set(loss))
+        return StepState(weights, moments, state.losses.at[index].set(loss))
 
     return jax.lax.fori_loop(start, stop, step, state)
 

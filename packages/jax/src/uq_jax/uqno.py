@@ -1,5 +1,6 @@
 """The first two stages of UQNO. The third, calibration, is the core's."""
 
+from dataclasses import replace
 from math import ceil, prod
 
 import jax
@@ -9,13 +10,14 @@ from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories
 from uq_core.data.scaling import InputScaling
 from uq_core.errors import InputError
+from uq_core.models import PodBackend, PodModel, PodOptions
 from uq_core.protocols import Fit, FitContext
 from uq_jax.architecture import USUAL_LAYERS, Architecture, settle_modes
 from uq_jax.encoding import Encoding, global_scalings
 from uq_jax.model import UqnoModel
+from uq_jax.network import with_scaled_output
 from uq_jax.options import JaxOptions
-from uq_jax.stages import Parts, Problem, divide
-from uq_jax.start import fit_start, with_scaled_output
+from uq_jax.stages import Parts, Stages, divide
 from uq_jax.training import Trainer
 from uq_jax.working_grid import WorkingGrid
 
@@ -23,17 +25,22 @@ from uq_jax.working_grid import WorkingGrid
 def _choose_encoding(
     training: Samples, parts: Parts, options: JaxOptions, context: FitContext
 ) -> Encoding:
-    layout, full = training.layout, training.layout.geometry.shape
+    layout = training.layout
+    full = layout.geometry.shape
     histories = isinstance(layout.inputs, Histories)
     grid = WorkingGrid.within(full, options.working_points if histories else prod(full))
-    if options.recipe == "published":
+    if options.published:
         return Encoding(layout, *global_scalings(training.take(parts.base)), grid)
     # Scaled point by point, a field is smooth enough for a coarser grid to carry it.
     scaling = context.scaling if histories else context.scaling.per_channel()
+    encoding = Encoding(layout, InputScaling.fit(training), scaling, grid)
     # From an input field, the operator is far ahead of a linear fit after its first epochs.
-    started = histories and options.start == "ridge"
-    start = fit_start(training.take(parts.base), context) if started else None
-    return Encoding(layout, InputScaling.fit(training), scaling, grid, start)
+    if not histories or options.start == "random":
+        return encoding
+    on_cpu = replace(context, device="cpu")
+    start = PodBackend().fit(training.take(parts.base), PodOptions(), on_cpu).model
+    assert isinstance(start, PodModel)
+    return replace(encoding, start=start)
 
 
 def _require_usable_inputs(training: Samples, options: JaxOptions) -> None:
@@ -42,8 +49,7 @@ def _require_usable_inputs(training: Samples, options: JaxOptions) -> None:
             "The training inputs hold NaN or infinity, but the Fourier operator needs a number "
             "everywhere. Fill the gaps, or drop those samples."
         )
-    logarithmic = getattr(training.layout.inputs, "logarithmic", False)
-    if logarithmic and options.recipe == "tuned" and training.inputs.min() <= 0:
+    if training.layout.inputs.logarithmic and not options.published and training.inputs.min() <= 0:
         raise InputError(
             f"The training inputs go down to {training.inputs.min():g}, but inputs marked as "
             "logarithmic must be positive. Correct them, or remove that mark."
@@ -53,7 +59,8 @@ def _require_usable_inputs(training: Samples, options: JaxOptions) -> None:
 def fit(training: Samples, options: JaxOptions, context: FitContext, device: jax.Device) -> Fit:
     """Train the base network, and then the residual network on its errors."""
     _require_usable_inputs(training, options)
-    kind, rng = training.layout.inputs, np.random.default_rng(context.seed)
+    kind = training.layout.inputs
+    rng = np.random.default_rng(context.seed)
     parts = divide(training, options)
     encoding = _choose_encoding(training, parts, options, context)
     grid = encoding.grid.shape
@@ -85,14 +92,14 @@ def fit(training: Samples, options: JaxOptions, context: FitContext, device: jax
         outputs=len(training.layout.channels),
         encoder_width=options.encoder_width if histories else None,
     )
-    problem = Problem(training, parts, options, encoding, features, sizes)
+    stages = Stages(training, parts, options, encoding, features, sizes, device)
     trainer = Trainer(options, context, device)
-    base, base_curve, details["base_epoch"] = trainer.train(problem.base_stage(targets, rng))
+    base, base_curve, details["base_epoch"] = trainer.train(stages.base_stage(targets, rng))
     if encoding.start is not None:
-        details["network_share"] = share = problem.useful_share(base, device)
+        details["network_share"] = share = stages.useful_share(base)
         base = with_scaled_output(base, share)
-    stage, typical = problem.residual_stage(base, context.alpha, rng, device)
+    stage, typical = stages.residual_stage(base, context.alpha, rng)
     residual, residual_curve, details["residual_epoch"] = trainer.train(stage)
     unit = typical * encoding.field_scaling.spread
-    model = UqnoModel(sizes, encoding, features, base, residual, unit, problem.published, device)
+    model = UqnoModel(sizes, encoding, features, base, residual, unit, options.published, device)
     return Fit(model, (base_curve, residual_curve), details, (parts.unseen, model))
