@@ -81,7 +81,8 @@ def _attempt(cavity: Cavity, lid: Array, courant: float) -> Flow | None:
     n = int(cavity.cells)
     work = Workspace.allocate(n)
     state = np.zeros_like(work.trial)
-    state[K], state[EPSILON] = cavity.initial_k, cavity.initial_epsilon
+    state[K] = cavity.initial_k
+    state[EPSILON] = cavity.initial_epsilon
     model = (n, float(cavity.viscosity), bool(cavity.turbulent))
     interval = cavity.duration / (len(lid) - 1)
     steps = 0

@@ -56,20 +56,17 @@ class Workspace(NamedTuple):
 
 @kernel
 def set_rates(
-    cells: int,
-    viscosity: float,
-    turbulent: bool,
-    lid: float,
-    state: Array,
-    w: Workspace,
-    rates: Array,
+    cells: int, viscosity: float, turbulent: bool, lid: float, state: Array, w: Workspace
 ) -> None:
-    """The time derivative of `state`, which is (3, size): stream function, k and epsilon.
+    """Set `w.rates` to the time derivative of `state`, (3, size): stream function, k and epsilon.
 
     It also fills in the state's boundary values, and leaves the velocities in `w`.
     """
     east, north, _, _ = layout(cells)
-    u, v, eddy, k, epsilon = w.u, w.v, w.eddy, state[K], state[EPSILON]
+    u, v = w.u, w.v
+    k, epsilon = state[K], state[EPSILON]
+    eddy = w.eddy
+    rates = w.rates
     momentum.set_velocity(cells, state[STREAM], lid, u, v)
     momentum.set_shear(cells, u, v, w.shear)
     if turbulent:
@@ -77,20 +74,10 @@ def set_rates(
         turbulence.set_eddy_viscosity(cells, viscosity, k, epsilon, eddy, w.wall_eddy)
         turbulence.set_production(cells, u, v, w.shear, eddy, w.production)
         turbulence.set_wall_production(cells, viscosity, lid, u, v, k, w.wall_eddy, w.production)
-        turbulence.set_transport(
-            cells, k, turbulence.SIGMA_K, u, v, viscosity, eddy, w.fluxes, rates[K]
-        )
-        turbulence.set_transport(
-            cells,
-            epsilon,
-            turbulence.SIGMA_EPSILON,
-            u,
-            v,
-            viscosity,
-            eddy,
-            w.fluxes,
-            rates[EPSILON],
-        )
+        for field, sigma in ((K, turbulence.SIGMA_K), (EPSILON, turbulence.SIGMA_EPSILON)):
+            turbulence.set_transport(
+                cells, state[field], sigma, u, v, viscosity, eddy, w.fluxes, rates[field]
+            )
         turbulence.add_sources(
             k, epsilon, w.production, w.inside, w.off_wall, rates[K], rates[EPSILON]
         )
@@ -101,17 +88,18 @@ def set_rates(
 
 
 @kernel
-def fastest_rate(cells: int, viscosity: float, state: Array, rates: Array, w: Workspace) -> float:
+def fastest_rate(cells: int, viscosity: float, state: Array, w: Workspace) -> float:
     """The inverse of the longest step that is stable and keeps k and epsilon positive."""
     east, north, first, end = layout(cells)
-    u, v, eddy, inside, local = w.u, w.v, w.eddy, w.inside, w.production
-    k, epsilon, k_rate, epsilon_rate = state[K], state[EPSILON], rates[K], rates[EPSILON]
+    k, epsilon = state[K], state[EPSILON]
+    k_rate, epsilon_rate = w.rates[K], w.rates[EPSILON]
+    local = w.production  # which is no longer needed in this step
     for p in range(first, end):
-        convection = 0.5 * (abs(u[p] + u[p + east]) + abs(v[p] + v[p + north])) * cells
-        diffusion = 4.0 * (viscosity + eddy[p]) * cells * cells
+        convection = 0.5 * (abs(w.u[p] + w.u[p + east]) + abs(w.v[p] + w.v[p + north])) * cells
+        diffusion = 4.0 * (viscosity + w.eddy[p]) * cells * cells
         stability = convection + diffusion + epsilon[p] / k[p]
         change = max(abs(k_rate[p]) / k[p], abs(epsilon_rate[p]) / epsilon[p]) / LARGEST_CHANGE
-        local[p] = max(stability, change) * inside[p]
+        local[p] = max(stability, change) * w.inside[p]
     # Floats that are not negative sort as their bits do, and only an integer maximum vectorises.
     bits = local.view(np.int64)
     largest = 0
@@ -155,17 +143,16 @@ def advance(
     w: Workspace,
 ) -> int:
     """Advance `state` while the lid speed changes linearly. Returns the steps taken, or FAILED."""
-    trial, rates = w.trial, w.rates
     slope = (lid_end - lid_start) / interval
     left = interval
     for steps in range(1, max_steps + 1):
-        set_rates(cells, viscosity, turbulent, lid_end - slope * left, state, w, rates)
+        set_rates(cells, viscosity, turbulent, lid_end - slope * left, state, w)
         # Equal steps that land on the end of the interval, where the history has a kink.
-        step = left / np.ceil(left * fastest_rate(cells, viscosity, state, rates, w) / courant)
+        step = left / np.ceil(left * fastest_rate(cells, viscosity, state, w) / courant)
         left -= step
-        predict(state, rates, step, trial)
-        set_rates(cells, viscosity, turbulent, lid_end - slope * left, trial, w, rates)
-        if not correct(trial, rates, step, state):
+        predict(state, w.rates, step, w.trial)
+        set_rates(cells, viscosity, turbulent, lid_end - slope * left, w.trial, w)
+        if not correct(w.trial, w.rates, step, state):
             break
         if left == 0.0:
             if turbulent:

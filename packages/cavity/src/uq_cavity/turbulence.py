@@ -5,9 +5,13 @@ import math
 from uq_cavity.stencil import convected, kernel, layout, wall
 from uq_core.arrays import Array
 
-C_MU, C_1, C_2 = 0.09, 1.44, 1.92
-SIGMA_K, SIGMA_EPSILON = 1.0, 1.3
-KAPPA, LOG_LAW_E = 0.41, 9.8
+C_MU = 0.09
+C_1 = 1.44
+C_2 = 1.92
+SIGMA_K = 1.0
+SIGMA_EPSILON = 1.3
+KAPPA = 0.41
+LOG_LAW_E = 9.8
 SUBLAYER_EDGE = 11.53  # the y+ at which y+ = ln(E y+) / kappa
 
 
@@ -52,9 +56,8 @@ def set_production(
     east, north, first, end = layout(cells)
     for p in range(first, end):
         stretch = (u[p + east] - u[p]) * cells  # dv/dy is its negative
-        mean_shear = 0.25 * (
-            shear[p] + shear[p + east] + shear[p + north] + shear[p + north + east]
-        )
+        corners = shear[p] + shear[p + east] + shear[p + north] + shear[p + north + east]
+        mean_shear = 0.25 * corners
         production[p] = eddy[p] * (4.0 * stretch * stretch + mean_shear * mean_shear)
 
 

@@ -100,7 +100,8 @@ def _stiffness(slots: Array, gradients: Array, weights: Array, tangent: Array, s
             for j in range(i + 1):
                 uu = uv = vu = vv = 0.0
                 for q in range(4):
-                    p, weight = 4 * e + q, weights[e, q]
+                    p = 4 * e + q
+                    weight = weights[e, q]
                     d11, d22, d33 = tangent[0, p], tangent[1, p], tangent[2, p]
                     d12, d13, d23 = tangent[3, p], tangent[4, p], tangent[5, p]
                     ix, iy = weight * gradients[e, q, 0, i], weight * gradients[e, q, 1, i]

@@ -41,7 +41,8 @@ def load(options: PlasticityOptions, context: CaseContext) -> Dataset:
 def geometry(elements: int) -> Mesh:
     """The whole specimen, with each element's centroid and area from the shoelace formula."""
     mesh = dog_bone(elements).mesh
-    vertices, cells = mesh.p.T.copy(), mesh.t.T.copy()
+    vertices = mesh.p.T.copy()
+    cells = mesh.t.T.copy()
     corners = vertices[cells]
     following = np.roll(corners, -1, axis=1)
     cross = corners[..., 0] * following[..., 1] - corners[..., 1] * following[..., 0]

@@ -27,7 +27,7 @@ class Material(NamedTuple):
     hardening: float = 800.0
 
 
-class Response(NamedTuple):
+class PointState(NamedTuple):
     """The material's answer to a strain increment. Points are on the last axis."""
 
     stress: Array  # (3, points)
@@ -41,13 +41,13 @@ def von_mises(stress: Array) -> Array:
     return np.sqrt(xx * xx - xx * yy + yy * yy + 3 * xy * xy)
 
 
-def respond(material: Material, stress: Array, strength: Array, strain_step: Array) -> Response:
+def respond(material: Material, stress: Array, strength: Array, strain_step: Array) -> PointState:
     """Advance `stress` (3, points) and `strength` (points,) by `strain_step` (3, points)."""
     bulk = material.young / (2 * (1 - material.poisson))  # in-plane mean stress per area strain
     shear = material.young / (2 * (1 + material.poisson))
     trial = _elastic_trial(bulk, shear, stress, strain_step)
     multiplier = _multiplier(bulk, shear, material.hardening, trial, strength)
-    return Response(*_return_map(bulk, shear, material.hardening, trial, strength, multiplier))
+    return PointState(*_return_map(bulk, shear, material.hardening, trial, strength, multiplier))
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -94,7 +94,8 @@ def _return_map(
         m = multiplier[p]
         mean_factor, deviator_factor = 1 / (1 + bulk * m), 1 / (1 + 3 * shear * m)
         mean = trial[0, p] * mean_factor
-        half, xy = trial[1, p] * deviator_factor, trial[2, p] * deviator_factor
+        half = trial[1, p] * deviator_factor
+        xy = trial[2, p] * deviator_factor
         stress[0, p], stress[1, p], stress[2, p] = mean + half, mean - half, xy
         growth = 1 / (1 - hardening * m)
         hardened[p] = strength[p] * growth

@@ -9,7 +9,7 @@ from scipy.linalg import solveh_banded
 from uq_core.arrays import Array
 from uq_core.errors import SolverError
 from uq_plasticity.body import Body
-from uq_plasticity.material import Material, Response, respond
+from uq_plasticity.material import Material, PointState, respond
 
 _LINE_SEARCH_TRIALS = 10
 
@@ -25,7 +25,7 @@ class Controls:
 class Equilibrium(NamedTuple):
     """The end of one increment."""
 
-    response: Response
+    response: PointState
     movement: Array  # (2 nodes,) displacements during the increment
     residuals: list[float]  # before each Newton iteration and after the last, as in `Controls`
 
@@ -36,11 +36,11 @@ class Solver:
     material: Material
     controls: Controls = Controls()
 
-    def follow(self, increments: Array) -> Response:
+    def follow(self, increments: Array) -> PointState:
         """Load the unstressed body by these increments of its prescribed displacements."""
         state = self.unstressed()
-        elastic_rate = self._elastic_rate(state)
-        rate, previous = elastic_rate, 0.0
+        rate = elastic_rate = self._elastic_rate(state)
+        previous = 0.0
         pending = [(float(size), 0) for size in reversed(increments) if size != 0]
         while pending:
             size, halvings = pending.pop()
@@ -48,7 +48,9 @@ class Solver:
             guess = size * (rate if size * previous > 0 else elastic_rate)
             result = self.equilibrate(state, guess)
             if result is not None:
-                state, rate, previous = result.response, result.movement / size, size
+                state = result.response
+                rate = result.movement / size
+                previous = size
             elif halvings < self.controls.halvings:
                 pending += [(size / 2, halvings + 1)] * 2
             else:
@@ -58,15 +60,15 @@ class Solver:
                 )
         return state
 
-    def unstressed(self) -> Response:
+    def unstressed(self) -> PointState:
         zero = np.zeros((3, self.body.weights.size))
         strength = np.full(self.body.weights.size, float(self.material.yield_stress))
         return respond(self.material, zero, strength, zero)
 
-    def equilibrate(self, start: Response, guess: Array) -> Equilibrium | None:
+    def equilibrate(self, start: PointState, movement: Array) -> Equilibrium | None:
         """Correct the free part of a (2 nodes,) movement, or return None if that fails."""
         force_scale = self.material.yield_stress * np.sqrt(self.body.weights.sum())
-        movement, residuals = guess, []
+        residuals = []
         response, imbalance = self._evaluate(start, movement)
         while True:
             residuals.append(float(np.linalg.norm(imbalance) / force_scale))
@@ -80,7 +82,7 @@ class Solver:
                 return None
             movement, response, imbalance = self._search(start, movement, direction, imbalance)
 
-    def _evaluate(self, start: Response, movement: Array) -> tuple[Response, Array]:
+    def _evaluate(self, start: PointState, movement: Array) -> tuple[PointState, Array]:
         """The material's response, and the force out of balance on the free equations."""
         response = respond(self.material, start.stress, start.strength, self.body.strain(movement))
         return response, self.body.force(response.stress)[self.body.free]
@@ -94,8 +96,8 @@ class Solver:
         return correction
 
     def _search(
-        self, start: Response, movement: Array, direction: Array, imbalance: Array
-    ) -> tuple[Array, Response, Array]:
+        self, start: PointState, movement: Array, direction: Array, imbalance: Array
+    ) -> tuple[Array, PointState, Array]:
         """Take the Newton step, or a part of it if the whole overshoots the least energy.
 
         The plastic tangent is 260 times softer than the elastic one, so a step goes much too far
@@ -105,7 +107,8 @@ class Solver:
         free_direction = direction[self.body.free]
         low, low_slope = 0.0, float(free_direction @ imbalance)
         high, high_slope = 1.0, 0.0
-        flat, length = -0.5 * low_slope, 1.0
+        flat = -0.5 * low_slope
+        length = 1.0
         for _ in range(_LINE_SEARCH_TRIALS):
             trial = movement + length * direction
             response, imbalance = self._evaluate(start, trial)
@@ -119,7 +122,7 @@ class Solver:
             length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.2), 0.8)
         return trial, response, imbalance
 
-    def _elastic_rate(self, unstressed: Response) -> Array:
+    def _elastic_rate(self, unstressed: PointState) -> Array:
         """(2 nodes,) displacements per unit of load while nothing yields."""
         small = 1e-9  # a load that leaves every point elastic
         _, imbalance = self._evaluate(unstressed, small * self.body.unit_load)

@@ -38,7 +38,8 @@ def dog_bone(elements: int) -> Specimen:
     """Mesh the specimen with about this many quadrilaterals."""
     rows = max(1, round((elements / 4 / _COLUMNS_PER_ROW) ** 0.5))
     columns = max(3, round(elements / 4 / rows))
-    along, across = _stations(columns), np.linspace(0, 1, rows + 1)
+    along = _stations(columns)
+    across = np.linspace(0, 1, rows + 1)
 
     quarter = _mapped_mesh(along, across)
     prescribed = np.full((columns + 1, rows + 1, 2), np.nan)
