@@ -32,7 +32,7 @@ from uq_core.data.dataset import Dataset, Source
 from uq_core.data.splits import Split
 from uq_core.errors import InputError
 from uq_core.options import Options
-from uq_core.testing.problems import Problem
+from uq_core.testing.toy_data import ToyData
 
 class CaseOptions(Options):
     overlap: int = 0
@@ -41,7 +41,7 @@ def load(options, context):
     if context.data is None:
         raise InputError("Give --data.")
     split = Split(np.arange(9 + options.overlap), np.arange(9, 20), np.arange(20, 30))
-    return Dataset(Problem("field", "grid").draw()[0], split, Source(context.data.name, True))
+    return Dataset(ToyData("field", "grid").draw()[0], split, Source(context.data.name, True))
 """
 
 

@@ -12,7 +12,7 @@ from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment
 from uq_core.evaluation.intervals import consistent_range, coverage_interval
 from uq_core.evaluation.requirements import Requirement
-from uq_core.evaluation.verdict import coverage_verdict
+from uq_core.evaluation.verdict import HEADLINES
 from uq_core.protocols import PredictiveDistribution
 
 
@@ -53,7 +53,7 @@ def test_a_time_series_that_misses_says_so_and_tracking_recovers():
     truth = 3 * np.random.default_rng(0).standard_normal((2000, 4))
     metrics = assess(truth, 0 * truth, weights=[1] * 4, delay=2)
     assert metrics["coverage"] == pytest.approx(2 * stats.norm.cdf(1 / 3) - 1, abs=0.02)
-    assert "MISSED" in coverage_verdict(metrics)
+    assert "MISSED" in HEADLINES[metrics["promised"]["verdict"]]
     assert metrics["tracked"]["coverage"] == pytest.approx(0.75, abs=0.01)
     assert metrics["tracked"]["multiplier"] == pytest.approx(3 * stats.norm.ppf(0.875), rel=0.25)
 

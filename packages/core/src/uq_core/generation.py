@@ -9,7 +9,6 @@ import joblib
 import numpy as np
 from filelock import FileLock
 from pydantic import Field
-from safetensors import SafetensorError
 
 from uq_core.arrays import Array, blocks
 from uq_core.data.dataset import Dataset, Samples, Source
@@ -20,9 +19,10 @@ from uq_core.errors import InputError, SolverError
 from uq_core.options import Options
 from uq_core.plugins.registry import install_command
 from uq_core.protocols import CaseContext
+from uq_core.runtime.checkpoint import Checkpoint
 from uq_core.runtime.disk_arrays import Scratch, scratch
 from uq_core.runtime.drafts import remove_abandoned_drafts, staged
-from uq_core.runtime.files import cache_folder, load_arrays, save_arrays, settings_key
+from uq_core.runtime.files import cache_folder, save_arrays, settings_key
 
 Solver: TypeAlias = Callable[[np.random.Generator], tuple[Array, Array]]
 """Draws one input and returns it with its (points, channels) field, or raises `SolverError`.
@@ -89,11 +89,12 @@ def _generate(
         arrays = _read_chunk(folder, chunk)
         if arrays is None:
             raise FileNotFoundError(f"{folder} was emptied while it was in use. Run again.")
-        given, fields = arrays["inputs"], arrays["targets"]
         if chunk.start == 0:
-            inputs = np.empty((options.samples, *given.shape[1:]), given.dtype)
-            targets = scratch((options.samples, *fields.shape[1:]), fields.dtype)
-        inputs[chunk], targets[chunk] = given, fields
+            given, field = (arrays[name][0] for name in ("inputs", "targets"))
+            inputs = np.empty((options.samples, *given.shape), given.dtype)
+            targets = scratch((options.samples, *field.shape), field.dtype)
+        inputs[chunk] = arrays["inputs"]
+        targets[chunk] = arrays["targets"]
     return inputs, targets
 
 
@@ -140,12 +141,9 @@ def _chunk_path(folder: Path, chunk: slice) -> Path:
 
 def _read_chunk(folder: Path, chunk: slice) -> dict[str, Array] | None:
     """Return the chunk's samples, or None if it is absent, damaged or too short."""
-    try:
-        arrays, _ = load_arrays(_chunk_path(folder, chunk))
-    except (FileNotFoundError, SafetensorError):
-        return None
+    arrays, _ = Checkpoint(_chunk_path(folder, chunk)).load() or ({}, {})
     count = chunk.stop - chunk.start
-    if len(arrays["inputs"]) < count:
+    if not arrays or len(arrays["inputs"]) < count:
         return None
     return {name: values[:count] for name, values in arrays.items()}
 

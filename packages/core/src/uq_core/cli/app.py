@@ -2,12 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import uq_core as uq
 from uq_core.cli.arguments import parse_options
 from uq_core.errors import InputError, SolverError
 from uq_core.plugins.registry import COMMAND_EXTRAS, discover, implementation, install_command
@@ -41,7 +43,8 @@ Require = Annotated[
     list[str] | None,
     Option(metavar="CONDITION", help="Exit with 1 unless it holds, such as 'coverage>=0.9'."),
 ]
-Readings = Annotated[Path, Argument(metavar="INPUT", help="A table or a .npy array of readings.")]
+_INPUT = Argument(metavar="INPUT", help="A table or a .npy array of readings.")
+Readings = Annotated[Path, _INPUT]
 Units = Annotated[str, Option(help="Of readings that declare none, such as counts/min.")]
 Slim = Annotated[bool, Option("--slim", help="Leave out the samples that recalibration needs.")]
 
@@ -80,14 +83,7 @@ def run(
     slim: Slim = False,
 ) -> None:
     """Train, calibrate, test and save a virtual sensor."""
-    flags = {name: value for name, value in locals().items() if value is not False}
-    from uq_core.cli.console import ConsoleProgress
-    from uq_core.cli.summaries import print_run
-    from uq_core.workflows.training import run
-
-    flags |= {"options": parse_options(options), "require": require or None}
-    sensor = run(**flags, progress=ConsoleProgress())
-    raise typer.Exit(print_run(sensor.path, sensor.metrics))
+    _make_run(uq.run, locals() | {"options": parse_options(options)})
 
 
 @app.command()
@@ -115,11 +111,10 @@ def predict(
 ) -> None:
     """Write the mean, the limits and a status for each window of new readings."""
     from uq_core.cli.console import ConsoleProgress
-    from uq_core.sensor.virtual_sensor import load
     from uq_core.workflows.prediction import predict_file
 
     predict_file(
-        load(run, device or "auto"),
+        uq.load(run, device or "auto"),
         readings,
         out,
         ConsoleProgress(),
@@ -135,9 +130,7 @@ def predict(
 @app.command()
 def update(
     run: RunFolder,
-    readings: Annotated[
-        Path | None, Argument(metavar="INPUT", help="A table or a .npy array of readings.")
-    ] = None,
+    readings: Annotated[Path | None, _INPUT] = None,
     truth: Annotated[
         Path | None, Argument(help="Fields as .nc or .npy, or probes as a CSV table.")
     ] = None,
@@ -152,18 +145,15 @@ def update(
 ) -> None:
     """Feed in truth that has arrived, so that later bands follow the drift."""
     from uq_core.cli.summaries import print_update
-    from uq_core.sensor.virtual_sensor import load
 
     if forget is None and readings is not None and truth is not None:
-        print_update(load(run, device or "auto").update(readings, truth, units))
+        print_update(uq.load(run, device or "auto").update(readings, truth, units))
     elif forget and readings is None:
         first, dots, last = ("", "..", "") if forget == "all" else forget.partition("..")
-        sensor = load(run, device or "auto")
+        sensor = uq.load(run, device or "auto")
         count = sensor.forget(first or None, (last if dots else first) or None)
-        print(
-            f"Took back {count} truths. Bands are now {sensor.drift.multiplier:.4g} times ", end=""
-        )
-        print("their calibrated width.")
+        times = sensor.drift.multiplier
+        print(f"Took back {count} truths. Bands are now {times:.4g} times their calibrated width.")
     else:
         raise InputError("Give INPUT and TRUTH, or else --forget 2024-01-01..2024-01-31.")
 
@@ -171,9 +161,7 @@ def update(
 @app.command()
 def verify(run: RunFolder, readings: Readings, units: Units = "") -> None:
     """Test from a log alone whether the plant behaves like the training data. Exits 1 if not."""
-    from uq_core.sensor.virtual_sensor import load
-
-    verdict = load(run, "cpu").verify(readings, units)
+    verdict = uq.load(run, "cpu").verify(readings, units)
     print(verdict)
     raise typer.Exit(int(not verdict.agrees))
 
@@ -193,25 +181,7 @@ def calibrate(
     slim: Slim = False,
 ) -> None:
     """Change the calibrator or the level without retraining. The truths are kept."""
-    from uq_core.cli.console import ConsoleProgress
-    from uq_core.cli.summaries import print_run
-    from uq_core.workflows.recalibration import recalibrate
-
-    sensor = recalibrate(
-        run,
-        out,
-        calibrator=calibrator,
-        alpha=alpha,
-        delta=delta,
-        confidence=confidence,
-        delay=delay,
-        require=require or (),
-        device=device or "auto",
-        overwrite=overwrite,
-        slim=slim,
-        progress=ConsoleProgress(),
-    )
-    raise typer.Exit(print_run(sensor.path, sensor.metrics))
+    _make_run(uq.recalibrate, locals())
 
 
 @app.command()
@@ -233,6 +203,16 @@ def plugins(
         print_plugins(discover())
     else:
         print_options(discover(), name)
+
+
+def _make_run(workflow: Callable[..., "uq.VirtualSensor"], flags: dict[str, Any]) -> None:
+    """A flag that was not given is left to the workflow's default, or to the file of settings."""
+    from uq_core.cli.console import ConsoleProgress
+    from uq_core.cli.summaries import print_run
+
+    given = {name: flag for name, flag in flags.items() if flag is not None and flag is not False}
+    sensor = workflow(**given, progress=ConsoleProgress())
+    raise typer.Exit(print_run(sensor.path, sensor.metrics))
 
 
 def _add_plugin_commands() -> None:

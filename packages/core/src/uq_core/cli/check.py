@@ -21,13 +21,12 @@ def check(
     """Check that a plugin keeps its contract. The exit status is 1 if it does not."""
     from uq_core.testing import checks
 
-    found, failed = checks(name, data=data, options=parse_options(options)), 0
+    found = checks(name, data=data, options=parse_options(options))
+    failed = 0
     for one in found:
-        problem = one.problem()
-        failed += problem is not None
-        print(
-            f"ok      {one}" if problem is None else f"FAILED  {one}\n        {problem}", flush=True
-        )
+        fault = one.problem()
+        failed += fault is not None
+        print(f"ok      {one}" if fault is None else f"FAILED  {one}\n        {fault}", flush=True)
     print(f"{len(found) - failed} of {len(found)} checks passed.")
     if failed:
         raise Exit(1)

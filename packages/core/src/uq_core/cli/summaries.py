@@ -1,5 +1,6 @@
 """What the commands print when they finish."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +18,11 @@ def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     from uq_core.evaluation.report.summary import Summary
     from uq_core.sensor.storage.manifest import read_manifest
 
-    model, columns = read_manifest(folder).model, side_by_side(metrics)
+    model = read_manifest(folder).model
     summary = Summary(metrics, model.channels, model.source, model.inputs)
-    rows = metric_rows(list(columns.values()), brief=True, units=summary.units)
-    print_table(["Test split", *columns], [row for row in rows if "Tracked" not in row[0]])
+    columns = side_by_side(metrics)
+    untracked = [{**column, "tracked": None} for column in columns.values()]
+    print_table(["Test split", *columns], metric_rows(untracked, brief=True, units=summary.units))
     for paragraph in summary.paragraphs():
         console.print(paragraph, end="\n\n", soft_wrap=True)
     console.print(f"Saved to {folder}. Open {folder / 'report.html'}", soft_wrap=True)
@@ -55,7 +57,7 @@ def print_comparison(folders: list[Path]) -> None:
         verified(folder, manifest, METRICS)
     runs = [read_json(folder, METRICS) for folder in folders]
     facts = {
-        "Case": lambda run: run["case"] + " (simulated)" * run["simulated"],
+        "Case": lambda run: f"{run['case']} (simulated)" if run["simulated"] else run["case"],
         "Backend": lambda run: run["backend"],
         "Calibrator": lambda run: run["calibrator"],
         "alpha": lambda run: str(run["alpha"]),
@@ -65,7 +67,7 @@ def print_comparison(folders: list[Path]) -> None:
         "Training (s)": lambda run: f"{run['seconds']['train']:.0f}",
     }
     rows = [[label, *map(cell, runs)] for label, cell in facts.items()]
-    print_table(["", *map(str, folders)], rows + metric_rows(list(runs), brief=True))
+    print_table(["", *map(str, folders)], rows + metric_rows(runs, brief=True))
     tests = {(run["source"], run["splits"]["test"], run["points"]) for run in runs}
     truths = {manifest.files.get(TRUTHS["test"]) for manifest in manifests} - {None}
     if len(tests) > 1 or len(truths) > 1:
@@ -76,17 +78,13 @@ def print_comparison(folders: list[Path]) -> None:
 
 
 def print_plugins(registry: Registry) -> None:
-    kinds = {
+    kinds: dict[str, Mapping[str, Any]] = {
         "backend": registry.backends,
         "case": registry.cases,
         "calibrator": registry.calibrators,
         "command": registry.commands,
     }
-    rows = [
-        (kind, spec.name, spec.summary)
-        for kind, specs in kinds.items()
-        for spec in specs.values()  # type: ignore[attr-defined]
-    ]
+    rows = [(kind, s.name, s.summary) for kind, specs in kinds.items() for s in specs.values()]
     rows += [("broken", name, problem) for name, problem in registry.broken.items()]
     print_table(["Kind", "Name", "Summary"], rows)
     known = {name for _, name, _ in rows}

@@ -47,7 +47,7 @@ class Assessment:
         self._paths = weighting_paths(self.score, channels)
         self._unread = self.score.present if unread is None else unread
         self._usual = self._averages(self.score.present, self.score.weights)
-        self._channels, self._largest = list(channels), np.zeros(len(channels))
+        self._largest = np.zeros(len(channels))
         self._rng = np.random.default_rng(0)
 
     def add(self, truth: Array, predicted: PredictiveDistribution, limits: Limits) -> None:
@@ -56,9 +56,11 @@ class Assessment:
         The truth may be NaN where it was not observed.
         """
         weights = self.score.weights_for(truth, predicted.mean)
-        seen, usual = self.score.present & ~np.isnan(truth), weights is self.score.weights
+        seen = self.score.present & ~np.isnan(truth)
+        usual = weights is self.score.weights
         over_seen, over_counted = self._usual if usual else self._averages(seen, weights)
-        counted, complete = weights > 0, bool(seen.all())
+        counted = weights > 0
+        complete = seen.all()
 
         def known(values: Array) -> Array:
             return values if complete else np.where(seen, values, 0.0)
@@ -70,8 +72,11 @@ class Assessment:
             lower, upper = map(known, limits(multiplier))
             return np.maximum(np.maximum(lower - truth, truth - upper), 0), upper - lower
 
-        error, size, (beyond, width) = known(np.abs(truth - predicted.mean)), np.abs(truth), band(1)
-        peak, largest = size.max(), (error * self._unread).max(axis=0)
+        beyond, width = band(1)
+        error = known(np.abs(truth - predicted.mean))
+        largest = (error * self._unread).max(axis=0)
+        size = np.abs(truth)
+        peak = size.max()
         if not np.isfinite(largest.max() + width.max()) or not counted.any():
             raise InputError(
                 f"Test sample {len(self._series['mae'])} has no value, or a truth or a prediction "
@@ -129,17 +134,18 @@ class Assessment:
 
     def metrics(self) -> dict[str, Any]:
         metrics = self._measures(PLAIN)
-        for weighting, path in enumerate(list(self._paths)[1:], start=1):
-            parent = metrics.setdefault(path[0], {}) if len(path) == 2 else metrics
-            parent[path[-1]] = self._measures(weighting)
-        for name, own in metrics.get("channels", {}).items():
-            own["max_error"] = float(self._largest[self._channels.index(name)])
-
-        ordered = self.replay is not None
-        coverage, peak = self.series("coverage"), self.series("peak").max()
+        for weighting, (path, channel) in list(enumerate(self._paths.items()))[1:]:
+            own = self._measures(weighting)
+            if channel is None:
+                metrics[path[0]] = own
+            else:
+                own["max_error"] = float(self._largest[channel])
+                metrics.setdefault(path[0], {})[path[1]] = own
+        coverage = self.series("coverage")
+        peak = self.series("peak").max()
         metrics |= {
             "psnr": 20 * log10(peak / metrics["rmse"]) if peak and metrics["rmse"] else None,
-            "coverage_interval": coverage_interval(coverage, ordered),
+            "coverage_interval": coverage_interval(coverage, self.replay is not None),
             "coverage_by_load": by_load(self.series("energy"), coverage),
             "max_error": float(self._largest.max()),
             "min_coverage": float(coverage.min()),
@@ -160,9 +166,8 @@ class Assessment:
 
     def _averages(self, seen: Array, weights: Array) -> tuple[Average, Average]:
         """Over the observed points that no sensor reads, and over all that count as covered."""
-        return Average(self._paths, seen & self._unread, weights), Average(
-            self._paths, weights > 0, weights
-        )
+        over_seen = Average(self._paths, seen & self._unread, weights)
+        return over_seen, Average(self._paths, weights > 0, weights)
 
     def _record(self, prefix: str = "", **values: Any) -> None:
         for name, value in values.items():
@@ -172,7 +177,8 @@ class Assessment:
         self, prefix: str, beyond: Array, widths: Array, weights: Array, average: Average
     ) -> Array:
         """Record how one band did, and return where it missed."""
-        missed, width = beyond > 0, average(widths)
+        missed = beyond > 0
+        width = average(widths)
         self._record(
             prefix,
             # The weights sum to 1 only to rounding, and a field that is all missed must give 0.
@@ -203,7 +209,8 @@ class Assessment:
 
     def _promised(self) -> dict[str, Any]:
         """The rate that this calibrator promises, beside what the test split shows."""
-        kept, risk = 1 - self.series("loss"), self.rule.risk(self.level)
+        kept = 1 - self.series("loss")
+        risk = self.rule.risk(self.level)
         # Only such a rule promises a rate at each point.
         failing = int(self.failing().sum()) if isinstance(self.rule, PerPointRule) else 0
         return judged(kept, risk, self.calibration, self.replay is not None, failing)
@@ -217,12 +224,8 @@ def by_load(loads: Array, shares: Array) -> list[float] | None:
 
 def mean_relative_l2(squared_errors: Array, energies: Array) -> float | None:
     """The mean over fields of |error| / |truth|. Fields that are zero everywhere have none."""
-    defined = energies > 0
-    return (
-        float(np.sqrt(squared_errors[defined] / energies[defined]).mean())
-        if defined.any()
-        else None
-    )
+    ratios = squared_errors[energies > 0] / energies[energies > 0]
+    return float(np.sqrt(ratios).mean()) if len(ratios) else None
 
 
 def _correlation(first: Array, second: Array) -> float | None:

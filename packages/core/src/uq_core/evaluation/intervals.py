@@ -21,13 +21,13 @@ def coverage_interval(shares: Array, ordered: bool = False) -> tuple[float, floa
     """
     from scipy.special import betaincinv
 
-    count, mean = len(shares), float(np.mean(shares))
+    count = len(shares)
+    mean = float(np.mean(shares))
     if not ordered and np.isin(shares, (0, 1)).all():
         passes = round(mean * count)
         low = betaincinv(passes, count - passes + 1, TAIL) if passes else 0.0
         high = betaincinv(passes + 1, count - passes, 1 - TAIL) if passes < count else 1.0
         return float(low), float(high)
-
     return share_interval(mean, sqrt(count) if ordered else count)
 
 

@@ -17,6 +17,7 @@ METRICS = (
     *(f"tracked.{name}" for name in (*_BAND, "promised_rate")),
     *(f"weighted.{name}" for name in _MEASURES),
 )
+_SHARES = ("coverage", "min_coverage", "field_pass_rate", "rate", "promised_rate")
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FORM = re.compile(r"([^<>]+)(>=|<=|>|<)\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
 
@@ -44,11 +45,11 @@ class Requirement:
                 f"Metrics: {', '.join(METRICS)}, and channels.NAME.rmse and the like."
             )
         bound = float(match[3]) / (100 if match[4] else 1)
-        if bound > 1 and name.endswith(("coverage", "rate")):
+        path = ("channels", *channel.groups()) if channel else tuple(name.split("."))
+        if bound > 1 and path[-1] in _SHARES:
             raise InputError(
                 f"In '{text}', {name} is a share. Write {bound / 100:g} or {bound:g}%."
             )
-        path = ("channels", *channel.groups()) if channel else tuple(name.split("."))
         return cls(text.strip(), path, match[2], bound)
 
     def check(self, metrics: Mapping[str, Any]) -> dict[str, Any]:

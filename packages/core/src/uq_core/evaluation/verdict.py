@@ -1,6 +1,6 @@
 """The metrics in plain words, for the closing summary and the report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any
@@ -18,7 +18,7 @@ class Verdict(StrEnum):
     TOO_FEW = "too few to tell"
 
 
-_HEADLINES = {
+HEADLINES = {
     Verdict.KEPT: "The band kept its promise in the test.",
     Verdict.MISSED: "The band MISSED its promise in the test.",
     Verdict.TOO_FEW: "The samples are too few to tell whether the band keeps its promise.",
@@ -38,9 +38,8 @@ def number(value: float | None) -> str:
     if value is None:
         return "n/a"
     rounded = Decimal(f"{value:.3g}")
-    return (
-        f"{rounded:,f}" if rounded.is_finite() and -8 < rounded.adjusted() < 9 else f"{value:.3g}"
-    )
+    plain = rounded.is_finite() and -8 < rounded.adjusted() < 9
+    return f"{rounded:,f}" if plain else f"{value:.3g}"
 
 
 def amount(value: float | None, units: str) -> str:
@@ -56,17 +55,16 @@ def counted(metrics: Metrics) -> str:
 
 
 def coverage_verdict(metrics: Metrics) -> str:
-    """Whether the promise was kept, with no truth supplied."""
+    """The figures behind the headline, with no truth supplied."""
     promised = metrics["promised"]
-    target, rate = promised["target"], promised["rate"]
+    shortfall = promised["target"] - promised["rate"]
     low, high = (f"{100 * end:.1f}%" for end in promised["interval"])
-    digits = 1 if abs(rate - target) > 5e-4 else 3  # a miss must not be rounded to the target
-    outcome = Verdict(promised["verdict"])
+    digits = 1 if abs(shortfall) > 5e-4 else 3  # a miss must not be rounded to the target
     sentence = (
-        f"{_HEADLINES[outcome]} It had {100 * rate:z.{digits}f}% of {counted(metrics)}, where "
-        f"{percent(target)} was promised"
+        f"It had {100 * promised['rate']:z.{digits}f}% of {counted(metrics)}, where "
+        f"{percent(promised['target'])} was promised"
     )
-    if outcome is Verdict.KEPT and rate < target:
+    if promised["verdict"] == Verdict.KEPT and shortfall > 0:
         sentence += ", a shortfall that chance can explain"
     sentence += f". Allowing for chance, the rate is between {low} and {high}."
     if failing := promised["failing_values"]:
@@ -76,7 +74,8 @@ def coverage_verdict(metrics: Metrics) -> str:
 
 def saved_band_verdict(metrics: Metrics) -> str:
     """How the saved band differs from the tested one, or what to do about a miss."""
-    promised, multiplier = metrics["promised"], metrics.get("saved_multiplier", 1)
+    promised = metrics["promised"]
+    multiplier = metrics.get("saved_multiplier", 1)
     changes = [f"by {error_share(multiplier - 1)}"] if multiplier > 1 else []
     if widened := metrics.get("widened_values"):
         changes.append(f"at the {widened:,} values that it kept missing")
@@ -95,15 +94,6 @@ def saved_band_verdict(metrics: Metrics) -> str:
     return f"Do not rely on it as it is: {remedy}calibrate on data that is more like the test's."
 
 
-def backtest_verdict(metrics: Metrics) -> str:
-    blocks, margin = metrics["backtest"]["blocks"], metrics["backtest"]["margin"]
-    return (
-        f"The record before the test was cut into {len(blocks)} periods, each predicted by a model "
-        f"that had not seen it. To allow for how much they differ, the band is {margin:.3g} times "
-        "as wide as those periods needed together."
-    )
-
-
 def tracking_verdict(metrics: Metrics, units: str = "") -> str:
     tracked = metrics["tracked"]
     delay = tracked["delay"]
@@ -119,11 +109,8 @@ def baseline_verdict(metrics: Metrics) -> str:
     baseline = metrics["baseline"]
     if metrics["backend"] == "pod":
         return "This is the baseline's linear model; try --backend auto, which may do better."
-    contests = {
-        "error": metrics["rmse"] < baseline["rmse"],
-        "interval score": metrics["interval_score"] < baseline["interval_score"],
-    }
-    lost = [name for name, won in contests.items() if not won]
+    contests = {"error": "rmse", "interval score": "interval_score"}
+    lost = [name for name, key in contests.items() if not metrics[key] < baseline[key]]
     if not lost:
         return "This model beats the linear baseline in error and in interval score."
     return (
@@ -162,13 +149,10 @@ def remarks(metrics: Metrics, units: str = "") -> list[str]:
             f"{statuses['suspect']} suspect. All of them count in the figures."
         )
     for required in metrics.get("requirements", ()):
-        value = (
-            "this run has no such metric"
-            if required["value"] is None
-            else f"{required['value']:.6g}"
-        )
+        value = required["value"]
+        found = "this run has no such metric" if value is None else f"{value:.6g}"
         outcome = "met" if required["met"] else "NOT MET"
-        sentences.append(f"Requirement {required['condition']}: {outcome} ({value}).")
+        sentences.append(f"Requirement {required['condition']}: {outcome} ({found}).")
     return sentences
 
 
@@ -210,13 +194,14 @@ def shared_units(units: Mapping[str, str]) -> str:
 
 
 def metric_rows(
-    columns: list[Metrics], brief: bool = False, units: Mapping[str, str] | None = None
+    columns: Sequence[Metrics], brief: bool = False, units: Mapping[str, str] | None = None
 ) -> list[list[str]]:
     """A label and one cell for each set of metrics. Rows that none of them has are left out.
 
     `units` gives each channel's, by name.
     """
-    rows, units = [], units or {}
+    rows = []
+    units = units or {}
     channels = dict.fromkeys(name for column in columns for name in column.get("channels", {}))
     per_channel = [
         (f"{name}: {label}", ("channels", name, *path), form, True)

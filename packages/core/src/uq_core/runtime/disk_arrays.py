@@ -24,7 +24,8 @@ class DiskArray:
     """
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.shape, self.dtype = shape, np.dtype(dtype)
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
         # The system's temporary folder is often held in memory.
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
@@ -43,7 +44,8 @@ class DiskArray:
 
     def __getitem__(self, key: Any) -> Array:
         samples, points = key if isinstance(key, tuple) else (key, slice(None))
-        rows, span = np.arange(len(self))[samples], range(self.shape[1])[points]
+        rows = np.arange(len(self))[samples]
+        span = range(self.shape[1])[points]
         if not isinstance(span, range) or span.step != 1:
             raise IndexError(f"Points on disk are read as one consecutive slice, not {points!r}.")
         values = np.empty((rows.size, len(span), self.shape[2]), self.dtype)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from numbers import Integral
 from pathlib import Path
@@ -26,7 +27,7 @@ from uq_core.protocols import (
 )
 from uq_core.runtime.files import load_arrays, save_arrays
 from uq_core.testing.check import require
-from uq_core.testing.problems import CONSTANT, CONSTANT_POINTS, Problem
+from uq_core.testing.toy_data import CONSTANT, CONSTANT_POINTS, ToyData
 from uq_core.workflows.preparation import FLOOR
 
 # Differences, as shares of the field's spread, that single precision can explain.
@@ -37,7 +38,7 @@ SKILL = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Fitted:
     """A fitted model and its prediction for the test inputs."""
 
     training: Samples
@@ -82,9 +83,8 @@ class Trial:
         tolerance: float = ROUNDING,
     ) -> None:
         for name in ("mean", "scale"):
-            self.require_close(
-                getattr(self.predicted, name)[samples], getattr(other, name), cause, name, tolerance
-            )
+            ours = getattr(self.predicted, name)[samples]
+            self.require_close(ours, getattr(other, name), cause, name, tolerance)
 
     def require_close(
         self, ours: Array, theirs: Array, cause: str, name: str, tolerance: float = ROUNDING
@@ -99,89 +99,85 @@ class Trial:
 
 
 class Bench:
-    """Fits each problem once, however many checks look at it."""
+    """Fits each data set once, however many checks look at it."""
 
     def __init__(self, spec: BackendSpec, options: Callable[[], Options]) -> None:
         self.spec = spec
         self._options = options
-        self._trials: dict[Problem, Trial] = {}
+        self._fit_once = cache(self.fit)
 
     def backend(self) -> Backend:
         return implementation(self.spec.implementation)()
 
-    def problem(self, **changes: Any) -> Problem:
-        return replace(Problem(self.spec.inputs[0], self.spec.geometries[0]), **changes)
+    def data(self, **changes: Any) -> ToyData:
+        return replace(ToyData(self.spec.inputs[0], self.spec.geometries[0]), **changes)
 
-    def trial(self, **changes: Any) -> Trial:
-        problem = self.problem(**changes)
-        if problem not in self._trials:
-            self._trials[problem] = self.fit(problem)
-        return self._trials[problem]
+    def fitted(self, **changes: Any) -> Fitted:
+        return self._fit_once(self.data(**changes))
 
-    def fit(self, problem: Problem) -> Trial:
-        training, inputs, truths = problem.draw()
-        backend, scaling = self.backend(), FieldScaling.fit(training.targets)
+    def fit(self, data: ToyData) -> Fitted:
+        training, inputs, truths = data.draw()
+        backend = self.backend()
+        scaling = FieldScaling.fit(training.targets)
         context = FitContext(scaling, seed=1, device=backend.choose_device("cpu"))
         model = backend.fit(training, self._options(), context).model
-        return Trial(training, scaling, model, inputs, truths, model.predict(inputs))
+        return Fitted(training, scaling, model, inputs, truths, model.predict(inputs))
 
 
 def predicts_a_finite_mean_and_scale(bench: Bench) -> None:
-    trial = bench.trial()
-    trial.require_usable("On plain data")
-    count = trial.model.parameters
+    fitted = bench.fitted()
+    fitted.require_usable("On plain data")
+    count = fitted.model.parameters
     require(isinstance(count, Integral), f"`parameters` is {count!r}, but must be an integer.")
 
 
 def beats_the_training_mean(bench: Bench) -> None:
-    bench.trial().require_skill("On plain data")
+    bench.fitted().require_skill("On plain data")
 
 
 def leaves_its_data_unchanged(bench: Bench) -> None:
-    trial = bench.trial()
-    training, inputs, _ = bench.problem().draw()
+    fitted = bench.fitted()
+    given = fitted.training
+    training, inputs, _ = bench.data().draw()
     for name, used, fresh in (
-        ("fit() changed the training inputs", trial.training.inputs, training.inputs),
-        (
-            "fit() changed the training fields",
-            trial.training.targets.read(),
-            training.targets.read(),
-        ),
-        ("predict() changed its inputs", trial.inputs, inputs),
+        ("fit() changed the training inputs", given.inputs, training.inputs),
+        ("fit() changed the training fields", given.targets.read(), training.targets.read()),
+        ("predict() changed its inputs", fitted.inputs, inputs),
     ):
         require(np.array_equal(used, fresh), f"{name}. Work on a copy.")
 
 
 def batch_and_order_do_not_matter(bench: Bench) -> None:
-    trial = bench.trial()
-    model, everything = trial.model, np.arange(len(trial.inputs))
+    fitted = bench.fitted()
+    model = fitted.model
+    everything = np.arange(len(fitted.inputs))
     for cause, samples in (
         ("Predicting again", everything),
         ("Reversing the samples", everything[::-1]),
         ("Predicting five samples by themselves", everything[3:8]),
         ("Predicting one sample by itself", everything[-1:]),
     ):
-        inputs = trial.inputs[samples]
-        trial.require_same(model.predict(inputs), cause, samples)
+        inputs = fitted.inputs[samples]
+        fitted.require_same(model.predict(inputs), cause, samples)
         if isinstance(model, StochasticPredictor):
-            whole, part = (np.concatenate(list(model.draws(x))) for x in (trial.inputs, inputs))
-            trial.require_close(whole[:, samples], part, cause, "draws")
+            whole, part = (np.concatenate(list(model.draws(x))) for x in (fitted.inputs, inputs))
+            fitted.require_close(whole[:, samples], part, cause, "draws")
 
 
 def same_seed_gives_the_same_model(bench: Bench) -> None:
-    again = bench.fit(bench.problem())
-    bench.trial().require_same(again.predicted, "Fitting again with the same seed")
+    again = bench.fit(bench.data())
+    bench.fitted().require_same(again.predicted, "Fitting again with the same seed")
 
 
 def state_survives_saving(bench: Bench) -> None:
-    trial = bench.trial()
-    state = trial.model.state()
+    fitted = bench.fitted()
+    state = fitted.model.state()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "weights.safetensors")
         save_arrays(path, state.arrays, dict(state.config))
         arrays, config = load_arrays(path)
-    restored = bench.backend().restore(ModelState(config, arrays), trial.training.layout, "cpu")
-    trial.require_same(restored.predict(trial.inputs), "Saving and restoring")
+    restored = bench.backend().restore(ModelState(config, arrays), fitted.training.layout, "cpu")
+    fitted.require_same(restored.predict(fitted.inputs), "Saving and restoring")
 
 
 def learns_every_declared_layout(bench: Bench) -> None:
@@ -191,44 +187,46 @@ def learns_every_declared_layout(bench: Bench) -> None:
             f"The spec declares `{inputs}` on `{geometry}`. Inputs are history or field, and "
             "geometries are grid or mesh.",
         )
-        trial = bench.trial(inputs=inputs, geometry=geometry)
-        trial.require_skill(f"With {inputs} inputs on a {geometry}")
+        fitted = bench.fitted(inputs=inputs, geometry=geometry)
+        fitted.require_skill(f"With {inputs} inputs on a {geometry}")
 
 
 def learns_several_channels(bench: Bench) -> None:
-    bench.trial(several_channels=True).require_skill("With channels of size 1, 10,000 and constant")
+    bench.fitted(several_channels=True).require_skill(
+        "With channels of size 1, 10,000 and constant"
+    )
 
 
 def handles_constant_and_nan_points(bench: Bench) -> None:
-    trial = bench.trial(holes=True)
-    trial.require_skill("With constant points, NaN points and a constant input")
+    fitted = bench.fitted(holes=True)
+    fitted.require_skill("With constant points, NaN points and a constant input")
     # Calibrators may give such points no weight, so only the floor of the scale covers them.
-    error = np.abs(trial.predicted.mean[:, CONSTANT_POINTS] - CONSTANT).max()
+    error = np.abs(fitted.predicted.mean[:, CONSTANT_POINTS] - CONSTANT).max()
     require(
-        error <= FLOOR * trial.scaling.channel_spread[0],
+        error <= FLOOR * fitted.scaling.channel_spread[0],
         f"The mean is off by {error:.3g} where the field is constant. `context.scaling.restore` "
         "returns such points exactly.",
     )
 
 
 def takes_float64(bench: Bench) -> None:
-    bench.trial(dtype="float64").require_skill("With float64 data")
-    single = bench.trial()
+    bench.fitted(dtype="float64").require_skill("With float64 data")
+    single = bench.fitted()
     doubled = single.model.predict(single.inputs.astype(np.float64))
     single.require_same(doubled, "Passing the same inputs as float64")
 
 
 def resolves_small_changes_of_large_values(bench: Bench) -> None:
-    trial = bench.trial(dtype="float64", offset=101_325.0, input_unit=0.1, field_unit=0.1)
-    trial.require_skill("With inputs and fields of 101325 +/- 0.1")
+    fitted = bench.fitted(dtype="float64", offset=101_325.0, input_unit=0.1, field_unit=0.1)
+    fitted.require_skill("With inputs and fields of 101325 +/- 0.1")
 
 
 def change_of_units_only_rescales(bench: Bench) -> None:
     # Powers of two change no digit, so training cannot drift apart through rounding.
     unit = 2.0**-30
-    small = bench.trial(input_unit=2.0**10, field_unit=unit).predicted
+    small = bench.fitted(input_unit=2.0**10, field_unit=unit).predicted
     rescaled = PredictiveDistribution(small.mean / unit, small.scale / unit)
-    bench.trial().require_same(rescaled, "A change of units", tolerance=RETRAINING)
+    bench.fitted().require_same(rescaled, "A change of units", tolerance=RETRAINING)
 
 
 CHECKS = (

@@ -7,24 +7,27 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
+from uq_core.conformal.method import Method
 from uq_core.plugins.registry import implementation
 from uq_core.plugins.specs import CalibratorSpec
 from uq_core.protocols import ConformalCalibrator
 from uq_core.runtime.disk_arrays import DiskArray
 from uq_core.testing.check import require
 
-POINTS, CHANNELS = 12, 2
+POINTS = 12
+CHANNELS = 2
 LAWS = ("independent", "fully correlated", "heavy-tailed")
 # A valid rule exceeds so many standard errors once in about 4,000 simulations.
 MARGIN = 3.5
 
 
-def _rule(spec: CalibratorSpec) -> ConformalCalibrator:
-    return implementation(spec.implementation)()
+def _method(spec: CalibratorSpec, risk: float = 0.2, confidence: float | None = None) -> Method:
+    level = Level(0.3, risk, confidence) if spec.takes_delta else Level(risk, None, confidence)
+    return Method(spec.name, level, implementation(spec.implementation)())
 
 
-def _level(spec: CalibratorSpec, risk: float, confidence: float | None = None) -> Level:
-    return Level(0.3, risk, confidence) if spec.takes_delta else Level(risk, None, confidence)
+def _needed(method: Method) -> int:
+    return method.rule.samples_needed(method.level, CHANNELS)
 
 
 def _weights() -> Array:
@@ -38,20 +41,19 @@ def _scores(rng: np.random.Generator, law: str, fields: int) -> Array:
     return np.abs(errors) * np.outer(np.linspace(0, 1, POINTS) ** 0.5, [1, 100])
 
 
-def _losses(
-    rule: ConformalCalibrator, level: Level, law: str, fields: int, trials: int, tests: int = 12
-) -> Array:
+def _losses(method: Method, law: str, fields: int, trials: int, tests: int = 12) -> Array:
     """The mean loss on new fields, for each of so many calibration sets."""
-    rng, weights = np.random.default_rng(0), _weights()
+    rng = np.random.default_rng(0)
+    weights = _weights()
     losses = np.empty(trials)
     for trial in range(trials):
-        thresholds = rule.thresholds(_scores(rng, law, fields), weights, level)
+        thresholds = method.rule.thresholds(_scores(rng, law, fields), weights, method.level)
         require(
             np.isfinite(thresholds).all(),
             f"With {fields} fields, which samples_needed allows, thresholds are not finite.",
         )
         missed = _scores(rng, law, tests) > thresholds
-        losses[trial] = np.mean([rule.loss(field, weights, level) for field in missed])
+        losses[trial] = np.mean([method.loss(field, weights) for field in missed])
     return losses
 
 
@@ -59,22 +61,19 @@ def _standard_error(losses: Array) -> float:
     return float(losses.std(ddof=1) / sqrt(len(losses)))
 
 
-def _require_promise(
-    rule: ConformalCalibrator, level: Level, law: str, fields: int, trials: int
-) -> None:
-    losses = _losses(rule, level, law, fields, trials)
+def _require_promise(method: Method, law: str, fields: int, trials: int) -> None:
+    losses = _losses(method, law, fields, trials)
     require(
-        losses.mean() <= rule.risk(level) + MARGIN * _standard_error(losses) + 1e-12,
+        losses.mean() <= method.risk + MARGIN * _standard_error(losses) + 1e-12,
         f"With {fields} calibration fields and {law} errors, the mean loss is "
-        f"{losses.mean():.3f} +/- {_standard_error(losses):.3f}, but {rule.risk(level):g} is "
-        "promised.",
+        f"{losses.mean():.3f} +/- {_standard_error(losses):.3f}, but {method.risk:g} is promised.",
     )
 
 
 def _example(spec: CalibratorSpec) -> tuple[ConformalCalibrator, Level, Array]:
-    rule, level = _rule(spec), _level(spec, 0.2)
-    fields = max(30, rule.samples_needed(level, CHANNELS))
-    return rule, level, _scores(np.random.default_rng(0), "independent", fields)
+    method = _method(spec)
+    scores = _scores(np.random.default_rng(0), "independent", max(30, _needed(method)))
+    return method.rule, method.level, scores
 
 
 def thresholds_are_finite_and_in_shape(spec: CalibratorSpec) -> None:
@@ -92,25 +91,23 @@ def thresholds_are_finite_and_in_shape(spec: CalibratorSpec) -> None:
 
 
 def states_its_loss_and_promise(spec: CalibratorSpec) -> None:
-    rule, level, _ = _example(spec)
-    risk = rule.risk(level)
-    require(0 < risk < 1, f"The risk is {risk}, but must be between 0 and 1.")
-    none, every = (
-        rule.loss(np.full((POINTS, CHANNELS), v), _weights(), level) for v in (False, True)
-    )
+    method = _method(spec)
+    require(0 < method.risk < 1, f"The risk is {method.risk}, but must be between 0 and 1.")
+    none, every = (method.loss(np.full((POINTS, CHANNELS), v), _weights()) for v in (False, True))
     require(
-        none == 0 and risk < every <= 1 + 1e-12,
+        none == 0 and method.risk < every <= 1 + 1e-12,
         f"The loss is {none} with no point missed and {every} with all missed. It must go from 0 "
         "to above the risk, and at most to 1.",
     )
     for by_area in (False, True):
-        promise = rule.promise(level, by_area)
+        promise = method.rule.promise(method.level, by_area)
         require(isinstance(promise, str) and promise, "promise() must return a clause of text.")
 
 
 def leaves_its_arguments_unchanged(spec: CalibratorSpec) -> None:
     rule, level, scores = _example(spec)
-    given, weights = scores.copy(), _weights()
+    given = scores.copy()
+    weights = _weights()
     rule.thresholds(given, weights, level)
     require(np.array_equal(given, scores), "thresholds() changed the scores. Work on a copy.")
     rule.loss(scores[0] > 1, weights, level)
@@ -143,34 +140,34 @@ def reads_scores_from_disk(spec: CalibratorSpec) -> None:
 
 def keeps_its_promise(spec: CalibratorSpec) -> None:
     # At 14 fields an exact rule has no slack, and a rank that is one too low misses 0.27.
-    rule, level = _rule(spec), _level(spec, 0.2)
+    method = _method(spec)
     for law in LAWS:
-        _require_promise(rule, level, law, max(14, rule.samples_needed(level, CHANNELS)), 150)
+        _require_promise(method, law, max(14, _needed(method)), 150)
 
 
 def samples_needed_is_right(spec: CalibratorSpec) -> None:
     # A large risk needs few fields, so that one field fewer makes a difference that shows.
-    rule, level, law = _rule(spec), _level(spec, 0.35), "fully correlated"
-    needed = rule.samples_needed(level, CHANNELS)
+    method = _method(spec, 0.35)
+    needed = _needed(method)
     require(needed >= 1, f"samples_needed gives {needed}, but must be at least 1.")
-    _require_promise(rule, level, law, needed, 200)
+    _require_promise(method, "fully correlated", needed, 200)
     try:
-        fewer = _losses(rule, level, law, needed - 1, 200)
+        fewer = _losses(method, "fully correlated", needed - 1, 200)
     except Exception:  # any refusal shows that one field fewer is too few
         return
     require(
-        fewer.mean() > rule.risk(level) + _standard_error(fewer),
+        fewer.mean() > method.risk + _standard_error(fewer),
         f"samples_needed gives {needed}, but the rule keeps its promise with {needed - 1}. Lower "
         "it, or make thresholds() raise where the promise cannot be proved.",
     )
 
 
 def keeps_its_promise_with_confidence(spec: CalibratorSpec) -> None:
-    doubt, trials, tests = 0.1, 100, 100
-    rule, level = _rule(spec), _level(spec, 0.2, 1 - doubt)
-    fields, risk = max(14, rule.samples_needed(level, CHANNELS)), rule.risk(level)
-    losses = _losses(rule, level, "fully correlated", fields, trials, tests)
-    broken = np.mean(losses > risk + sqrt(risk * (1 - risk) / tests) / 2)
+    doubt = 0.1
+    trials = tests = 100
+    method = _method(spec, confidence=1 - doubt)
+    losses = _losses(method, "fully correlated", max(14, _needed(method)), trials, tests)
+    broken = np.mean(losses > method.risk + sqrt(method.risk * (1 - method.risk) / tests) / 2)
     require(
         broken <= doubt + MARGIN * sqrt(doubt * (1 - doubt) / trials),
         f"At confidence {1 - doubt:g}, the promise fails for {broken:.0%} of calibration sets.",
@@ -186,5 +183,5 @@ def checks_for(spec: CalibratorSpec) -> list[Callable[[CalibratorSpec], None]]:
         reads_scores_from_disk,
         keeps_its_promise,
         samples_needed_is_right,
-        *[keeps_its_promise_with_confidence] * spec.takes_confidence,
+        *([keeps_its_promise_with_confidence] if spec.takes_confidence else []),
     ]

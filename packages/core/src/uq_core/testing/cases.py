@@ -4,8 +4,9 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Dataset, Samples
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import InputFields
 from uq_core.errors import InputError
 from uq_core.options import Options
 from uq_core.plugins.registry import implementation
@@ -22,13 +23,13 @@ from uq_core.protocols import CaseContext
 from uq_core.testing.check import CannotCheck, require
 
 
+@dataclass(eq=False)
 class Loader:
     """Loads the data once, however many checks look at it."""
 
-    def __init__(self, spec: CaseSpec, options: Callable[[], Options], data: Path | None) -> None:
-        self.spec = spec
-        self.data = data if spec.takes_data else None
-        self._options = options
+    spec: CaseSpec
+    options: Callable[[], Options]
+    data: Path | None
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -36,11 +37,11 @@ class Loader:
 
     @property
     def parts(self) -> dict[str, Array]:
-        split = self.dataset.split
-        return {"train": split.train, "calibration": split.calibration, "test": split.test}
+        return vars(self.dataset.split)
 
     def load(self) -> Dataset:
-        load, options = implementation(self.spec.implementation), self._options()
+        load = implementation(self.spec.implementation)
+        options = self.options()
         try:
             return load(options, CaseContext(self.data))
         except InputError as error:
@@ -50,7 +51,8 @@ class Loader:
 
 
 def spec_agrees_with_the_data(loader: Loader) -> None:
-    spec, layout = loader.spec, loader.dataset.samples.layout
+    spec = loader.spec
+    layout = loader.dataset.samples.layout
     for name, declared, found in (
         ("inputs", spec.inputs, layout.inputs.kind),
         ("geometry", spec.geometry, layout.geometry.kind),
@@ -62,7 +64,8 @@ def spec_agrees_with_the_data(loader: Loader) -> None:
 
 def arrays_agree_with_the_layout(loader: Loader) -> None:
     samples = loader.dataset.samples
-    layout, count = samples.layout, len(samples)
+    count = len(samples)
+    layout = samples.layout
     geometry = layout.geometry
     for name, array, shape in (
         ("inputs", samples.inputs, (count, *layout.inputs.shape)),
@@ -86,14 +89,13 @@ def arrays_agree_with_the_layout(loader: Loader) -> None:
 
 def values_are_usable(loader: Loader) -> None:
     samples = loader.dataset.samples
-    kind, geometry = samples.layout.inputs, samples.layout.geometry
     require(not np.isinf(samples.inputs).any(), "The inputs hold infinity.")
-    if isinstance(kind, InputFields):
+    if isinstance(samples.layout.inputs, InputFields):
         require(not np.isnan(samples.inputs).any(), "Input fields hold NaN; only histories may.")
-        require(
-            not kind.logarithmic or (samples.inputs > 0).all(),
-            "The inputs are declared logarithmic, but are not all positive.",
-        )
+    if samples.layout.inputs.logarithmic:
+        positive = (samples.inputs > 0).all()
+        require(positive, "The inputs are declared logarithmic, but are not all positive.")
+    geometry = samples.layout.geometry
     require(np.isfinite(geometry.coordinates).all(), "The coordinates are not finite.")
     areas = np.ones(1) if geometry.weights is None else geometry.weights
     require(np.isfinite(areas).all() and areas.min() >= 0, "Weights are negative or not finite.")
@@ -117,12 +119,13 @@ def splits_are_disjoint(loader: Loader) -> None:
 
 
 def splits_do_not_leak(loader: Loader) -> None:
-    samples, parts = loader.dataset.samples, loader.parts
+    samples = loader.dataset.samples
+    parts = loader.parts
     # Repeats in a user's own files are no fault of the case, and a run leaves them out.
     keys = {"samples": _digests(samples)} if loader.data is None else {}
     if samples.groups is not None:
         keys["groups"] = samples.groups
-    for (first, second), what in ((pair, key) for pair in combinations(parts, 2) for key in keys):
+    for (first, second), what in product(combinations(parts, 2), keys):
         shared = np.intersect1d(keys[what][parts[first]], keys[what][parts[second]])
         require(not len(shared), f"{len(shared)} {what} are in both {first} and {second}.")
     if samples.times is None:
@@ -163,8 +166,7 @@ def lazy_reads_agree(loader: Loader) -> None:
 
 
 def loads_the_same_data_twice(loader: Loader) -> None:
-    first = loader.dataset
-    expected = _digests(first.samples)
+    expected = _digests(loader.dataset.samples)
     # With an empty cache, or a simulation would only be compared with its own saved result.
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, UQ_CACHE_DIR=folder):
         second = loader.load()
@@ -180,30 +182,21 @@ def loads_the_same_data_twice(loader: Loader) -> None:
 
 
 def _digests(samples: Samples) -> Array:
-    return np.array(
-        [
-            hashlib.sha256(inputs.tobytes() + field.tobytes()).hexdigest()
-            for batch in samples.targets.batches()
-            for inputs, field in zip(
-                samples.inputs[batch], samples.targets.read(batch), strict=True
-            )
-        ]
-    )
+    fields = (field for batch in samples.targets.batches() for field in samples.targets.read(batch))
+    pairs = zip(samples.inputs, fields, strict=True)
+    return np.array([hashlib.sha256(x.tobytes() + y.tobytes()).hexdigest() for x, y in pairs])
 
 
 def _windows_overlap(samples: Samples, earlier: int, later: int) -> bool:
     """Both tests are needed: steps can be skipped, and a steady sensor repeats its readings."""
-    kind, times = samples.layout.inputs, samples.times
-    if times is None or not isinstance(kind, Histories) or kind.step is None:
+    times = samples.times
+    if times is None or samples.layout.inputs.step is None:
         return False
+    first, second = samples.inputs[[earlier, later]]
     spacings = np.diff(np.unique(times))
-    if len(spacings) and times[later] - times[earlier] >= kind.steps * spacings.min():
+    if len(spacings) and times[later] - times[earlier] >= len(first) * spacings.min():
         return False
-    first, second = samples.inputs[earlier], samples.inputs[later]
-    return any(
-        np.array_equal(first[shift:], second[:-shift], equal_nan=True)
-        for shift in range(1, kind.steps)
-    )
+    return any(np.array_equal(first[k:], second[:-k], equal_nan=True) for k in range(1, len(first)))
 
 
 CHECKS = (

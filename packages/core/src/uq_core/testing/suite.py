@@ -53,7 +53,8 @@ def checks(
         if not found:
             raise _unknown(plugin, registry)
 
-    path, given = None if data is None else Path(data), dict(options or {})
+    path = None if data is None else Path(data)
+    given = dict(options or {})
     _check_arguments(specs, path, given)
     for spec in specs:
         found += _checks_of(spec, registry, path, given)
@@ -120,10 +121,9 @@ def _checks_of(
         return bound("calibrator", calibrators.checks_for(spec), spec)
     options = partial(_quick_options, spec, given)
     if isinstance(spec, CaseSpec):
-        return [
-            *bound("case", [declarations.presets_are_valid], spec, registry),
-            *bound("case", cases.CHECKS, cases.Loader(spec, options, data)),
-        ]
+        loader = cases.Loader(spec, options, data if spec.takes_data else None)
+        declared = bound("case", [declarations.presets_are_valid], spec, registry)
+        return declared + bound("case", cases.CHECKS, loader)
     return [
         *bound("backend", [declarations.presets_are_valid], spec, registry),
         *bound("backend", [declarations.options_import_no_framework], spec),

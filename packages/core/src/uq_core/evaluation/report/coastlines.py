@@ -25,10 +25,10 @@ def _world() -> Array:
 
 def coastlines(west: float, east: float, south: float, north: float) -> Array:
     """Return the (points, 2) longitudes and latitudes near this box, with NaN between lines."""
-    gap, margin = np.full((1, 2), np.nan), 2
+    gap = np.full((1, 2), np.nan)
     turns = [turn for turn in (-360, 0, 360) if turn - 180 < east and turn + 180 > west]
     points = np.concatenate([gap, *(np.vstack([_world() + np.array([t, 0]), gap]) for t in turns)])
-    low, high = np.array([west, south]) - margin, np.array([east, north]) + margin
-    points[((points < low) | (points > high)).any(axis=1)] = np.nan
+    beyond = (points < [west - 2, south - 2]) | (points > [east + 2, north + 2])
+    points[beyond.any(axis=1)] = np.nan
     cells = np.nan_to_num(np.round(points * _DETAIL / (east - west)), nan=0.5)
     return points[np.diff(cells, axis=0, prepend=np.inf).any(axis=1)]

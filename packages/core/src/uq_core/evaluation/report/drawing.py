@@ -9,7 +9,10 @@ import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-BLUE, ORANGE, GREEN, GREY, RED = "#0072b2", "#e69f00", "#009e73", "#777777", "#b2182b"
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREY = "#777777"
+RED = "#b2182b"
 # In inches. One picture fills a phone's width with its text still readable.
 WIDTH = 4.6
 _DPI = 140

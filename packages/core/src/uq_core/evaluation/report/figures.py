@@ -54,19 +54,20 @@ def _time_chart(times: Array, up: str) -> Axes:
 
 def coverage_of_each_field(assessment: Assessment, times: Array | None) -> str:
     """One dot a test field, in time, or else from the worst to the best."""
-    coverage, target = 100 * assessment.series("coverage"), 100 * (1 - assessment.level.alpha)
+    coverage = 100 * assessment.series("coverage")
     if times is None:
         axes = _chart("test fields, worst first", _INSIDE)
-        across, coverage = 1 + np.arange(len(coverage)), np.sort(coverage)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        coverage.sort()
     else:
-        axes, across = _time_chart(times, _INSIDE), times
+        axes = _time_chart(times, _INSIDE)
+    across = 1 + np.arange(len(coverage)) if times is None else times
     size = float(np.clip(3000 / len(coverage), 5, 25))
     axes.scatter(across, coverage, size, BLUE, linewidths=0, label="one field")
     if times is not None and len(coverage) >= 5 * RUNNING_WINDOW:
         running = pd.Series(coverage).rolling(RUNNING_WINDOW, 1, center=True).mean()
         axes.plot(times, running, color=ORANGE, linewidth=1.2, label=f"mean of {RUNNING_WINDOW}")
-    _target(axes, target)
+    _target(axes, 100 * (1 - assessment.level.alpha))
     return _image(axes)
 
 
@@ -103,8 +104,10 @@ def calibration_effect(assessment: Assessment) -> str:
 def misses_against_error(assessment: Assessment) -> str:
     """One dot a test field."""
     axes = _chart("mean relative error (%)", "values missed (%)")
-    missed, critical = 1 - assessment.series("coverage"), assessment.critical_outliers()
-    error, within = assessment.series("relative_error"), missed <= assessment.level.alpha + 1e-12
+    error = assessment.series("relative_error")
+    missed = 1 - assessment.series("coverage")
+    within = missed <= assessment.level.alpha + 1e-12
+    critical = assessment.critical_outliers()
     for chosen, colour, label in (
         (within, BLUE, "on target"),
         (~within & ~critical, ORANGE, "below it"),
@@ -121,7 +124,8 @@ def width_against_error(assessment: Assessment, units: str) -> str:
     axes = _chart(f"half the band's width{units}", f"error{units}", left=1.05)
     half, error = assessment.pairs()
     groups = [group for group in np.array_split(np.argsort(half), 10) if len(group)]
-    widths, level = [half[group].mean() for group in groups], 1 - assessment.level.alpha
+    widths = [half[group].mean() for group in groups]
+    level = 1 - assessment.level.alpha
     quantiles = [np.quantile(error[group], level) for group in groups]
     axes.plot(widths, quantiles, "o-", color=BLUE, label=f"{100 * level:g}% are below")
     axes.plot(widths, [error[group].mean() for group in groups], "s-", color=GREY, label="mean")
@@ -146,10 +150,8 @@ def sensor_losses(ratios: Mapping[str, float]) -> str:
 def training_curve(curve: Curve) -> str:
     """The losses of one stage of training."""
     axes = _chart("epoch", "loss (no units)", left=0.95)
-    for losses, colour, label in (
-        (curve.train, GREY, "training"),
-        (curve.validation, BLUE, "validation"),
-    ):
+    lines = ((curve.train, GREY, "training"), (curve.validation, BLUE, "validation"))
+    for losses, colour, label in lines:
         if losses:
             axes.plot(range(1, len(losses) + 1), losses, ".-", color=colour, label=label, ms=3)
     if min((*curve.train, *curve.validation), default=0) > 0:

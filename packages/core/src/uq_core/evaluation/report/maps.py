@@ -10,13 +10,13 @@ from typing import Any, Literal
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import Inputs
 from uq_core.evaluation.report.coastlines import coastlines
 from uq_core.evaluation.report.drawing import BLUE, WIDTH, blank, data_url, style
 from uq_core.evaluation.report.geography import longitude_and_latitude, on_globe
@@ -24,7 +24,9 @@ from uq_core.evaluation.report.painting import cell_edges, paint
 from uq_core.evaluation.report.sensor_marks import mark_sensors
 
 NO_VALUE = "#8c8c8c"
-_RIGHT, _BELOW, _ABOVE = 0.25, 1.2, 0.1  # inches
+_RIGHT = 0.25  # this and the other margins are in inches
+_BELOW = 1.2
+_ABOVE = 0.1
 _BEYOND: tuple[Literal["neither", "min", "max", "both"], ...] = ("neither", "min", "max", "both")
 
 
@@ -34,9 +36,10 @@ class Map:
     A 1-D field is drawn as a curve, a 3-D grid by its middle slice, and a 3-D mesh from above.
     """
 
-    def __init__(self, geometry: Geometry, inputs: Histories | InputFields | None = None) -> None:
-        given, geometry = geometry, on_globe(geometry)
-        self.geometry, self._coordinates = geometry, geometry.coordinates
+    def __init__(self, geometry: Geometry, inputs: Inputs | None = None) -> None:
+        given = geometry
+        self.geometry = geometry = on_globe(given)
+        self._coordinates = geometry.coordinates
         globe = longitude_and_latitude(geometry)
         order = range(len(geometry.axes))
         self.plane = list(globe or (order[::-1] if isinstance(geometry, Grid) else order)[:2])
@@ -55,13 +58,14 @@ class Map:
         self._limits = np.array([self._span(axis) for axis in self.plane])
         self.coast = coastlines(*self._limits.ravel()) if globe else np.empty((0, 2))
         self.sensors: dict[str, Array] = {}
-        if isinstance(inputs, Histories) and inputs.positions:
+        if inputs and inputs.positions:
             places = np.array(inputs.positions, dtype=np.float64)
             if geometry is not given:
                 points = given.coordinates
                 places = self._coordinates[[np.abs(points - at).sum(1).argmin() for at in places]]
-            places, west = places[:, self.plane], self._limits[0, 0]
+            places = places[:, self.plane]
             if globe:
+                west = self._limits[0, 0]
                 places[:, 0] = (places[:, 0] - west) % 360 + west
             # Controls come last among the channels, and have no place.
             self.sensors = {s.name: at for s, at in zip(inputs.channels, places, strict=False)}
@@ -75,7 +79,9 @@ class Map:
     def field(self, values: Array, label: str, low: float, high: float, colours: str) -> str:
         """Draw (points,) values on a scale from `low` to `high`, whose ends point to any beyond."""
         if not low < high:
-            low, high = low - (abs(low) / 10 or 1), low + (abs(low) / 10 or 1)
+            reach = abs(low) / 10 or 1
+            high = low + reach
+            low -= reach
         with self._drawing() as axes:
             if len(self.plane) == 1:
                 x = self._coordinates[:, 0]
@@ -85,30 +91,31 @@ class Map:
             else:
                 left, _, wide, _ = self._box
                 axes.figure.colorbar(
-                    self._paint(values, matplotlib.colormaps[colours], low, high),
+                    self._paint(values, matplotlib.colormaps[colours], low, high, "mean"),
                     axes.figure.add_axes((left, 0.55 / self._height, wide, 0.1 / self._height)),
                     orientation="horizontal",
                     label=fill(label[:100], 50),
                     ticks=MaxNLocator(4 if _tick_length(low, high) < 7 else 3, prune="upper"),
                     extend=_BEYOND[int(np.any(values < low)) + 2 * int(np.any(values > high))],
                 )
-            return self._image()
+            return data_url(axes.figure)
 
     def classes(self, codes: Array, colours: Mapping[str, str]) -> str:
         """Draw (points,) indices into `colours`, which gives the colour of each class by name."""
-        palette, low, high = ListedColormap(list(colours.values())), -0.5, len(colours) - 0.5
+        palette = ListedColormap(list(colours.values()))
+        top = len(colours) - 0.5
         keys = dict(colours) | ({"no value": NO_VALUE} if np.isnan(codes).any() else {})
         with self._drawing() as axes:
             if len(self.plane) == 1:
                 x = self._coordinates[:, 0]
-                axes.scatter(x, codes, 25, codes, cmap=palette, vmin=low, vmax=high)
-                axes.set_ylim(low, high)
+                axes.scatter(x, codes, 25, codes, cmap=palette, vmin=-0.5, vmax=top)
+                axes.set_ylim(-0.5, top)
                 axes.yaxis.set_visible(False)
             else:
-                self._paint(codes, palette, low, high, classes=True)
+                self._paint(codes, palette, -0.5, top, "max")
             patches = [Patch(fc=c, ec="#555555", lw=0.4, label=name) for name, c in keys.items()]
             axes.figure.legend(handles=patches, loc="lower center", ncols=2)
-            return self._image()
+            return data_url(axes.figure)
 
     def point_at(self, across: float, down: float) -> int:
         """The shown point that is nearest to a spot, given as shares of the image's sides."""
@@ -170,19 +177,13 @@ class Map:
                     axes.figure.delaxes(artist) if isinstance(artist, Axes) else artist.remove()
                 axes.yaxis.set_visible(True)
 
-    def _paint(
-        self, values: Array, colours: Any, low: float, high: float, classes: bool = False
-    ) -> Any:
-        scale = {"cmap": colours.with_extremes(bad=NO_VALUE), "vmin": low, "vmax": high}
-        return paint(self._axes, self.geometry, self.plane, values, classes, **scale)
-
-    def _image(self) -> str:
-        return data_url(self._axes.figure)
+    def _paint(self, values: Array, colours: Any, low: float, high: float, merge: str) -> Any:
+        scale = {"cmap": colours.with_extremes(bad=NO_VALUE), "norm": Normalize(low, high)}
+        return paint(self._axes, self.geometry, self.plane, values, merge, **scale)
 
 
 def _tick_length(low: float, high: float) -> int:
     """How many characters the longest tick label between these takes."""
     ticks = MaxNLocator(5).tick_values(low, high)
-    return min(
-        11, max(len(np.format_float_positional(t, 8, fractional=False, trim="-")) for t in ticks)
-    )
+    labels = (np.format_float_positional(tick, 8, fractional=False, trim="-") for tick in ticks)
+    return min(11, max(map(len, labels)))

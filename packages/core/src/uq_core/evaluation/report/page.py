@@ -24,10 +24,10 @@ def render(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
-    score = subject.assessment.score
-    constant = int((score.present & ~score.counted).sum())
+    constant = int(subject.constant.sum())
     summary = Summary(metrics, subject.channels, source, subject.inputs, constant)
-    maps, columns = Map(subject.geometry, subject.inputs), verdict.side_by_side(metrics)
+    maps = Map(subject.geometry, subject.inputs)
+    columns = verdict.side_by_side(metrics)
     script = (files(__package__) / "picker.js").read_text(encoding="utf-8")
     with style():
         overview, *examples = sections.misses(subject, metrics, maps)
@@ -39,7 +39,6 @@ def render(
         source=source,
         history=history,
         summary=summary,
-        backtest=verdict.backtest_verdict(metrics) if metrics.get("backtest") else "",
         overview=overview,
         examples=examples,
         details=details,

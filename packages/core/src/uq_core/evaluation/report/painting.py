@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Mesh
@@ -27,16 +28,17 @@ def paint(
     geometry: Geometry,
     plane: list[int],
     values: Array,
-    classes: bool = False,
+    merge: str = "mean",
     **style: Any,
 ) -> Any:
     """Colour (points,) values in the plane of two of the geometry's axes, across and then up.
 
-    A 3-D grid shows its middle slice. Where points share a cell or a pixel, it gets their mean, or
-    with `classes` their greatest value. The result carries the colour scale.
+    A 3-D grid shows its middle slice. Where points share a cell or a pixel, `merge` says whether it
+    gets their "mean" or their "max". The result carries the colour scale.
     """
+    style.setdefault("norm", Normalize())  # one scale for all that is drawn
     if isinstance(geometry, Mesh):
-        return _draw_mesh(axes, geometry, plane, values, "max" if classes else "mean", style)
+        return _draw_mesh(axes, geometry, plane, values, merge, style)
     image = np.moveaxis(values.reshape(geometry.shape), plane, (-1, -2))
     image = image[len(image) // 2] if image.ndim == 3 else image
     x, y = (np.asarray(geometry.ticks[axis], dtype=np.float64) for axis in plane)
@@ -56,11 +58,8 @@ def _draw_mesh(
         order = np.argsort(mesh.coordinates[:, -1])
         x, y = mesh.coordinates[order].T[plane]
         size = min(45, max(1, 8_000 / mesh.points))
-        rim: dict[str, Any] = {
-            "edgecolors": "#555555",
-            "linewidths": 0.4 * (mesh.points < _MOST_OUTLINED),
-        }
-        return axes.scatter(x, y, size, values[order], plotnonfinite=True, **rim, **style)
+        style |= {"edgecolors": "#555555", "linewidths": 0.4 if mesh.points < _MOST_OUTLINED else 0}
+        return axes.scatter(x, y, size, values[order], plotnonfinite=True, **style)
     blocks = [cells[:, :count] for (_, cells), count in zip(mesh.cells, corners, strict=True)]
     vertices = mesh.vertices
     if vertices is None:
@@ -71,27 +70,21 @@ def _draw_mesh(
         centres = np.concatenate([outline.mean(axis=1) for outline in outlines])
         pixel = np.ptp(centres, axis=0) / _PIXELS
         coarse = [(np.ptp(outline, axis=1) > pixel).any(axis=1) for outline in outlines]
-        image = _draw_pixels(axes, centres, values, merge, style)
-        style = style | dict(zip(("vmin", "vmax"), image.get_clim(), strict=True))
+        _draw_pixels(axes, centres, values, merge, style)
         outlines = [outline[kept] for outline, kept in zip(outlines, coarse, strict=True)]
         values = values[np.concatenate(coarse)]
     polygons = [polygon for outline in outlines for polygon in outline]
-    shown = PolyCollection(
-        polygons, array=values, edgecolors="face", linewidths=0.2, antialiased=False
-    )
-    shown.set(cmap=style.get("cmap"), clim=(style.get("vmin"), style.get("vmax")))
-    axes.add_collection(shown)
-    return shown
+    style |= {"edgecolors": "face", "linewidths": 0.2, "antialiased": False}
+    return axes.add_collection(PolyCollection(polygons, array=values, **style))
 
 
 def _draw_pixels(
     axes: Axes, places: Array, values: Array, merge: str, style: dict[str, Any]
 ) -> Any:
-    """Merge the values in each pixel, on a colour scale that spans all of them."""
+    """Merge the values in each pixel."""
     from scipy.stats import binned_statistic_2d
 
     known = ~np.isnan(values) | np.isnan(values).all()
     pixels = min(_PIXELS, 1 + int(len(values) ** 0.5 / 2))
     means, x, y, _ = binned_statistic_2d(*places[known].T, values[known], merge, bins=pixels)
-    limits = {"vmin": values[known].min(), "vmax": values[known].max()}
-    return axes.pcolormesh(x, y, means.T, **limits | style)
+    return axes.pcolormesh(x, y, means.T, **style)

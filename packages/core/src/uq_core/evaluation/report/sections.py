@@ -20,7 +20,7 @@ _SHORTFALLS = ("#fee090", "#f4843d", "#a50026")
 
 
 @dataclass(frozen=True)
-class Picture:
+class Panel:
     """An image as a data URL, with the words around it."""
 
     title: str
@@ -34,89 +34,84 @@ class Section:
 
     title: str
     text: str
-    pictures: Sequence[Picture]
+    pictures: Sequence[Panel]
 
 
 def misses(subject: Subject, metrics: Metrics, maps: Map) -> Iterator[Section]:
     """When, where and under which loads the band missed, and two of the test fields."""
-    assessment, coverage = subject.assessment, subject.assessment.series("coverage")
-    each = Picture(
+    coverage = subject.assessment.series("coverage")
+    each = Panel(
         "Each test field" if subject.times is None else "Coverage over time",
-        figures.coverage_of_each_field(assessment, subject.times),
+        figures.coverage_of_each_field(subject.assessment, subject.times),
         f"Single fields range from {np.min(coverage):z.0%} to {np.max(coverage):z.0%}.",
     )
     places = [_coverage_map(subject, maps, channel) for channel in subject.drawn]
-    key = " Triangles are sensors." * bool(maps.sensors)
+    key = " Triangles are sensors." if maps.sensors else ""
     text = f"All pictures show the band as tested, with no truth supplied.{key} {maps.note}"
     if len(subject.drawn) < len(subject.channels):
         text += f" Maps show {len(subject.drawn)} of the {len(subject.channels)} channels."
     yield Section("Where and when did it miss?", text, [each, *places, *_by_load(metrics)])
 
-    ranking = np.lexsort((assessment.series("mse"), -coverage))
+    ranking = np.lexsort((subject.assessment.series("mse"), -coverage))
     samples = ranking[[-1, len(ranking) // 2]]
-    for worst, sample, example in zip(
-        (True, False), samples, subject.examples(samples), strict=True
-    ):
+    examples = subject.examples(samples)
+    for worst, sample, example in zip((True, False), samples, examples, strict=True):
         name = f"Test sample {sample}"
         if subject.times is not None:
             name = f"At {time_label(subject.times[sample])}"
         yield Section(
             "Worst test field" if worst else "A typical test field",
             f"{name}, with {coverage[sample]:z.1%} of its values inside the band.",
-            [
-                picture
-                for channel in subject.drawn
-                for picture in _field_maps(subject, maps, channel, example, worst)
-            ],
+            [one for at in subject.drawn for one in _field_maps(subject, maps, at, example, worst)],
         )
 
 
-def details(subject: Subject, metrics: Metrics) -> Iterator[Picture]:
+def details(subject: Subject, metrics: Metrics) -> Iterator[Panel]:
     """For those who build the sensor."""
     assessment = subject.assessment
     units = shared_units({channel.name: channel.units for channel in subject.channels})
-    yield Picture(
+    yield Panel(
         "Is the band wide where the error is large?",
         figures.width_against_error(assessment, units),
         "It is, if the blue line follows the dashed one. The values are in ten groups, by width. "
         f"Correlation of width and error: {number(metrics['scale_error_correlation'])}.",
     )
     if metrics.get("sensor_loss_width"):
-        yield Picture(
+        yield Panel(
             "What does losing a sensor cost?",
             figures.sensor_losses(metrics["sensor_loss_width"]),
             "The band is calibrated again without the sensor. Measured on calibration windows.",
         )
     if subject.times is not None:
-        yield Picture(
+        yield Panel(
             "How would truth have changed the band?",
             figures.tracker_multiplier(assessment, subject.times),
             "Drift tracking brings any model near its target, so judge it by its width. It "
             "promises nothing if you supply no truth.",
         )
-    yield Picture(
+    yield Panel(
         "Are the fields that it misses also inaccurate?",
         figures.misses_against_error(assessment),
         "A critical field misses over twice the allowed share, and is among the tenth of fields "
         "with the largest error.",
     )
     if metrics["raw_coverage"] is not None:
-        yield Picture(
+        yield Panel(
             "What did calibration change?",
             figures.calibration_effect(assessment),
             "Before calibration, the band is the model's own Gaussian one.",
         )
     for curve in subject.curves:
         caption = "Validation samples come from the training part, never from the test."
-        yield Picture(f"Training: {curve.name}", figures.training_curve(curve), caption)
+        yield Panel(f"Training: {curve.name}", figures.training_curve(curve), caption)
 
 
-def _by_load(metrics: Metrics) -> Iterator[Picture]:
+def _by_load(metrics: Metrics) -> Iterator[Panel]:
     keys = {"the field": "coverage_by_load", "its peak": "peak_coverage_by_load"}
     shares = {label: metrics[key] for label, key in keys.items() if metrics.get(key)}
     if shares:
         least = [f"{min(values):z.1%} for {label}" for label, values in shares.items()]
-        yield Picture(
+        yield Panel(
             "Coverage by load",
             figures.coverage_by_load(shares, 1 - metrics["alpha"]),
             "The load is the field's root mean square, or its peak (of the first channel). The "
@@ -128,32 +123,34 @@ def _named(subject: Subject, title: str, channel: int) -> str:
     return f"{title}: {subject.channels[channel].name}" if len(subject.channels) > 1 else title
 
 
-def _coverage_map(subject: Subject, maps: Map, channel: int) -> Picture:
-    score, alpha = subject.assessment.score, subject.assessment.level.alpha
+def _coverage_map(subject: Subject, maps: Map, channel: int) -> Panel:
+    alpha = subject.assessment.level.alpha
     edges = [times * alpha for times in (1, 2, 4) if times * alpha < 1]
     levels = [percent(1 - edge) for edge in edges]
     names = [*(f"{low} to {high}" for high, low in pairwise(levels)), f"under {levels[-1]}"]
     colours = {f"{levels[0]} or more": _INSIDE} | dict(zip(names, _SHORTFALLS, strict=False))
-    missed, present = subject.missed_share[:, channel], score.present[:, channel]
+    missed = subject.missed_share[:, channel]
     codes = np.searchsorted(edges, missed - 1e-12).astype(np.float64)
-    constant = present & ~score.counted[:, channel] & np.isnan(missed)
+    constant = subject.constant[:, channel] & np.isnan(missed)
     caption = "The share of test fields in which each point was inside the band."
     if constant.any():
-        codes, colours = np.where(constant, 0, codes + 1), {"constant": "#d9d0e9"} | colours
+        codes = np.where(constant, 0, codes + 1)
+        colours = {"constant": "#d9d0e9"} | colours
         caption += " Constant points never varied, and the band assumes that they never will."
     image = maps.classes(np.where(constant | ~np.isnan(missed), codes, np.nan), colours)
-    return Picture(_named(subject, "Coverage by location", channel), image, caption)
+    return Panel(_named(subject, "Coverage by location", channel), image, caption)
 
 
 def _field_maps(
     subject: Subject, maps: Map, channel: int, example: Sequence[Array], worst: bool
-) -> Iterator[Picture]:
-    quantity, present = subject.channels[channel], subject.assessment.score.present[:, channel]
+) -> Iterator[Panel]:
+    quantity = subject.channels[channel]
+    present = subject.assessment.score.present[:, channel]
     truth, mean, lower, upper = (np.where(present, part[:, channel], np.nan) for part in example)
     units = f" ({quantity.units})" if quantity.units else ""
 
-    def picture(title: str, image: str, caption: str = "") -> Picture:
-        return Picture(_named(subject, title, channel), image, caption)
+    def picture(title: str, image: str, caption: str = "") -> Panel:
+        return Panel(_named(subject, title, channel), image, caption)
 
     def span(values: Array) -> tuple[float, float]:
         return np.nan_to_num(np.fmin.reduce(values)), np.nan_to_num(np.fmax.reduce(values))

@@ -23,12 +23,8 @@ def mark_sensors(axes: Axes, sensors: Mapping[str, Array]) -> None:
     pixels = (axes.get_xaxis_transform() if flat else axes.transData).transform(places)
     inside = np.array([axes.bbox.padded(8).contains(*pixel) for pixel in pixels])
     shares = axes.transAxes.inverted().transform
-    look: dict[str, Any] = {
-        "markerfacecolor": "white",
-        "markeredgecolor": "black",
-        "clip_on": False,
-    }
-    axes.plot(*shares(pixels)[inside].T, "^", markersize=5, transform=axes.transAxes, **look)
+    look: dict[str, Any] = {"markerfacecolor": "white", "markeredgecolor": "black", "markersize": 5}
+    axes.plot(*shares(pixels)[inside].T, "^", transform=axes.transAxes, clip_on=False, **look)
     if len(places) > _MOST_NAMED:
         return
     em = _NAME_SIZE * axes.figure.dpi / 72

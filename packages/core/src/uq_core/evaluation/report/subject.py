@@ -7,7 +7,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Quantity
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import Inputs
 from uq_core.evaluation.assessment import Assessment
 from uq_core.protocols import Curve
 
@@ -25,13 +25,18 @@ class Subject:
     examples: Callable[[Array], Iterable[Sequence[Array]]]
     times: Array | None = None
     curves: tuple[Curve, ...] = ()
-    inputs: Histories | InputFields | None = None
+    inputs: Inputs | None = None
 
     @property
     def drawn(self) -> list[int]:
         """The numbers of the channels that get pictures."""
         present = np.flatnonzero(self.assessment.score.present.any(axis=0))
         return present[:MOST_CHANNELS_DRAWN].tolist()
+
+    @property
+    def constant(self) -> Array:
+        """(points, channels): the values that never varied in training."""
+        return self.assessment.score.present & ~self.assessment.score.counted
 
     @property
     def missed_share(self) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import Histories, Inputs
 from uq_core.evaluation import verdict
 from uq_core.evaluation.verdict import Metrics, amount, lookup
 
@@ -21,6 +21,12 @@ class Sizes:
     width: str
     saved_width: str  # "" unless the saved band is wider
 
+    def __str__(self) -> str:
+        worst = f", and at worst by {self.largest}" if self.largest else ""
+        saved = f", and {self.saved_width} as saved" if self.saved_width else ""
+        band = f"The band is {self.width} wide on average{saved}."
+        return f"{self.name}: typically off by {self.typical}{worst}. {band}"
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -29,7 +35,7 @@ class Summary:
     metrics: Metrics
     channels: tuple[Quantity, ...]
     source: Source
-    inputs: Histories | InputFields | None = None
+    inputs: Inputs | None = None
     constant: int = 0  # values of a field that never varied in training
 
     @property
@@ -38,27 +44,28 @@ class Summary:
         return {channel.name: channel.units for channel in self.channels}
 
     @property
+    def headline(self) -> str:
+        """The outcome of the test."""
+        return verdict.HEADLINES[self.metrics["promised"]["verdict"]]
+
+    @property
     def result(self) -> str:
-        """The outcome of the test, and what became of the band."""
+        """The figures behind it, and what became of the band."""
         sentences = verdict.coverage_verdict(self.metrics), verdict.saved_band_verdict(self.metrics)
         return " ".join(filter(None, sentences))
 
     @property
     def sizes(self) -> list[Sizes]:
         """A channel that never varies has none."""
-        found, multiplier = [], self.metrics.get("saved_multiplier", 1)
+        found = []
+        multiplier = self.metrics.get("saved_multiplier", 1)
         for channel in self.channels:
-            several = len(self.channels) > 1
-            own = lookup(self.metrics, ("channels", channel.name)) if several else self.metrics
-            if own:
-                width = own["mean_width"]
-                values = (own["mae"], own.get("max_error"), width, multiplier * width)
-                typical, largest, tested, saved = (
-                    "" if v is None else amount(v, channel.units) for v in values
-                )
-                found.append(
-                    Sizes(channel.name, typical, largest, tested, saved * (multiplier > 1))
-                )
+            path = ("channels", channel.name) if len(self.channels) > 1 else ()
+            if own := lookup(self.metrics, path):
+                saved = multiplier * own["mean_width"] if multiplier > 1 else None
+                values = (own["mae"], own.get("max_error"), own["mean_width"], saved)
+                words = ("" if value is None else amount(value, channel.units) for value in values)
+                found.append(Sizes(channel.name, *words))
         return found
 
     @property
@@ -82,8 +89,9 @@ class Summary:
     @property
     def guarantee(self) -> str:
         """The formal sentence, with its one term of art explained."""
-        sentence: str = self.metrics["guarantee"]
-        return sentence + _EXCHANGEABLE * ("exchangeable" in sentence)
+        # A backtest rests on a measurement instead, and a confidence on independent samples.
+        exchangeable = not (self.metrics.get("backtest") or self.metrics.get("confidence"))
+        return self.metrics["guarantee"] + (_EXCHANGEABLE if exchangeable else "")
 
     @property
     def remarks(self) -> list[str]:
@@ -92,25 +100,17 @@ class Summary:
 
     def paragraphs(self) -> list[str]:
         """For a terminal. A guarantee that the test has refuted is left out."""
-        sizes = [
-            f"{size.name}: typically off by {size.typical}"
-            + f", and at worst by {size.largest}" * bool(size.largest)
-            + f". The band is {size.width} wide on average"
-            + f", and {size.saved_width} as saved" * bool(size.saved_width)
-            + "."
-            for size in self.sizes
-        ]
+        sizes = "\n".join(map(str, self.sizes))
         assumed = "\n  ".join(["It assumes:", *self.assumptions])
         kept = [f"Guarantee: {self.guarantee}"] if self.metrics["promised"]["met"] else []
-        return [self.result, "\n".join(sizes), assumed, *kept, *self.remarks]
+        return [f"{self.headline} {self.result}", sizes, assumed, *kept, *self.remarks]
 
 
 def _instruments(inputs: Histories) -> str:
     errors = []
     for name in ("noise", "offset"):
-        stated = zip(inputs.instruments, inputs.channels, strict=False)
         by_units: dict[str, list[float]] = {}
-        for instrument, sensor in stated:
+        for instrument, sensor in zip(inputs.instruments, inputs.channels, strict=False):
             by_units.setdefault(sensor.units, []).append(getattr(instrument, name))
         spans = [
             " to ".join(dict.fromkeys(amount(end, units) for end in (min(sizes), max(sizes))))

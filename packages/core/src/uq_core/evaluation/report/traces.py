@@ -13,7 +13,8 @@ from uq_core.evaluation.report.subject import Subject
 _POINTS = 100
 _MOST_CANDIDATES = 20_000
 _MOST_PACKED = 1500  # fields times channels, which keeps the page small
-_MOST_PREDICTED, _LEAST_FIELDS = 2**23, 20  # values that are predicted again, which keeps it quick
+_MOST_PREDICTED = 2**23  # values that are predicted again, which keeps it quick
+_LEAST_FIELDS = 20
 _LEVELS = 32_000
 
 
@@ -25,8 +26,10 @@ def traces(subject: Subject, maps: Map) -> dict[str, Any]:
     where the band missed it, so that rounding cannot hide a miss. `covered` is -1 at a point
     where no truth counted.
     """
-    geometry, drawn = subject.geometry, subject.drawn
-    coverage, points = subject.assessment.series("coverage"), _spread_points(subject, maps)
+    geometry = subject.geometry
+    drawn = subject.drawn
+    coverage = subject.assessment.series("coverage")
+    points = _spread_points(subject, maps)
     affordable = max(_LEAST_FIELDS, _MOST_PREDICTED // (geometry.points * len(subject.channels)))
     count = min(len(coverage), affordable, _MOST_PACKED // len(drawn))
     samples = np.linspace(0, len(coverage) - 1, count).round().astype(int)
@@ -34,22 +37,21 @@ def traces(subject: Subject, maps: Map) -> dict[str, Any]:
     picked = np.ix_(points, np.array(drawn))
     values = np.array([[part[picked] for part in one] for one in subject.examples(samples)]).T
     values[~subject.assessment.score.present[picked].T] = np.nan
-    truth, lower, upper = values[:, :, 0], values[:, :, 2], values[:, :, 3]
+    truth, _, lower, upper = np.moveaxis(values, 2, 0)
     low, high = (np.nan_to_num(end.reduce(values, axis=(2, 3))) for end in (np.fmin, np.fmax))
     step = np.where(high > low, (high - low) / _LEVELS, 1e-4 * np.abs(low) + 1e-30)
     codes = np.nan_to_num(1 + np.round((values - low[..., None, None]) / step[..., None, None]))
     codes[:, :, 0] *= np.where((truth < lower) | (truth > upper), -1, 1)
 
-    names, coordinates = geometry.names, geometry.coordinates[points]
     places = [
         ", ".join(f"{axis.name} {value:.5g}" for axis, value in zip(geometry.axes, at, strict=True))
-        for at in coordinates
+        for at in geometry.coordinates[points]
     ]
+    if geometry.names:
+        places = [f"{geometry.names[at]} ({p})" for at, p in zip(points, places, strict=True)]
     times = None if subject.times is None else subject.times[samples]
     return {
-        "places": [f"{names[at]} ({p})" for at, p in zip(points, places, strict=True)]
-        if names
-        else places,
+        "places": places,
         "spots": maps.spots(points).round(4).tolist(),
         "first": int(np.argmax(subject.assessment.misses[points, drawn[0]])),
         "channels": [vars(subject.channels[at]) for at in drawn],
@@ -74,7 +76,8 @@ def _spread_points(subject: Subject, maps: Map) -> Array:
     drawn = np.random.default_rng(0).permutation(candidates)[:_MOST_CANDIDATES]
     candidates = np.append(worst, drawn)
     spots = maps.spots(candidates) * [1, maps.aspect]
-    chosen, distances = [0], np.full(len(spots), np.inf)
+    chosen = [0]
+    distances = np.full(len(spots), np.inf)
     while len(chosen) < _POINTS:
         distances = np.minimum(distances, ((spots - spots[chosen[-1]]) ** 2).sum(axis=1))
         chosen.append(int(np.argmax(distances)))

@@ -1,4 +1,4 @@
-"""Small simulated problems that any backend should learn in seconds."""
+"""Small simulated data sets that any backend should learn in seconds."""
 
 from dataclasses import dataclass
 
@@ -10,15 +10,17 @@ from uq_core.data.fields import Fields
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
 from uq_core.data.layout import Histories, InputFields, Layout
 
-TRAINING, TEST = 160, 24
+TRAINING = 160
+TEST = 24
 GRID = (9, 12)  # odd by even, so that swapped axes show
 STEPS = 6
-CONSTANT_POINTS, ABSENT_POINTS = slice(0, 12), slice(-7, None)
+CONSTANT_POINTS = slice(0, 12)
+ABSENT_POINTS = slice(-7, None)
 CONSTANT = 5.0
 
 
 @dataclass(frozen=True)
-class Problem:
+class ToyData:
     """Three random amplitudes make both the inputs and a smooth field, with a little noise.
 
     Inputs and fields have a spread of about `unit` around `offset`.
@@ -37,10 +39,10 @@ class Problem:
         """Return the training samples, the test inputs and the test fields."""
         rng = np.random.default_rng(0)
         axes = (Quantity("y"), Quantity("x"))
-        grid = Grid(axes, (np.linspace(0, 1, GRID[0]), np.linspace(0, 2, GRID[1])))
-        geometry: Geometry = grid
+        geometry: Geometry = Grid(axes, (np.linspace(0, 1, GRID[0]), np.linspace(0, 2, GRID[1])))
         if self.geometry == "mesh":
-            geometry = Mesh(axes, rng.random((grid.points, 2)), rng.uniform(1, 2, grid.points))
+            points = geometry.points
+            geometry = Mesh(axes, rng.random((points, 2)), rng.uniform(1, 2, points))
         y, x = geometry.coordinates.T
         modes = np.stack([1 + x / 4, np.cos(np.pi * y), np.sin(np.pi * x)])
         amplitudes = rng.uniform(-1.5, 1.5, (TRAINING + TEST, 3))
@@ -55,11 +57,13 @@ class Problem:
         kind: Histories | InputFields = Histories(sensors, STEPS)
         ramp = np.linspace(0.5, 1, STEPS)
         if self.inputs == "field":
-            kind, ramp = InputFields(sensors, geometry.shape), (1 - y / 2).reshape(geometry.shape)
+            kind = InputFields(sensors, geometry.shape)
+            ramp = (1 - y / 2).reshape(geometry.shape)
         readings = np.column_stack([amplitudes, amplitudes.mean(axis=1)])
         inputs = np.einsum("ns,...->n...s", readings, ramp)
         if self.holes:
-            fields[:, CONSTANT_POINTS], fields[:, ABSENT_POINTS] = CONSTANT, np.nan
+            fields[:, CONSTANT_POINTS] = CONSTANT
+            fields[:, ABSENT_POINTS] = np.nan
             inputs[..., -1] = CONSTANT
 
         inputs = (self.offset + self.input_unit * inputs).astype(self.dtype, order="C")
