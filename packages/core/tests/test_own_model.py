@@ -93,14 +93,14 @@ def test_each_point_is_calibrated_on_the_truths_that_it_has(copies):
 @pytest.mark.parametrize("method", ["pointwise", "pooled", "functional", "simultaneous"])
 def test_gaps_cost_no_coverage_and_empty_samples_count_for_nothing(method, tmp_path):
     rng = np.random.default_rng(0)
-    truth = rng.standard_normal((1200, 30))
-    truth[rng.random(truth.shape) < 0.2] = np.nan
-    calibration = uq.calibrate(np.zeros((600, 30)), truth[:600], method=method, alpha=0.1)
-    padded = np.vstack([truth[:600], np.full((600, 30), np.nan)])
+    truth = rng.standard_normal((4000, 10))
+    truth[rng.random(truth.shape) < 0.1] = np.nan
+    calibration = uq.calibrate(np.zeros((2000, 10)), truth[:2000], method=method, alpha=0.1)
+    padded = np.vstack([truth[:2000], np.full((2000, 10), np.nan)])
     same = uq.calibrate(np.zeros_like(padded), padded, method=method, alpha=0.1)
     np.testing.assert_array_equal(same.thresholds, calibration.thresholds)
-    metrics = calibration.report(tmp_path / "report.html", np.zeros((600, 30)), truth[600:])
-    assert metrics["promised"]["rate"] >= 0.87
+    metrics = calibration.report(tmp_path / "report.html", np.zeros((2000, 10)), truth[2000:])
+    assert metrics["promised"]["rate"] == pytest.approx(0.9, abs=0.03)
 
 
 @pytest.mark.parametrize(

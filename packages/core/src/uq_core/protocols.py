@@ -14,6 +14,7 @@ from typing import Any, Protocol, runtime_checkable
 from uq_core.arrays import Array
 from uq_core.conformal.method import ConformalCalibrator as ConformalCalibrator
 from uq_core.conformal.method import FlooredRule as FlooredRule
+from uq_core.conformal.method import GapRule as GapRule
 from uq_core.conformal.method import PerPointRule as PerPointRule
 from uq_core.conformal.method import ShareRule as ShareRule
 from uq_core.conformal.score import PredictiveDistribution as PredictiveDistribution

@@ -21,6 +21,8 @@ from uq_core.conformal.simultaneous import joint_thresholds
 class Functional:
     """Choose it when most of each field must be right. Channels pass or fail together."""
 
+    takes_gaps = True
+
     def samples_needed(self, level: Level, channels: int) -> int:
         if level.confidence is None:
             return samples_needed(self.risk(level))
@@ -76,11 +78,18 @@ def _field_thresholds(scores: Scores, weights: Array, alpha: float) -> Array:
         allowed = allowance(exact(alpha), areas)
         for batch in row_blocks(fields, points):
             values = scores[batch][:, :, channel].compress(counted, axis=1)
-            if (areas == 1).all():
+            if (areas == 1).all() and not np.isnan(values.max()):
                 needs[batch, channel] = kth_smallest(values, len(areas) - floor(allowed), axis=1)
             else:
-                order = np.argsort(-values, axis=1)
-                first_kept = (np.cumsum(areas[order], axis=1) <= allowed).sum(axis=1)
-                rows = np.arange(len(values))
-                needs[batch, channel] = values[rows, order[rows, first_kept]]
+                needs[batch, channel] = _weighted_thresholds(values, areas, alpha)
     return needs
+
+
+def _weighted_thresholds(values: Array, areas: Array, alpha: float) -> Array:
+    """For (fields, points) scores. A field may miss its share of the area that was observed."""
+    order = np.argsort(-values, axis=1)  # gaps go last
+    ordered = np.take_along_axis(values, order, axis=1)
+    seen = np.where(np.isnan(ordered), 0, areas[order])
+    allowed = np.array([allowance(exact(alpha), own) for own in seen])
+    first_kept = (np.cumsum(seen, axis=1)[:, :-1] <= allowed[:, None]).sum(axis=1)
+    return np.nan_to_num(ordered[np.arange(len(values)), first_kept])

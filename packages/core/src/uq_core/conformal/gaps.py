@@ -4,7 +4,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
-from uq_core.conformal.method import Method, PerPointRule
+from uq_core.conformal.method import GapRule, Method, PerPointRule
 from uq_core.conformal.pooled import Pooled
 from uq_core.conformal.score_arrays import Scores
 from uq_core.runtime.disk_arrays import Scratch, scratch
@@ -14,8 +14,9 @@ def thresholds_with_gaps(method: Method, scores: Scores, weights: Array) -> tupl
     """Return thresholds for scores that are NaN at gaps, and words to add to the promise."""
     words = " (of the values that are observed, if gaps do not depend on the values"
     if not isinstance(method.rule, PerPointRule):
-        completed = _completed(scores, weights)
-        return method.rule.thresholds(completed, weights, method.level), words + ")"
+        if not (isinstance(method.rule, GapRule) and method.rule.takes_gaps):
+            scores = _completed(scores, weights)
+        return method.rule.thresholds(scores, weights, method.level), words + ")"
     thresholds = method.rule.thresholds_with_gaps(scores, method.level)
     if few := np.count_nonzero(np.isnan(thresholds)):
         pooled = Pooled().thresholds(

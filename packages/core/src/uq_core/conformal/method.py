@@ -54,6 +54,13 @@ class PerPointRule(Protocol):
 
 
 @runtime_checkable
+class GapRule(Protocol):
+    """A rule whose `thresholds` may take NaN at gaps. Others get drawn scores in their place."""
+
+    takes_gaps: bool
+
+
+@runtime_checkable
 class FlooredRule(Protocol):
     """A rule that raises each scale to a share of its field's root mean square scale."""
 

@@ -13,7 +13,8 @@ from uq_core.data.forecast import valid_times
 from uq_core.data.layout import DAY, Layout, Step
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import convert, step_labels, step_starts
+from uq_core.io import convert
+from uq_readers import step_labels, step_starts
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.messages.bodies import Row
 from uq_serve.messages.replies import stamp
