@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import uq_core as uq
@@ -44,6 +45,53 @@ def test_released_truths_are_read_without_a_change_and_outlast_a_calibration(sto
     assert (run / "drift.sqlite").read_bytes() == (stored / "drift.sqlite").read_bytes()
     after = uq.recalibrate(run, run, overwrite=True).drift
     assert (after.updates, after.theta) == (before.updates, pytest.approx(before.theta))
+
+
+STAGES = {
+    "logarithms": ["Widths", "LogTransform", "Bounded"],
+    "loads": ["LoadTransform"],
+    "bounds": ["Bounded", "Widths"],
+    "calendar": [],
+    "forecast": [],
+    "network": ["Bounded"],
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.torch if n == "network" else ()) for n in STAGES]
+)
+def test_released_stages_become_wrappers_that_give_the_same_bands(name, tmp_path):
+    if name == "network":
+        pytest.importorskip("uq_torch")
+    stored = RELEASED / "format_2" / "stages" / name
+    sensor = uq.load(shutil.copytree(stored, tmp_path / "run"))
+    assert [type(each).__name__ for each in sensor.run.trained.predictor.layers()[1:-1]] == STAGES[
+        name
+    ]
+    expected = dict(np.load(stored.with_suffix(".npz")))
+    readings = expected["inputs"]
+    if "times" in expected:
+        readings = pd.DataFrame(readings, expected["times"], expected["columns"])
+    band = sensor.predict(readings)
+    for part in ("mean", "lower", "upper"):
+        np.testing.assert_allclose(getattr(band, part), expected[part], 1e-5, 1e-5)
+
+    if (stored / "inputs.safetensors").exists():
+        anew = uq.load(uq.recalibrate(sensor.path, tmp_path / "new").path)
+        assert (anew.layout.inputs, anew.layout.channels) == (
+            sensor.layout.inputs,
+            sensor.layout.channels,
+        )
+        again = anew.predict(readings)
+        np.testing.assert_array_equal(again.mean, band.mean)
+        # A new calibration may widen the point that a sensor reads, or one that its test missed.
+        assert np.isclose(again.width, band.width, 1e-5, equal_nan=True).mean() > 0.9
+
+
+def test_the_leads_in_a_released_forecasts_names_become_values(tmp_path):
+    layout = uq.load(RELEASED / "format_2" / "stages" / "forecast").layout
+    assert [(each.base, each.lead) for each in layout.channels] == [("T", 1), ("T", 3)]
+    assert [each.lead for each in layout.inputs.channels] == [0, 0, 0, 0, 1, 3]
 
 
 def test_released_readings_come_back_in_the_service(tmp_path):

@@ -68,7 +68,8 @@ def run(
         float | None, Option(help="The most false alarms on sound inputs; 0.01 if unset.")
     ] = None,
     outages: Annotated[
-        float | None, Option(help="The share of training windows that lose sensors; 0.4 if unset.")
+        float | None,
+        Option(help="The share of training windows that lose sensors; else the backend's."),
     ] = None,
     require: Require = None,
     seed: Annotated[int | None, Option(help="Seed of the training.")] = None,

@@ -18,19 +18,16 @@ def reduce_draws(groups: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
     backend can pass its own tensors and keep the reduction on its device.
     """
     count = 0
-    mean: Any = None
-    squares: Any = None
+    mean: Any = 0
+    squares: Any = 0
     for group in groups:
         size = len(group)
         group_mean = group.mean(0)
         deviations = group - group_mean
         deviations *= deviations
-        if count == 0:
-            mean, squares = group_mean, deviations.sum(0)
-        else:
-            shift = group_mean - mean
-            mean = mean + shift * (size / (count + size))
-            squares = squares + deviations.sum(0) + shift**2 * (count * size / (count + size))
+        shift = group_mean - mean
+        mean = mean + shift * (size / (count + size))
+        squares = squares + deviations.sum(0) + shift * (shift * (count * size / (count + size)))
         count += size
     if count < 2:
         raise InputError(f"A scale needs at least 2 draws, but the predictor gave {count}.")

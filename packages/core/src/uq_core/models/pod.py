@@ -64,7 +64,8 @@ class PodBackend:
 
     def fit(self, training: Samples, options: PodOptions, context: FitContext) -> Fit:
         """Choose the penalty on validation samples, and then fit on all the samples."""
-        inputs, fields = InputScaling.fit(training), context.scaling.per_channel()
+        inputs = InputScaling.fit(training)
+        fields = context.scaling.per_channel()
         modes, coefficients = pod_modes(training.targets, fields, options.rank, context.seed)
         features = inputs.apply(training.inputs).reshape(len(training), -1)
         directions = main_directions(features, context.seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -18,13 +19,15 @@ from uq_core.protocols import FitContext
 
 _LEAST_SPAN = 20  # the ratio of a large value to a small one, from which a transform is tried
 _KNEES = (1, 0.1, 0.01)  # as shares of a small field's size
-_MOST_FIELDS, _MOST_POINTS, _MOST_VALUES = 2000, 512, 2**24
+_MOST_FIELDS = 2000
+_MOST_POINTS = 512
+_MOST_VALUES = 2**24
 
 
 def choose_transform(training: Samples) -> Transform | None:
     """Try ridge regression with each transform and with none, on some samples and points."""
-    fields, points = training.targets, evenly(training.targets.points, _MOST_POINTS)
-    most = min(_MOST_FIELDS, max(60, _MOST_VALUES // (fields.points * fields.channels)))
+    points = evenly(training.targets.points, _MOST_POINTS)
+    most = min(_MOST_FIELDS, max(60, _MOST_VALUES // prod(training.targets.shape[1:])))
     some = training.take(evenly(len(training), most))
     values = np.concatenate([some.targets.read(at)[:, points] for at in some.targets.batches()])
     values = values[:, np.isfinite(values).all(axis=(0, 2))].astype(np.float64)

@@ -43,9 +43,11 @@ class PointFacts:
         def log_size(values: Array) -> Array:
             return np.log(np.square(values).reshape(len(mean), -1).mean(axis=1) + 1e-6) / 2
 
-        anomaly, last = (mean - self.centre) / self.spread, readings[:, -1]
+        anomaly = (mean - self.centre) / self.spread
+        last = readings[:, -1]
         usual = np.sqrt((self.centre**2 + self.spread**2).mean(axis=0))
-        load, departure = log_size(mean / usual), log_size(anomaly)
+        load = log_size(mean / usual)
+        departure = log_size(anomaly)
         return np.column_stack(
             [
                 np.ones(len(mean)),

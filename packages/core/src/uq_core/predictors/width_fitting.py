@@ -1,5 +1,6 @@
 """Fitting the width model, and keeping it only where it does better on samples left out."""
 
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -12,7 +13,8 @@ from uq_core.predictors.base import Lessons, TaskPredictor
 from uq_core.predictors.width_features import SAMPLE_FEATURES, PointFacts, anomalies_of
 
 _LEAST_SAMPLES = 30
-_PROBES, _PAIRS = 256, 40_000
+_PROBES = 256
+_PAIRS = 40_000  # of a sample and a probe
 _SMOOTHING = 0.1  # of the quantile loss's corner, in logarithms of the error
 # The gain in the loss that a larger model must bring. The loss is in logarithms of the width.
 _LEAST_GAIN = 0.01
@@ -51,18 +53,24 @@ def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | Non
     features = np.column_stack([of_samples[pairs[0]], *of_points])
     # With few samples a far quantile is too noisy, and calibration sets the size anyway.
     tail = float(np.clip(8 / len(errors), lessons.alpha / 2, max(0.1, lessons.alpha / 2)))
-    problem = _Quantiles((errors / near.error)[pairs], tail, len(errors))
+    logs = np.log(np.maximum([-errors / near.error, errors / near.error], 1e-12))[:, *pairs]
+    regression = _Quantiles(tail, penalty=1 / len(errors))
     folds = [fold.take(pairs[0]) for fold in folds_in_order(len(errors))]
 
-    best, size = problem.held_out(features[:, :1], folds, of_points[2], symmetric=True), 0
+    # The model's own scale is the rival: one factor on it, for both sides.
+    own = of_points[2]
+    best = regression.held_out(features[:, :1], logs - own, folds, symmetric=True)
+    best += [own[fold.held].mean() for fold in folds if fold.held.any()]
+    size = 0
     for columns in (SAMPLE_FEATURES, features.shape[1]):
-        losses = problem.held_out(features[:, :columns], folds)
+        losses = regression.held_out(features[:, :columns], logs, folds)
         gains = best - losses
         if gains.mean() > _LEAST_GAIN + gains.std(ddof=1) / len(gains) ** 0.5:
-            best, size = losses, columns
+            best = losses
+            size = columns
     if size == 0:
         return None
-    coefficients = problem.fit(features[:, :size], np.arange(len(features)))
+    coefficients = regression.fit(features[:, :size], logs)
     coefficients[:, 0] -= np.log(NormalDist().inv_cdf(1 - min(tail, 0.4)))  # to a Gaussian's sigma
     limits = np.array([of_samples.min(axis=0), of_samples.max(axis=0)])
     return vars(facts) | {"probes": probes, "limits": limits, "coefficients": coefficients}
@@ -82,68 +90,60 @@ def _point_facts(sums: Array, scaling: FieldScaling) -> PointFacts:
     )
 
 
+@dataclass(frozen=True)
 class _Quantiles:
-    """Quantile regression of the logarithm of each side's error.
+    """Quantile regression of the (2, pairs) logarithms of the errors under and over the mean.
 
     In logarithms a small field's misses count as much as a large one's.
     """
 
-    def __init__(self, errors: Array, tail: float, samples: int) -> None:
-        self._logs = np.log(np.maximum([-errors, errors], 1e-12))
-        self._tail, self._penalty = tail, 1 / samples
+    tail: float
+    penalty: float
 
     def held_out(
-        self,
-        features: Array,
-        folds: list[Fold],
-        offset: Array | None = None,
-        symmetric: bool = False,
+        self, features: Array, logs: Array, folds: list[Fold], symmetric: bool = False
     ) -> Array:
-        """Each fold's loss, for coefficients fitted on the others. `offset` joins the widths."""
-        logs, losses = self._logs - (0 if offset is None else offset), []
+        """Each fold's loss, for coefficients fitted on the others."""
+        losses = []
         for fold in (fold for fold in folds if fold.held.any()):
             rest = np.flatnonzero(fold.fitted)[::2]
-            own = fold.held
-            widths = self.fit(features, rest, logs, symmetric) @ features[own].T
-            beyond = np.maximum(logs[:, own] - widths, 0) / self._tail
-            losses.append((widths + (0 if offset is None else offset[own]) + beyond).mean())
+            widths = self.fit(features[rest], logs[:, rest], symmetric) @ features[fold.held].T
+            losses.append((widths + np.maximum(logs[:, fold.held] - widths, 0) / self.tail).mean())
         return np.array(losses)
 
-    def fit(
-        self, features: Array, rows: Array, logs: Array | None = None, symmetric: bool = False
-    ) -> Array:
+    def fit(self, features: Array, logs: Array, symmetric: bool = False) -> Array:
         """Return (2, features) coefficients, by Newton's method."""
-        logs, centre = (self._logs if logs is None else logs)[:, rows], features[rows].mean(axis=0)
-        centre[0], count = 0, features.shape[1]
-        spread = np.maximum(features[rows].std(axis=0), 0.05)
-        spread[0] = 1
-        scaled = (features[rows] - centre) / spread
+        pairs, count = features.shape
+        centre = np.r_[0, features[:, 1:].mean(axis=0)]
+        spread = np.r_[1, np.maximum(features[:, 1:].std(axis=0), 0.05)]
+        scaled = (features - centre) / spread
         # The sides share their coefficients unless the data shows that they differ.
         shared = np.diag(np.r_[0, np.ones(count - 1)])
         apart = np.eye(count) * (1e6 if symmetric else 2)
-        penalty = self._penalty * np.block([[shared + apart, -apart], [-apart, shared + apart]])
+        penalty = self.penalty * np.block([[shared + apart, -apart], [-apart, shared + apart]])
 
         def loss(flat: Array) -> float:
             widths = flat.reshape(2, -1) @ scaled.T
-            beyond = _SMOOTHING * np.logaddexp(0, (logs - widths) / _SMOOTHING) / self._tail
+            beyond = _SMOOTHING * np.logaddexp(0, (logs - widths) / _SMOOTHING) / self.tail
             return (widths + beyond).mean(axis=1).sum() + flat @ penalty @ flat / 2
 
         flat = np.zeros(2 * count)
-        flat[::count] = np.quantile(logs, 1 - self._tail)
+        flat[::count] = np.quantile(logs, 1 - self.tail)
         now = loss(flat)
         for _ in range(25):
             over = (1 + np.tanh((logs - flat.reshape(2, -1) @ scaled.T) / _SMOOTHING / 2)) / 2
-            slope = ((1 - over / self._tail) @ scaled).ravel() / len(rows) + penalty @ flat
+            slope = ((1 - over / self.tail) @ scaled).ravel() / pairs + penalty @ flat
             curvature = penalty + 1e-3 * np.eye(2 * count)
-            for side, weights in enumerate(over * (1 - over) / (_SMOOTHING * self._tail)):
+            for side, weights in enumerate(over * (1 - over) / (_SMOOTHING * self.tail)):
                 own = slice(side * count, (side + 1) * count)
-                curvature[own, own] += (scaled.T * weights) @ scaled / len(rows)
+                curvature[own, own] += (scaled.T * weights) @ scaled / pairs
             step = np.linalg.solve(curvature, slope)
             while (trial := loss(flat - step)) > now and np.abs(step).max() > 1e-3:
                 step /= 2
-            flat, before, now = flat - step, now, trial
-            if before - now < 1e-4:
+            flat = flat - step
+            if now - trial < 1e-4:
                 break
+            now = trial
         coefficients = flat.reshape(2, -1) / spread
         coefficients[:, 0] -= coefficients @ centre
         return coefficients

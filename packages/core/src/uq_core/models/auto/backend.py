@@ -15,7 +15,7 @@ from uq_core.models.auto.calendar import Calendar, cycles_in
 from uq_core.models.auto.candidates import candidates_for
 from uq_core.models.auto.model import AutoModel
 from uq_core.models.auto.options import AutoOptions
-from uq_core.models.auto.selection import Selection
+from uq_core.models.auto.selection import Mixture
 from uq_core.plugins.registry import discover
 from uq_core.protocols import Fit, FitContext, Model, ModelState, Predictor
 
@@ -74,12 +74,13 @@ def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> 
     cycles = cycles_in(training.times) if options.calendar_terms else ()
     blender = Blender(training, cycles, options.rank, context)
     candidates = candidates_for(training.layout.inputs)
-    plain, dated = blender.select(candidates), None
+    plain = blender.select(candidates)
+    dated = None
     if cycles:
         with_terms = tuple(replace(candidate, calendar=True) for candidate in candidates)
-        dated = blender.select(with_terms + plain.candidates)
-        if dated.loss > _WITH_CALENDAR * plain.loss:
-            dated, cycles = None, ()
+        tried = blender.select(with_terms + plain.candidates)
+        dated = tried if tried.loss <= _WITH_CALENDAR * plain.loss else None
+    cycles = cycles if dated else ()
     choice = Choice(plain.candidates, dated.candidates if dated else (), cycles)
     model = blender.model(plain, dated)
     validation = None
@@ -87,14 +88,13 @@ def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> 
         fold = training.folds(seed=context.seed)[0]
         validation = np.flatnonzero(fold.held), blender.model(plain, rows=fold.fitted)
     terms = f", with calendar terms of the {' and the '.join(cycles)}" if cycles else ""
-    modes = (model.inner if isinstance(model, Calendar) else model).modes
-    details: dict[str, Any] = {"chose": f"{dated or plain}{terms}", "modes": len(modes)}
+    details: dict[str, Any] = {"chose": f"{dated or plain}{terms}", "modes": len(blender.modes)}
     again = BlendAgain(**options.model_dump(), choice=choice)
     blend = Fit(model, details=details, validation=validation, block_options=again)
 
     name: str | None = options.network
     if name == "auto":
-        linear = blender.select(tuple(c for c in candidates if not c.length))
+        linear = blender.select(tuple(c for c in candidates if not c.curved))
         spread = blender.coefficients.var(axis=0, dtype=np.float64).sum()
         shares = np.sqrt(plain.loss / np.maximum([spread, linear.loss], np.finfo(float).tiny))
         gains = networks.likely_to_gain(training, *shares)
@@ -107,7 +107,7 @@ def _first_fit(training: Samples, options: AutoOptions, context: FitContext) -> 
 def _against_network(
     blend: Fit,
     blender: Blender,
-    plain: Selection,
+    plain: Mixture,
     name: str,
     options: AutoOptions,
     context: FitContext,

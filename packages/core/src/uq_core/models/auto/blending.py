@@ -12,12 +12,11 @@ from uq_core.models.auto.calendar import Calendar, calendar_terms, periods_of
 from uq_core.models.auto.candidates import Candidate, Design
 from uq_core.models.auto.model import AutoModel, Blend
 from uq_core.models.auto.selection import (
-    Selection,
+    Mixture,
     Trial,
     cross_validate,
     select,
     towards,
-    useful_modes,
     widening,
 )
 from uq_core.protocols import FitContext
@@ -41,8 +40,11 @@ class Blender:
     def __init__(
         self, training: Samples, cycles: tuple[str, ...], rank: int, context: FitContext
     ) -> None:
-        self.training, self.seed, self.periods = training, context.seed, periods_of(cycles)
-        self.inputs, self.fields = InputScaling.fit(training), context.scaling.per_channel()
+        self.training = training
+        self.seed = context.seed
+        self.periods = periods_of(cycles)
+        self.inputs = InputScaling.fit(training)
+        self.fields = context.scaling.per_channel()
         self.modes, self.coefficients = pod_modes(training.targets, self.fields, rank, self.seed)
         size = training.inputs[0].size
         self.values = np.empty((len(training), size + 2 * len(self.periods)), np.float32)
@@ -54,20 +56,19 @@ class Blender:
         self.folds = [fold.take(self.rows) for fold in training.folds(seed=self.seed)]
         self._trials: dict[Candidate, Trial] = {}
 
-    def select(self, candidates: tuple[Candidate, ...]) -> Selection:
+    def select(self, candidates: tuple[Candidate, ...]) -> Mixture:
         """Choose and weight the members of a blend."""
         best = select([self._trial(candidate) for candidate in dict.fromkeys(candidates)])
-        baseline = Candidate("all", calendar=any(candidate.calendar for candidate in candidates))
+        baseline = Candidate(calendar=any(candidate.calendar for candidate in candidates))
         return towards(best, self._trial(baseline))
 
     def model(
-        self, plain: Selection, dated: Selection | None = None, rows: Array | slice = slice(None)
+        self, plain: Mixture, dated: Mixture | None = None, rows: Array | slice = slice(None)
     ) -> AutoModel | Calendar:
         """Fit the chosen members on these training samples."""
-        targets = self.coefficients[self.rows]
-        count = max(useful_modes(targets, s.errors()[0]) for s in (plain, dated) if s is not None)
-        modes = self.modes[:count] * self.fields.spread.ravel().astype(np.float32)
-        blend, size = self._blend(plain, count, rows), self.training.inputs[0].size
+        modes = self.modes * self.fields.spread.ravel().astype(np.float32)
+        blend = self._blend(plain, rows)
+        size = self.training.inputs[0].size
         members = tuple(
             replace(member, linear=member.linear[:size], directions=member.directions[:size])
             for member in blend.members
@@ -75,7 +76,7 @@ class Blender:
         model = AutoModel(self.inputs, self.fields.centre, modes, replace(blend, members=members))
         if dated is None:
             return model
-        return Calendar(model, self._blend(dated, count, rows), self.periods)
+        return Calendar(model, self._blend(dated, rows), self.periods)
 
     def _trial(self, candidate: Candidate) -> Trial:
         if candidate not in self._trials:
@@ -86,20 +87,18 @@ class Blender:
             self._trials[candidate] = Trial(candidate, design, penalty, predicted - targets)
         return self._trials[candidate]
 
-    def _blend(self, selection: Selection, modes: int, rows: Array | slice) -> Blend:
-        values, targets = self.values[rows], self.coefficients[rows, :modes]
-        members = tuple(t.design.fit(values, targets, t.penalty) for t in selection.trials)
-        errors, disagreement = selection.errors(modes)
-        sizes = np.linalg.norm(selection.errors()[0], axis=1)
-        point_error = self._point_error(self.coefficients[self.rows, :modes] + errors)
-        return Blend(members, selection.shares, point_error, widening(sizes, disagreement))
+    def _blend(self, mixture: Mixture, rows: Array | slice) -> Blend:
+        members = tuple(
+            trial.design.fit(self.values[rows], self.coefficients[rows], trial.penalty)
+            for trial in mixture.trials
+        )
+        errors, disagreement = mixture.errors()
+        predicted = (self.coefficients[self.rows] + errors).astype(np.float32)
 
-    def _point_error(self, predicted: Array) -> Array:
-        """Return the root mean square error of (compared samples, modes), at each point."""
-
-        def fields(rows: Array) -> Array:
-            scaled = predicted[rows].astype(np.float32) @ self.modes[: predicted.shape[1]]
+        def fields(chosen: Array) -> Array:
+            scaled = predicted[chosen] @ self.modes
             return self.fields.restore(scaled.reshape(-1, *self.fields.spread.shape))
 
-        truths = self.training.targets.take(self.rows)
-        return self.fields.typical_error(truths, fields).astype(np.float32)
+        typical = self.fields.typical_error(self.training.targets.take(self.rows), fields)
+        growth = widening(np.linalg.norm(errors, axis=1), disagreement)
+        return Blend(members, mixture.shares, typical.astype(np.float32), growth)

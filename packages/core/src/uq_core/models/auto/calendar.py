@@ -48,18 +48,18 @@ def cycles_in(times: Array | None) -> tuple[str, ...]:
     if times is None or times.dtype.kind != "M" or len(times) < 2:
         return ()
     seconds = _seconds(times)
-    step, span = np.median(np.diff(seconds)), np.ptp(seconds)
+    step = np.median(np.diff(seconds))
     return tuple(
         name
         for name, (length, _, repeats) in CYCLES.items()
-        if 3.5 * step < length and span >= repeats * length
+        if 3.5 * step < length and np.ptp(seconds) >= repeats * length
     )
 
 
 def periods_of(cycles: tuple[str, ...]) -> Array:
     """Return the periods of the cycles' harmonics, in seconds."""
-    harmonics = [(CYCLES[name][0], CYCLES[name][1]) for name in cycles]
-    return np.array([length / (k + 1) for length, count in harmonics for k in range(count)])
+    chosen = (CYCLES[name] for name in cycles)
+    return np.array([length / (k + 1) for length, count, _ in chosen for k in range(count)])
 
 
 def calendar_terms(times: Array, periods: Array) -> Array:

@@ -1,46 +1,38 @@
 """The models that `auto` tries: what each sees of the inputs, and whether it has a kernel."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from uq_core.arrays import Array, leading_directions, row_blocks
-from uq_core.data.layout import Histories, InputFields
+from uq_core.data.layout import Histories, Inputs
 from uq_core.data.ridge import MOST_FEATURES, Ridge, sums_of
 from uq_core.models.auto.model import Member, kernel
 
-_MOST_KERNEL = 96  # more features are reduced to their leading principal components
+_MOST_KERNEL_FEATURES = 96  # more are reduced to their leading principal components
 _MOST_DIRECTION_VALUES = 2**26
 _CENTRES = 300
-_LENGTHS = (0, 0.5, 2)
+_LENGTH = 2  # of the kernel, in typical distances between samples
 # The linear features share the kernel's penalty, at this size.
 _LINEAR_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A view of the inputs, and a kernel's length in typical distances, or 0 for no kernel."""
-
-    view: str  # "all", "latest" or "summary"
-    length: float = 0
-    calendar: bool = False  # whether it uses the calendar terms
+    latest: bool = False  # it sees only the last step of a history
+    curved: bool = False  # it has a kernel
+    calendar: bool = False  # it uses the calendar terms
 
     def __str__(self) -> str:
-        view = {"all": "all inputs", "latest": "the last step", "summary": "window summaries"}
-        return f"a {'kernel' if self.length else 'linear'} model of {view[self.view]}"
+        form = "kernel" if self.curved else "linear"
+        return f"a {form} model of {'the last step' if self.latest else 'all inputs'}"
 
 
-def candidates_for(inputs: Histories | InputFields) -> tuple[Candidate, ...]:
+def candidates_for(inputs: Inputs) -> tuple[Candidate, ...]:
     """List what is worth trying."""
-    steps = inputs.steps if isinstance(inputs, Histories) else 1
-    views = ["all", "latest", "summary"][: min(steps, 3)]
-    return tuple(Candidate(view, length) for length in _LENGTHS for view in views)
-
-
-def _pooling(view: str, steps: int) -> Array:
-    """(features, steps): the last reading, and for a summary the means over 2, 4, ... steps."""
-    spans = [1] if view == "latest" else [1, 2, *(s for s in (4, 16, 64) if 2 * s <= steps), steps]
-    return np.array([(np.arange(steps) >= steps - span) / span for span in spans])
+    views = (False, True) if isinstance(inputs, Histories) and inputs.steps > 1 else (False,)
+    return tuple(Candidate(latest, curved) for curved in (False, True) for latest in views)
 
 
 class Design:
@@ -54,22 +46,18 @@ class Design:
         self, candidate: Candidate, shape: tuple[int, ...], values: Array, seed: int
     ) -> None:
         rng = np.random.default_rng(seed)
-        self.shape, self.size = shape, int(np.prod(shape))
-        self.pooling = None if candidate.view == "all" else _pooling(candidate.view, shape[0])
-        pooled = self._pooled(values)
-        self.mean = pooled.mean(axis=0, dtype=np.float64)
-        pooled = pooled - self.mean.astype(pooled.dtype)
-        most = _MOST_KERNEL if candidate.length else MOST_FEATURES
-        most = min(most, len(values), max(16, _MOST_DIRECTION_VALUES // pooled.shape[1]))
-        reduced = pooled.shape[1] > most
-        self.axes = leading_directions(pooled, most, rng)[1].T if reduced else None
-        self.spread = float(np.sqrt(pooled.var(axis=0, dtype=np.float64).sum())) or 1.0
-        terms = values.shape[1] - self.size
-        self.term_weight = candidate.calendar / np.sqrt(max(terms, 1))
-        self.length = candidate.length or 1.0
-        count = min(_CENTRES, len(values)) if candidate.length else 0
+        size = prod(shape)
+        self.seen = slice(size - shape[-1] if candidate.latest else 0, size)
+        centred = values[:, self.seen] - values[:, self.seen].mean(axis=0)
+        most = _MOST_KERNEL_FEATURES if candidate.curved else MOST_FEATURES
+        most = min(most, len(values), max(16, _MOST_DIRECTION_VALUES // centred.shape[1]))
+        self.axes = leading_directions(centred, most, rng)[1].T if centred.shape[1] > most else None
+        self.spread = float(np.sqrt(centred.var(axis=0, dtype=np.float64).sum())) or 1.0
+        self.terms = values.shape[1] - size
+        self.term_weight = 1 / np.sqrt(self.terms) if candidate.calendar else 0
+        count = min(_CENTRES, len(values)) if candidate.curved else 0
         chosen = np.sort(rng.choice(len(values), count, replace=False))
-        self.centres = self._linear(values[chosen]) / self.length
+        self.centres = self._linear(values[chosen]) / _LENGTH
         strengths, vectors = np.linalg.eigh(kernel(self.centres, self.centres))
         kept = strengths > 1e-9 * count
         self.whitening = vectors[:, kept] / np.sqrt(strengths[kept])
@@ -77,7 +65,7 @@ class Design:
     def features(self, values: Array) -> Array:
         """Return (samples, features) in float64."""
         linear = self._linear(values)
-        expansion = kernel(linear / self.length, self.centres) @ self.whitening
+        expansion = kernel(linear / _LENGTH, self.centres) @ self.whitening
         return np.hstack([_LINEAR_WEIGHT * linear, expansion])
 
     def fit(self, values: Array, targets: Array, penalty: float) -> Member:
@@ -90,28 +78,19 @@ class Design:
         return Member(
             self._unfolded(weights[:width]) * _LINEAR_WEIGHT,
             intercept,
-            self._unfolded(np.eye(width, used) / self.length),
+            self._unfolded(np.eye(width, used) / _LENGTH),
             self.centres[:, :used],
             self.whitening @ weights[width:],
         )
 
-    def _pooled(self, values: Array) -> Array:
-        inputs = values[:, : self.size]
-        if self.pooling is None:
-            return inputs
-        pooled = self.pooling @ inputs.reshape(-1, *self.shape)
-        return pooled.reshape(len(values), len(self.pooling) * self.shape[1])
-
     def _linear(self, values: Array) -> Array:
-        pooled = self._pooled(values).astype(np.float64)
-        pooled = pooled if self.axes is None else pooled @ self.axes
-        return np.hstack([pooled / self.spread, values[:, self.size :] * self.term_weight])
+        inputs = values[:, self.seen].astype(np.float64)
+        inputs = inputs if self.axes is None else inputs @ self.axes
+        return np.hstack([inputs / self.spread, values[:, self.seen.stop :] * self.term_weight])
 
     def _unfolded(self, weights: Array) -> Array:
         """Return the matrix that does to the values what `weights` do to `_linear(values)`."""
-        width = len(self.mean) if self.axes is None else self.axes.shape[1]
-        inputs = weights[:width] if self.axes is None else self.axes @ weights[:width]
-        if self.pooling is not None:
-            stacked = inputs.reshape(len(self.pooling), self.shape[1], weights.shape[1])
-            inputs = np.tensordot(self.pooling.T, stacked, 1).reshape(self.size, weights.shape[1])
-        return np.vstack([inputs / self.spread, weights[width:] * self.term_weight])
+        inputs, terms = np.split(weights, [len(weights) - self.terms])
+        inputs = inputs if self.axes is None else self.axes @ inputs
+        unseen = np.zeros((self.seen.start, weights.shape[1]))
+        return np.vstack([unseen, inputs / self.spread, terms * self.term_weight])

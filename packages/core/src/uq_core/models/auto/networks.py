@@ -23,8 +23,8 @@ from uq_core.protocols import (
 )
 
 NETWORKS = ("torch", "jax")
-# Samples in time order are correlated, and their backtest trains six networks.
-_LEAST_SAMPLES, _LEAST_IN_TIME = 500, 10_000
+_LEAST_SAMPLES = 500
+_LEAST_IN_TIME = 10_000  # such samples are correlated, and their backtest trains six networks
 _LEAST_ERROR = 0.01  # of the blend, as a share of the field's spread
 _MOST_OF_LINEAR = 0.95  # the blend's error, as a share of the linear models'
 _JUDGING_FOLDS = 10
@@ -55,7 +55,8 @@ class NetworkModel:
     @classmethod
     def restore(cls, state: ModelState, layout: Layout, device: str) -> "NetworkModel":
         """Undo `state`. This imports the network's library."""
-        name, own = state.config["network"], ModelState(state.config["config"], state.arrays)
+        name = state.config["network"]
+        own = ModelState(state.config["config"], state.arrays)
         return cls(name, backend_named(name).restore(own, layout, device))
 
 
@@ -73,7 +74,8 @@ def backend_named(name: str) -> Backend:
 
 def network_for(layout: Layout) -> str | None:
     """Name the installed network that suits these data best, if there is one."""
-    backends, kinds = discover().backends, (layout.inputs.kind, layout.geometry.kind)
+    backends = discover().backends
+    kinds = (layout.inputs.kind, layout.geometry.kind)
     # The Fourier operator leads from one field to another, and the DeepONet from histories.
     order = NETWORKS[::-1] if isinstance(layout.inputs, InputFields) else NETWORKS
     return next((at for at in order if at in backends and not mismatch(backends[at], *kinds)), None)
@@ -124,9 +126,8 @@ def fit_network(name: str, training: Samples, options: Any, context: FitContext)
 
 
 def scaled_error(model: Predictor, samples: Samples, context: FitContext) -> float:
-    """Return the root mean square error, with each channel in units of its spread."""
-    fields, total = context.scaling.per_channel(), 0.0
-    for batch in samples.targets.batches():
-        errors = model.predict(samples.inputs[batch]).mean - samples.targets.read(batch)
-        total += ((errors[:, fields.varying] / fields.spread[fields.varying]) ** 2).sum()
-    return float(np.sqrt(total / (len(samples) * fields.varying.sum())))
+    """Return the size of the typical errors, with each channel in units of its spread."""
+    errors = context.scaling.typical_error(
+        samples.targets, lambda rows: model.predict(samples.inputs[rows]).mean
+    )
+    return float(np.linalg.norm(errors / np.maximum(context.scaling.channel_spread, 1e-300)))

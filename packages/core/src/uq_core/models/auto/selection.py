@@ -11,16 +11,11 @@ from uq_core.models.auto.candidates import Candidate, Design
 from uq_core.models.auto.model import combine
 
 PENALTIES = np.logspace(-9, 2, 23)  # for each sample, on features of about unit length
-_AS_GOOD = 0.003
 _MOST_MEMBERS = 4
 _LEAST_SHARE = 0.03
 # Pulls the shares towards equal ones, since a few folds tell close candidates apart poorly.
 _PULL = 0.1
-# A kernel's squared error counts so much more. Held-out blocks lie among the training samples,
-# which flatters a model that follows them closely.
-_KERNEL_HANDICAP = 1.03
 _CHANCE = 10  # a squared error that is higher by this over the number of samples may be chance
-_NEGLIGIBLE = 5e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +29,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Mixture:
     """The members of a blend, largest share first."""
 
     trials: tuple[Trial, ...]
@@ -45,11 +40,9 @@ class Selection:
         """What the members are."""
         return tuple(trial.candidate for trial in self.trials)
 
-    def errors(self, modes: int | None = None) -> tuple[Array, Array]:
+    def errors(self) -> tuple[Array, Array]:
         """Return the blend's (samples, modes) errors and the members' (samples,) disagreement."""
-        return combine(
-            np.stack([trial.errors[:, :modes] for trial in self.trials], axis=1), self.shares
-        )
+        return combine(np.stack([trial.errors for trial in self.trials], axis=1), self.shares)
 
     @property
     def loss(self) -> float:
@@ -71,8 +64,7 @@ def cross_validate(features: Array, targets: Array, folds: list[Fold]) -> tuple[
         for fold in folds
     ]
     errors = np.sum([fit.errors(features[at], targets[at], PENALTIES) for at, fit in fits], axis=0)
-    # Among penalties that do equally well, the largest suffers least when the sensors drift.
-    penalty = float(PENALTIES[errors <= (1 + _AS_GOOD) * errors.min()][-1])
+    penalty = float(PENALTIES[errors.argmin()])
     predicted = np.empty(targets.shape)
     for held, fit in fits:
         weights, intercept = fit.solve(penalty)
@@ -80,33 +72,34 @@ def cross_validate(features: Array, targets: Array, folds: list[Fold]) -> tuple[
     return penalty, predicted
 
 
-def select(trials: list[Trial]) -> Selection:
+def select(trials: list[Trial]) -> Mixture:
     """Blend the trials, dropping the one of least share until only a few useful ones are left."""
     errors = np.stack([trial.errors.ravel() for trial in trials])
-    errors[[bool(trial.candidate.length) for trial in trials]] *= np.sqrt(_KERNEL_HANDICAP)
-    products, kept = errors @ errors.T, np.arange(len(trials))
+    products = errors @ errors.T
+    kept = np.arange(len(trials))
     while True:
         shares = _shares(products[np.ix_(kept, kept)])
         order = np.argsort(-shares, kind="stable")
         if len(kept) <= _MOST_MEMBERS and shares.min() >= _LEAST_SHARE:
-            return Selection(tuple(trials[at] for at in kept[order]), shares[order])
+            return Mixture(tuple(trials[at] for at in kept[order]), shares[order])
         kept = kept[order[:-1]]
 
 
-def towards(selection: Selection, baseline: Trial) -> Selection:
+def towards(mixture: Mixture, baseline: Trial) -> Mixture:
     """Shift up to half of the blend to the baseline, as far as the samples cannot tell it worse.
 
     With a few hundred samples, that gives up little and makes it rare to do worse than `pod`.
     """
-    errors, tolerated = selection.errors()[0], 1 + _CHANCE / len(baseline.errors)
+    errors = mixture.errors()[0]
+    tolerated = 1 + _CHANCE / len(baseline.errors)
     for share in (0.5, 0.4, 0.3, 0.2, 0.1):
         mixed = (1 - share) * errors + share * baseline.errors
         if (mixed**2).sum() <= tolerated * (errors**2).sum():
-            shares = dict(zip(selection.trials, (1 - share) * selection.shares, strict=True))
+            shares = dict(zip(mixture.trials, (1 - share) * mixture.shares, strict=True))
             shares[baseline] = shares.get(baseline, 0) + share
             trials = sorted(shares, key=lambda trial: -shares[trial])
-            return Selection(tuple(trials), np.array([shares[trial] for trial in trials]))
-    return selection
+            return Mixture(tuple(trials), np.array([shares[trial] for trial in trials]))
+    return mixture
 
 
 def _shares(products: Array) -> Array:
@@ -118,12 +111,6 @@ def _shares(products: Array) -> Array:
     # The minimiser of w' A w - 2 sum(w) is a multiple of the constrained one.
     shares = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
     return shares / shares.sum()
-
-
-def useful_modes(coefficients: Array, errors: Array) -> int:
-    """Count the modes to keep: all that the rest predict is negligible beside the error."""
-    from_here_on = np.cumsum(((coefficients + errors) ** 2).sum(axis=0)[::-1])[::-1]
-    return max(1, int((from_here_on > _NEGLIGIBLE * (errors**2).sum()).sum()))
 
 
 def widening(errors: Array, disagreement: Array) -> Array:
