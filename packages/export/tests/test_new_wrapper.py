@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::uq_core.NoBandWarning")
 
 
 def cooling(count, seed):
-    """Simulated profiles that fall along a rod, half of them so gently that a free model may rise."""
+    """Simulated profiles that fall along a rod, half so gently that a free model may rise."""
     rng = np.random.default_rng(seed)
     drops = rng.normal(0, 0.5, (count, 1)).clip(min=0) + rng.uniform(0, 0.01, (count, 12))
     fields = 80 + rng.standard_normal((count, 1)) - drops.cumsum(axis=1)
