@@ -1,4 +1,4 @@
-"""The built-in models as formulas, which `uq export` can follow.
+"""Formulas: the form of prediction that `uq export` can follow.
 
 A formula is NumPy arithmetic that also runs on symbols, which record what is done to them. It keeps
 the samples on the first axis, fills no array in place, and takes no branch that depends on a value.
