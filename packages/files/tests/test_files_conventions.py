@@ -14,7 +14,7 @@ from uq_files.case import load
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import open_data
 from uq_readers import cf_dates
-from uq_readers.matching.readings import table_query
+from uq_readers.matching.readings import table_observations
 
 COUNT = np.arange(100.0)
 HOURS = pd.date_range("2024", periods=100, freq="h", name="time")
@@ -134,7 +134,7 @@ def test_a_snapshot_gets_the_latest_reading_up_to_it(tmp_path, stated, spacing, 
     data = logged(tmp_path, field, log, snapshots=stated == "option" or None)
     ages = last_readings_minus_truth(data)
     assert max(ages) == -age and min(ages) > -spacing
-    query = table_query(log, data.samples.layout.inputs, "")
+    query = table_observations(log, data.samples.layout.inputs, "")
     at = pd.Index(query.times).get_indexer(data.samples.times)
     np.testing.assert_array_equal(query.inputs[at], data.samples.inputs)
 
@@ -142,7 +142,7 @@ def test_a_snapshot_gets_the_latest_reading_up_to_it(tmp_path, stated, spacing, 
 def test_a_sentinel_is_a_gap_in_training_and_in_prediction(tmp_path):
     log = pd.DataFrame({"a": np.where(COUNT == 7, -9999, COUNT)}, HOURS)
     samples = logged(tmp_path, FIELD, log, missing=-9999).samples
-    for inputs in (samples.inputs, table_query(log, samples.layout.inputs, "").inputs):
+    for inputs in (samples.inputs, table_observations(log, samples.layout.inputs, "").inputs):
         np.testing.assert_array_equal(inputs.ravel(), np.where(COUNT == 7, np.nan, COUNT))
 
 
@@ -156,7 +156,7 @@ def test_a_slow_sensor_is_held_and_the_others_keep_their_rate(tmp_path, apart):
     expected = np.c_[COUNT, np.where(COUNT // 4 == 10, np.nan, COUNT // 4 * 4)]
     np.testing.assert_array_equal(samples.inputs[:, 0], expected)
     np.testing.assert_array_equal(
-        table_query(log, samples.layout.inputs, "").inputs[:, 0], expected
+        table_observations(log, samples.layout.inputs, "").inputs[:, 0], expected
     )
 
 

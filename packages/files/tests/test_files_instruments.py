@@ -15,7 +15,7 @@ from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.case import load
 from uq_files.options import FilesOptions
-from uq_readers.matching.readings import table_query
+from uq_readers.matching.readings import table_observations
 
 RNG = np.random.default_rng(5)
 TIMES = 2.0 * np.arange(8)
@@ -40,14 +40,16 @@ def runs(tmp_path):
 def test_a_log_must_come_at_the_step_of_the_simulations(runs):
     kind = runs(window=3).samples.layout.inputs
     log = pd.DataFrame({"u_1": np.arange(13.0), "u_2": 1.0})
-    assert len(table_query(log, kind, "")) == 11
-    assert len(table_query(log.assign(**{"time [s]": 120 * log.u_1}), kind, "")) == 11
+    assert len(table_observations(log, kind, "")) == 11
+    assert len(table_observations(log.assign(**{"time [s]": 120 * log.u_1}), kind, "")) == 11
     for spacing in (0.5, 4):
         with pytest.raises(InputError, match=f"{spacing} apart, but .* 2 apart"):
-            table_query(log.assign(time=spacing * log.u_1), kind, "")
+            table_observations(log.assign(time=spacing * log.u_1), kind, "")
     with pytest.raises(InputError, match="1 apart"):
-        table_query(log.rename_axis("time"), kind, "")
-    finer = table_query(log.set_axis(pd.date_range("2024", periods=13, freq="30s")), kind, "")
+        table_observations(log.rename_axis("time"), kind, "")
+    finer = table_observations(
+        log.set_axis(pd.date_range("2024", periods=13, freq="30s")), kind, ""
+    )
     assert finer.inputs[..., 0].tolist() == [[0, 4, 8], [4, 8, 12]]
 
 
@@ -56,9 +58,9 @@ def test_a_whole_history_must_come_at_the_times_of_those_in_training(tmp_path):
         tmp_path / "paired.nc"
     )
     kind = dataset(tmp_path / "paired.nc", field="u", inputs="load").samples.layout.inputs
-    assert len(table_query(pd.DataFrame({"time": TIMES + 7, "load": 1.0}), kind, "")) == 1
+    assert len(table_observations(pd.DataFrame({"time": TIMES + 7, "load": 1.0}), kind, "")) == 1
     with pytest.raises(InputError, match=r"at 7 after 7 steps, but .* at 14 after"):
-        table_query(pd.DataFrame({"time": TIMES / 2, "load": 1.0}), kind, "")
+        table_observations(pd.DataFrame({"time": TIMES / 2, "load": 1.0}), kind, "")
 
 
 def test_a_mistyped_year_makes_no_mass_of_windows(tmp_path):
@@ -71,7 +73,7 @@ def test_a_mistyped_year_makes_no_mass_of_windows(tmp_path):
     with pytest.raises(InputError, match="jump from 2024-01-02T14:00:00 to 2034-01-02T15"):
         dataset(tmp_path / "typo.nc", sensors=1, window=2)
     kind = dataset(tmp_path / "sound.nc", sensors=1, window=2).samples.layout.inputs
-    query = table_query(pd.DataFrame({"u_1": np.arange(40.0)}, typo), kind, "")
+    query = table_observations(pd.DataFrame({"u_1": np.arange(40.0)}, typo), kind, "")
     assert list(query.times) == [*hours[1:], typo[-1]]
 
 

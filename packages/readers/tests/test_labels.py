@@ -19,7 +19,7 @@ from uq_core.sensor.selecting.quantities import Derived
 from uq_core.workflows import parse_points
 from uq_readers import match_names
 from uq_readers.labelled.readings import unlabelled
-from uq_readers.matching.readings import table_query
+from uq_readers.matching.readings import table_observations
 
 HOUR = pd.DatetimeIndex(["2021-01-01"], name="time")
 ONE = Observations(np.zeros((1, 1, 1)), HOUR.to_numpy())
@@ -146,8 +146,8 @@ def test_an_absent_station_does_not_take_the_truth_of_its_namesake():
 def test_a_time_t_and_a_temperature_never_stand_in_for_each_other():
     kind = Histories(tuple(map(Quantity, "Tabc")), 2, Step(length=1))
     table = pd.DataFrame({"t": [1, 0], "T": [20, 10], "a": 0, "b": 0, "c": 0})
-    assert table_query(table, kind, "").inputs[0, :, 0].tolist() == [10, 20]
-    assert np.isnan(table_query(table.drop(columns="T"), kind, "").inputs[0, :, 0]).all()
+    assert table_observations(table, kind, "").inputs[0, :, 0].tolist() == [10, 20]
+    assert np.isnan(table_observations(table.drop(columns="T"), kind, "").inputs[0, :, 0]).all()
     with pytest.raises(InputError, match="no column t"):
         truth_of(pd.DataFrame({"T": [1.0]}), Grid((Quantity("t"),), (np.arange(3.0),)))
 

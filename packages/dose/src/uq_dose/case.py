@@ -16,7 +16,7 @@ from uq_core.errors import InputError
 from uq_core.options import Listed, Options
 from uq_core.protocols import CaseContext
 from uq_dose.counts import read_counts
-from uq_dose.files import AUTHORS_COUNTS, Maps, read_authors_arrays, read_netcdf
+from uq_dose.files import AUTHORS_COUNTS, DoseMaps, read_authors_arrays, read_netcdf
 from uq_dose.model import ACTIVITY_RANGE, dose_fields, global_grid
 from uq_dose.simulation import simulate
 from uq_dose.stations import DAILY, STATIONS, UNITS, implied_activity
@@ -63,12 +63,12 @@ def load(options: DoseOptions, context: CaseContext) -> Dataset:
     return Dataset(samples, split, replace(source, notes=tuple(notes)))
 
 
-def _open(data: Path | None, options: DoseOptions) -> tuple[pd.DataFrame, Maps | None, Source]:
+def _open(data: Path | None, options: DoseOptions) -> tuple[pd.DataFrame, DoseMaps | None, Source]:
     if data is None:
         counts, activity = simulate(options.data_seed)
         grid = global_grid(options.stride)
         description = f"Simulated neutron counts and dose maps for {len(counts):,} days."
-        maps = Maps(counts.index, dose_fields(activity, grid), grid)
+        maps = DoseMaps(counts.index, dose_fields(activity, grid), grid)
         return counts, maps, Source(description, simulated=True, covers=BUILT_IN)
     if data.suffix.lower() in (".npy", ".nc") and data.is_file():
         raise InputError(f"--data is {data}. Give the folder that holds it and the other files.")
@@ -122,7 +122,7 @@ def _choose_stations(table: pd.DataFrame, options: DoseOptions) -> tuple[Histori
     return Histories(sensors, options.window, DAILY, zero_is_gap=True, positions=places), notes
 
 
-def _label(counts: pd.DataFrame, stride: int) -> Maps:
+def _label(counts: pd.DataFrame, stride: int) -> DoseMaps:
     known = [code for code in counts.columns if code in STATIONS]
     if not known:
         raise InputError(
@@ -142,10 +142,10 @@ def _label(counts: pd.DataFrame, stride: int) -> Maps:
     if activity.empty:
         raise InputError(f"No day has enough readings from {', '.join(known)}: all are gaps.")
     grid = global_grid(stride)
-    return Maps(activity.index, dose_fields(activity.to_numpy(), grid), grid)
+    return DoseMaps(activity.index, dose_fields(activity.to_numpy(), grid), grid)
 
 
-def _shared_period(counts: pd.DataFrame, maps: Maps) -> pd.DataFrame:
+def _shared_period(counts: pd.DataFrame, maps: DoseMaps) -> pd.DataFrame:
     if not maps.days.isin(counts.index).any():
         raise InputError(
             f"The dates do not overlap: the counts run from {counts.index[0]:%Y-%m-%d} to "

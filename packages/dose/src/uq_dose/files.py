@@ -22,14 +22,14 @@ _AXES = {"latitude": "lat", "longitude": "lon", "date": "time"}
 
 
 @dataclass(frozen=True, eq=False)
-class Maps:
+class DoseMaps:
     days: pd.DatetimeIndex
     fields: Fields
     geometry: Geometry
     units: str = UNITS
 
 
-def read_netcdf(path: Path, stride: int) -> Maps:
+def read_netcdf(path: Path, stride: int) -> DoseMaps:
     axes = ("time", "lat", "lon")
     dataset = open_netcdf(path)
     dataset = with_names(dataset, ["dose", *axes], lambda n: _AXES.get(n.lower(), n.lower()))
@@ -57,10 +57,10 @@ def read_netcdf(path: Path, stride: int) -> Maps:
 
     dtype = np.dtype(np.float32 if dose.dtype == np.float32 else np.float64)
     fields = Fields(read, np.arange(len(days)), grid.points, 1, dtype)
-    return Maps(days, fields, grid, str(dose.attrs.get("units", UNITS)))
+    return DoseMaps(days, fields, grid, str(dose.attrs.get("units", UNITS)))
 
 
-def read_authors_arrays(counts_path: Path, stride: int) -> tuple[pd.DataFrame, Maps]:
+def read_authors_arrays(counts_path: Path, stride: int) -> tuple[pd.DataFrame, DoseMaps]:
     dose_path = counts_path.with_name("dose_array.npy")
     counts = read_npy(counts_path)
     dose = read_npy(dose_path)
@@ -79,7 +79,7 @@ def read_authors_arrays(counts_path: Path, stride: int) -> tuple[pd.DataFrame, M
     fields = replace(
         stored, points=len(order), source=lambda rows, at: stored.read(rows).take(order[at], axis=1)
     )
-    return pd.DataFrame(np.array(counts), days, list(STATIONS)), Maps(days, fields, geometry)
+    return pd.DataFrame(np.array(counts), days, list(STATIONS)), DoseMaps(days, fields, geometry)
 
 
 def _arrange(points: Array, stride: int) -> tuple[Geometry, Array]:

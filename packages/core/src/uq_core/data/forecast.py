@@ -15,11 +15,6 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Instrument, Layout, seconds_in
 
 
-def leads_of(layout: Layout) -> tuple[int, ...]:
-    """The steps by which the layout's fields follow their windows, or none."""
-    return layout.inputs.leads
-
-
 def plans(kind: Histories) -> dict[str, tuple[str, int]]:
     """Each plan's name, its control, and how many steps it is ahead."""
     return {each.name: (each.base, each.lead) for each in kind.channels if each.lead}

@@ -7,7 +7,7 @@ from .reader import DatedField as DatedField
 from .reader import Matched as Matched
 from .reader import Reader as Reader
 from .reader import Truth as Truth
-from .readings import array_query as array_query
+from .readings import array_observations as array_observations
 from .readings import least_sensors as least_sensors
 from .units import convert as convert
 from .writers.table import spreadsheet_text as spreadsheet_text

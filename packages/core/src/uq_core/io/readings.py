@@ -29,7 +29,7 @@ def observations_in(readings: Any, layout: Layout, units: str, case: str) -> Obs
     named = isinstance(readings, dict) or is_instance(readings, "pandas", "DataFrame")
     if named or is_instance(readings, "xarray", "DataArray"):
         return reader().match_readings(readings, layout, units)
-    return array_query(readings, layout.inputs, units)
+    return array_observations(readings, layout.inputs, units)
 
 
 def _read_file(path: Path, case: str) -> Any:
@@ -48,7 +48,7 @@ def _read_file(path: Path, case: str) -> Any:
         ) from None
 
 
-def array_query(readings: Any, kind: Inputs, units: str) -> Observations:
+def array_observations(readings: Any, kind: Inputs, units: str) -> Observations:
     """Check an array of (samples, *window), and bring it to the run's units."""
     inputs = numbers("readings", readings)
     shape = kind.shape

@@ -14,7 +14,7 @@ from uq_core.data.layout import Histories, Layout
 from uq_core.data.series import repeats, windows
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
-from uq_core.io import array_query, least_sensors
+from uq_core.io import array_observations, least_sensors
 from uq_readers.labelled.readings import unlabelled
 from uq_readers.steps.dated import at_steps, held
 from uq_readers.steps.numbered import numbered_record, table_histories
@@ -31,10 +31,10 @@ def match_readings(readings: Any, layout: Layout, units: str) -> Observations:
     """Cut a DataFrame, a dict of columns or a DataArray into windows."""
     if not isinstance(readings, dict | pd.DataFrame):
         values, units = unlabelled(readings, units, layout)
-        return array_query(values, layout.inputs, units)
+        return array_observations(values, layout.inputs, units)
     if not isinstance(layout.inputs, Histories):
         raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
-    return table_query(as_table(readings), layout.inputs, units)
+    return table_observations(as_table(readings), layout.inputs, units)
 
 
 def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array:
@@ -56,7 +56,7 @@ def as_table(values: dict[str, Any] | pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"The columns do not make a table: {error}.") from None
 
 
-def table_query(table: pd.DataFrame, kind: Histories, units: str) -> Observations:
+def table_observations(table: pd.DataFrame, kind: Histories, units: str) -> Observations:
     table = _with_every_sensor(index_by_time(table, "the table"), kind)
     partial = None
     if kind.step is not None and kind.step.dated:

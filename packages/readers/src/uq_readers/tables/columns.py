@@ -44,12 +44,12 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[i
     for at, label in enumerate(str(label).strip() for label in table.columns):
         if plain_axis(label) in whole:  # its brackets are part of the name that is looked for
             columns[at] = Quantity(label)
-    labels = [column.name for column in columns]
-    timed = isinstance(table.index, pd.DatetimeIndex) or "time" in map(str.casefold, labels)
-    if not timed and "t" not in wanted:  # then `t` is the time, and stands in for no `T`
-        labels = ["\0" if label == "t" else label for label in labels]
-    found = match_names(wanted, labels, plain_axis)
-    return {name: (at, columns[at].units) for name, at in found.items()}
+    timed = isinstance(table.index, pd.DatetimeIndex)
+    timed |= any(column.name.casefold() == "time" for column in columns)
+    t_is_time = not timed and "t" not in wanted  # it then stands in for no `T`
+    offered = [at for at, column in enumerate(columns) if not (t_is_time and column.name == "t")]
+    found = match_names(wanted, (columns[at].name for at in offered), plain_axis)
+    return {name: (offered[at], columns[offered[at]].units) for name, at in found.items()}
 
 
 def named_like(table: pd.DataFrame, pattern: re.Pattern[str], taken: Iterable[str]) -> list[int]:
