@@ -1,4 +1,6 @@
 from .labelled.axes import dates_of as dates_of
+from .labelled.axes import same_ticks as same_ticks
+from .labelled.axes import texts_of as texts_of
 from .labelled.axes import ticks_in as ticks_in
 from .labelled.axes import with_names as with_names
 from .labelled.netcdf import AS_STORED as AS_STORED
@@ -13,9 +15,12 @@ from .matching.truths import match_truths as match_truths
 from .names import match_names as match_names
 from .names import plain_axis as plain_axis
 from .names import split_units as split_units
+from .names import text_of as text_of
 from .steps.dated import JITTER as JITTER
+from .steps.dated import MONTH as MONTH
 from .steps.dated import at_steps as at_steps
 from .steps.dated import held as held
+from .steps.dated import length_of as length_of
 from .steps.dated import microseconds as microseconds
 from .steps.dated import step_labels as step_labels
 from .steps.dated import step_starts as step_starts

@@ -39,6 +39,11 @@ def match_names(
     return {name: at for at, name in owners.items()}
 
 
+def text_of(value: object) -> str:
+    """A label as text. HDF5 and NetCDF may hold it as bytes."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
 def plain_axis(name: str) -> str:
     """For `match_names`: `Latitude` is `lat`."""
     return _SHORT_NAMES.get(name.casefold(), name.casefold())

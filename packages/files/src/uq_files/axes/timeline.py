@@ -9,9 +9,8 @@ from uq_core.data.dataset import time_label
 from uq_core.data.fields import Fields
 from uq_core.data.layout import DAY, Step, seconds_in
 from uq_core.errors import InputError
-from uq_readers import JITTER, cf_dates, dates_of, step_starts
+from uq_readers import JITTER, MONTH, cf_dates, dates_of, step_starts
 
-_MONTH = 30.4375 * DAY
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "us")
 
@@ -46,7 +45,7 @@ def axis_times(array: xr.DataArray, dim: str, unreal: bool = False) -> Array | N
 def axis_period(array: xr.DataArray, dim: str) -> float | None:
     """The seconds that each field covers, where the axis has bounds."""
     about = array[dim].attrs
-    unit = seconds_in(str(about.get("units"))) or _MONTH
+    unit = seconds_in(str(about.get("units"))) or MONTH
     return about["period"] * unit if "period" in about else None
 
 
@@ -74,16 +73,16 @@ def distinct_rows(times: Array, fields: Fields) -> Array:
     return np.delete(order, repeats + 1)
 
 
-def usual_step(times: Array, exact: bool = False) -> Step:
+def usual_step(times: Array, exact: bool) -> Step:
     """The spacing of ascending dates, which may jitter and have gaps.
 
     `exact` times are known to be instants, or the starts of their periods.
     """
     gaps = np.sort(np.diff(times) / _SECOND)
     seconds = float(gaps[(len(gaps) - 1) // 2])
-    months = round(seconds / _MONTH)
+    months = round(seconds / MONTH)
     by_calendar = gaps[0] >= 27 * DAY and (gaps[0] != gaps[-1] or seconds >= 365 * DAY)
-    if by_calendar and abs(seconds - months * _MONTH) <= 3 * DAY:
+    if by_calendar and abs(seconds - months * MONTH) <= 3 * DAY:
         first = int(times[0].astype("M8[M]").astype(np.int64))
         return Step(months=months, offset_months=first % months if exact else 0)
     if np.mean(gaps == seconds) < 0.5:  # a jittering clock most likely aims at a round step
@@ -92,7 +91,7 @@ def usual_step(times: Array, exact: bool = False) -> Step:
     return stepping(seconds, times, exact)
 
 
-def stepping(seconds: float, times: Array, exact: bool = False) -> Step:
+def stepping(seconds: float, times: Array, exact: bool) -> Step:
     """Steps of this length that start when most of the times do."""
     length = np.timedelta64(round(seconds * 1e6), "us")
     remainders = (times - _EPOCH) % length / _SECOND
@@ -104,10 +103,6 @@ def stepping(seconds: float, times: Array, exact: bool = False) -> Step:
     # A daily mean that is stamped at noon belongs to its calendar day.
     at_noon = (seconds, offset) == (DAY, DAY / 2) and not exact
     return Step(seconds, offset_seconds=0.0 if at_noon else float(offset))
-
-
-def length_of(step: Step) -> float:
-    return step.seconds or step.months * _MONTH
 
 
 def on_calendar(times: Array, step: Step) -> Array:

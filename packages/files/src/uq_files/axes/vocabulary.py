@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from uq_core.data.geometry import EAST, NORTH, Quantity
+from uq_core.io import units_of
 from uq_readers import TIME_NAME
 
 if TYPE_CHECKING:  # predicting from a table needs no xarray
@@ -34,16 +35,8 @@ def leaf(name: object) -> str:
     return str(name).rpartition("/")[2]
 
 
-def text_of(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def units_in(array: xr.DataArray | xr.Variable) -> str:
-    return str(array.attrs.get("units", ""))
-
-
 def quantity(array: xr.DataArray) -> Quantity:
-    return Quantity(leaf(array.name), units_in(array))
+    return Quantity(leaf(array.name), units_of(array))
 
 
 def space_rank(name: str) -> int | None:
@@ -63,7 +56,7 @@ def is_time(array: xr.DataArray, dim: str) -> bool:
     if named or dim not in array.coords:
         return named
     ticks = array.coords.variables[dim]
-    return " since " in units_in(ticks) or ticks.attrs.get("axis") == "T" or ticks.dtype.kind == "M"
+    return " since " in units_of(ticks) or ticks.attrs.get("axis") == "T" or ticks.dtype.kind == "M"
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

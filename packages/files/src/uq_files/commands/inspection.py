@@ -13,9 +13,10 @@ import xarray as xr
 from uq_core.cli import parse_options, print_table
 from uq_core.data.dataset import time_label
 from uq_core.errors import InputError
+from uq_core.io import units_of
 from uq_core.runtime import Progress
 from uq_core.workflows import Plan, prepare
-from uq_files.axes.vocabulary import TIME_AXIS, UNNAMED, dims, is_time, leaf, listing, units_in
+from uq_files.axes.vocabulary import TIME_AXIS, UNNAMED, dims, is_time, leaf, listing
 from uq_files.commands.command_line import plan_of, printable, run_command
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue, open_data
@@ -140,7 +141,7 @@ def _in_runs(array: xr.DataArray) -> bool:
 def _tells_time(name: str, array: xr.DataArray) -> bool:
     """Models write the date, the step's number and the like beside their fields."""
     word = leaf(name)
-    if _BOOKKEEPING.search(word) or TIME_AXIS.fullmatch(word) or " since " in units_in(array):
+    if _BOOKKEEPING.search(word) or TIME_AXIS.fullmatch(word) or " since " in units_of(array):
         return True
     if array.ndim != 1 or array.size > 2**24 or not is_time(array, dims(array)[0]):
         return False
@@ -168,7 +169,7 @@ def _contents(catalogue: Catalogue, sheet: str) -> Iterator[tuple[str, str, str,
             shape = ", ".join(
                 f"{n}" if UNNAMED.fullmatch(str(d)) else f"{d}: {n}" for d, n in sizes
             )
-            yield name, shape, str(array.dtype), units_in(array)
+            yield name, shape, str(array.dtype), units_of(array)
     for name, reason in catalogue.skipped.items():
         yield name, f"not read: {reason}", "", ""
     for name in catalogue.tables:

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from uq_core.errors import InputError
-from uq_files.axes.ticks import same_ticks
 from uq_files.axes.timeline import axis_units
 from uq_files.axes.vocabulary import (
     CHANNEL_NAME,
@@ -23,7 +22,7 @@ from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import MOST_ENTRIES
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
-from uq_readers import SAMPLE_NAME, match_names
+from uq_readers import SAMPLE_NAME, match_names, same_ticks
 
 _MOST_LIKELY_CHANNELS = 4
 

@@ -10,24 +10,14 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import (
-    is_latitude,
-    is_longitude,
-    leaf,
-    listing,
-    quantity,
-    space_rank,
-    text_of,
-)
+from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, listing, quantity, space_rank
 from uq_files.field.roles import AxisRoles
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import place_columns
-from uq_readers import match_names, numbers_of
+from uq_readers import match_names, numbers_of, texts_of
 
 _STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
-
-
 _Names = tuple[str, ...] | None
 
 
@@ -79,7 +69,7 @@ def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
     for labels in own:
         numbers = labels.dtype.kind in "iu" and _STATION.fullmatch(str(labels.name))
         if labels.dtype.kind in "OSU" or (numbers and (labels.values != range(labels.size)).any()):
-            names = tuple(text_of(label).strip() for label in labels.values)
+            names = tuple(texts_of(labels))
             if all(names) and len(set(names)) == len(names):
                 return names
     return None

@@ -13,12 +13,13 @@ from uq_core.data.geometry import Geometry, Quantity
 from uq_core.data.layout import Inputs, Layout
 from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import quantity, text_of
+from uq_files.axes.vocabulary import quantity
 from uq_files.field.roles import AxisRoles
 from uq_files.field.space import grid_of, map_order, mesh_of
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_count, check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
+from uq_readers import text_of
 
 KEPT_BYTES = 2**28  # a smaller field is read once and kept in memory
 MOST_CHANNELS = 1000

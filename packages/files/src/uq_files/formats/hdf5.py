@@ -11,11 +11,11 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import leaf, text_of
+from uq_files.axes.vocabulary import leaf
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import MOST_ARRAYS, check_count, check_size
 from uq_files.formats.plain import MATLAB_NUMBERS, old_matlab_contents
-from uq_readers import PACKING, unpacked
+from uq_readers import PACKING, text_of, unpacked
 
 _ATTRIBUTES = (*PACKING, "units", "unit", "calendar", "cell_methods")
 

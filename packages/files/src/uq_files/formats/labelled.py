@@ -12,7 +12,8 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import is_latitude, is_longitude, units_in
+from uq_core.io import units_of
+from uq_files.axes.vocabulary import is_latitude, is_longitude
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import check_count, check_size, checked_files, optional
 from uq_files.formats.hdf5 import own_datasets
@@ -77,7 +78,7 @@ def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArr
 
     # Many files do not declare their latitudes, longitudes and names as coordinates.
     for name, variable in dataset.variables.items():
-        about = Quantity(str(name), units_in(variable))
+        about = Quantity(str(name), units_of(variable))
         placing = variable.ndim <= 2 and (is_latitude(about) or is_longitude(about))
         if placing or (variable.ndim == 1 and variable.dtype.kind in "OSU"):
             dataset = dataset.set_coords(name)

@@ -13,7 +13,6 @@ from uq_files.axes.timeline import (
     axis_period,
     axis_times,
     distinct_rows,
-    length_of,
     nearest,
     on_calendar,
     stepping,
@@ -23,7 +22,15 @@ from uq_files.axes.vocabulary import listing
 from uq_files.field.stored import StoredField
 from uq_files.pairing.job import Job
 from uq_files.pairing.logs import Log, read_logs
-from uq_readers import at_steps, check_span, held, in_time_order, numbered_record, usual_gap
+from uq_readers import (
+    at_steps,
+    check_span,
+    held,
+    in_time_order,
+    length_of,
+    numbered_record,
+    usual_gap,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +58,14 @@ def aligned_readings(job: Job, targets: StoredField) -> AlignedReadings:
     times = times[rows]
     channels = tuple(channel for log in logs for channel in log.channels)
     if times.dtype.kind == "M":
-        step = _dated_step(job, times, logs)
-        finest = min(map(_spacing, logs), key=length_of)
-        slow = [length_of(_spacing(log)) > 1.25 * length_of(finest) for log in logs]
+        spacings = [_spacing(log, job.snapshots) for log in logs]
+        finest = min(spacings, key=length_of)
+        step = _dated_step(job, times, finest)
+        slow = [length_of(own) > 1.25 * length_of(finest) for own in spacings]
         parts = [at_steps(log.readings, step, flag) for log, flag in zip(logs, slow, strict=True)]
         # pandas 2 joins indexes wrongly if they have a frequency and are not in nanoseconds.
         parts = [part.set_axis(part.index.to_numpy()) for part in parts]
-        frequency = f"{step.months}MS" if step.months else pd.Timedelta(step.seconds, "s")
+        frequency = f"{step.months}MS" if step.months else length_of(step)
         record = pd.concat(parts, axis=1, sort=True).asfreq(frequency)
         times = times if job.snapshots else on_calendar(times, step)
     else:
@@ -152,7 +160,7 @@ def _common_clock(
     return times, logs
 
 
-def _spacing(log: Log, exact: bool = False) -> Step:
+def _spacing(log: Log, exact: bool) -> Step:
     """That of the log's fastest sensor. Where sensors take turns, the rows are closer."""
     readings = log.readings.sort_index()
     own = (np.unique(readings.index[filled]) for filled in readings.notna().to_numpy().T)
@@ -160,15 +168,14 @@ def _spacing(log: Log, exact: bool = False) -> Step:
     return min(steps or [usual_step(np.unique(readings.index), exact)], key=length_of)
 
 
-def _dated_step(job: Job, times: Array, logs: list[Log]) -> Step:
+def _dated_step(job: Job, times: Array, finest: Step) -> Step:
     """The fields' step, or the fastest sensor's if that is longer, unless the user gives one."""
     assert job.axes.time is not None
     period = None if job.snapshots else axis_period(job.axes.first, job.axes.time)
     exact = job.snapshots or period is not None
     step = usual_step(times, exact)
-    if period and period < 0.8 * length_of(step):  # each field covers a part of its step
+    if period and period < 0.8 * length_of(step).total_seconds():  # a field covers part of a step
         step = stepping(period, times, exact)
-    finest = min((_spacing(log, job.snapshots) for log in logs), key=length_of)
     if length_of(finest) > 1.25 * length_of(step) or (job.snapshots and step.months):
         step = finest
     if text := job.options.step:

@@ -1,6 +1,6 @@
 """Arrays as inputs: parameters, histories or whole fields."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
@@ -9,7 +9,6 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_files.axes.ticks import same_ticks
 from uq_files.axes.timeline import axis_times, axis_units
 from uq_files.axes.vocabulary import CHANNEL_NAME, UNNAMED, dims, is_time, space_rank
 from uq_files.field.roles import AxisRoles, with_axis_names
@@ -18,7 +17,7 @@ from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import check_distinct
-from uq_readers import SAMPLE_NAME, elapsed
+from uq_readers import SAMPLE_NAME, elapsed, same_ticks
 
 _MOST_LIKELY_PARAMETERS = 16
 
@@ -43,27 +42,26 @@ def named_input(name: str, catalogue: Catalogue, options: FilesOptions) -> xr.Da
     return with_axis_names(array, names, "input_axes", catalogue)
 
 
-def real_values(array: xr.DataArray, order: list[str], missing: float | None) -> Array:
-    values = array.variable.compute().transpose(*order).values
-    return without(missing, values.astype(np.result_type(np.float32, values.dtype)))
+def as_channels(
+    array: xr.DataArray, along: list[str], missing: float | None = None
+) -> tuple[tuple[Quantity, ...], Array]:
+    """The channels that the other axes make, and their (*along, channels) values as floats."""
+    across = tuple(dim for dim in dims(array) if dim not in along)
+    values = array.variable.compute().transpose(*along, *across).values
+    values = without(missing, values.astype(np.result_type(np.float32, values.dtype)))
+    return channel_names(array, across), values.reshape(*values.shape[: len(along)], -1)
 
 
 def pair_array(array: xr.DataArray, axes: AxisRoles, options: FilesOptions) -> SampleInputs:
     field = axes.first
     sample = _sample_axis(array, axes)
     rest = [dim for dim in dims(array) if dim != sample]
-    sizes = [array.sizes[dim] for dim in rest]
-
-    def arranged(along: list[str], across: list[str]) -> tuple[tuple[Quantity, ...], Array]:
-        values = real_values(array, [sample, *along, *across], options.missing)
-        shape = [array.sizes[dim] for dim in along] or [1]
-        return channel_names(array, tuple(across)), values.reshape(len(values), *shape, -1)
-
     with_time = tuple(dim for dim in dims(field) if dim in (axes.time, *axes.space))
     for grid in (with_time, axes.space):
         along = _on_grid(array, rest, field, grid)
         if along is not None and len(grid) <= 3:
-            return SampleInputs(*arranged(along, [dim for dim in rest if dim not in along]), grid)
+            channels, values = as_channels(array, [sample, *along], options.missing)
+            return SampleInputs(channels, values if along else values[:, None], grid)
 
     times = [dim for dim in rest if is_time(array, dim) or dim == options.time]
     if len(rest) > 2 or len(times) > 1 or any(space_rank(dim) is not None for dim in rest[1:]):
@@ -73,16 +71,17 @@ def pair_array(array: xr.DataArray, axes: AxisRoles, options: FilesOptions) -> S
             "--set input_axes=sample,time,channel."
         )
     if not times:
+        sizes = [array.sizes[dim] for dim in rest]
         plain = [dim for dim in rest if not CHANNEL_NAME.fullmatch(dim)]
         labelled = len(rest) == 1 and array[rest[0]].dtype.kind in "OSU"
         few = len(rest) == 1 and sizes[0] <= _MOST_LIKELY_PARAMETERS
         few &= not (options.window and axes.time and sizes == [field.sizes[axes.time]])
         times = [] if few or labelled else plain[:1]
-    inputs = SampleInputs(*arranged(times, [dim for dim in rest if dim not in times]))
+    channels, values = as_channels(array, [sample, *times], options.missing)
     ticks = axis_times(array, times[0]) if times and is_time(array, times[0]) else None
     if ticks is None:
-        return inputs
-    return replace(inputs, times=elapsed(ticks), time_units=axis_units(array, times[0]))
+        return SampleInputs(channels, values if times else values[:, None])
+    return SampleInputs(channels, values, (), elapsed(ticks), axis_units(array, times[0]))
 
 
 def _sample_axis(array: xr.DataArray, axes: AxisRoles) -> str:

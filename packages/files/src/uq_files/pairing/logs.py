@@ -10,8 +10,7 @@ from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_times
 from uq_files.axes.vocabulary import dims, is_time
-from uq_files.field.stored import channel_names
-from uq_files.pairing.array_inputs import named_input, real_values
+from uq_files.pairing.array_inputs import as_channels, named_input
 from uq_files.pairing.job import Job
 from uq_files.sources.columns import check_distinct, position_of, with_time_column
 from uq_readers import TIME_NAME, named_like, time_units, timed_readings
@@ -62,13 +61,10 @@ def _from_array(name: str, job: Job, field_times: Array | None) -> Log:
             f"input_axes=time,sensor; or to pair each field with one input, --set "
             f"samples={job.axes.time} --set ordered=true."
         )
-    across = tuple(dim for dim in dims(array) if dim not in along)
-    channels = channel_names(array, across)
-    values = real_values(array, [*along, *across], job.options.missing).astype(float)
+    channels, values = as_channels(array, along, job.options.missing)
     times = axis_times(array, along[0], unreal=not job.options.group)
     if times is None and len(values) == steps:
         times = field_times
     index = None if times is None else pd.Index(times, name="time")
-    columns = [channel.name for channel in channels]
-    readings = pd.DataFrame(values.reshape(len(values), -1), index, columns)
+    readings = pd.DataFrame(values, index, [channel.name for channel in channels], float)
     return Log(name, channels, readings[readings.index.notna()])

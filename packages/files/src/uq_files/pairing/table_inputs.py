@@ -11,7 +11,7 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import FILE_AXIS, listing, text_of
+from uq_files.axes.vocabulary import FILE_AXIS, listing
 from uq_files.options import FilesOptions, file_name
 from uq_files.pairing.array_inputs import SampleInputs
 from uq_files.pairing.job import Job
@@ -24,6 +24,7 @@ from uq_readers import (
     named_like,
     sensor_columns,
     stack_histories,
+    text_of,
     time_units,
     timed_readings,
 )

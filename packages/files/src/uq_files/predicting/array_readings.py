@@ -12,10 +12,10 @@ from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_times
 from uq_files.axes.vocabulary import dims, is_time, listing
 from uq_files.field.space import point_names
-from uq_files.field.stored import channel_names
 from uq_files.formats.guards import check_size
 from uq_files.formats.tables import read_any_table
 from uq_files.options import FilesOptions
+from uq_files.pairing.array_inputs import as_channels
 from uq_files.sources.catalogue import READERS, open_data
 
 
@@ -31,10 +31,9 @@ def read_arrays(path: Path) -> pd.DataFrame | xr.DataArray:
         times = axis_times(array, along[0]) if along and array.ndim <= 2 else None
         if times is not None and "sample" not in array.dims:
             check_size(name, array.shape)
-            across = tuple(dim for dim in dims(array) if dim != along[0])
-            values = array.compute().transpose(along[0], *across).values.reshape(len(times), -1)
-            channels = channel_names(array, across)
+            channels, values = as_channels(array, along[:1])
             labels = [f"{c.name} [{c.units}]" for c in channels]
+            across = [dim for dim in dims(array) if dim != along[0]]
             stations = point_names(array, across[0]) if across else None
             # Virtual sensors are named after their stations.
             if stations and seen.isdisjoint(stations):

@@ -10,7 +10,6 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_files.axes.ticks import same_ticks
 from uq_files.axes.timeline import axis_period, axis_times
 from uq_files.axes.vocabulary import (
     FILE_AXIS,
@@ -24,6 +23,7 @@ from uq_files.axes.vocabulary import (
 )
 from uq_files.formats.contents import STACKED, lazy_array
 from uq_files.formats.guards import MOST_ENTRIES
+from uq_readers import same_ticks
 
 PIECE = "piece"  # in the encoding of an array that is part of a joined one
 MOST_NAMED_PIECES = 64  # up to so many stay available under their own names

@@ -10,16 +10,15 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import EAST, Grid
 from uq_core.errors import InputError
 from uq_core.io import convert, locate, units_of
-from uq_readers.names import match_names, plain_axis
+from uq_readers.names import match_names, plain_axis, text_of
 from uq_readers.times.cf import reference_zone
 from uq_readers.times.dates import index_by_time
 from uq_readers.times.zones import zone_of_axis
 
 
 def texts_of(coordinate: Any) -> list[str]:
-    labels = np.ravel(coordinate.values)
-    texts = (x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels)
-    return [text.strip() for text in texts]
+    """A coordinate's labels, without the spaces that pad them."""
+    return [text_of(label).strip() for label in np.ravel(coordinate.values)]
 
 
 def with_names(source: Any, names: Sequence[str], plain: Callable[[str], str] = plain_axis) -> Any:
@@ -53,6 +52,19 @@ def ticks_in(coordinate: Any, units: str) -> Array:
     if values.dtype.kind not in "iuf":
         return values
     return convert(values, own, wanted, str(getattr(coordinate, "name", "A coordinate")))
+
+
+def same_ticks(first: Any, second: Any) -> bool:
+    """Compare two coordinates in one unit, allowing for single precision."""
+    ours = ticks_in(first, units_of(second))
+    theirs = second.values
+    if ours.shape != theirs.shape:
+        return False
+    kinds = {ours.dtype.kind, theirs.dtype.kind}
+    if "f" not in kinds or not kinds <= set("iuf") or not theirs.size:
+        return np.array_equal(ours, theirs)
+    spacing = np.ptp(np.nan_to_num(theirs)) / theirs.size
+    return np.allclose(ours, theirs, 2e-7, 1e-4 * spacing, equal_nan=True)
 
 
 def dates_of(coordinate: Any) -> pd.DatetimeIndex | None:

@@ -11,6 +11,7 @@ from uq_readers.tables.columns import in_time_order
 from uq_readers.times.dates import index_by_time
 from uq_readers.times.zones import own_days
 
+MONTH = 30.4375 * DAY
 MOST_STEPS = 5_000_000
 JITTER = 0.01  # the share of its spacing by which a logger's clock may run late
 _MOST_AHEAD = pd.Timedelta(hours=14)  # of any zone, from UTC
@@ -25,7 +26,7 @@ def step_labels(times: pd.DatetimeIndex, step: Step, slow: bool = False) -> pd.D
     Args:
         slow: whether the rows may be further apart than the steps.
     """
-    length = _length(step)
+    length = length_of(step)
     gaps = times[1:] - times[:-1]
     spacing = gaps.median() if len(gaps) else length
     if len(gaps) and gaps.min() > 1.5 * length and not slow:
@@ -52,7 +53,7 @@ def step_starts(
         months = times.to_numpy().astype("datetime64[M]").astype(np.int64)
         months -= (months - step.offset_months) % step.months
         return pd.DatetimeIndex(months.astype("M8[M]").astype("M8[us]"))
-    length = _length(step)
+    length = length_of(step)
     span = length if span is None else span
     offset = pd.Timedelta(seconds=step.offset_seconds)
     times = times - offset
@@ -86,8 +87,9 @@ def _check_months(times: pd.DatetimeIndex) -> None:
         )
 
 
-def _length(step: Step) -> pd.Timedelta:
-    return pd.Timedelta(seconds=step.seconds or step.months * 30.4375 * DAY)
+def length_of(step: Step) -> pd.Timedelta:
+    """Of a dated step, with months of average length."""
+    return pd.Timedelta(seconds=step.seconds or step.months * MONTH)
 
 
 def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataFrame:
@@ -98,7 +100,7 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
     if readings.empty:
         raise InputError("The table has no rows of readings.")
     readings = in_time_order(readings)
-    length = _length(step)
+    length = length_of(step)
     labels = step_labels(readings.index, step, slow)
     # Each step is judged by its own spacing, since a record's resolution can change.
     elapsed = pd.Series((readings.index - readings.index[0]) / length)

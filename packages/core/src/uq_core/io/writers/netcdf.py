@@ -13,7 +13,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
-from uq_core.data.geometry import Grid
+from uq_core.data.geometry import EAST, NORTH, Grid
 from uq_core.io.outputs import DECISIONS, MARK, NO_DECISION, STATUSES, Output, status_codes
 from uq_core.io.writers.forgiving_file import ForgivingFile
 
@@ -41,11 +41,11 @@ _FLAGS = {
 }
 _LABELS = {
     "name": {"long_name": "name of the point"},
-    "latitude": {"standard_name": "latitude", "units": "degrees_north"},
-    "longitude": {"standard_name": "longitude", "units": "degrees_east"},
+    "latitude": {"standard_name": "latitude", "units": NORTH},
+    "longitude": {"standard_name": "longitude", "units": EAST},
 }
 _CHUNK_VALUES = 2**14
-_ON_EARTH = {"degrees_north": ("latitude", "Y"), "degrees_east": ("longitude", "X")}
+_ON_EARTH = {NORTH: ("latitude", "Y"), EAST: ("longitude", "X")}
 
 
 def is_ours(path: Path) -> bool:
