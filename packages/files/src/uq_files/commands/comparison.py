@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, scattered
 from uq_core.data.dataset import Dataset
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Mesh
 from uq_core.data.layout import Histories
+from uq_core.data.ridge import Ridge
 from uq_core.protocols import FitContext, Predictor
 from uq_core.workflows import Plan
 from uq_files.field.stored import at_points
@@ -41,7 +42,7 @@ class Comparison:
         samples = dataset.samples
         geometry = samples.layout.geometry
         most = max(1, _MOST_JUDGED // samples.targets.channels)
-        points = np.sort(np.random.default_rng(0).permutation(geometry.points)[:most])
+        points = scattered(geometry.points, most)
         self.truths = at_points(samples.targets, points)
         known = TrainingFields.of(Fields.from_array(self.truths[self.split.train]))
         self.scaling = known.scaling
@@ -102,12 +103,10 @@ def _as_measured(inputs: Array, sensors: Histories, training: Array) -> Array:
 
 def _filled_in(inputs: Array, training: Array, lost: Array) -> Array:
     """Replace the lost columns by their least-squares estimate from the others."""
-    centre = training[:, -1].mean(axis=0)
     spread = training[:, -1].std(axis=0)
-    spread = np.where(spread > 0, spread, 1)
-    others = np.delete(np.arange(len(centre)), lost)
-    known = (training[:, -1] - centre) / spread
-    weights = np.linalg.lstsq(known[:, others], known[:, lost])[0]
-    filled = (inputs - centre) / spread
-    filled[..., lost] = filled[..., others] @ weights
-    return filled * spread + centre
+    others = np.setdiff1d(np.flatnonzero(spread), lost)
+    ridge = Ridge.fit(training[:, -1, others] / spread[others], training[:, -1, lost])
+    weights, intercept = ridge.solve(1e-12)  # just enough for sensors that read the same
+    filled = inputs.copy()
+    filled[..., lost] = inputs[..., others] / spread[others] @ weights + intercept
+    return filled

@@ -10,14 +10,13 @@ from uq_core.data.fields import Fields
 from uq_core.data.gaps import filled
 from uq_core.data.modes import pod_modes
 from uq_core.data.scaling import FieldScaling
-from uq_core.data.splits import block_starts
+from uq_core.data.splits import folds_in_order
 from uq_core.errors import InputError
 from uq_files.field.stored import at_points
 from uq_files.formats.guards import check_size
 from uq_files.placing.pivoting import pivots
 from uq_files.placing.variance import Covariances, exchanged, greedy, surviving
 
-_FOLDS = 5
 # The search sees at most so many points and samples, and about so many readings in all.
 _MOST_POINTS = 12_000
 _MOST_SAMPLES = 4000
@@ -115,9 +114,7 @@ class Planner:
     @cached_property
     def _folds(self) -> list[tuple[Array, Covariances]]:
         """For each block of consecutive samples, its mask and the covariances of the others."""
-        rows = np.arange(len(self.field))
-        from_the_end = np.split(rows[::-1], block_starts(len(rows), _FOLDS, None))
-        masks = [np.isin(rows, block) for block in reversed(from_the_end)]
+        masks = [fold.held for fold in folds_in_order(len(self.field))]
         return [(at, Covariances(self.readings[~at], self.field[~at], self.noise)) for at in masks]
 
     def _variance_wins(self, count: int) -> bool:

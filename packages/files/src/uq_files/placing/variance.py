@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from uq_core.arrays import Array, evenly
+from uq_core.data.ridge import Ridge
 
 _PASSES = 3
 _BETTER = 1e-9  # of the field's variance; a smaller gain is rounding
@@ -25,18 +26,17 @@ class Covariances:
     """
 
     def __init__(self, readings: Array, field: Array, noise: Array) -> None:
-        self.reading_mean = readings.mean(axis=0)
-        self.field_mean = field.mean(axis=0)
-        self.readings = (readings - self.reading_mean) / np.sqrt(len(field))
-        self.field = (field - self.field_mean) / np.sqrt(len(field))
+        self.readings = readings
+        self.field = field
         self.noise = noise
-        self.total = float((self.field**2).sum())
-        self.cross = np.tensordot(self.readings, self.field, (0, 0))
-        self.own = np.einsum("npc,npd->pcd", self.readings, self.readings)
+        read, wanted = ((own - own.mean(axis=0)) / np.sqrt(len(own)) for own in (readings, field))
+        self.total = float((wanted**2).sum())
+        self.cross = np.tensordot(read, wanted, (0, 0))
+        self.own = np.einsum("npc,npd->pcd", read, read)
         self.own += noise[:, :, None] * np.eye(noise.shape[1])
-        flat = self.readings.reshape(len(field), -1)
+        flat = read.reshape(len(read), -1)
         # The whole matrix would be too large, and only the rows of chosen points are needed.
-        self.rows = cache(lambda point: self.readings[:, point].T @ flat)
+        self.rows = cache(lambda point: read[:, point].T @ flat)
 
     def given(self, points: Sequence[int]) -> "Posterior":
         """Return what is still unknown once these points are read."""
@@ -45,17 +45,15 @@ class Covariances:
 
     def among(self, points: Array) -> "Covariances":
         """Keep only these points, which are numbered anew."""
-        size = np.sqrt(len(self.field))
-        return Covariances(size * self.readings[:, points], size * self.field, self.noise[points])
+        return Covariances(self.readings[:, points], self.field, self.noise[points])
 
     def error(self, at: list[int], readings: Array, field: Array) -> float:
         """Return the expected sum of squared errors on other samples, with noisy instruments."""
         own = self.readings[:, at].reshape(len(self.field), -1)
         noise = self.noise[at].ravel()
-        weights = np.linalg.solve(own.T @ own + np.diag(noise), own.T @ self.field)
-        read = (readings[:, at] - self.reading_mean[at]).reshape(len(field), -1)
-        misfit = ((read @ weights + self.field_mean - field) ** 2).sum()
-        return float(misfit + len(field) * noise @ (weights**2).sum(axis=1))
+        weights, intercept = Ridge.fit(own, self.field, disturbances=np.diag(noise**0.5)).solve(0)
+        misses = readings[:, at].reshape(len(field), -1) @ weights + intercept - field
+        return float((misses**2).sum() + len(field) * noise @ (weights**2).sum(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
