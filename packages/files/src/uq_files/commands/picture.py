@@ -1,14 +1,11 @@
 """The picture of `uq place`."""
 
-from base64 import b64decode
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import imread
 from matplotlib.ticker import MaxNLocator
 
 from uq_core.data.geometry import Quantity
@@ -54,8 +51,8 @@ def _draw_map(axes: Axes, siting: Siting, placement: SensorPlacement) -> None:
     places = tuple(map(tuple, geometry.coordinates[placement.points].tolist()))
     chart = Map(geometry, Histories(tuple(map(Quantity, placement.names)), 1, positions=places))
     label = f"Standard deviation of {siting.read.channels[0].label}"
-    uri = chart.field(spread, label, 0, np.nanmax(spread), "viridis")
-    kind, _, image = uri.partition(";base64,")
-    axes.imshow(imread(BytesIO(b64decode(image)), kind.removeprefix("data:image/")))
+    with chart.showing(spread, label, 0, np.nanmax(spread), "viridis") as figure:
+        figure.canvas.draw()
+        axes.imshow(np.array(figure.canvas.buffer_rgba()))
     axes.set_title(f"The {len(places)} sensors. {chart.note}", fontsize=10)
     axes.set_axis_off()

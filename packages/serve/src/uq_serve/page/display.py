@@ -19,7 +19,7 @@ from uq_serve.messages import views
 from uq_serve.messages.replies import as_json, named, stamp
 from uq_serve.monitoring.sensor_states import sensor_states
 from uq_serve.page import scales
-from uq_serve.page.places import point_name, point_named
+from uq_serve.page.places import point_named
 from uq_serve.readings.shown import Shown
 from uq_serve.service import Service
 from uq_serve.work_queue import Turns
@@ -103,7 +103,7 @@ class Display:
         ]
         notes = {"The field has no value here.": band.masked, f"This was {_ASSUMED}.": band.assumed}
         place = views.Place(
-            name=point_name(layout, point),
+            name=self._map.names(np.array([point]), digits=6)[0],
             units=layout.channels[channel].units,
             coordinates=layout.geometry.coordinates[point].tolist(),
             spot=self._map.spots(np.array([point]))[0].tolist() if self._map.shown[point] else None,

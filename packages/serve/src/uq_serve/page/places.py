@@ -31,11 +31,3 @@ def point_named(layout: Layout, text: str) -> int:
         raise InputError(f"'{text}' is not a place. Type {axes}, such as {example}{names}.")
     probes = Probes.at(geometry, [coordinates])
     return int(probes.neighbours[0, np.argmax(probes.weights[0])])
-
-
-def point_name(layout: Layout, point: int) -> str:
-    """Its coordinates, after its own name if it has one."""
-    geometry = layout.geometry
-    pairs = zip(geometry.axes, geometry.coordinates[point], strict=True)
-    where = ", ".join(f"{axis.name} {value:.6g}" for axis, value in pairs)
-    return f"{geometry.names[point]} ({where})" if geometry.names else where

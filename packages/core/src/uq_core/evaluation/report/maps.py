@@ -37,7 +37,7 @@ class Map:
     """
 
     def __init__(self, geometry: Geometry, inputs: Inputs | None = None) -> None:
-        given = geometry
+        self._given = given = geometry
         self.geometry = geometry = on_globe(given)
         self._coordinates = geometry.coordinates
         globe = longitude_and_latitude(geometry)
@@ -78,6 +78,14 @@ class Map:
 
     def field(self, values: Array, label: str, low: float, high: float, colours: str) -> str:
         """Draw (points,) values on a scale from `low` to `high`, whose ends point to any beyond."""
+        with self.showing(values, label, low, high, colours) as figure:
+            return data_url(figure)
+
+    @contextmanager
+    def showing(
+        self, values: Array, label: str, low: float, high: float, colours: str
+    ) -> Iterator[Any]:
+        """Yield the figure of `field`, which holds the values only until the block ends."""
         if not low < high:
             reach = abs(low) / 10 or 1
             high = low + reach
@@ -98,7 +106,7 @@ class Map:
                     ticks=MaxNLocator(4 if _tick_length(low, high) < 7 else 3, prune="upper"),
                     extend=_BEYOND[int(np.any(values < low)) + 2 * int(np.any(values > high))],
                 )
-            return data_url(axes.figure)
+            yield axes.figure
 
     def classes(self, codes: Array, colours: Mapping[str, str]) -> str:
         """Draw (points,) indices into `colours`, which gives the colour of each class by name."""
@@ -130,6 +138,16 @@ class Map:
         shares[:, : len(self.plane)] = places / np.ptp(self._limits, axis=1)
         across, up = (self._box[:2] + shares * self._box[2:]).T
         return np.column_stack([across, 1 - up])
+
+    def names(self, points: Array, digits: int) -> list[str]:
+        """Each point's coordinates, after its own name if it has one."""
+        geometry = self._given
+        names = []
+        for point, place in zip(points, geometry.coordinates[points], strict=True):
+            pairs = zip(geometry.axes, place, strict=True)
+            where = ", ".join(f"{axis.name} {value:.{digits}g}" for axis, value in pairs)
+            names.append(f"{geometry.names[point]} ({where})" if geometry.names else where)
+        return names
 
     def _span(self, axis: int) -> Sequence[float]:
         if isinstance(self.geometry, Grid):

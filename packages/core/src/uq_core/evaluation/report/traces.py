@@ -26,11 +26,10 @@ def traces(subject: Subject, maps: Map) -> dict[str, Any]:
     where the band missed it, so that rounding cannot hide a miss. `covered` is -1 at a point
     where no truth counted.
     """
-    geometry = subject.geometry
     drawn = subject.drawn
     coverage = subject.assessment.series("coverage")
     points = _spread_points(subject, maps)
-    affordable = max(_LEAST_FIELDS, _MOST_PREDICTED // (geometry.points * len(subject.channels)))
+    affordable = max(_LEAST_FIELDS, _MOST_PREDICTED // subject.assessment.counts.size)
     count = min(len(coverage), affordable, _MOST_PACKED // len(drawn))
     samples = np.linspace(0, len(coverage) - 1, count).round().astype(int)
     samples = np.union1d(samples, np.argmin(coverage))
@@ -43,15 +42,9 @@ def traces(subject: Subject, maps: Map) -> dict[str, Any]:
     codes = np.nan_to_num(1 + np.round((values - low[..., None, None]) / step[..., None, None]))
     codes[:, :, 0] *= np.where((truth < lower) | (truth > upper), -1, 1)
 
-    places = [
-        ", ".join(f"{axis.name} {value:.5g}" for axis, value in zip(geometry.axes, at, strict=True))
-        for at in geometry.coordinates[points]
-    ]
-    if geometry.names:
-        places = [f"{geometry.names[at]} ({p})" for at, p in zip(points, places, strict=True)]
     times = None if subject.times is None else subject.times[samples]
     return {
-        "places": places,
+        "places": maps.names(points, digits=5),
         "spots": maps.spots(points).round(4).tolist(),
         "first": int(np.argmax(subject.assessment.misses[points, drawn[0]])),
         "channels": [vars(subject.channels[at]) for at in drawn],
