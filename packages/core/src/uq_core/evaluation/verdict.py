@@ -94,7 +94,7 @@ def saved_band_verdict(metrics: Metrics) -> str:
     return f"Do not rely on it as it is: {remedy}calibrate on data that is more like the test's."
 
 
-def tracking_verdict(metrics: Metrics, units: str = "") -> str:
+def tracking_verdict(metrics: Metrics, units: str) -> str:
     tracked = metrics["tracked"]
     delay = tracked["delay"]
     arrival = f"{delay} predictions late" if delay else "before the next prediction"
@@ -119,7 +119,7 @@ def baseline_verdict(metrics: Metrics) -> str:
     )
 
 
-def remarks(metrics: Metrics, units: str = "") -> list[str]:
+def remarks(metrics: Metrics, units: str) -> list[str]:
     """What is worth saying after the promise, the error and the width."""
     sentences = []
     if "tracked" in metrics:

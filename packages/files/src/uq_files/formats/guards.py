@@ -28,8 +28,8 @@ def check_size(
         )
 
 
-def check_file_size(path: Path, most: int = MOST_LOADED_BYTES) -> None:
-    check_size(path.name, [path.stat().st_size], 1, most)
+def check_file_size(path: Path) -> None:
+    check_size(path.name, [path.stat().st_size], 1)
 
 
 def check_count(what: str, count: int, most: int = MOST_ENTRIES) -> None:

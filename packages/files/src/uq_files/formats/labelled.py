@@ -58,9 +58,8 @@ def zarr_contents(path: Path) -> Contents:
         members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
     for name, array in sorted(arrays.items()):
-        stored = lazy_array(path, array.shape, array.dtype, array.__getitem__).variable
-        stored.attrs = dict(array.attrs)
-        contents.arrays[name] = xr.DataArray(unpacked(stored))
+        stored = lazy_array(path, array.shape, array.dtype, array.__getitem__)
+        contents.arrays[name] = xr.DataArray(unpacked(stored.assign_attrs(array.attrs).variable))
     return contents
 
 

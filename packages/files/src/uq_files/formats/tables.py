@@ -31,7 +31,7 @@ def read_any_table(path: Path, sheet: str = "") -> pd.DataFrame:
         return _read_parquet(path) if suffix == ".parquet" else read_table(path)
 
 
-def read_tables(paths: Sequence[Path], sheet: str = "") -> pd.DataFrame:
+def read_tables(paths: Sequence[Path], sheet: str) -> pd.DataFrame:
     """One table below the other. A column `file` tells them apart, unless their times do."""
     if len(paths) == 1:
         return read_any_table(paths[0], sheet)
@@ -49,7 +49,7 @@ def read_tables(paths: Sequence[Path], sheet: str = "") -> pd.DataFrame:
             )
     whole = pd.concat(tables, ignore_index=not dated)
     files = np.repeat([path.stem for path in paths], list(map(len, tables)))
-    clock = named_like(whole, TIME_NAME, ())
+    clock = named_like(whole, TIME_NAME)
     times = whole.index if dated else whole.iloc[:, clock[0]] if clock else np.zeros(len(whole))
     apart = len(set(zip(times, files, strict=True))) < 1.5 * len(set(times))
     if apart or FILE_AXIS in whole:

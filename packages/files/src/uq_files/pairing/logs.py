@@ -34,7 +34,7 @@ def read_logs(job: Job, field_times: Array | None) -> list[Log]:
     tables = {origin: with_time_column(table, options.time) for origin, table in job.tables.items()}
     clock = next(filter(None, [job.axes.time_units, *map(time_units, tables.values())]), "")
     for origin, table in tables.items():
-        reserved = [position_of(table, options.group), *named_like(table, TIME_NAME, ())]
+        reserved = [position_of(table, options.group), *named_like(table, TIME_NAME)]
         if channels := job.channels(origin, table, reserved):
             sensors = Histories(channels, 1, time_units=clock, missing=options.missing)
             logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))

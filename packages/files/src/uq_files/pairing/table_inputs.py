@@ -64,8 +64,8 @@ def pair_table(origin: str, table: pd.DataFrame, job: Job) -> TableInputs:
     table = with_time_column(table, options.time) if long else table
     how = "in order" if key is None else f"by {table.columns[key]}"
     job.notes.append(f"The rows of {name} are paired with the fields {how}.")
-    reserved = [key, group, *named_like(table, SAMPLE_NAME, ())]
-    reserved += named_like(table, TIME_NAME, ()) if long else []
+    reserved = [key, group, *named_like(table, SAMPLE_NAME)]
+    reserved += named_like(table, TIME_NAME) if long else []
     channels = job.channels(origin, table, reserved)
 
     sensors = Histories(channels, 1, missing=options.missing)

@@ -93,7 +93,7 @@ def _named_points(geometry: Geometry, present: Array, table: pd.DataFrame) -> li
     on_grid = geometry.kind == "grid"  # where the ticks only count the stations
     valid = np.isin(numbers, geometry.coordinates) if on_grid else ~np.isnan(numbers)
     placed = len(placing) == len(geometry.axes) and valid.all()
-    labels = named_like(table, LABEL_NAME, ())
+    labels = named_like(table, LABEL_NAME)
     for at in placing + labels if len(geometry.axes) == 1 else labels:
         names = [str(name).strip() for name in table.iloc[:, at]]
         found = match_names(names, known)

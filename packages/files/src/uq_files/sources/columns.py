@@ -105,8 +105,6 @@ def _counts(numbers: pd.Series) -> bool:
 
 
 def check_distinct(channels: Iterable[Quantity]) -> None:
-    seen = set()
-    for channel in channels:
-        if channel.name in seen:
-            raise InputError(f"Two inputs are named {channel.name}. Rename or drop one.")
-        seen.add(channel.name)
+    names = pd.Index([channel.name for channel in channels])
+    for name in names[names.duplicated()]:
+        raise InputError(f"Two inputs are named {name}. Rename or drop one.")

@@ -107,7 +107,7 @@ def _row_keys(
 
     def matching(name: str, usual: re.Pattern[str]) -> list[int]:
         asked = position_of(table, name)
-        found = named_like(table, usual, ()) if asked is None else [asked]
+        found = named_like(table, usual) if asked is None else [asked]
         return [at for at in found if at not in taken]
 
     samples = matching(options.samples, SAMPLE_NAME)

@@ -52,7 +52,7 @@ def time_units(table: pd.DataFrame) -> str:
     """The units that a table's column of times declares. Dates count in seconds."""
     if isinstance(table.index, pd.DatetimeIndex):
         return "s"
-    declared = (split_units(table.columns[at])[1] for at in named_like(table, TIME_NAME, ()))
+    declared = (split_units(table.columns[at])[1] for at in named_like(table, TIME_NAME))
     return next(filter(None, declared), "")
 
 

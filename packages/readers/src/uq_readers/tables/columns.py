@@ -52,7 +52,7 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[i
     return {name: (offered[at], columns[offered[at]].units) for name, at in found.items()}
 
 
-def named_like(table: pd.DataFrame, pattern: re.Pattern[str], taken: Iterable[str]) -> list[int]:
+def named_like(table: pd.DataFrame, pattern: re.Pattern, taken: Iterable[str] = ()) -> list[int]:
     """The positions of the columns whose names match, other than those that are taken."""
     others = {at for at, _ in find_columns(table, taken).values()}
     names = enumerate(column_names(table))

@@ -24,9 +24,9 @@ _UNITS_NAME = re.compile(r"(?i)units?")
 
 def label_column(table: pd.DataFrame, times: pd.Index) -> int | None:
     """The position of the column that says whose reading each row holds, if there is one."""
-    named = named_like(table, LABEL_NAME, ())
+    named = named_like(table, LABEL_NAME)
     texts = [at for at, kind in enumerate(table.dtypes) if kind.kind == "O"]
-    valued = bool(named_like(table, _VALUE_NAME, ()))
+    valued = bool(named_like(table, _VALUE_NAME))
     for at in (*named, *texts):
         labels = table.iloc[:, at]
         distinct = len(set(zip(times, labels, strict=True)))
@@ -44,7 +44,7 @@ def in_one_unit(
     """A column's numbers and their units, which a column `unit` may state for each row."""
     values = without(missing, numbers_of(table.iloc[:, at], name)).copy()
     declared = split_units(table.columns[at])[1]
-    found = [c for c in named_like(table, _UNITS_NAME, ()) if table.dtypes.iloc[c].kind == "O"]
+    found = [c for c in named_like(table, _UNITS_NAME) if table.dtypes.iloc[c].kind == "O"]
     if not found:
         return values, declared
     stated = np.char.strip(table.iloc[:, found[0]].astype(object).fillna(declared).to_numpy(str))
@@ -57,14 +57,14 @@ def in_one_unit(
 def widened(table: pd.DataFrame, missing: float | None = None) -> pd.DataFrame:
     """Give each sensor of a long log its own column. Any other table stays as it is."""
     dated = isinstance(table.index, pd.DatetimeIndex)
-    clock = [] if dated else named_like(table, TIME_NAME, ())[:1]
+    clock = [] if dated else named_like(table, TIME_NAME)[:1]
     times = pd.Index(table.iloc[:, clock[0]]) if clock else table.index
     label = label_column(table, times) if dated or clock else None
     if label is None:
         return table
     names = column_names(table)
     others = {label, *clock, *time_parts(table).values()}
-    values = named_like(table, _VALUE_NAME, ())[:1] or [
+    values = named_like(table, _VALUE_NAME)[:1] or [
         at for at, kind in enumerate(table.dtypes) if kind.kind in "iuf" and at not in others
     ]
     owners = table.iloc[:, label]
