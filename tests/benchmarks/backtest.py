@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from uq_core.conformal.calibration import Calibration
 from uq_core.data.splits import Split
 from uq_core.plugins.registry import implementation
 from uq_core.protocols import CaseContext, FitContext
@@ -34,39 +33,50 @@ FIELDS = {
 }
 
 
-def records(arguments):
+def records(arguments, stride=10):
     for seed in range(6):
-        yield f"dose, simulated, seed {seed}", "dose", None, {"data_seed": seed, "stride": 10}
+        yield f"dose, simulated, seed {seed}", "dose", None, {"data_seed": seed, "stride": stride}
     for folder in arguments.dose:
-        yield f"dose, {folder.name}", "dose", folder, {"stride": 10}
+        yield f"dose, {folder.name}", "dose", folder, {"stride": stride}
     for name, options in FIELDS.items():
         # The sensors are placed on the first half, which precedes every test period.
         yield name, "files", arguments.data / "fields" / name, options | {"split": "50,25,25"}
 
 
+def loaded(backend, case, data, options):
+    plan = make_plan({"backend": backend, "case": case, "data": data, "options": options})
+    return plan, implementation(plan.case.implementation)(plan.case_options, CaseContext(data))
+
+
 def cut_off(dataset, share):
     """Keep the first part of the record, split 70/15/15 with no reading in two parts."""
-    count, gap = round(share * len(dataset.samples)), dataset.samples.layout.inputs.steps - 1
+    count = round(share * len(dataset.samples))
+    gap = dataset.samples.layout.inputs.steps - 1
     test = round(0.85 * count)
     calibration = min(round(0.7 * count), test - gap - 19)  # 19 is the least for a 95% band
     parts = np.arange(calibration), np.arange(calibration + gap, test), np.arange(test + gap, count)
     return replace(dataset, split=Split(*parts))
 
 
-def measure(plan, dataset, one_split):
+def trained(plan, dataset, one_split=False):
     data = divide(dataset, plan.method, plain=one_split)
     backend = implementation(plan.backend.implementation)()
-    fitted = fit(backend, plan.backend_options, data, FitContext(data.scaling), plan.outages)
+    return data, fit(backend, plan.backend_options, data, FitContext(data.scaling), plan.outages)
+
+
+def tested(plan, data, fitted, one_split=False):
+    """Return the coverage, the interval score and the margin."""
     predictor = wrap(fitted, data, 0.05, plain=one_split)
-    calibration: Calibration = calibrate(predictor, data.score, fitted.held_out, plan.method)
+    calibration = calibrate(predictor, data.score, fitted.held_out, plan.method)
     safeguards = Safeguards.measure(predictor, fitted.held_out, calibration, alarm_rate=0.01)
     model = CalibratedModel(predictor, calibration, lambda: fitted.held_out, None, safeguards)
     metrics = assess(model, data.test, 0, Progress()).metrics()
-    return (
-        metrics["coverage"],
-        metrics["interval_score"],
-        (calibration.backtest or {}).get("margin"),
-    )
+    margin = (calibration.backtest or {}).get("margin")
+    return metrics["coverage"], metrics["interval_score"], margin
+
+
+def measure(plan, dataset, one_split):
+    return tested(plan, *trained(plan, dataset, one_split), one_split)
 
 
 def main():
@@ -82,10 +92,7 @@ def main():
     for name, case, data, options in records(arguments):
         if arguments.only not in name:
             continue
-        plan = make_plan(
-            {"backend": arguments.backend, "case": case, "data": data, "options": options}
-        )
-        dataset = implementation(plan.case.implementation)(plan.case_options, CaseContext(data))
+        plan, dataset = loaded(arguments.backend, case, data, options)
         found = []
         for share in CUTS:
             old, new = (measure(plan, cut_off(dataset, share), plain) for plain in (True, False))

@@ -15,15 +15,18 @@ from uq_core.conformal.score_arrays import Scores
 
 # Student's t at 95%, by the number of blocks. A table, since importing SciPy slows a prediction.
 _T = {2: 6.314, 3: 2.920, 4: 2.353, 5: 2.132}
-_USUAL_MOST, _OVER_NEWEST = 1.2, 1.1
+_USUAL_MOST = 1.2
+_OVER_NEWEST = 1.1
 _LOG_FACTORS = (-8.0, 24.0)
 _MOST_VALUES = 2**23
-_LEAST_FIELDS, _MOST_FIELDS = 40, 250
+_LEAST_FIELDS = 40
+_MOST_FIELDS = 250
 
 
 def margin(factors: Sequence[float]) -> float:
     """From the blocks' factors in time order, one that the next block is unlikely to exceed."""
-    logs, count = np.log(np.maximum(factors, exp(_LOG_FACTORS[0]))), len(factors)
+    logs = np.log(np.maximum(factors, exp(_LOG_FACTORS[0])))
+    count = len(factors)
     if count < 2:
         return 1.0
     predicted = exp(logs.mean() + _T[count] * logs.std(ddof=1) * sqrt(1 + 1 / count))
@@ -45,7 +48,8 @@ class Period:
             ratios, weights = (part.reshape(1, -1, part.shape[-1]) for part in (ratios, weights))
             some = np.random.default_rng(0).integers(ratios.shape[1], size=2**19)
             if len(some) < ratios.shape[1]:
-                ratios, weights = ratios[:, some], weights[:, some]
+                ratios = ratios[:, some]
+                weights = weights[:, some]
         self._fields = [pair for pair in zip(ratios, weights, strict=True) if pair[1].any()]
 
     def __bool__(self) -> bool:

@@ -62,7 +62,8 @@ class Replay:
     """Tracks a recorded period as the service would, if each truth came `delay` windows late."""
 
     def __init__(self, tracker: Tracker) -> None:
-        self.tracker, self.state = tracker, Tracking(0.0, 0.0)
+        self.tracker = tracker
+        self.state = Tracking(0.0, 0.0)
         self._thetas = deque([0.0], maxlen=tracker.delay + 1)
 
     @property

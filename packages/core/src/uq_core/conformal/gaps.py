@@ -32,7 +32,8 @@ def thresholds_with_gaps(method: Method, scores: Scores, weights: Array) -> tupl
 
 def _completed(scores: Scores, weights: Array) -> Scratch:
     """Give each gap a score drawn from the same field, which keeps the field's own quantiles."""
-    completed, rng = scratch(scores.shape, np.float64), np.random.default_rng(0)
+    completed = scratch(scores.shape, np.float64)
+    rng = np.random.default_rng(0)
     for at in range(len(scores)):
         field = np.array(scores[at])
         for values, areas in zip(field.T, weights.T, strict=True):

@@ -46,7 +46,8 @@ def uqno_indices(alpha: float, delta: float, fields: int, points: int) -> tuple[
 
 def uqno(scores: Scores, level: Level) -> PublishedBand:
     """UQNO's index rule, whose rank among fields is two too low to keep its promise."""
-    fields, points = len(scores), prod(scores.shape[1:])
+    fields = len(scores)
+    points = prod(scores.shape[1:])
     in_field, among_fields = uqno_indices(level.alpha, level.delta or level.alpha, fields, points)
     needs = np.array([kth_smallest(scores[at].ravel(), points - in_field) for at in range(fields)])
     factor = float(kth_smallest(needs, fields - among_fields))

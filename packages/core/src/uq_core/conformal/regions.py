@@ -61,7 +61,8 @@ class Latest:
         needs = np.zeros(len(self.counts), dtype=np.float32)
         horizons = _HORIZONS[:2] if lately else _HORIZONS
         missed = self._missed(multiplier, horizons[-1])
-        misses, start = np.zeros_like(self.counts), 0
+        misses = np.zeros_like(self.counts)
+        start = 0
         for horizon in horizons:
             misses += missed[start:horizon].sum(axis=0, dtype=np.int8)
             start = horizon

@@ -19,7 +19,8 @@ def find_bounds(parts: list[Samples], varying: Array, infer: bool, positive: boo
     extreme on which much of the training data sits is a bound, unless some part crosses it. So is
     0, for a field that is known to be `positive`.
     """
-    layout, fields = parts[0].layout, parts[0].targets
+    layout = parts[0].layout
+    fields = parts[0].targets
     bounds = np.repeat([[0 if positive else -np.inf], [np.inf]], fields.channels, axis=1)
     survey = fields.read(evenly(len(fields), max(16, _SURVEYED_VALUES // varying.size)))
     for channel in np.flatnonzero(varying.any(axis=0) & infer):

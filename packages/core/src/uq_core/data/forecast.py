@@ -32,7 +32,8 @@ def samples_ahead(
     """
     kind = layout.inputs
     assert isinstance(kind, Histories)
-    inputs, now = record[spans[:, : kind.steps]], kind.steps - 1
+    inputs = record[spans[:, : kind.steps]]
+    now = kind.steps - 1
     if not kind.leads:
         return Samples(layout, inputs, fields.take(field_of_step[spans[:, now]]))
     # A window of a plan spans several steps, so a few of them cover every step up to the lead.
@@ -52,7 +53,8 @@ def samples_ahead(
 
 def with_controls(kind: Histories, controls: list[Quantity]) -> Histories:
     """Mark these inputs as commanded, and add those that are new. A command has no error."""
-    names, known = [control.name for control in controls], {c.name for c in kind.channels}
+    names = [control.name for control in controls]
+    known = {c.name for c in kind.channels}
     added = tuple(control for control in controls if control.name not in known)
     pairs = zip(kind.channels, kind.instruments, strict=False)
     instruments = tuple(Instrument() if sensor.name in names else own for sensor, own in pairs)
@@ -81,7 +83,8 @@ def valid_times(layout: Layout, times: Array | None) -> Array | None:
 
 def steps_later(layout: Layout, times: Array, steps: Array) -> Array | None:
     """(times, steps): each date, so many steps later. None if the steps have no known length."""
-    kind, times = layout.inputs, times.astype("datetime64[us]")[:, None]
+    kind = layout.inputs
+    times = times.astype("datetime64[us]")[:, None]
     if kind.step is None:
         return None
     if kind.step.months:

@@ -26,7 +26,8 @@ def filled(fields: Fields, scaling: FieldScaling, readings: Array) -> Fields:
             f"The training fields have gaps and {np.prod(fields.shape):,} values, but at most "
             f"{MOST_VALUES:,} can be filled. Use fewer points or samples, or mask the gaps."
         )
-    size, rng = fields.points * fields.channels, np.random.default_rng(0)
+    size = fields.points * fields.channels
+    rng = np.random.default_rng(0)
     table = np.hstack([scaling.apply(fields).reshape(-1, size), readings], dtype=np.float32)
     gaps = np.isnan(table)
     table[gaps] = 0

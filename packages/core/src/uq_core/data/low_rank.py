@@ -20,13 +20,15 @@ def compact(fields: Fields) -> Fields:
     if found is None:
         return fields
     origin, unit_modes, spread = found
-    absent, error = np.isnan(origin), np.zeros(origin.shape)
+    absent = np.isnan(origin)
+    error = np.zeros(origin.shape)
     coefficients = np.zeros((len(fields), _MOST_MODES))
     for batch in row_blocks(len(fields), origin.size, values=2**20):
         values = fields.read(batch)
         offsets = np.where(absent, 0, values - origin.astype(fields.dtype)).reshape(len(values), -1)
         while True:
-            rank, modes = len(unit_modes), (unit_modes * spread).astype(np.float32)
+            rank = len(unit_modes)
+            modes = (unit_modes * spread).astype(np.float32)
             duals = (unit_modes / spread).reshape(rank, -1).T.astype(fields.dtype)
             coefficients[batch, :rank] = offsets @ duals
             factors = Factors(origin, modes, coefficients[:, :rank], error)

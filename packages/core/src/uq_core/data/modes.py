@@ -35,7 +35,8 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
         parts = np.divide(parts, scaling.spread, out=np.zeros_like(parts), where=scaling.varying)
         basis, triangle = np.linalg.qr(parts.reshape(-1, size).T)
         projected = np.c_[factors.coefficients[fields.rows], np.ones(len(fields))] @ triangle.T
-        basis, projected = basis.astype(np.float32), projected.astype(np.float32)
+        basis = basis.astype(np.float32)
+        projected = projected.astype(np.float32)
     strengths, rotation = leading_directions(projected, rank, np.random.default_rng(seed))
     rotation = rotation[strengths >= _NOISE * strengths[0]]
     return rotation @ basis.T, projected @ rotation.T

@@ -90,7 +90,8 @@ class FieldScaling:
             squares += np.einsum("npc,npc->pc", offsets, offsets)
         if not np.isfinite(squares).all():
             raise InputError("The training fields hold infinity. Use NaN for a value not observed.")
-        shift, squares = total / count.clip(min=1), squares / count.clip(min=1)
+        shift = total / count.clip(min=1)
+        squares = squares / count.clip(min=1)
         missing = 1 - count.sum() / max(1, len(fields) * np.count_nonzero(count))
         return cls(origin + shift, np.sqrt(np.maximum(squares - shift**2, 0)), float(missing))
 

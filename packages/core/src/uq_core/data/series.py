@@ -59,7 +59,8 @@ def windowed(
         record: (steps, sensors), NaN at gaps. Windows keep their gaps.
         field_of_step: (steps,) the number in `fields` of each step's truth, or -1 if it has none.
     """
-    length, leads = layout.inputs.shape[0], np.array(layout.inputs.leads or [0])
+    length = layout.inputs.shape[0]
+    leads = np.array(layout.inputs.leads or [0])
     parts = split_in_order(len(times), shares)
     ends = [
         steps[length - 1 : max(0, len(steps) - leads[-1])]

@@ -24,7 +24,8 @@ from uq_core.inputs.tolerances import Tolerances
 
 _MOST_BLAMED = 3
 # In squared standard errors. One fault is likelier than a common event, and two are less likely.
-_COST_OF_A_FAULT, _COST_OF_AN_EVENT = 15, 20
+_COST_OF_A_FAULT = 15
+_COST_OF_AN_EVENT = 20
 _LEAST_EXPLAINED = 0.5
 
 
@@ -174,7 +175,8 @@ class InputCheck:
     def _diagnose(self, window: Array, completed: Array, stuck: Array, finding: Finding) -> Finding:
         """Set aside the sensors that the rest contradict, or else find the whole input unusual."""
         present = ~np.all(finding.outage.mask(window.shape), axis=0)
-        scaled, wild = self.relations.standardised(completed[None]), self._wild(window)
+        scaled = self.relations.standardised(completed[None])
+        wild = self._wild(window)
         far = np.any(wild, axis=0)
         readings = [
             self.ranges.describe(at, self.kind.channels[at], window[wild[:, at], at][0])
@@ -215,7 +217,8 @@ class InputCheck:
         trials = (self._minority(scaled, stuck, present, far, first) for first in range(3))
         if (blamed := next((found for found in trials if found is not None), None)) is None:
             return None
-        rest, odd = present & ~blamed, blamed & (stuck <= 1)
+        rest = present & ~blamed
+        odd = blamed & (stuck <= 1)
         if (
             (far & present & ~blamed).any()
             or not (blamed | far).any()
@@ -230,7 +233,8 @@ class InputCheck:
         self, scaled: Array, stuck: Array, present: Array, far: Array, first: int
     ) -> Array | None:
         """Leave out the worst sensor until the rest agree, starting with the `first` worst."""
-        blamed, least = far & present, sensors_needed(len(present))
+        blamed = far & present
+        least = sensors_needed(len(present))
         if (present & ~far).sum() < max(present.sum() / 2, least):
             return None
         while True:
@@ -240,7 +244,8 @@ class InputCheck:
                 return blamed & (scores > 1)  # the rest may now clear one that was left out
             if first >= (suspects > 0).sum():
                 return None
-            blamed[np.argsort(-suspects)[first]], first = True, 0
+            blamed[np.argsort(-suspects)[first]] = True
+            first = 0
             added = (blamed & ~far).sum()
             if added > _MOST_BLAMED or (present & ~blamed).sum() < max(added + 1, least):
                 return None

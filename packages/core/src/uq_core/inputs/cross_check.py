@@ -19,9 +19,12 @@ from uq_core.inputs.tolerances import MARGIN
 LEVEL = 0.95
 _PENALTIES = (1e-8, 1e-5, 1e-3, 1e-1)  # for each window, on readings of unit spread
 _MOST_FEATURES = 300
-_LEAST_WINDOWS, _MOST_WINDOWS = 20, 10_000
+_LEAST_WINDOWS = 20
+_MOST_WINDOWS = 10_000
 _LEAST_EXPLAINED = 0.5
-_STRETCH, _STRETCH_SHARE = 150, 0.7  # about where the test of a log starts to reject
+# The test of a log starts to reject about where so many windows have only this share inside.
+_STRETCH = 150
+_STRETCH_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,8 @@ class CrossCheck:
         if sensors < 2 or len(windows) < _LEAST_WINDOWS:
             return None
         windows = windows[evenly(len(windows), _MOST_WINDOWS)].astype(np.float64)
-        centre, spread = windows.mean(axis=(0, 1)), windows.std(axis=(0, 1))
+        centre = windows.mean(axis=(0, 1))
+        spread = windows.std(axis=(0, 1))
         spread[spread == 0] = 1
         rows = ((windows - centre) / spread).reshape(len(windows), -1)
         blocks = [rows[fold.held] for fold in folds_in_order(len(rows))]
@@ -86,7 +90,8 @@ class CrossCheck:
         if self.moments is not None and dead.any():
             patterns, numbers = np.unique(dead, axis=0, return_inverse=True)
             for number in np.flatnonzero(patterns.any(axis=1) & ((~patterns).sum(axis=1) > 1)):
-                rows, present = np.flatnonzero(numbers.ravel() == number), ~patterns[number]
+                rows = np.flatnonzero(numbers.ravel() == number)
+                present = ~patterns[number]
                 weights = self._without(present.tobytes())
                 errors[np.ix_(rows, present)] = np.tensordot(
                     windows[rows][..., present], weights, 2
@@ -106,7 +111,8 @@ class CrossCheck:
         """The weights of the present sensors, with reaches that grow as their errors do."""
         assert self.moments is not None and self.penalties is not None
         present = np.frombuffer(pattern, dtype=bool)
-        kept, count = np.tile(present, len(self.weights)), present.sum()
+        kept = np.tile(present, len(self.weights))
+        count = present.sum()
         moments = self.moments[np.ix_(kept, kept)]
         weights = error_weights(moments + np.diag(self.penalties[kept]), count)
         usual = self.weights.reshape(len(kept), -1)[:, present]

@@ -10,7 +10,8 @@ def name_fault(
     window: Array, expected: Array, at: int, faulty: tuple[int, ...], names: list[str]
 ) -> Reason:
     """`window` and `expected` are (steps, sensors), and `at` is one of the `faulty` sensors."""
-    name, seen = (names[at],), np.isfinite(window[:, at])
+    name = (names[at],)
+    seen = np.isfinite(window[:, at])
     readings = window[seen, at]
     errors = np.abs(readings - expected[seen, at])
     if len(readings) < len(window) / 2 or errors.max() > 3 * np.median(errors):

@@ -14,7 +14,8 @@ import numpy as np
 from uq_core.arrays import Array, evenly, row_blocks
 from uq_core.data.ridge import Ridge
 
-_LEAST_ROWS, _MOST_ROWS = 20, 400
+_LEAST_ROWS = 20
+_MOST_ROWS = 400
 _LENGTHS = (1.0, 3.0, 9.0)  # in root mean square distances between the rows
 _PENALTIES = np.logspace(-12, 1, 14)
 
@@ -70,12 +71,14 @@ class RelativeFilling:
         return lru_cache(maxsize=64)(self._best_fit)
 
     def _best_fit(self, pattern: bytes) -> _Fit:
-        present, fits = np.frombuffer(pattern, dtype=bool), []
+        present = np.frombuffer(pattern, dtype=bool)
+        fits = []
         knees = self._knees[~present]
         wanted = np.arcsinh(self.rows[:, ~present] / knees)
         for logarithmic in (False, True):
             scaled, loads = self._scaled(self.rows, present, logarithmic)
-            features, targets = scaled[:, present], scaled[:, ~present]
+            features = scaled[:, present]
+            targets = scaled[:, ~present]
             for length in _LENGTHS:
                 ridge = Ridge.from_covariances(_kernel(features, features, length), targets)
                 for penalty in _PENALTIES:
@@ -109,8 +112,10 @@ class RelativeFilling:
 
 def _kernel(rows: Array, known: Array, length: float) -> Array:
     """A Gaussian bump on a plane, so that far from the known rows the plane still holds."""
-    centre, spread = known.mean(axis=0), np.sqrt(known.var(axis=0).sum()) + 1e-6
-    rows, known = (rows - centre) / spread, (known - centre) / spread
+    centre = known.mean(axis=0)
+    spread = np.sqrt(known.var(axis=0).sum()) + 1e-6
+    rows = (rows - centre) / spread
+    known = (known - centre) / spread
     products = rows @ known.T
     squares = (rows**2).sum(axis=1)[:, None] + (known**2).sum(axis=1) - 2 * products
     return 1 + products + np.exp(-np.maximum(squares, 0) / (2 * length**2))

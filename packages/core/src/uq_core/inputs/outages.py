@@ -48,8 +48,10 @@ def outage_of(gaps: Array, measured: Array) -> Outage | None:
     """
     if gaps[:, ~measured].any():
         return None
-    steps, sensors = len(gaps), int(measured.sum())
-    gapped, absent = gaps.any(axis=0), gaps.all(axis=0)
+    steps = len(gaps)
+    sensors = int(measured.sum())
+    gapped = gaps.any(axis=0)
+    absent = gaps.all(axis=0)
     if 2 * gapped.sum() <= sensors:
         return Outage(frozenset(np.flatnonzero(gapped).tolist()))
     enough = (~gaps & measured).sum(axis=1) >= sensors_needed(sensors)

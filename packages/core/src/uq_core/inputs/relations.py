@@ -34,7 +34,8 @@ class Relations:
     def fit(cls, windows: Array) -> "Relations":
         """Take (samples, steps, sensors) readings with NaN at gaps, and some in every sensor."""
         rows = windows.reshape(-1, windows.shape[-1])
-        centre, spread = np.nanmean(rows, axis=0), np.nanstd(rows, axis=0)
+        centre = np.nanmean(rows, axis=0)
+        spread = np.nanstd(rows, axis=0)
         spread = np.where(spread > 0, spread, 1.0)
         scaled = (rows[:: 1 + len(rows) // _MOST_ROWS] - centre) / spread
         complete = scaled[~np.isnan(scaled).any(axis=1)]
@@ -73,7 +74,8 @@ class Relations:
         if not gaps.any():
             return windows
         scaled = self.standardised(windows)
-        rows, row_gaps = scaled.reshape(-1, gaps.shape[-1]), gaps.reshape(-1, gaps.shape[-1])
+        rows = scaled.reshape(-1, gaps.shape[-1])
+        row_gaps = gaps.reshape(-1, gaps.shape[-1])
         patterns, pattern_of_row = np.unique(row_gaps, axis=0, return_inverse=True)
         for number, missing in enumerate(patterns):
             if missing.any() and not missing.all():
@@ -81,7 +83,8 @@ class Relations:
                 rows[chosen] = np.where(
                     missing, self.expected(rows[chosen], ~missing)[0], rows[chosen]
                 )
-        scaled, steps = rows.reshape(gaps.shape), np.arange(gaps.shape[1])
+        scaled = rows.reshape(gaps.shape)
+        steps = np.arange(gaps.shape[1])
         empty = np.all(gaps, axis=2)
         for sample in np.flatnonzero(empty.any(axis=1)):
             known = ~empty[sample]

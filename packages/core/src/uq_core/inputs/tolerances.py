@@ -26,7 +26,8 @@ class Tolerances:
     def fit(cls, windows: Array, repeats: Array, relations: Relations) -> "Tolerances":
         """Each part of the training data is scored by relations fitted on the rest."""
         everyone = np.ones(windows.shape[-1], dtype=bool)
-        offsets, jumps = [], []
+        offsets = []
+        jumps = []
         usable = windows[~np.isnan(windows).all(axis=(1, 2))]
         for fold in folds_in_order(len(usable)):
             rest = usable[fold.fitted]

@@ -61,7 +61,8 @@ class Run:
         return self._guarantee(self.undated or self.calibration)
 
     def _guarantee(self, calibration: Calibration) -> Guarantee:
-        record, kind = self.trained.record, self.trained.layout.inputs
+        record = self.trained.record
+        kind = self.trained.layout.inputs
         assumed = calibration.score.assumed
         assumptions = Assumptions(
             record.source.covers,

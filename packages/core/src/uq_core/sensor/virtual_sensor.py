@@ -53,8 +53,11 @@ class VirtualSensor:
     """
 
     def __init__(self, path: Path, run: Run, device: str = "auto") -> None:
-        self.path, self.run, self.layout = path, run, run.trained.layout
-        self.source, folder = run.trained.record.source, path.resolve()
+        self.path = path
+        self.run = run
+        self.layout = run.trained.layout
+        self.source = run.trained.record.source
+        folder = path.resolve()
         self._manifest = folder / MANIFEST
         self._identity = file_hash(self._manifest)
         self._ledger = Ledger(folder / DRIFT, run)
@@ -73,7 +76,8 @@ class VirtualSensor:
     def guarantee(self) -> str:
         """What a band promises for sound readings, with the truths received so far."""
         self._require_same_run()
-        standing, whole = self._ledger.latest(), WholeField(self.layout)
+        standing = self._ledger.latest()
+        whole = WholeField(self.layout)
         reasons = lasting_reasons(self.run, standing, whole)
         promise = str(guarantee_of(self.run, standing, whole))
         partly = bool(reasons) and all(reason.outputs is not None for reason in reasons)
@@ -165,7 +169,8 @@ class VirtualSensor:
         if observed.times is not None and start and self.run.step_seconds:
             # The model has learnt from earlier truths, so they would make its bands look too wide.
             unseen = [pair for pair in truths if observed.times[pair[0]] >= np.datetime64(start)]
-            truths, unmatched = unseen, unmatched + len(truths) - len(unseen)
+            unmatched += len(truths) - len(unseen)
+            truths = unseen
         update = apply_truths(truths, unmatched, observed, self._model, self._ledger)
         return replace(update, doubts=tuple(self.doubts))
 

@@ -37,7 +37,8 @@ def without_copies(samples: Samples, parts: list[Array]) -> tuple[list[Array], i
 def _states(samples: Samples, rows: Array) -> tuple[Array, Array]:
     """Give equal samples equal numbers, and mark the repeated ones whose fields are uniform."""
     keys = [_digest(samples.inputs[row]) for row in rows]
-    uses, uniform = Counter(keys), np.zeros(len(rows), dtype=bool)
+    uses = Counter(keys)
+    uniform = np.zeros(len(rows), dtype=bool)
     for at, row in enumerate(rows):
         if uses[keys[at]] > 1:  # fields are read only where the inputs already match
             field = samples.targets.read(np.array([row]))[0]
@@ -60,7 +61,8 @@ def _in_pasted_stretch(states: Array, part: Array, uniform: Array) -> Array:
         length = ceil(log(_FALSE_STRETCHES / len(states)) / log(min(recurring, _MOST_RECURRING)))
     # A calm spell repeats one state, and is no likelier a copy for being long.
     starts = (np.diff(states, prepend=-1) != 0) | (np.diff(part, prepend=-1) != 0)
-    spells, copied = states[starts].tolist(), np.zeros(starts.sum(), dtype=bool)
+    spells = states[starts].tolist()
+    copied = np.zeros(starts.sum(), dtype=bool)
     earlier: Counter[tuple[int, ...]] = Counter()
     for number in np.unique(part):
         own = np.flatnonzero(part[starts] == number)

@@ -126,7 +126,9 @@ class _Watch:
     """What service would have said of the test windows, and how the field's peak was covered."""
 
     def __init__(self, run: Run, model: CalibratedModel, test: Samples) -> None:
-        self._run, self._whole, self._peak = run, WholeField(test.layout), _peak(model, test)
+        self._run = run
+        self._whole = WholeField(test.layout)
+        self._peak = _peak(model, test)
         self._from_log = iter(log_reasons(run, Observations.of(test)))
         self._statuses = Counter(ok=0, degraded=0, suspect=0)
         self.contradicted = False
@@ -139,7 +141,8 @@ class _Watch:
         self.contradicted = self.contradicted or bool(outcome.contradicted_by(truth).any())
         self._within.append(ruling.within_promise)
         if self._peak is not None and outcome.outages == (INTACT,):
-            (true,), (_, lower, upper) = self._peak.values(truth), self._peak.interval(outcome)
+            (true,) = self._peak.values(truth)
+            (_, lower, upper) = self._peak.interval(outcome)
             self._peaks += [] if np.isnan(true) else [(true, lower[0] <= true <= upper[0])]
 
     def metrics(self) -> dict[str, Any]:

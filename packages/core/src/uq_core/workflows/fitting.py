@@ -123,7 +123,8 @@ def versions(plan: Plan) -> dict[str, str]:
 
 def checkpoint_for(plan: Plan, training: Samples, context: FitContext) -> Checkpoint:
     """Name the slot after all that shapes the training, so that only the same job resumes."""
-    data, fields = hashlib.sha256(), training.targets
+    data = hashlib.sha256()
+    fields = training.targets
     labels = (
         training.inputs,
         training.times,

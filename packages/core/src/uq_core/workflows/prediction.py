@@ -36,13 +36,15 @@ def predict_file(
     write = writer_for(out)
     query = sensor.query(readings, units)
     if last:
-        query, times = query.newest(), query.times
+        times = query.times
+        query = query.newest()
         if times is not None and times[-1] != query.times:
             progress.say("The last step is not yet wholly logged, so the one before is used.")
     selection = sensor.select(
         query, parse_points(at, sensor.layout.geometry) if at else None, quantities
     )
-    layout, tally = selection.layout, _Tally(limit)
+    layout = selection.layout
+    tally = _Tally(limit)
     names = sensor.layout.geometry.names
     if names and isinstance(selection, AtPoints) and selection.probes.exact:
         own = selection.probes.neighbours[:, 0]
@@ -78,7 +80,8 @@ class _Tally:
     """What the command says at its end, gathered over all batches."""
 
     def __init__(self, limit: float | None) -> None:
-        self.limit, self.problems = limit, Problems()
+        self.limit = limit
+        self.problems = Problems()
         self.decisions = np.zeros(len(DECISIONS), dtype=int)
         self.multipliers: set[float] = set()
         self.assumed = 0

@@ -87,7 +87,9 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
 
     `plain` keeps to the published recipe: one split, no transform and no inferred bounds.
     """
-    samples, split, kind = dataset.samples, dataset.split, dataset.samples.layout.inputs
+    samples = dataset.samples
+    split = dataset.split
+    kind = dataset.samples.layout.inputs
     backtested = samples.times is not None and not plain
     parts, copies = without_copies(samples, [split.train, split.calibration, split.test])
     if backtested:

@@ -44,14 +44,16 @@ def recalibrate(
     earlier = load(run, device)
     old = earlier.run
     calibration = old.calibration
-    method, before = calibrator or calibration.method, calibration.level
+    method = calibrator or calibration.method
+    before = calibration.level
     spec = registry.calibrator_spec(method)
     level = Level(
         before.alpha if alpha is None else alpha,
         before.delta if delta is None and spec.takes_delta else delta,
         before.confidence if confidence is None and spec.takes_confidence else confidence,
     )
-    chosen, layout = registry.method(method, level), old.trained.layout
+    chosen = registry.method(method, level)
+    layout = old.trained.layout
     chosen.require(calibration.samples, len(layout.channels))
     progress = progress or Progress()
     held = read_held_out(Path(run), old.trained, device)

@@ -12,7 +12,9 @@ from uq_core.workflows.evaluation import Results
 
 def run_report(results: Results, metrics: dict[str, Any]) -> str:
     """Return the page, as HTML."""
-    trained, test, layout = results.run.trained, results.test, results.test.layout
+    trained = results.run.trained
+    test = results.test
+    layout = results.test.layout
 
     def examples(samples: Array) -> Iterator[Sequence[Array]]:
         for truth, outcome in results.model.outcomes(test.take(samples)):
@@ -30,5 +32,6 @@ def run_report(results: Results, metrics: dict[str, Any]) -> str:
         layout.inputs,
     )
     names = ", ".join(channel.name.replace("_", " ") for channel in layout.channels[:4])
-    title = f"Virtual sensor for {names}{' and more' * (len(layout.channels) > 4)}"
+    names += " and more" if len(layout.channels) > 4 else ""
+    title = f"Virtual sensor for {names}"
     return render(title, subject, metrics, trained.record.source, trained.history)

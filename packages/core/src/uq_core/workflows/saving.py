@@ -31,7 +31,8 @@ def save(
     It takes over the truths of an `earlier` calibration of the same model.
     """
     checked = [required.check(results.metrics) for required in requirements]
-    run, metrics = results.run, results.metrics | {"requirements": checked}
+    run = results.run
+    metrics = results.metrics | {"requirements": checked}
     with progress.task("Saving", 1):
         report = run_report(results, metrics)
         test = results.test

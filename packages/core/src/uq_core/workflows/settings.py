@@ -113,7 +113,8 @@ def gather(given: Mapping[str, Any], config: Path | None) -> Settings:
 
 
 def resolve(settings: Settings, registry: Registry) -> Plan:
-    backend, case = registry.backend(settings.backend), registry.case(settings.case)
+    backend = registry.backend(settings.backend)
+    case = registry.case(settings.case)
     registry.check_fit(backend, case.name, case.inputs, case.geometry)
     if settings.data is not None and not case.takes_data:
         raise InputError(f"The case `{case.name}` makes its own data. Leave --data out.")
@@ -125,7 +126,8 @@ def resolve(settings: Settings, registry: Registry) -> Plan:
     method = registry.method(settings.calibrator or backend.calibrator, level)
 
     models = {"backend": implementation(backend.options), "case": implementation(case.options)}
-    preset, tuning = settings.preset, case.tuning.get(backend.name, {})
+    preset = settings.preset
+    tuning = case.tuning.get(backend.name, {})
     values = {
         "backend": {**backend.presets.get(preset, {}), **tuning.get(preset, {})},
         "case": dict(case.presets.get(preset, {})),

@@ -64,7 +64,8 @@ def run(
 
 def train(plan: Plan, progress: Progress) -> VirtualSensor:
     """Carry out a plan: prepare, fit, and then calibrate, evaluate and save."""
-    settings, team = plan.settings, Team.from_environment()
+    settings = plan.settings
+    team = Team.from_environment()
     progress = progress if team.leads else Progress()
     out = settings.out or first_free(Path("runs", f"{plan.case.name}-{plan.backend.name}"))
     destination = Destination(out, settings.overwrite)
@@ -77,7 +78,8 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         progress.say(f"Device: {device}{chosen}{shared}")
         started = perf_counter()
         data = prepare(plan, progress)
-        loaded, alpha = perf_counter(), plan.method.level.alpha
+        loaded = perf_counter()
+        alpha = plan.method.level.alpha
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)
         context = replace(context, checkpoint=checkpoint_for(plan, data.train, context))
         fitted = fit(backend, plan.backend_options, data, context, plan.outages)
@@ -87,9 +89,11 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
     some = fitted.fit.model.predict(data.train.inputs[evenly(len(data.train), 8)])
     if plan.backend_options != PodOptions() and not np.nanmax(some.scale):
         raise InputError("The model's scale is zero everywhere. Is its dropout turned off?")
-    paper, layout = settings.preset == "paper", data.train.layout
+    paper = settings.preset == "paper"
+    layout = data.train.layout
     predictor = wrap(fitted, data, alpha, plain=paper)
-    finished, baseline = perf_counter(), fitted
+    finished = perf_counter()
+    baseline = fitted
     if plan.backend_options != PodOptions() or plan.outages or data.transform:
         quiet = replace(context, progress=Progress())
         baseline = fit(PodBackend(), PodOptions(), replace(data, transform=None), quiet)

@@ -36,13 +36,13 @@ def _overall(model: CalibratedModel, test: Samples, assessment: Assessment) -> f
     """The logarithm of the factor with which a record's test period would have kept the promise."""
     if assessment.replay is None:
         return 0.0
-    last, short = (
-        assessment.replay.state.theta,
-        assessment.series("loss").mean() > model.method.risk,
-    )
+    last = assessment.replay.state.theta
+    short = assessment.series("loss").mean() > model.method.risk
     if not short and last < log(_LATE_MISS):
         return 0.0
-    score, ratios, weights = model.calibration.score, [], []
+    score = model.calibration.score
+    ratios = []
+    weights = []
     some = test.take(Period.sample(model.method, len(test), score.weights.size))
     for truth, outcome in model.outcomes(some):
         assert outcome.predicted is not None and outcome.thresholds is not None
@@ -55,7 +55,8 @@ def _by_place(model: CalibratedModel, test: Samples, failing: Array) -> Array | 
     """(points, channels): the multiplier that each failing value needed, and 0 at the others."""
     if not failing.any():
         return None
-    ratios, score = [], model.calibration.score
+    ratios = []
+    score = model.calibration.score
     some = test.take(evenly(len(test), max(40, _MOST_VALUES // failing.size)))
     for truth, outcome in model.outcomes(some):
         assert outcome.predicted is not None and outcome.thresholds is not None

@@ -12,7 +12,9 @@ from uq_core.data.layout import Histories, Instrument
 
 # A logged sensor reads a point if it errs by the first share of its spread. The second will do if
 # every other point is several times as far from its readings.
-_CLOSE, _NEAR, _TIMES_AS_FAR = 0.02, 0.25, 3
+_CLOSE = 0.02
+_NEAR = 0.25
+_TIMES_AS_FAR = 3
 _ROUNDING = float(np.finfo(np.float32).eps)
 
 
@@ -40,12 +42,14 @@ class OwnPoints:
         }
         if not places:
             return None
-        sensors, own = np.array(list(places)), np.array(list(places.values()))
+        sensors = np.array(list(places))
+        own = np.array(list(places.values()))
         errors = np.abs(samples.inputs[:, -1, sensors] - truths[:, own].astype(np.float64))
         instruments = [kind.instruments[at] if kind.instruments else Instrument() for at in sensors]
         # Stored fields may be in compact form, which loses a known amount.
         lost = samples.targets.factors.error.flat[own] if samples.targets.factors else 0
-        largest, size = np.nanmax(errors, axis=0), np.nanmax(np.abs(truths[:, own]), axis=0)
+        largest = np.nanmax(errors, axis=0)
+        size = np.nanmax(np.abs(truths[:, own]), axis=0)
         exact = largest <= lost + 2 * _ROUNDING * size
         exact &= [instrument == Instrument() for instrument in instruments]
         sigmas = NormalDist().inv_cdf(1 - alarm_rate / (2 * len(sensors)))
@@ -79,7 +83,8 @@ class OwnPoints:
 
 
 def _place_of(samples: Samples, sensor: int, truths: Array) -> int | None:
-    kind, layout = samples.layout.inputs, samples.layout
+    kind = samples.layout.inputs
+    layout = samples.layout
     assert isinstance(kind, Histories)
     readings = samples.inputs[:, -1, sensor].astype(np.float64)
     known = ~np.isnan(readings)
@@ -97,7 +102,8 @@ def _place_of(samples: Samples, sensor: int, truths: Array) -> int | None:
         alone = best <= _NEAR * spread and _TIMES_AS_FAR * best <= second < np.inf
         accepted = alone or best <= _CLOSE * spread
     place = int(candidates[errors.argmin()])
-    own, read = layout.channels[place % len(layout.channels)], kind.channels[sensor]
+    own = layout.channels[place % len(layout.channels)]
+    read = kind.channels[sensor]
     alike = own.units == read.units or not (own.units and read.units)
     return place if accepted and alike else None
 
@@ -106,7 +112,8 @@ def _candidates(
     samples: Samples, sensor: int, truths: Array, readings: Array
 ) -> tuple[Array, bool]:
     """The places that the sensor may read, and whether its stated position chose them."""
-    kind, layout = samples.layout.inputs, samples.layout
+    kind = samples.layout.inputs
+    layout = samples.layout
     assert isinstance(kind, Histories)
     channels = len(layout.channels)
     if kind.virtual and sensor < len(kind.positions):

@@ -21,7 +21,8 @@ from uq_core.sensor.calibrating.held_out import HeldOut
 from uq_core.sensor.calibrating.interpolation_error import InterpolationError
 from uq_core.sensor.calibrating.own_points import OwnPoints
 
-_MOST_SAMPLES, _MOST_VALUES = 2000, 2**22
+_MOST_SAMPLES = 2000
+_MOST_VALUES = 2**22
 _SURVEYED_POINTS = 256
 _LEAST_TOLERANCE = 0.5  # in half-widths
 
@@ -42,7 +43,8 @@ class Safeguards:
         cls, predictor: Filled, held: HeldOut, calibration: Calibration, alarm_rate: float
     ) -> "Safeguards":
         """Predict some of the complete calibration windows again."""
-        score, alpha = calibration.score, calibration.level.alpha
+        score = calibration.score
+        alpha = calibration.level.alpha
         most = max(
             min(200, round(2 / alpha)), min(_MOST_SAMPLES, _MOST_VALUES // score.weights.size)
         )
@@ -59,7 +61,8 @@ class Safeguards:
         for _, predicted in held.predictions(predictor):
             lower, upper = score.limits(predicted, calibration.thresholds)
             half_widths = (upper - lower)[:, found.surveyed].mean(axis=1) / 2
-            sizes, overshoots = found.sizes(score, predicted), found._overshoots(score, predicted)
+            sizes = found.sizes(score, predicted)
+            overshoots = found._overshoots(score, predicted)
             parts.append((half_widths, sizes, overshoots, *map(found.at_own, (lower, upper))))
         half_widths, sizes, overshoots, lower, upper = map(np.concatenate, zip(*parts, strict=True))
 
@@ -69,7 +72,8 @@ class Safeguards:
         interpolation = InterpolationError.measure(geometry, truths, sizes, alpha)
         found = replace(found, interpolation=interpolation)
         if score.inferred is not None:
-            least, seen = _LEAST_TOLERANCE * half_widths.mean(axis=0), overshoots.max(axis=0)
+            least = _LEAST_TOLERANCE * half_widths.mean(axis=0)
+            seen = overshoots.max(axis=0)
             # A model of a field that really stops at its bound runs far past it as a rule.
             tolerated = np.maximum(MARGIN * seen + 2 * (seen - least).clip(min=0), least)
             found = replace(found, overshoot=tolerated + 1e-300)

@@ -22,7 +22,8 @@ def band_of(
     rulings: Sequence[Ruling],
     selection: Selection,
 ) -> Band:
-    dtype, shape = np.dtype(run.trained.record.dtype), selection.layout.field_shape
+    dtype = np.dtype(run.trained.record.dtype)
+    shape = selection.layout.field_shape
     fields: Array = np.full((3, len(outcomes), *shape), np.nan, dtype)
     for sample, (outcome, standing) in enumerate(zip(outcomes, standings, strict=True)):
         if outcome.predicted is not None:
@@ -31,7 +32,8 @@ def band_of(
                 parts = selection.interval(outcome, standing)
                 for field, values in zip(fields, parts, strict=True):
                     field[sample] = values.reshape(shape)
-    score, sensors = run.calibration.score, run.trained.predictor.check.names
+    score = run.calibration.score
+    sensors = run.trained.predictor.check.names
 
     def names(numbers: tuple[int, ...]) -> tuple[str, ...]:
         return tuple(sensors[at] for at in sorted(set(numbers)))

@@ -106,7 +106,8 @@ def guarantee_of(
 
 def log_reasons(run: Run, observed: Observations) -> list[tuple[Reason, ...]]:
     """For each window, what the way in which its readings came says against the promise."""
-    check, found = run.trained.predictor.check, [list[Reason]() for _ in range(len(observed))]
+    check = run.trained.predictor.check
+    found = [list[Reason]() for _ in range(len(observed))]
 
     def add(cause: Cause, marks: Array) -> None:
         for at in np.flatnonzero(marks.any(axis=1)):

@@ -98,7 +98,8 @@ def against_the_log(run: Run, observed: Observations) -> list[Reason | None]:
     In a record, that log is the windows up to it. Where they have no order, it is all of them.
     """
     parts = [observed] if observed.before is None else [observed.before, observed]
-    count, start = sum(map(len, parts)), sum(map(len, parts[:-1]))
+    count = sum(map(len, parts))
+    start = sum(map(len, parts[:-1]))
     if count < LEAST_WINDOWS or run.trained.cross_check is None:
         return [None] * len(observed)
     test = _Test(run, parts)
@@ -148,8 +149,11 @@ class _Test:
     """The errors of predicting each sensor from the others, in consecutive windows."""
 
     def __init__(self, run: Run, parts: Sequence[Observations]) -> None:
-        self._check, self._parts = run.trained.predictor.check, parts
-        cross, kind, self.names = run.trained.cross_check, self._check.kind, self._check.names
+        self._check = run.trained.predictor.check
+        self._parts = parts
+        cross = run.trained.cross_check
+        kind = self._check.kind
+        self.names = self._check.names
         assert cross is not None
         self.errors = np.concatenate([cross.errors(part.inputs) for part in parts])
         self._steady = cross.steady_errors([each.offset for each in kind.instruments] or [0.0])
@@ -174,7 +178,8 @@ class _Test:
     def rejected(self, span: slice) -> Array:
         """(sensors,): whether each one's share of readings inside the band is surely too low."""
         misses = self.misses(span)
-        windows, shares = (~np.isnan(misses)).sum(axis=0), _shares(misses)
+        windows = (~np.isnan(misses)).sum(axis=0)
+        shares = _shares(misses)
         # Neighbouring windows overlap and err alike, so they are fewer than their number.
         count = np.maximum(3, np.minimum(windows / self._steps, 4 * np.sqrt(windows)))
         sure = count * surprise(shares, _LEAST_SHARE) > log(1 / TAIL)
@@ -185,7 +190,8 @@ class _Test:
         spans = [slice(max(0, end - horizon), end) for horizon in _HORIZONS]
         rejected = np.any([self.rejected(span) for span in spans], axis=0)
         if rejected.any():
-            recent, unusual = self.misses(spans[0]), self._unusual(spans[0])
+            recent = self.misses(spans[0])
+            unusual = self._unusual(spans[0])
             rejected &= _shares(recent[~unusual] if _is_over(unusual) else recent) < _LEAST_SHARE
         return rejected
 
@@ -201,7 +207,8 @@ class _Test:
 
     def _unusual(self, span: slice) -> Array:
         """Whether each window is unusual by itself. None is checked twice, or without need."""
-        rows, start = np.arange(*span.indices(len(self.errors))), 0
+        rows = np.arange(*span.indices(len(self.errors)))
+        start = 0
         for part in self._parts:
             own = rows[(start <= rows) & (rows < start + len(part)) & np.isnan(self._scores[rows])]
             if len(own):

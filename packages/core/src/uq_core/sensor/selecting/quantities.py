@@ -35,7 +35,8 @@ class Derived:
             raise InputError(
                 f"'{text}' must name one of {', '.join(channels)}, as in {kind}:channel=NAME."
             )
-        channel, geometry = channels.index(name), layout.geometry
+        channel = channels.index(name)
+        geometry = layout.geometry
         inside = present[:, channel].copy()
         for axis, span in region.items():
             inside &= _within(layout, axis, span)

@@ -47,7 +47,9 @@ class Quantities(Selection):
     def __init__(self, layout: Layout, texts: Sequence[str], model: CalibratedModel) -> None:
         if not 0 < len(texts) <= MOST_QUANTITIES:
             raise InputError(f"There are {len(texts)} quantities; give 1 to {MOST_QUANTITIES}.")
-        self._model, self._alpha, self._field = model, model.calibration.level.alpha, layout
+        self._model = model
+        self._alpha = model.calibration.level.alpha
+        self._field = layout
         self.wanted = Wanted(quantities=tuple(texts))
         self._score = replace(model.calibration.score, relative_floor=0)
         self._derived = [Derived.parse(text, layout, self._score.present) for text in texts]
@@ -63,11 +65,13 @@ class Quantities(Selection):
             f"probability at least {percent(1 - self._alpha)}"
         )
         _, _, samples, widening, rates = self._bounds(INTACT)
-        backtest, basis = guarantee.backtest, Basis.THEOREM
+        backtest = guarantee.backtest
+        basis = Basis.THEOREM
         if backtest is not None:
             pairs = zip(backtest["blocks"], rates, strict=False)
             blocks = [block | {"coverage": rate} for block, rate in pairs]
-            backtest, basis = {"margin": widening, "blocks": blocks}, Basis.BACKTEST
+            backtest = {"margin": widening, "blocks": blocks}
+            basis = Basis.BACKTEST
         level = replace(guarantee.level, confidence=None)
         own = Guarantee(
             basis, claim, level, samples, backtest, guarantee.ordered, guarantee.outages
@@ -93,7 +97,8 @@ class Quantities(Selection):
         return shaped(~self.resting_on(~points), self.layout)
 
     def doubts(self, evidence: Evidence) -> list[Reason]:
-        reasons, tracked = [], self._track(evidence)
+        reasons = []
+        tracked = self._track(evidence)
         placed = np.array([[derived.placed for derived in self._derived]])
         if self._field.geometry.morphed and placed.any():
             reasons.append(Reason(Cause.MORPHED, outputs=placed))
@@ -112,7 +117,8 @@ class Quantities(Selection):
     def _calibrated(self, outcome: Outcome) -> tuple[Array, Array, Array]:
         """The predicted values, and the centres and half-widths of their intervals."""
         assert outcome.predicted is not None
-        value, scale = self.values(outcome.predicted.mean), self._scales(outcome.predicted)
+        value = self.values(outcome.predicted.mean)
+        scale = self._scales(outcome.predicted)
         bounds = [self._bounds(outage) for outage in outcome.outages]
         low = np.min([bound[0] for bound in bounds], axis=0)
         high = np.max([bound[1] for bound in bounds], axis=0)
@@ -120,10 +126,8 @@ class Quantities(Selection):
 
     def _track(self, evidence: Evidence) -> "_Tracked":
         if evidence not in self._tracked:
-            needs, tested = (
-                np.zeros(len(self._derived)),
-                np.full(len(self._derived), bool(evidence.periods)),
-            )
+            needs = np.zeros(len(self._derived))
+            tested = np.full(len(self._derived), bool(evidence.periods))
             for truths in evidence.periods:
                 latest = Latest(map(self._observed, truths), len(self._derived))
                 needs = np.maximum(needs, latest.missing(1.0, self._alpha))
@@ -152,7 +156,8 @@ class Quantities(Selection):
         (outcome,) = self._model.predict(Task(Observations(window, times)))
         if outcome.predicted is None or outcome.thresholds is None:
             return unknown
-        errors, mean = truth.errors.signed(outcome.thresholds.shape), outcome.predicted.mean
+        errors = truth.errors.signed(outcome.thresholds.shape)
+        mean = outcome.predicted.mean
         below, above = outcome.score.reach(outcome.predicted, outcome.thresholds)
         with np.errstate(invalid="ignore", divide="ignore"):
             field = np.where(

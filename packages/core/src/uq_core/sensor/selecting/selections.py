@@ -97,7 +97,8 @@ class AtPoints(Selection):
         self._run = run
         self.wanted = wanted
         layout = run.trained.layout
-        geometry, measured = layout.geometry, run.safeguards.interpolation
+        geometry = layout.geometry
+        measured = run.safeguards.interpolation
         self.probes = probes = Probes.at(geometry, wanted.places)
         self.layout = replace(layout, geometry=Mesh(geometry.axes, probes.coordinates))
         between = (probes.weights.max(axis=1) < 1)[:, None].repeat(len(layout.channels), axis=1)

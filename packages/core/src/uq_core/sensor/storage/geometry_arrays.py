@@ -38,6 +38,7 @@ def geometry_from(kind: str, axes: tuple[Quantity, ...], arrays: Mapping[str, Ar
         )
     blocks = sorted(name for name in arrays if name.startswith("geometry.cells."))
     cells = tuple((name.rpartition(".")[2], arrays[name]) for name in blocks)
-    weights, vertices = arrays.get("geometry.weights"), arrays.get("geometry.vertices")
+    weights = arrays.get("geometry.weights")
+    vertices = arrays.get("geometry.vertices")
     morphed = "geometry.morphed" in arrays
     return Mesh(axes, arrays["geometry.coordinates"], weights, vertices, cells, names, morphed)

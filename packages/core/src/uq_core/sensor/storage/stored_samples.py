@@ -41,7 +41,8 @@ def write_samples(
     if len(held.models) > 1:
         stored.save_states(folder / BLOCK_MODELS, states(held.models), trained.record)
     for part, samples in (("calibration", held.samples), ("test", test)):
-        targets, times = samples.targets, samples.times
+        targets = samples.targets
+        times = samples.times
         if targets.factors is None:
             targets.write_npy(folder / TRUTHS[part])
         else:
@@ -63,7 +64,8 @@ def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
             "Run again without --slim to be able to recalibrate."
         )
     arrays = unprefixed(part, stored.load(folder, manifest, INPUTS)[0])
-    dates, factors = arrays.get("microseconds"), unprefixed("factors", arrays)
+    dates = arrays.get("microseconds")
+    factors = unprefixed("factors", arrays)
     times = arrays.get("times") if dates is None else dates.view("datetime64[us]")
     if factors:
         truths = Fields.from_factors(Factors(**factors), np.dtype(manifest.model.dtype))
@@ -74,7 +76,8 @@ def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
 
 def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
     """Open the calibration samples, with the models that have not seen them."""
-    samples, manifest = read_samples(folder, trained.layout, "calibration"), read_manifest(folder)
+    samples = read_samples(folder, trained.layout, "calibration")
+    manifest = read_manifest(folder)
     if BLOCK_MODELS not in manifest.files:
         return HeldOut(samples, (trained.predictor.model,))
     states = stored.load_states(folder, manifest, BLOCK_MODELS)

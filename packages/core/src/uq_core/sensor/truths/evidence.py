@@ -106,7 +106,8 @@ class Witnesses:
     """Works out the evidence of the ledger's first so many truths, and remembers it."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._shape = run, run.calibration.score.weights.shape
+        self._run = run
+        self._shape = run.calibration.score.weights.shape
         self._entries: dict[int, Entry] = {}
         self._known: dict[tuple[int, float, bool], Evidence] = {}
         self.locate = lru_cache(maxsize=2**16)(self._locate)
@@ -158,19 +159,24 @@ class Witnesses:
 
     def _weighed(self, entries: list[Entry], multiplier: float, past: bool) -> Evidence:
         run = self._run
-        alpha, rest, saved = run.calibration.level.alpha, exp(run.theta), run.widened
+        alpha = run.calibration.level.alpha
+        rest = exp(run.theta)
+        saved = run.widened
         if not entries:
             return Evidence(saved, changed=self._changed(saved))
         latest = Latest((entry.observed for entry in entries), run.calibration.score.weights.size)
-        needs, widespread = latest.missing(multiplier, alpha), None
+        needs = latest.missing(multiplier, alpha)
+        widespread = None
         failing = latest.missing(multiplier, alpha, lately=True)[latest.fresh] > 0
         if not past and 2 * failing.sum() > len(failing):
-            needs[latest.fresh], widespread = 0, latest.coverage(multiplier)
+            needs[latest.fresh] = 0
+            widespread = latest.coverage(multiplier)
         least = self._spread(needs, latest)
         moved = self._spread(latest.missing(rest, alpha, 0.01 / latest.counts.size), latest)
         if saved is not None:
             still = np.where(latest.counts.reshape(self._shape) < VOUCHING, saved, 0)
-            least, moved = np.maximum(least, still), np.maximum(moved, still)
+            least = np.maximum(least, still)
+            moved = np.maximum(moved, still)
         used = tuple(entries[age] for age in latest.used)
         found = Evidence(
             least if least.any() else None, None, self._changed(moved), (used,), widespread
@@ -185,7 +191,8 @@ class Witnesses:
         return changed if changed is not None and changed.any() else None
 
     def _spread(self, needs: Array, latest: Latest) -> Array:
-        needs, ages = needs.reshape(self._shape), latest.ages.reshape(self._shape)
+        needs = needs.reshape(self._shape)
+        ages = latest.ages.reshape(self._shape)
         for channel, present in enumerate(self._run.calibration.score.present.T):
             if needs[:, channel].any() and self._coordinates.size:
                 own = (present, channel)

@@ -35,11 +35,13 @@ from uq_core.sensor.truths.window_errors import WindowErrors
 
 RECENT_TRUTHS = 100
 # Bounds on the chance that a sound band would cover so little.
-REFUTING_CHANCE, DOUBTING_CHANCE = 0.01, 0.2
+REFUTING_CHANCE = 0.01
+DOUBTING_CHANCE = 0.2
 _REPAIRED_TRUTHS = 20  # so many that raise no doubt show that a widening has worked
 _REMEMBERED_BANDS = 100_000
 # Errors at each point are kept for the latest truths only, and for probes that still count.
-_REMEMBERED_ERRORS, _REMEMBERED_TRUTHS = 2**25, 10_000
+_REMEMBERED_ERRORS = 2**25
+_REMEMBERED_TRUTHS = 10_000
 _PERIOD = 10  # truths that share one state of the evidence, where it is not the latest
 
 
@@ -95,9 +97,11 @@ class _Summary:
 
 class Ledger:
     def __init__(self, path: Path, run: Run) -> None:
-        self._run, self._weights = run, run.calibration.score.weights
+        self._run = run
+        self._weights = run.calibration.score.weights
         self._replayer = Replayer(Tracker(run.risk, run.delay, run.theta), run.step_seconds)
-        self._file, self._witnesses = file.LedgerFile(path, self._replayer.upgrade), Witnesses(run)
+        self._file = file.LedgerFile(path, self._replayer.upgrade)
+        self._witnesses = Witnesses(run)
         self._known: _Summary | None = None
 
     def state(self) -> DriftState:
@@ -118,15 +122,20 @@ class Ledger:
         """Return each window's standing, and note it if this is the window's first band."""
         try:
             with self._file.transaction(write=True) as database:
-                count, counted, new = _issued_count(database), [], {}
+                count = _issued_count(database)
+                counted = []
+                new = {}
                 for at, window in enumerate(windows):
                     known = database.execute("SELECT 1 FROM issued WHERE window = ?", [window])
                     if known.fetchone() is None and window not in new:
-                        count, new[window] = count + 1, at
+                        count = count + 1
+                        new[window] = at
                     counted.append((window, count))
-                standings, truths = self._standings(database, counted), file.truths(database)
+                standings = self._standings(database, counted)
+                truths = file.truths(database)
                 for window, at in new.items():
-                    theta, contradicted = log(standings[at].multiplier), standings[at].contradicted
+                    theta = log(standings[at].multiplier)
+                    contradicted = standings[at].contradicted
                     values = [counted[at][1], window, theta, truths, contradicted]
                     insert = "INSERT INTO issued (id, window, theta, known, contradicted)"
                     database.execute(f"{insert} VALUES (?, ?, ?, ?, ?)", values)
@@ -225,10 +234,12 @@ class Ledger:
         self, database: sqlite3.Connection, windows: Sequence[tuple[str, float]]
     ) -> list[Standing]:
         """A window that later truths follow must also answer to those of its own period."""
-        known, standings = self._summary(database), []
+        known = self._summary(database)
+        standings = []
         periods: dict[int, Evidence] = {}
         for window, count in windows:
-            time, evidence = time_of(window), known.standing.evidence
+            time = time_of(window)
+            evidence = known.standing.evidence
             theta = self._replayer.aged(known.latest, time, count).theta
             if time < known.newest_time:
                 theta = max(theta, self._replayer.theta_around(database, time, count))
@@ -259,7 +270,8 @@ class Ledger:
         insert = "INSERT OR IGNORE INTO issued (id, window) VALUES (?, ?)"
         database.execute(insert, [_issued_count(database) + 1, window])
         count, issued, known, was_contradicted = one("id, theta, known, contradicted FROM issued")
-        time, contradicted = place_in_time(database, window, count), False
+        time = place_in_time(database, window, count)
+        contradicted = False
         if row := one("count, time, contradicted FROM ledger"):
             count, time, contradicted = row
         loss = None
@@ -299,7 +311,8 @@ class Ledger:
         places = {truth.window: at for at, truth in enumerate(listed)} if unissued else {}
         # A window that had no band when its truth came is held against the replay's.
         for (window,) in unissued:
-            at, loss = places.get(window, 0), None
+            at = places.get(window, 0)
+            loss = None
             evidence = self._witnesses.evidence(database, listed[: at - at % _PERIOD])
             multipliers = evidence.multipliers(exp(listed[at - 1].theta if at else self._run.theta))
             if isinstance(multipliers, np.ndarray) and (errors := errors_of(database, window)):

@@ -54,7 +54,9 @@ class LedgerFile:
 
     def __init__(self, path: Path, replay: Callable[[sqlite3.Connection], None]) -> None:
         """`replay` works out the tracker's states anew, in a file of an earlier format."""
-        self.path, self._replay, self._lock = path, replay, threading.RLock()
+        self.path = path
+        self._replay = replay
+        self._lock = threading.RLock()
         self._verified: str | None = None
         self._had_truths = False
         self._upgraded: tuple[Any, sqlite3.Connection] | None = None
@@ -67,9 +69,11 @@ class LedgerFile:
             database = self._current(file, write)
             self._verify(database)
             yield database
-            written, count = revision(database), truths(database)
+            written = revision(database)
+            count = truths(database)
             file.execute("COMMIT")
-            self._verified, self._had_truths = written, count > 0
+            self._verified = written
+            self._had_truths = count > 0
 
     def _connected(self, write: bool) -> sqlite3.Connection:
         if self._had_truths and not self.path.exists():

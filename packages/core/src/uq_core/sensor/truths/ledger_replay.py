@@ -30,7 +30,8 @@ class Replayed(NamedTuple):
 class Replayer:
     def __init__(self, tracker: Tracker, step_seconds: float) -> None:
         """`step_seconds` is 0 where windows are counted instead."""
-        self.tracker, self._step = tracker, 1e6 * step_seconds
+        self.tracker = tracker
+        self._step = 1e6 * step_seconds
 
     def replay(self, database: sqlite3.Connection, first: tuple[int, int, str] = START) -> None:
         """Work out the state after each window again, from the `first` that changed."""

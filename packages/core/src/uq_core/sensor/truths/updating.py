@@ -45,7 +45,9 @@ def apply_truths(
     ledger: Ledger,
 ) -> Update:
     """Check every truth before any is entered, so that a refusal changes nothing."""
-    keys, entries, useless = observed.keys(), dict[str, Arrival](), 0
+    keys = observed.keys()
+    entries = dict[str, Arrival]()
+    useless = 0
     for batch in row_blocks(len(truths), model.calibration.score.weights.size):
         outcomes = model.predict(Task(observed).take(np.array([at for at, _ in truths[batch]])))
         for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
@@ -55,7 +57,8 @@ def apply_truths(
                 useless += 1
     losses = ledger.add(list(entries.items()), model.method)
     coverage = 1 - float(np.mean(losses)) if losses else None
-    repeated, standing = len(entries) - len(losses), ledger.latest()
+    repeated = len(entries) - len(losses)
+    standing = ledger.latest()
     widened = int(np.count_nonzero(standing.multipliers > np.float64(standing.multiplier)))
     return Update(
         len(losses), repeated, unmatched + useless, coverage, standing.multiplier, widened
@@ -65,7 +68,8 @@ def apply_truths(
 def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     if outcome.predicted is None or outcome.thresholds is None:
         return None
-    values, score = truth.read(), outcome.calibration.score
+    values = truth.read()
+    score = outcome.calibration.score
     if np.isinf(values).any():
         raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
     if (crossing := score.certain.beyond(values)).any():
@@ -106,7 +110,8 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
 
 def _check_plausible(truth: Array, mean: Array, half: Array) -> None:
     """Refuse what is far likelier to be a slip in the file than a fact about the plant."""
-    errors, size = np.abs(truth - mean), np.abs(truth)
+    errors = np.abs(truth - mean)
+    size = np.abs(truth)
     filler = (size > 1e19) | np.isclose(size[:, None], _FILL_VALUES, rtol=1e-6).any(axis=1)
     filler &= (errors > 10 * half) & (errors > np.abs(mean).max() / 2)
     if filler.any():

@@ -157,7 +157,8 @@ def calibrate(
     _require_pair(means.shape, truths.shape)
     field = FieldShape(means.shape[1:], _field_axis(channel_axis, mean, means.ndim, labels))
     score = _score(field, labels, floor, mask, weights)
-    means, truths = field.flatten(means), field.flatten(truths)
+    means = field.flatten(means)
+    truths = field.flatten(truths)
     scales = _checked_scale(field, labels, scale, len(means), score)
     if scale is not None and not any(np.any(one, where=score.present) for one in scales):
         raise InputError("scale is zero everywhere. Turn dropout on, or pass scale=None.")

@@ -107,7 +107,8 @@ def _geometry(field: FieldShape, labels: Labels | None) -> Geometry:
         merged = {" x ".join(leading): prod(sizes[name] for name in leading)}
         sizes = merged | {up: sizes[up], across: sizes[across]}
 
-    quantities, ticks = [], []
+    quantities = []
+    ticks = []
     for name, size in (sizes or {"output": 1}).items():
         values = numeric[name].values.astype(np.float64) if name in numeric else np.zeros(size)
         if size > 1 and abs(np.sign(np.diff(values)).sum()) == size - 1:

@@ -51,7 +51,8 @@ def read_calibration(path: Path) -> tuple[Calibration, FieldShape, bool, Labels 
     try:
         arrays, header = load_arrays(path)
     except (SafetensorError, ValueError, KeyError, TypeError, RecursionError):
-        arrays, header = {}, {}
+        arrays = {}
+        header = {}
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError(f"{path} is damaged, or is not a file that calibration.save() wrote.")
     if header.get("format_version") != FORMAT_VERSION:
