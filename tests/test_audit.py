@@ -5,6 +5,7 @@ import pytest
 for package in ("uq_files", "uq_serve", "uq_export"):
     pytest.importorskip(package)
 
+from tests.audit.mends import REMOVALS  # noqa: E402
 from tests.audit.search import Draw  # noqa: E402
 
 # Together they hold each kind of world, and take about half a minute.
@@ -15,3 +16,9 @@ SEEDS = [1, 2, 9, 10, 11, 14, 21]
 def test_a_draw_finds_no_wrong_answer(seed):
     draw = Draw(seed)
     assert not [draw.describe(find) for find in draw.finds()]
+
+
+@pytest.mark.parametrize("mend", REMOVALS)
+def test_each_mend_can_still_be_taken_out(mend, request):
+    (file,) = request.config.rootpath.glob(f"packages/*/src/{REMOVALS[mend].file}")
+    assert REMOVALS[mend].old in file.read_text()

@@ -21,18 +21,22 @@ def serve(file: str, old: str, new: str) -> Removal:
     return Removal(f"uq_serve/{file}.py", old, new)
 
 
-RULING, EVIDENCE, LEDGER = "sensor/ruling", "sensor/evidence", "sensor/ledger"
+RULING = "sensor/promise/ruling"
+EVIDENCE = "sensor/truths/evidence"
+LEDGER = "sensor/truths/ledger"
+SAFEGUARDS = "sensor/calibrating/safeguards"
+SELECTIONS = "sensor/selecting/selections"
 REMOVALS = {
     "an inferred bound gives way": core(
         "conformal/score", "if self.bounds is None or self.inferred is None:", "if True:"
     ),
     "a band agrees with its own point's reading": core(
-        "sensor/safeguards", "own=OwnPoints.find(held.samples, truths, alarm_rate)", "own=None"
+        SAFEGUARDS, "own=OwnPoints.find(held.samples, truths, alarm_rate)", "own=None"
     ),
     "a perfect sensor's band is its reading": core(
-        "sensor/own_points", "(self.exact & trusted)", "(self.exact & False)"
+        "sensor/calibrating/own_points", "(self.exact & trusted)", "(self.exact & False)"
     ),
-    "a partly logged step": core(RULING, "if query.partial is not None:", "if False:"),
+    "a partly logged step": core(RULING, "if observed.partial is not None:", "if False:"),
     "a frozen logger": core(RULING, "if check.measured.any():", "if False:"),
     "a dead sensor among decades": core(
         "workflows/preparation", "filling=RelativeFilling.of(given)", "filling=None"
@@ -48,13 +52,15 @@ REMOVALS = {
     ),
     "a period vouches for itself": core(LEDGER, "if time < known.newest_time:", "if False:"),
     "quantities are tracked": core(
-        "sensor/quantity_intervals", "for truths in evidence.periods:", "for truths in ():"
+        "sensor/selecting/quantity_intervals",
+        "for truths in evidence.periods:",
+        "for truths in ():",
     ),
     "an export keeps the saved widening": core(
         "sensor/frozen", "max(exp(self.run.theta), standing", "max(1.0, standing"
     ),
     "undated truths keep their place": core(
-        "sensor/ledger_replay",
+        "sensor/truths/ledger_replay",
         "if (time := time_of(window)) != UNDATED:",
         "if time := time_of(window):",
     ),
@@ -62,7 +68,7 @@ REMOVALS = {
         "io/truths", "without(layout.inputs.missing, ", "without(None, "
     ),
     "a damaged ledger is refused": core(
-        "sensor/ledger_file", "            self._verify(database)\n", ""
+        "sensor/truths/ledger_file", "            self._verify(database)\n", ""
     ),
     "recalibrating keeps the truths": core(
         "workflows/saving", "if earlier is not None:", "if False:"
@@ -74,16 +80,14 @@ REMOVALS = {
         "workflows/widening", "if not failing.any():", "if True:"
     ),
     "places between stations": core(
-        "sensor/selections", "np.where(between, np.nan, 0)", "np.where(between, 0.0, 0)"
+        SELECTIONS, "np.where(between, np.nan, 0)", "np.where(between, 0.0, 0)"
     ),
-    "the error of interpolating": core(
-        "sensor/selections", "if not self._allowances.any():", "if True:"
-    ),
+    "the error of interpolating": core(SELECTIONS, "if not self._allowances.any():", "if True:"),
     "coordinates on a morphed mesh": core(
-        "sensor/selections", "if self._run.trained.layout.geometry.morphed:", "if False:"
+        SELECTIONS, "if self._run.trained.layout.geometry.morphed:", "if False:"
     ),
     "headline errors leave out what sensors read": core(
-        "sensor/safeguards", "[] if self.own is None else self.own.places] = False", "[]] = False"
+        SAFEGUARDS, "[] if self.own is None else self.own.places] = False", "[]] = False"
     ),
     "three verdicts": core("evaluation/promise", "= Verdict.TOO_FEW", "= Verdict.KEPT"),
     "rounded rows are no copies": core("workflows/copies", "if recurring:", "if False:"),

@@ -15,8 +15,7 @@ from uq_core.conformal.level import Level
 from uq_core.conformal.pointwise import Pointwise
 from uq_core.conformal.pooled import Pooled
 from uq_core.conformal.published import cmco, uqno, uqno_indices
-from uq_core.conformal.ranks import conformal_rank, samples_needed
-from uq_core.conformal.signed import signed_bounds
+from uq_core.conformal.ranks import conformal_rank, samples_needed, signed_bounds
 from uq_core.conformal.simultaneous import Simultaneous
 
 R = np.array([[1, 2, 3, 4], [2, 4, 6, 8], [1, 1, 1, 9], [5, 5, 5, 5]], dtype=float)

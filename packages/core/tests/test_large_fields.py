@@ -55,7 +55,7 @@ def test_a_large_mesh_is_an_image_under_its_coarse_cells():
     first = np.arange(161**2).reshape(161, 161)[:-1, :-1].ravel()
     mesh = Mesh(AXES, corners, cells=(("quad", first[:, None] + [0, 161, 162, 1]),))
     axes = Figure().subplots()
-    paint(axes, mesh, [0, 1], corners[:, 0])
+    paint(axes, mesh, [0, 1], corners[:, 0], "mean")
     image, polygons = axes.collections
     assert len(polygons.get_paths()) == 2 * 160 - 1
     centres = (image.get_coordinates()[1:, 1:, 0] + image.get_coordinates()[1:, :-1, 0]) / 2

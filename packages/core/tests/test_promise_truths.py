@@ -11,7 +11,7 @@ from toy_worlds import POINTS, X, independent, pipe, record, trained_on
 
 import uq_core as uq
 from uq_core.conformal import Cause
-from uq_core.conformal.regions import Latest, Observed
+from uq_core.conformal.regions import Latest, PlaceErrors
 
 LATER = "2021-01-01"
 
@@ -33,7 +33,7 @@ def probe(log, field, point):
 def test_a_sound_place_is_seldom_widened_and_a_rough_one_gets_its_quantile():
     errors = np.abs(np.random.default_rng(0).standard_normal((100, 20_000))) / stats.norm.ppf(0.975)
     errors[:, :1000] *= 4
-    truths = [Observed(slice(None), row.astype("f2"), b"") for row in errors]
+    truths = [PlaceErrors(slice(None), row.astype("f2"), b"") for row in errors]
     needs = Latest(truths, 20_000).missing(1.0, 0.05)
     assert np.mean(needs[1000:] > 0) <= 4 * 0.002
     assert needs[:1000].min() > 0 and np.median(needs[:1000]) == pytest.approx(1.25 * 4, rel=0.2)

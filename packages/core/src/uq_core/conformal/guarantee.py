@@ -131,7 +131,8 @@ def _promise(guarantee: Guarantee) -> str:
 def _conditions(assumed: Assumptions) -> Iterable[str]:
     kind = assumed.sensors
     if kind and (kind.instruments or kind.virtual):
-        yield f"It allows for {_instrument_errors(kind)}"
+        errors = instrument_errors(kind)
+        yield f"It allows for sensor {errors}" if errors else "It allows for no sensor error"
     if kind and kind.leads:
         ahead = f"It is a forecast, {' and '.join(map(str, kind.leads))} steps after each window"
         yield f"{ahead}, if the controls follow their plan" if kind.controls else ahead
@@ -139,7 +140,8 @@ def _conditions(assumed: Assumptions) -> Iterable[str]:
         yield f"It assumes that {assumed.constants:,} values stay as constant as in training"
 
 
-def _instrument_errors(kind: Histories) -> str:
+def instrument_errors(kind: Histories) -> str:
+    """The stated errors in words, which are empty if there are none."""
     clock = "s" if kind.step and kind.step.dated else "time units"
     pairs = zip(kind.channels, kind.instruments, strict=False)
     measuring = {sensor: own for sensor, own in pairs if sensor.name not in kind.controls}
@@ -158,4 +160,4 @@ def _instrument_errors(kind: Histories) -> str:
         else:
             each = (f"{text} at {s.name}" for text, s in zip(texts, measuring, strict=True))
             stated.append(f"{error} of {', '.join(each)}")
-    return f"sensor {'; '.join(stated)}" if stated else "no sensor error"
+    return "; ".join(stated)

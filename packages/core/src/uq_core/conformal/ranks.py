@@ -1,11 +1,12 @@
 """Exact ranks. Floats would be off by one at, for example, alpha = 0.18 and n = 149."""
 
 from fractions import Fraction
-from math import ceil, log, log1p
+from math import ceil, floor, log, log1p
 
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.errors import InputError
 
 
 def exact(share: float) -> Fraction:
@@ -33,6 +34,22 @@ def samples_needed(risk: float, confidence: float | None = None) -> int:
     if confidence is None:
         return needed
     return max(needed, ceil(log(1 - exact(confidence)) / log1p(-risk) - 1e-9))
+
+
+def signed_bounds(errors: Array, alpha: float) -> tuple[Array, Array]:
+    """Return bounds that hold a new signed error with probability 1 - alpha, along axis 0.
+
+    Errors keep their sign because a smooth prediction understates a peak.
+    """
+    skipped = floor(exact(alpha) / 2 * (len(errors) + 1))
+    if skipped == 0:
+        raise InputError(
+            f"There are {len(errors)} calibration samples, but an interval on a derived quantity "
+            f"at alpha {alpha} needs at least {samples_needed(alpha / 2)}. Recalibrate with a "
+            "larger alpha, or give more data."
+        )
+    ordered = np.sort(errors, axis=0)
+    return ordered[skipped - 1], ordered[-skipped]
 
 
 def kth_smallest(values: Array, k: int, axis: int = 0) -> Array:

@@ -24,7 +24,7 @@ _NEVER = np.iinfo(np.int32).max
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class PlaceErrors:
     """One window's truth: at each observed place, the least multiplier that covers it."""
 
     places: Array | slice
@@ -35,7 +35,7 @@ class Observed:
 class Latest:
     """The latest truths at each place, newest first."""
 
-    def __init__(self, truths: Iterable[Observed], places: int) -> None:
+    def __init__(self, truths: Iterable[PlaceErrors], places: int) -> None:
         """`truths` are newest first."""
         self.counts = np.zeros(places, dtype=np.int16)
         self.ages = np.full(places, _NEVER, dtype=np.int32)  # in windows, of the newest truth
@@ -90,7 +90,7 @@ class Latest:
         # Such floats sort like their bit patterns, which compare ten times as fast.
         return self._ratios[:truths].view(np.int16) > _rounded_down(multiplier).view(np.int16)
 
-    def _take(self, truth: Observed, age: int) -> bool:
+    def _take(self, truth: PlaceErrors, age: int) -> bool:
         """Return whether any of its places had room."""
         counts = self.counts[truth.places]
         if len(counts) == 0 or (least := counts.min()) == DEPTH:

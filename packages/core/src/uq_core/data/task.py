@@ -22,9 +22,7 @@ class Observations:
     # (samples, steps, sensors): the means that rest on only a part of their step, if any do.
     partial: Array | None = None
     in_order: bool = False  # the windows follow each other in one record
-    before: "Observations | None" = (
-        None  # earlier windows of the same plant, which are not asked for
-    )
+    before: "Observations | None" = None  # earlier windows of the plant, which are not asked for
     silent: bool = False  # the readings are the newest, and their successors are overdue
     believed: bool = False  # no reading is to be set aside as faulty
 

@@ -12,6 +12,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.drift import Replay, Tracker
 from uq_core.conformal.functional import field_passes
+from uq_core.data.fields import Fields
 from uq_core.errors import InputError
 from uq_core.evaluation.averages import PLAIN, Average, weighting_paths
 from uq_core.evaluation.intervals import coverage_interval
@@ -234,19 +235,12 @@ def _correlation(first: Array, second: Array) -> float | None:
     return float(np.corrcoef(first / first.max(), second / second.max())[0, 1])
 
 
-class RelativeError:
-    """The mean relative L2 error of predictions that have no band."""
-
-    def __init__(self, present: Array) -> None:
-        self._present = present
-        self._sums: list[tuple[Any, Any]] = []
-
-    def add(self, truths: Array, predictions: Array) -> None:
-        for truth, field in zip(truths, np.broadcast_to(predictions, truths.shape), strict=True):
-            seen = self._present & ~np.isnan(truth)
-            truth = np.where(seen, truth.astype(np.float64), 0)
-            error = np.where(seen, truth - field, 0)
-            self._sums.append((np.vdot(error, error), np.vdot(truth, truth)))
-
-    def value(self) -> float | None:
-        return mean_relative_l2(*np.array(self._sums).T)
+def relative_error(truths: Fields, predict: Callable[[slice], Array], at: Array) -> float | None:
+    """The mean relative L2 error of a model that has no band, at the marked (points, channels)."""
+    sums = []
+    for batch in truths.batches():
+        fields = truths.read(batch).astype(np.float64)
+        seen = at & ~np.isnan(fields)
+        parts = (fields - predict(batch), fields)
+        sums.append([np.square(part).sum(axis=(1, 2), where=seen) for part in parts])
+    return mean_relative_l2(*np.hstack(sums))

@@ -15,8 +15,7 @@ def with_random_outages(inputs: Array, check: InputCheck, share: float, seed: in
 
     A network then does not lean on any one sensor that the others can stand in for.
     """
-    relations = check.relations
-    explained = relations.explained(np.ones(inputs.shape[-1], dtype=bool))
+    explained = check.relations.explained(np.ones(inputs.shape[-1], dtype=bool))
     replaceable = np.flatnonzero((explained >= _LEAST_EXPLAINED) & check.measured)
     most = min(_MOST_AT_ONCE, len(replaceable) // 2)
     if most == 0:
@@ -24,7 +23,6 @@ def with_random_outages(inputs: Array, check: InputCheck, share: float, seed: in
     rng = np.random.default_rng(seed)
     gapped = inputs.copy()
     for sample in np.flatnonzero(rng.random(len(inputs)) < share):
-        gapped[sample, :, rng.choice(replaceable, rng.integers(1, most + 1), replace=False)] = (
-            np.nan
-        )
+        lost = rng.choice(replaceable, rng.integers(1, most + 1), replace=False)
+        gapped[sample, :, lost] = np.nan
     return check.fill(gapped)

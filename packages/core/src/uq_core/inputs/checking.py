@@ -79,10 +79,7 @@ class InputCheck:
         return self._can_contradict(np.ones(len(self.names), dtype=bool))
 
     def apply(
-        self,
-        inputs: Array,
-        repeats: Array | None = None,
-        believe: bool = False,
+        self, inputs: Array, repeats: Array | None = None, believe: bool = False
     ) -> tuple[Array, list[Finding]]:
         """Return the inputs with missing and faulty readings filled in, and what was found.
 

@@ -4,15 +4,15 @@ Each sensor is predicted from the others, with a band for that reading. A plant 
 data keeps most of its readings inside, and one unlike it does not.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 
 import numpy as np
 
 from uq_core.arrays import Array, evenly
 from uq_core.conformal.backtest import margin
 from uq_core.data.splits import folds_in_order
+from uq_core.inputs.patterns import by_pattern, once
 from uq_core.inputs.relations import error_weights
 from uq_core.inputs.tolerances import MARGIN
 
@@ -86,16 +86,12 @@ class CrossCheck:
         """
         windows = windows[:, -len(self.weights) :] - self.centre
         errors = np.tensordot(windows, self.weights, 2) / self.reach
-        dead = np.isnan(windows).all(axis=1)
+        dead = np.all(np.isnan(windows), axis=1)
         if self.moments is not None and dead.any():
-            patterns, numbers = np.unique(dead, axis=0, return_inverse=True)
-            for number in np.flatnonzero(patterns.any(axis=1) & ((~patterns).sum(axis=1) > 1)):
-                rows = np.flatnonzero(numbers.ravel() == number)
-                present = ~patterns[number]
-                weights = self._without(present.tobytes())
-                errors[np.ix_(rows, present)] = np.tensordot(
-                    windows[rows][..., present], weights, 2
-                )
+            for present, rows in by_pattern(~dead):
+                if present.sum() > 1:
+                    own = windows[rows][..., present]
+                    errors[np.ix_(rows, present)] = np.tensordot(own, self._with_only(present), 2)
         return errors
 
     def steady_errors(self, offsets: Sequence[float]) -> Array:
@@ -103,14 +99,10 @@ class CrossCheck:
         effects = np.array(offsets)[:, None] * self.weights.sum(axis=0)
         return np.nan_to_num(3 * np.linalg.norm(effects, axis=0) / self.reach)
 
-    @cached_property
-    def _without(self) -> Callable[[bytes], Array]:
-        return lru_cache(maxsize=64)(self._solve)
-
-    def _solve(self, pattern: bytes) -> Array:
+    @once
+    def _with_only(self, present: Array) -> Array:
         """The weights of the present sensors, with reaches that grow as their errors do."""
         assert self.moments is not None and self.penalties is not None
-        present = np.frombuffer(pattern, dtype=bool)
         kept = np.tile(present, len(self.weights))
         count = present.sum()
         moments = self.moments[np.ix_(kept, kept)]

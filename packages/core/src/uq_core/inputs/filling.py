@@ -4,15 +4,15 @@ Each missing sensor is predicted by kernel ridge regression on some training rea
 relative to the size of the others or on a logarithmic scale, whichever restores it better.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from uq_core.arrays import Array, evenly, row_blocks
 from uq_core.data.ridge import Ridge
+from uq_core.inputs.patterns import by_pattern, once
 
 _LEAST_ROWS = 20
 _MOST_ROWS = 400
@@ -45,17 +45,13 @@ class RelativeFilling:
     def fill(self, windows: Array) -> Array:
         """Replace the NaN of each step that has some readings."""
         rows = windows.reshape(-1, windows.shape[-1]).astype(np.float64)
-        patterns, numbers = np.unique(~np.isnan(rows), axis=0, return_inverse=True)
-        for number, present in enumerate(patterns):
-            if present.any() and not present.all():
-                alike = np.flatnonzero(numbers.ravel() == number)
-                for block in row_blocks(len(alike), len(self.rows)):
-                    some = alike[block]
-                    rows[np.ix_(some, ~present)] = self._predicted(rows[some], present)
+        for present, alike in by_pattern(~np.isnan(rows)):
+            for block in row_blocks(len(alike), len(self.rows)):
+                rows[np.ix_(alike[block], ~present)] = self._predicted(rows[alike[block]], present)
         return rows.reshape(windows.shape)
 
     def _predicted(self, rows: Array, present: Array) -> Array:
-        fit = self._fit(present.tobytes())
+        fit = self._best_fit(present)
         own, loads = self._scaled(rows, present, fit.logarithmic)
         known, _ = self._scaled(self.rows, present, fit.logarithmic)
         scaled = _kernel(own[:, present], known[:, present], fit.length) @ fit.coefficients
@@ -66,12 +62,8 @@ class RelativeFilling:
                 scaled[at] = fit.left_out[number]
         return self._restored(scaled, loads, ~present, fit.logarithmic)
 
-    @cached_property
-    def _fit(self) -> Callable[[bytes], _Fit]:
-        return lru_cache(maxsize=64)(self._best_fit)
-
-    def _best_fit(self, pattern: bytes) -> _Fit:
-        present = np.frombuffer(pattern, dtype=bool)
+    @once
+    def _best_fit(self, present: Array) -> _Fit:
         fits = []
         knees = self._knees[~present]
         wanted = np.arcsinh(self.rows[:, ~present] / knees)

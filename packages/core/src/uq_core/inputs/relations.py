@@ -1,12 +1,11 @@
 """What the other sensors say about each sensor: a Gaussian model of one time step."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.inputs.patterns import by_pattern, once
 
 _MOST_ROWS = 100_000
 _FAR = 1e6  # in standard deviations; keeps infinite readings out of the arithmetic
@@ -49,12 +48,12 @@ class Relations:
 
     def expected(self, scaled: Array, present: Array) -> tuple[Array, Array]:
         """Predict each sensor from the other present ones. Also return each prediction's error."""
-        weights, errors = self._regression(present.tobytes())
+        weights, errors = self._regression(present)
         return np.nan_to_num(scaled) @ weights, errors
 
     def explained(self, present: Array) -> Array:
         """The share of each sensor's variance that the other present ones predict."""
-        return 1 - self._regression(present.tobytes())[1] ** 2 / self.covariance.diagonal()
+        return 1 - self._regression(present)[1] ** 2 / self.covariance.diagonal()
 
     def misfit(self, scaled: Array, present: Array, free: Array | None = None) -> float:
         """How badly the present sensors agree: the mean squared Mahalanobis distance of the steps.
@@ -75,14 +74,8 @@ class Relations:
             return windows
         scaled = self.standardised(windows)
         rows = scaled.reshape(-1, gaps.shape[-1])
-        row_gaps = gaps.reshape(-1, gaps.shape[-1])
-        patterns, pattern_of_row = np.unique(row_gaps, axis=0, return_inverse=True)
-        for number, missing in enumerate(patterns):
-            if missing.any() and not missing.all():
-                chosen = pattern_of_row.ravel() == number
-                rows[chosen] = np.where(
-                    missing, self.expected(rows[chosen], ~missing)[0], rows[chosen]
-                )
+        for present, alike in by_pattern(~gaps.reshape(rows.shape)):
+            rows[alike] = np.where(present, rows[alike], self.expected(rows[alike], present)[0])
         scaled = rows.reshape(gaps.shape)
         steps = np.arange(gaps.shape[1])
         empty = np.all(gaps, axis=2)
@@ -92,12 +85,8 @@ class Relations:
                 series[:] = np.interp(steps, steps[known], series[known])
         return np.where(gaps, scaled * self.spread + self.centre, windows)
 
-    @cached_property
-    def _regression(self) -> Callable[[bytes], tuple[Array, Array]]:
-        return lru_cache(maxsize=64)(self._solve)
-
-    def _solve(self, pattern: bytes) -> tuple[Array, Array]:
-        present = np.frombuffer(pattern, dtype=bool)
+    @once
+    def _regression(self, present: Array) -> tuple[Array, Array]:
         among = self.covariance[np.ix_(present, present)]
         weights = np.zeros_like(self.covariance)
         weights[np.ix_(present, ~present)] = np.linalg.solve(

@@ -13,7 +13,7 @@ from uq_core.conformal.reasons import in_words
 from uq_core.data.dataset import Samples
 from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
-from uq_core.evaluation.assessment import Assessment, RelativeError, by_load
+from uq_core.evaluation.assessment import Assessment, by_load, relative_error
 from uq_core.inputs.outages import INTACT
 from uq_core.predictors.base import Learnt, Wrapper
 from uq_core.predictors.bounded import Bounded
@@ -61,9 +61,8 @@ def evaluate(
     plain = assessment
     if baseline[0] is not model.predictor.model or isinstance(model.predictor.inner, Wrapper):
         plain = assess(_baseline(run, model, baseline), test, run.delay, progress)
-    mean_field = RelativeError(run.safeguards.unread(trained.score))
-    for batch in test.targets.batches():
-        mean_field.add(test.targets.read(batch), trained.training_mean)
+    unread = run.safeguards.unread(trained.score)
+    of_mean_field = relative_error(test.targets, lambda _: trained.training_mean, unread)
 
     metrics = {
         "guarantee": str(run.guarantee),
@@ -76,7 +75,7 @@ def evaluate(
         **assessment.metrics(),
         **watch.metrics(),
         "baseline": plain.metrics(),
-        "mean_field": {"relative_l2": mean_field.value()},
+        "mean_field": {"relative_l2": of_mean_field},
         "sensor_loss_width": sensor_loss_widths(model, progress),
         **({"backtest": run.calibration.backtest} if run.calibration.backtest else {}),
         **({"published": _published(model, test, published)} if published else {}),
@@ -180,11 +179,12 @@ def _published(model: CalibratedModel, test: Samples, rule: PublishedRule) -> di
         found = band.details | {name: measured[name] for name in names}
     except InputError as error:
         found = {"refused": str(error)} | dict.fromkeys(names)
-    plain = RelativeError(model.safeguards.unread(calibration.score))
-    network = predictor.model
-    for batch in test.targets.batches():
+
+    def without_randomness(batch: slice) -> Array:
         inputs = predictor.completed(Task.of(test).take(batch))[0].readings
-        exact = isinstance(network, PointPredictor) and network.predict_point
-        mean = exact(inputs) if exact else network.predict(inputs).mean
-        plain.add(test.targets.read(batch), mean)
-    return found | {"relative_l2": plain.value()}
+        if isinstance(predictor.model, PointPredictor):
+            return predictor.model.predict_point(inputs)
+        return predictor.model.predict(inputs).mean
+
+    unread = model.safeguards.unread(calibration.score)
+    return found | {"relative_l2": relative_error(test.targets, without_randomness, unread)}

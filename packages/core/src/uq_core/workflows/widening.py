@@ -1,5 +1,6 @@
 """What a test that fell short changes in the band that is saved."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import exp, log
 
@@ -40,27 +41,17 @@ def _overall(model: CalibratedModel, test: Samples, assessment: Assessment) -> f
     short = assessment.series("loss").mean() > model.method.risk
     if not short and last < log(_LATE_MISS):
         return 0.0
-    score = model.calibration.score
-    ratios = []
-    weights = []
-    some = test.take(Period.sample(model.method, len(test), score.weights.size))
-    for truth, outcome in model.outcomes(some):
-        assert outcome.predicted is not None and outcome.thresholds is not None
-        ratios.append(ratios_to(score.of(truth, outcome.predicted), outcome.thresholds))
-        weights.append(score.weights_for(truth, outcome.predicted.mean).astype(np.float32))
-    return max(0.0, last, log(Period(model.method, np.array(ratios), np.array(weights)).factor()))
+    some = test.take(Period.sample(model.method, len(test), model.calibration.score.weights.size))
+    ratios, weights = map(np.array, zip(*_ratios_and_weights(model, some), strict=True))
+    return max(0.0, last, log(Period(model.method, ratios, weights).factor()))
 
 
 def _by_place(model: CalibratedModel, test: Samples, failing: Array) -> Array | None:
     """(points, channels): the multiplier that each failing value needed, and 0 at the others."""
     if not failing.any():
         return None
-    ratios = []
-    score = model.calibration.score
     some = test.take(evenly(len(test), max(40, _MOST_VALUES // failing.size)))
-    for truth, outcome in model.outcomes(some):
-        assert outcome.predicted is not None and outcome.thresholds is not None
-        ratios.append(ratios_to(score.of(truth, outcome.predicted), outcome.thresholds)[failing])
+    ratios = [field[failing] for field, _ in _ratios_and_weights(model, some)]
     ordered = np.sort(np.nan_to_num(ratios, nan=0, posinf=np.inf), axis=0)
     counts = (~np.isnan(ratios)).sum(axis=0)
     ranks = [conformal_rank(model.method.level.alpha, count) for count in counts.tolist()]
@@ -68,3 +59,11 @@ def _by_place(model: CalibratedModel, test: Samples, failing: Array) -> Array | 
     needs = np.zeros(failing.shape, dtype=np.float32)
     needs[failing] = HEADROOM * ordered[places, np.arange(len(places))]
     return needs
+
+
+def _ratios_and_weights(model: CalibratedModel, test: Samples) -> Iterator[tuple[Array, Array]]:
+    score = model.calibration.score
+    for truth, outcome in model.outcomes(test):
+        assert outcome.predicted is not None and outcome.thresholds is not None
+        ratios = ratios_to(score.of(truth, outcome.predicted), outcome.thresholds)
+        yield ratios, score.weights_for(truth, outcome.predicted.mean).astype(np.float32)

@@ -24,12 +24,7 @@ def cell_edges(ticks: Array) -> Array:
 
 
 def paint(
-    axes: Axes,
-    geometry: Geometry,
-    plane: list[int],
-    values: Array,
-    merge: str = "mean",
-    **style: Any,
+    axes: Axes, geometry: Geometry, plane: list[int], values: Array, merge: str, **style: Any
 ) -> Any:
     """Colour (points,) values in the plane of two of the geometry's axes, across and then up.
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from uq_core.conformal.guarantee import instrument_errors
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Inputs
@@ -107,17 +108,6 @@ class Summary:
 
 
 def _instruments(inputs: Histories) -> str:
-    errors = []
-    for name in ("noise", "offset"):
-        by_units: dict[str, list[float]] = {}
-        for instrument, sensor in zip(inputs.instruments, inputs.channels, strict=False):
-            by_units.setdefault(sensor.units, []).append(getattr(instrument, name))
-        spans = [
-            " to ".join(dict.fromkeys(amount(end, units) for end in (min(sizes), max(sizes))))
-            for units, sizes in by_units.items()
-            if any(sizes)
-        ]
-        errors += [f"{name} of {' or '.join(spans)}"] if spans else []
-    if errors:
-        return f"The sensors are no worse than allowed for: {', and '.join(errors)}."
+    if errors := instrument_errors(inputs):
+        return f"The sensors are no worse than allowed for: {errors}."
     return "The sensors are as accurate as those in its data, and sit in the same places."

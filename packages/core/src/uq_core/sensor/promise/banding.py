@@ -33,10 +33,9 @@ def band_of(
                 for field, values in zip(fields, parts, strict=True):
                     field[sample] = values.reshape(shape)
     score = run.calibration.score
-    sensors = run.trained.predictor.check.names
 
     def names(numbers: tuple[int, ...]) -> tuple[str, ...]:
-        return tuple(sensors[at] for at in sorted(set(numbers)))
+        return tuple(run.trained.predictor.check.names[at] for at in sorted(set(numbers)))
 
     findings = [outcome.finding for outcome in outcomes]
     terms = weakest(ruling.guarantee for ruling in rulings)

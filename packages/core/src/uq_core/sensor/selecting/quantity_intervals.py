@@ -12,10 +12,10 @@ from uq_core.arrays import Array
 from uq_core.conformal.backtest import margin
 from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.level import percent
+from uq_core.conformal.ranks import signed_bounds
 from uq_core.conformal.reasons import Cause, Reason
-from uq_core.conformal.regions import Latest, Observed
+from uq_core.conformal.regions import Latest, PlaceErrors
 from uq_core.conformal.score import PredictiveDistribution
-from uq_core.conformal.signed import signed_bounds
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
 from uq_core.data.task import Observations, Task, Wanted
@@ -129,19 +129,19 @@ class Quantities(Selection):
             needs = np.zeros(len(self._derived))
             tested = np.full(len(self._derived), bool(evidence.periods))
             for truths in evidence.periods:
-                latest = Latest(map(self._observed, truths), len(self._derived))
+                latest = Latest(map(self._at_places, truths), len(self._derived))
                 needs = np.maximum(needs, latest.missing(1.0, self._alpha))
                 tested &= (latest.counts >= _LEAST_TRUTHS) & (latest.ages < _LEAST_TRUTHS)
             self._tracked[evidence] = _Tracked(needs, tested)
         return self._tracked[evidence]
 
-    def _observed(self, truth: Entry) -> Observed:
+    def _at_places(self, truth: Entry) -> PlaceErrors:
         if truth not in self._ratios:
             self._ratios[truth] = self._missed_by(truth)
         seen = ~np.isnan(self._ratios[truth])
         with np.errstate(over="ignore"):
             ratios = self._ratios[truth][seen].astype(np.float16)
-        return Observed(np.flatnonzero(seen), ratios, seen.tobytes())
+        return PlaceErrors(np.flatnonzero(seen), ratios, seen.tobytes())
 
     def _missed_by(self, truth: Entry) -> Array:
         """The least factor on each interval that covers the truth; NaN where that says too little.

@@ -17,7 +17,7 @@ _MORPHED_NOTE = "The mesh is morphed:"
 
 
 @dataclass
-class Contents:
+class StoredParts:
     """What a run folder says beside its model's weights and its thresholds."""
 
     record: ModelRecord
@@ -26,13 +26,13 @@ class Contents:
     header: dict[str, Any]  # of the calibration
 
 
-def migrate(contents: Contents, manifest: Manifest) -> None:
+def migrate(contents: StoredParts, manifest: Manifest) -> None:
     """Apply each step from the folder's format on."""
     for step in (_to_2, _to_3, _to_4)[manifest.format_version - 1 :]:
         step(contents, manifest.history.settings)
 
 
-def _to_2(contents: Contents, settings: dict[str, Any]) -> None:
+def _to_2(contents: StoredParts, settings: dict[str, Any]) -> None:
     setup = contents.setup
     constant = setup["scoring.present"] & (setup["scoring.weights"] == 0)
     if constant.any():
@@ -40,7 +40,7 @@ def _to_2(contents: Contents, settings: dict[str, Any]) -> None:
     setup["ranges.extremes"] = np.array([setup["ranges.low"], setup["ranges.high"]])
 
 
-def _to_3(contents: Contents, settings: dict[str, Any]) -> None:
+def _to_3(contents: StoredParts, settings: dict[str, Any]) -> None:
     setup = contents.setup
     options = settings["case_options"]
     if settings["case"] == "files":
@@ -55,7 +55,7 @@ def _to_3(contents: Contents, settings: dict[str, Any]) -> None:
             setup["scoring.inferred"] = inferred
 
 
-def _to_4(contents: Contents, settings: dict[str, Any]) -> None:
+def _to_4(contents: StoredParts, settings: dict[str, Any]) -> None:
     """Fixed stages become wrappers, and the leads in names become values."""
     setup = contents.setup
     stages = {name: unprefixed(name, setup) for name in ("LogTransform", "LoadTransform")}

@@ -39,7 +39,7 @@ from uq_core.sensor.storage.manifest import (
     write_json,
     write_manifest,
 )
-from uq_core.sensor.storage.migration import Contents, migrate
+from uq_core.sensor.storage.migration import StoredParts, migrate
 
 _OPERATION = ("theta", "delay", "risk", "alarm_rate", "by_share", "contradicted")
 _SAFEGUARDS = {"own": OwnPoints, "interpolation": InterpolationError}
@@ -90,7 +90,7 @@ def read_run(folder: Path, device: str) -> Run:
         (name, ModelState(config, unprefixed(f"wrapper{at}", setup)))
         for at, (name, config) in enumerate(about.get("wrappers", ()))
     ]
-    contents = Contents(record, setup, wrappers, header)
+    contents = StoredParts(record, setup, wrappers, header)
     migrate(contents, manifest)
 
     geometry = geometry_from(record.geometry, record.axes, setup)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.regions import DEPTH, HEADROOM, VOUCHING, Latest, Observed, spread
+from uq_core.conformal.regions import DEPTH, HEADROOM, VOUCHING, Latest, PlaceErrors, spread
 from uq_core.data.geometry import unit_coordinates
 from uq_core.data.interpolation import Probes
 from uq_core.sensor.run import Run
@@ -30,7 +30,7 @@ class Entry:
     seal: int
     window: str
     errors: WindowErrors
-    observed: Observed
+    at_places: PlaceErrors
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,15 +145,15 @@ class Witnesses:
         if truth.seal not in self._entries:
             errors = errors_of(database, truth.window)
             assert errors is not None
-            entry = Entry(truth.seal, truth.window, errors, self._observed(errors))
+            entry = Entry(truth.seal, truth.window, errors, self._at_places(errors))
             self._entries[truth.seal] = entry
         return self._entries[truth.seal]
 
-    def _observed(self, errors: WindowErrors) -> Observed:
+    def _at_places(self, errors: WindowErrors) -> PlaceErrors:
         ratios = errors.at_points(self._shape, self.locate).ravel()
         seen = ~np.isnan(ratios)
         places = slice(None) if seen.all() else np.flatnonzero(seen).astype(np.int32)
-        return Observed(
+        return PlaceErrors(
             places, ratios[places], hashlib.sha256(np.packbits(seen).tobytes()).digest()
         )
 
@@ -164,7 +164,7 @@ class Witnesses:
         saved = run.widened
         if not entries:
             return Evidence(saved, changed=self._changed(saved))
-        latest = Latest((entry.observed for entry in entries), run.calibration.score.weights.size)
+        latest = Latest((entry.at_places for entry in entries), run.calibration.score.weights.size)
         needs = latest.missing(multiplier, alpha)
         widespread = None
         failing = latest.missing(multiplier, alpha, lately=True)[latest.fresh] > 0

@@ -327,7 +327,7 @@ class Ledger:
         kept = max(RECENT_TRUTHS, min(_REMEMBERED_TRUTHS, _REMEMBERED_ERRORS // size))
         if len(listed) > kept:
             (counting,) = self._witnesses.evidence(database, listed).periods
-            spared = {entry.window for entry in counting if 10 * len(entry.observed.ratios) < size}
+            spared = {entry.window for entry in counting if 10 * len(entry.at_places.ratios) < size}
             old = [[truth.window] for truth in listed[:-kept] if truth.window not in spared]
             database.executemany("DELETE FROM errors WHERE window = ?", old)
 

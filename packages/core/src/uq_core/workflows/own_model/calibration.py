@@ -45,21 +45,14 @@ class ArrayCalibration:
         """
         labels = self.labels or _labels(mean)
         predicted = self._predicted(labels, mean, scale)
-        flat = (
-            predicted.mean,
-            *self.calibration.score.limits(predicted, self.calibration.thresholds),
-        )
+        flat = (predicted.mean, *self.calibration.limits(predicted))
         fields = [self.field.restore(values) for values in flat]
         if labels and is_labelled(mean):
             fields = [labels.like(mean, values) for values in fields]
-        return Band(
-            fields[0],
-            fields[1],
-            fields[2],
-            self.guarantee,
-            axes=mean.axes if is_table(mean) else None,
-            terms=self.calibration.guarantee,
-        )
+        centre, lower, upper = fields
+        axes = mean.axes if is_table(mean) else None
+        terms = self.calibration.guarantee
+        return Band(centre, lower, upper, str(terms), axes=axes, terms=terms)
 
     def report(
         self,
@@ -81,17 +74,8 @@ class ArrayCalibration:
         predicted = self._predicted(labels, mean, scale, truth)
         truths = _values("truth", truth, labels, whole=True)
         _require_pair((len(predicted.mean), *self.field.shape), truths.shape)
-        truths = self.field.flatten(truths)
         return write_report(
-            Path(path),
-            self.calibration,
-            self.field,
-            self.labels,
-            self.scaled,
-            predicted,
-            truths,
-            title,
-            simulated,
+            Path(path), self, predicted, self.field.flatten(truths), title, simulated
         )
 
     def save(self, path: str | Path) -> None:
@@ -186,9 +170,9 @@ def _labels(*sources: Any, sample_dim: str | None = None) -> Labels | None:
 
 def _along(source: Any, labels: Labels | None, whole: bool) -> Any:
     """Beside tables, a Series that is no mean or truth has one value for each column."""
-    return (
-        as_labelled(source, "row" if whole or not labels.dims else "column") if labels else source
-    )
+    if labels is None:
+        return source
+    return as_labelled(source, "row" if whole or not labels.dims else "column")
 
 
 def _require_same_samples(labels: Labels | None, mean: Any, truth: Any, scale: Any) -> None:

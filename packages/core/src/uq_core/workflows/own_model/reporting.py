@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.calibration import Calibration
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity
 from uq_core.errors import InputError
@@ -21,16 +20,14 @@ from uq_core.io.numeric import FieldShape
 from uq_core.plugins.registry import discover
 from uq_core.protocols import PredictiveDistribution
 from uq_core.runtime.drafts import staged
+from uq_core.workflows.own_model.calibration import ArrayCalibration
 
 _UNSCALED = "The model gives no scale, so its band before calibration is drawn for a scale of 1."
 
 
 def write_report(
     path: Path,
-    calibration: Calibration,
-    field: FieldShape,
-    labels: Labels | None,
-    scaled: bool,
+    own: ArrayCalibration,
     predicted: PredictiveDistribution,
     truths: Array,
     title: str,
@@ -39,8 +36,9 @@ def write_report(
     """The truths and the prediction are (samples, points, channels)."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as report.html.")
+    calibration = own.calibration
     rule = discover().method(calibration.method, calibration.level).rule
-    channels = _channels(field, labels)
+    channels = _channels(own.field, own.labels)
     assessment = Assessment(calibration, rule, [channel.name for channel in channels])
     for sample, truth in enumerate(truths):
         assessment.add(truth, predicted[sample], partial(calibration.limits, predicted[sample]))
@@ -55,7 +53,7 @@ def write_report(
         "splits": {"calibration": calibration.samples, "test": len(truths)},
         "points": truths.shape[1],
     }
-    if not scaled:
+    if not own.scaled:
         metrics["raw_coverage"] = None
 
     def examples(samples: Array) -> Iterator[Sequence[Array]]:
@@ -63,14 +61,10 @@ def write_report(
             limits = calibration.limits(predicted[sample])
             yield truths[sample].astype(np.float64), predicted.mean[sample], *limits
 
-    page = render(
-        title,
-        Subject(assessment, _geometry(field, labels), channels, examples),
-        metrics,
-        Source(description, simulated, notes=() if scaled else (_UNSCALED,)),
-    )
+    subject = Subject(assessment, _geometry(own.field, own.labels), channels, examples)
+    source = Source(description, simulated, notes=() if own.scaled else (_UNSCALED,))
     with staged(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+        draft.write_text(render(title, subject, metrics, source), encoding="utf-8")
     return metrics
 
 

@@ -65,10 +65,9 @@ def read_calibration(path: Path) -> tuple[Calibration, FieldShape, bool, Labels 
             f"{path} is damaged: it has changed since it was written. Restore it from a copy, or "
             "calibrate again."
         )
+    score = Score(arrays["floor"], arrays["present"], arrays["weights"])
     return (
-        Calibration.restore(
-            arrays, header, Score(arrays["floor"], arrays["present"], arrays["weights"])
-        ),
+        Calibration.restore(arrays, header, score),
         FieldShape(tuple(header["field"]["shape"]), header["field"]["channel_axis"]),
         header["scaled"],
         header["labels"] and _labels_from(header["labels"], arrays),
