@@ -188,10 +188,11 @@ def test_training_from_disk_gives_the_same_model(device, options, monkeypatch):
 def test_windows_of_points_hold_their_targets_and_favour_no_point():
     samples, cpu = toy(8), torch.device("cpu")
     scaling = FieldScaling.fit(samples.targets)
-    stored = targets.Targets(samples.targets, scaling, np.array([6, 7]), 20, 0, cpu)
-    requests = [targets.Request(np.array([5, 2]), start) for start in range(stored.starts)]
-    points = [stored.points(start).numpy() for _, start in requests]
-    for at, values in zip(points, stored.read(requests), strict=True):
+    stored = targets.scaled_fields(samples.targets, scaling, np.array([6, 7]), 20, 0, cpu)
+    starts = range(stored.starts)
+    points = [stored.points(start).numpy() for start in starts]
+    read = stored.read([np.array([5, 2])] * len(starts), starts)
+    for at, values in zip(points, read, strict=True):
         np.testing.assert_array_equal(values, scaling.apply(samples.targets)[[5, 2]][:, at])
     assert np.bincount(np.ravel(points)).tolist() == [20] * 42
 

@@ -12,7 +12,7 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_torch import sampling, start, training
 from uq_torch.backend import TorchBackend
-from uq_torch.offsets import offset_patterns
+from uq_torch.features import offset_patterns
 from uq_torch.options import TorchOptions
 from uq_torch.workers import threads_for
 

@@ -5,7 +5,7 @@ draw can depend on the batch, and torch's own kernels apply every kind of dropou
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, islice
@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from uq_core.arrays import BLOCK_VALUES, Array, blocks
 from uq_core.errors import InputError
 from uq_core.models import reduce_draws
 from uq_core.protocols import PredictiveDistribution
 from uq_torch.switches import GLOBAL_GENERATOR, without_cudnn
-from uq_torch.watcher import DropoutWatcher
 
 # Training mode only turns dropout on in these. The encoders are here because their fast path, in
 # evaluation mode, skips the dropout layers inside them.
@@ -32,6 +32,51 @@ _DROPOUT_LAYERS = (
     nn.TransformerEncoder,
     nn.TransformerEncoderLayer,
 )
+_DROPOUTS = {"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "native_dropout"}
+_DROPOUTS |= {"feature_dropout", "feature_alpha_dropout"}
+
+
+class DropoutWatcher(TorchFunctionMode):
+    """Notes which modules apply dropout in one call, however they ask torch for it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.running: list[nn.Module] = []
+        self.droppers: set[nn.Module] = set()
+        self.sizes: list[int] = []  # of the input of each dropout
+        self.uses_batch_statistics = False
+
+    def enter(self, module: nn.Module, *_: Any) -> None:
+        self.running.append(module)
+
+    def leave(self, *_: Any) -> None:
+        self.running.pop()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        named = kwargs or {}
+
+        def given(position: int, *names: str) -> Any:
+            if position < len(args):
+                return args[position]
+            return next((named[name] for name in names if name in named), None)
+
+        name = getattr(func, "__name__", "").rstrip("_")
+        drops = False
+        if name in _DROPOUTS:
+            drops = given(1, "p") and given(2, "training", "train")
+        elif name == "scaled_dot_product_attention":
+            drops = given(4, "dropout_p")
+        elif name == "multi_head_attention_forward":
+            drops = given(10, "dropout_p") and given(13, "training")
+        elif name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+            layer = self.running[-1]
+            drops = isinstance(layer, nn.RNNBase) and layer.dropout > 0 and layer.num_layers > 1
+        elif name == "batch_norm":
+            self.uses_batch_statistics |= bool(given(5, "training"))
+        if drops:
+            self.droppers.add(self.running[-1])
+            self.sizes.append(given(0, "input", "query").numel())
+        return func(*args, **named)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +174,7 @@ class MonteCarloDropout:
     def _survey(self, sample: Tensor) -> tuple[set[nn.Module], list[slice]]:
         """Return the parts to put in training mode, and the draws of each call."""
         parts = list(self.module.modules())
-        not_norms = [p for p in parts if not isinstance(p, nn.modules.batchnorm._NormBase)]
+        not_norms = {p for p in parts if not isinstance(p, nn.modules.batchnorm._NormBase)}
         trial = self._watch(sample, 2, not_norms)
         training = trial.droppers | {part for part in parts if isinstance(part, _DROPOUT_LAYERS)}
         two, three = (self._watch(sample, copies, training) for copies in (2, 3))
@@ -147,7 +192,7 @@ class MonteCarloDropout:
         shared = any(a == b for a, b in zip(two.sizes, three.sizes, strict=False))
         return training, list(blocks(self.passes, 1 if shared else self.batch))
 
-    def _watch(self, sample: Tensor, copies: int, training: Iterable[nn.Module]) -> DropoutWatcher:
+    def _watch(self, sample: Tensor, copies: int, training: set[nn.Module]) -> DropoutWatcher:
         watcher = DropoutWatcher()
         with _borrowed(self.module, training, sample.device), ExitStack() as hooks:
             for part in self.module.modules():
@@ -174,19 +219,16 @@ def _on_host(outputs: Iterator[Tensor]) -> Iterator[Array]:
 
 
 @contextmanager
-def _borrowed(
-    module: nn.Module, training: Iterable[nn.Module], device: torch.device
-) -> Iterator[None]:
+def _borrowed(module: nn.Module, training: set[nn.Module], device: torch.device) -> Iterator[None]:
     """Put only these parts in training mode, then restore flags, buffers and random states.
 
     Threads take turns, since the flags and the random generator are shared.
     """
-    parts, training = list(module.modules()), set(training)
+    parts = list(module.modules())
     accelerators = [] if device.type == "cpu" else [device]
-    with GLOBAL_GENERATOR, ExitStack() as stack:
+    with GLOBAL_GENERATOR, torch.no_grad(), ExitStack() as stack:
         kind = device.type if accelerators else "cuda"
         stack.enter_context(torch.random.fork_rng(accelerators, device_type=kind))
-        stack.enter_context(torch.no_grad())
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if accelerators and any(isinstance(p, nn.RNNBase) and p.dropout for p in parts):
             # cuDNN keeps a dropout state of its own, which the generator does not set.

@@ -1,15 +1,16 @@
 """The `torch` backend."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
+from torch import distributed
 
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, Model, ModelState
 from uq_core.runtime import Team
-from uq_torch import distributed
 from uq_torch.fitting import fit_model
 from uq_torch.learned_scale import LearnedScale, with_learned_scale
 from uq_torch.model import DropoutModel
@@ -20,9 +21,7 @@ class TorchBackend:
     """Fits and restores a Sequential DeepONet with Monte Carlo dropout."""
 
     def choose_device(self, request: str) -> str:
-        if request == "cpu":
-            return "cpu"
-        if torch.cuda.is_available():
+        if request != "cpu" and torch.cuda.is_available():
             return "cuda"
         if request == "cuda":
             raise InputError(
@@ -31,8 +30,21 @@ class TorchBackend:
             )
         return "cpu"
 
-    def joined(self, team: Team, device: str) -> AbstractContextManager[None]:
-        return distributed.joined(team, self.choose_device(device))
+    @contextmanager
+    def joined(self, team: Team, device: str) -> Iterator[None]:
+        device = self.choose_device(device)
+        if device == "cuda":
+            if team.local_rank >= torch.cuda.device_count():
+                raise InputError(
+                    f"LOCAL_RANK is {team.local_rank}, but this machine has "
+                    f"{torch.cuda.device_count()} GPUs. Start one process for each."
+                )
+            torch.cuda.set_device(team.local_rank)
+        distributed.init_process_group("nccl" if device == "cuda" else "gloo")
+        try:
+            yield
+        finally:
+            distributed.destroy_process_group()
 
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
         first = fit_model(training, options, context)

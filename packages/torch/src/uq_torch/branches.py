@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from uq_core.arrays import Array, leading_directions
-from uq_torch.features import feature_shape
+from uq_torch.features import history_features
 from uq_torch.options import TorchOptions
 from uq_torch.start import RidgeStart
 from uq_torch.switches import FLOAT32_ON_CPU
@@ -29,27 +29,44 @@ def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     return nn.Linear(inputs, outputs, bias, **FLOAT32_ON_CPU)
 
 
-def _skip(features: int, rank: int) -> nn.Linear:
-    """A linear path, which keeps extrapolating where the hidden units saturate."""
-    layer = linear(features, rank, bias=False)
-    nn.init.zeros_(layer.weight)
-    return layer
+def perceptron(layers: nn.ModuleList, activation: nn.Module, units: Tensor, masks: Masks) -> Tensor:
+    """Run dense layers, each with its activation and its dropout mask."""
+    for depth, layer in enumerate(layers):
+        units = activation(layer(units))
+        if masks:
+            units = units * masks[depth]
+    return units
 
 
-def _start(head: nn.Linear, features: int, options: TorchOptions) -> RidgeStart | None:
-    if not options.starts_from_ridge:
-        return None
-    nn.init.zeros_(head.weight)
-    nn.init.zeros_(head.bias)
-    return RidgeStart(features, head.out_features)
+class Branch(nn.Module):
+    """The end that both kinds share: a head, a linear skip, and any closed-form start."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.start: RidgeStart | None = None
+        self.mask_shapes: list[tuple[int, ...]] = []
+
+    def _add_head(self, features: int, rank: int, options: TorchOptions) -> None:
+        self.head = linear(options.hidden, rank)
+        # A linear path keeps extrapolating where the hidden units saturate.
+        self.skip = linear(features, rank, bias=False)
+        nn.init.zeros_(self.skip.weight)
+        if options.starts_from_ridge:
+            self.start = RidgeStart(features, rank)
+            nn.init.zeros_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
+
+    def _coefficients(self, hidden: Tensor, features: Tensor) -> Tensor:
+        learnt = self.head(hidden) + self.skip(features)
+        return learnt if self.start is None else self.start(features, learnt)
 
 
-class RecurrentBranch(nn.Module):
+class RecurrentBranch(Branch):
     """Layers are separate modules, since cuDNN's dropout between them cannot be frozen."""
 
     def __init__(self, shape: tuple[int, ...], rank: int, options: TorchOptions) -> None:
         super().__init__()
-        steps, features = feature_shape(shape, options)
+        steps, features = history_features(np.zeros((1, *shape)), options).shape[1:]
         self.sensors = shape[1]
         self.patch = options.patch
         self.pad = nn.ZeroPad2d((0, 0, -steps % options.patch, 0))
@@ -60,12 +77,10 @@ class RecurrentBranch(nn.Module):
         )
         self.norm = nn.LayerNorm(options.hidden, **FLOAT32_ON_CPU)
         between = (ceil(steps / self.patch), options.hidden)
-        self.mask_shapes: list[tuple[int, ...]] = [between] * (options.layers - 1)
-        self.head = self.skip = self.start = None
-        if options.head:
-            self.head = linear(options.hidden, rank)
-            self.skip = _skip(steps * self.sensors, rank)
-            self.start = _start(self.head, steps * self.sensors, options)
+        self.mask_shapes = [between] * (options.layers - 1)
+        self.has_head = options.head
+        if self.has_head:
+            self._add_head(steps * self.sensors, rank, options)
             self.mask_shapes.append((options.hidden,))
 
     def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
@@ -77,18 +92,17 @@ class RecurrentBranch(nn.Module):
             states = layer(hidden.reshape(-1, *hidden.shape[-2:]))[0]
             hidden = states.reshape(*hidden.shape[:-1], -1)
         state = self.norm(hidden[..., -1, :])
-        if self.head is None or self.skip is None:
+        if not self.has_head:
             return state
-        features = self.linear_features(inputs)
-        learnt = self.head(state * masks[-1] if masks else state) + self.skip(features)
-        return learnt if self.start is None else self.start(features, learnt)
+        state = state * masks[-1] if masks else state
+        return self._coefficients(state, self.linear_features(inputs))
 
     def linear_features(self, inputs: Tensor) -> Tensor:
         """(samples, features): the readings, which the linear paths take."""
         return inputs[..., : self.sensors].reshape(*inputs.shape[:-2], -1)
 
 
-class FieldBranch(nn.Module):
+class FieldBranch(Branch):
     """A perceptron on the input field's leading principal components, in any dimension."""
 
     projection: Tensor
@@ -101,20 +115,14 @@ class FieldBranch(nn.Module):
         sizes = [features] + [options.hidden] * (options.layers - 1)
         self.layers = nn.ModuleList(linear(size, options.hidden) for size in sizes)
         self.activation = ACTIVATIONS[options.activation]()
-        self.head = linear(options.hidden, rank)
-        self.skip = _skip(features, rank)
-        self.start = _start(self.head, features, options)
-        self.mask_shapes: list[tuple[int, ...]] = [(options.hidden,)] * options.layers
+        self._add_head(features, rank, options)
+        self.mask_shapes = [(options.hidden,)] * options.layers
 
     def forward(self, inputs: Tensor, masks: Masks = None) -> Tensor:
         """(samples, *grid, channels) -> (..., samples, rank)"""
-        features = hidden = self.linear_features(inputs)
-        for depth, layer in enumerate(self.layers):
-            hidden = self.activation(layer(hidden))
-            if masks:
-                hidden = hidden * masks[depth]
-        learnt = self.head(hidden) + self.skip(features)
-        return learnt if self.start is None else self.start(features, learnt)
+        features = self.linear_features(inputs)
+        hidden = perceptron(self.layers, self.activation, features, masks)
+        return self._coefficients(hidden, features)
 
     def linear_features(self, inputs: Tensor) -> Tensor:
         """(samples, features): the principal components, which the linear paths take."""

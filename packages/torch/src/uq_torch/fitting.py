@@ -15,20 +15,20 @@ from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext
 from uq_torch.branches import FieldBranch
-from uq_torch.features import history_features
+from uq_torch.features import history_features, offset_patterns
 from uq_torch.model import DropoutModel
 from uq_torch.network import DeepONet
-from uq_torch.offsets import offset_patterns
 from uq_torch.options import TorchOptions
 from uq_torch.sampling import FrozenDropout
 from uq_torch.start import mode_sizes
 from uq_torch.steps import BatchLoss, CoefficientLoss
-from uq_torch.switches import products, with_gradients
-from uq_torch.targets import CoefficientTargets, Targets
+from uq_torch.switches import products
+from uq_torch.targets import ScaledTargets, scaled_fields
 from uq_torch.training import Trainer, TrainingData
 
 
-@with_gradients()
+@torch.inference_mode(False)  # the host may have turned gradients off
+@torch.enable_grad()
 def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> Fit:
     """Train one `DropoutModel`."""
     for name in ("hysteresis", "recent", "drift_noise"):
@@ -38,24 +38,23 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
     fields = context.scaling if options.scaling == "point" else context.scaling.per_channel()
     scaled = np.ascontiguousarray(history_features(inputs.apply(training.inputs), options))
     fitted, held = parts = training.hold_out(options.validation)
-    network, coefficients, offsets = _untrained(
-        training, scaled, parts, fields, options, context.seed
-    )
+    seed = context.seed
+    network, coefficients, offsets = _untrained(training, scaled, parts, fields, options, seed)
     network.to(context.device)
     device = network.bias.device
 
     def on_device(array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(device)
 
-    targets: Targets | CoefficientTargets
+    sizes = mode_sizes(coefficients)
     loss: BatchLoss | CoefficientLoss
     if options.basis == "pod":
-        sizes = mode_sizes(coefficients)
-        targets = CoefficientTargets(coefficients / sizes, held, device)
+        values = on_device((coefficients / sizes).astype(np.float32))
+        targets = ScaledTargets(values, values[on_device(held)], window=len(sizes))
         weights = (sizes * sqrt(len(sizes) / fields.spread.size)).astype(np.float32)
         loss = CoefficientLoss(network, on_device(weights), options.loss)
     else:
-        targets = Targets(training.targets, fields, held, options.points, context.seed, device)
+        targets = scaled_fields(training.targets, fields, held, options.points, seed, device)
         bf16 = options.precision == "bf16"
         loss = BatchLoss(network, on_device(fields.varying), options.loss, bf16)
     emphasis = np.ones(len(training), dtype=np.float32)
@@ -65,7 +64,7 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
     trainer = Trainer(network, data, options, context)
     curve = trainer.train()
 
-    sampler = FrozenDropout.drawn(network, options.passes, context.seed, options.cache_mb << 20)
+    sampler = FrozenDropout.drawn(network, options.passes, seed, options.cache_mb << 20)
     model = DropoutModel(options, sampler, inputs, fields)
     if options.starts_from_ridge:
         unseen = training.take(held)
@@ -73,10 +72,10 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
             unseen.targets, lambda rows: model.predict_point(unseen.inputs[rows])
         )
         model = replace(model, error=error.astype(np.float32))
-    details = {"epochs": len(curve.train), "best_epoch": trainer.history.best_epoch}
+    details = {"epochs": len(curve.train), "best_epoch": trainer.log.best_epoch}
     final = model
     if options.refit and options.basis == "pod" and options.starts_from_ridge:
-        final = _refitted(model, data.inputs, coefficients / mode_sizes(coefficients), fitted)
+        final = _refitted(model, data.inputs, coefficients / sizes, fitted)
     return Fit(final, (curve,), details, (held, model))
 
 
@@ -106,17 +105,18 @@ def _untrained(
     seed: int,
 ) -> tuple[DeepONet, Array, Array]:
     """Return the network at its start, (samples, modes) coefficients and the offset patterns."""
-    modes, coefficients = np.empty((0, 0)), np.zeros((len(training), 1))
+    modes = np.empty((0, 0))
+    coefficients = np.zeros((len(training), 1))
     in_basis = options.basis == "pod" or options.starts_from_ridge
     if in_basis or options.drift_noise:
         modes, coefficients = pod_modes(training.targets, fields, options.rank, seed)
     network = DeepONet(training.layout, options, seed, len(modes) if in_basis else 0)
-    branch, trunk = network.branch, network.trunk
-    if not branch.mask_shapes + trunk.mask_shapes:
+    if not network.mask_shapes:
         raise InputError("This network has no dropout. Set layers to 2 or more.")
-    if trunk.modes is not None:
+    if network.trunk.modes is not None:
         # Each mode carries its own size, so that all coefficients are of order one.
-        trunk.modes.flatten(0, 1)[:] = torch.from_numpy(modes.T * mode_sizes(coefficients))
+        network.trunk.modes.flatten(0, 1)[:] = torch.from_numpy(modes.T * mode_sizes(coefficients))
+    branch = network.branch
     if isinstance(branch, FieldBranch):
         branch.fit_projection(scaled[parts[0]], seed)
     readings = scaled.reshape(len(scaled), -1, scaled.shape[-1])[parts[0], -1]

@@ -46,12 +46,9 @@ class LearnedScale:
             for name, array in state.arrays.items()
             if name.startswith(_PREFIX)
         }
-        log_error = DropoutModel.restore(
-            ModelState(config.pop("log_error"), arrays), layout, device
-        )
-        return cls(
-            DropoutModel.restore(ModelState(config, state.arrays), layout, device), log_error
-        )
+        second = ModelState(config.pop("log_error"), arrays)
+        base = DropoutModel.restore(ModelState(config, state.arrays), layout, device)
+        return cls(base, DropoutModel.restore(second, layout, device))
 
     @property
     def parameters(self) -> int:
@@ -68,7 +65,8 @@ class LearnedScale:
         return self.base.predict_point(inputs)
 
     def state(self) -> ModelState:
-        base, second = self.base.state(), self.log_error.state()
+        base = self.base.state()
+        second = self.log_error.state()
         arrays = {_PREFIX + name: array for name, array in second.arrays.items()}
         return ModelState({**base.config, "log_error": second.config}, {**base.arrays, **arrays})
 
@@ -84,20 +82,19 @@ def with_learned_scale(first: Fit, training: Samples, context: FitContext) -> Fi
         typical = sizes.mean(axis=1, keepdims=True)
         errors[batch] = np.log(sizes + _SOFTENING * typical + 1e-12) * base.fields.varying
 
-    own, targets = base.options, Fields.from_array(errors)
+    own = base.options
     length = {
         "steps": max(1, round(own.steps * _SHARE_OF_TRAINING)),
         "epochs": own.epochs and max(1, round(own.epochs * _SHARE_OF_TRAINING)),
     }
-    stage = replace(
-        context, scaling=FieldScaling.fit(targets), checkpoint=context.checkpoint.stage("scale")
-    )
+    targets = Fields.from_array(errors)
+    checkpoint = context.checkpoint.stage("scale")
+    stage = replace(context, scaling=FieldScaling.fit(targets), checkpoint=checkpoint)
     options = own.model_copy(update=_OPTIONS | length)
     second = fit_model(replace(training, targets=targets), options, stage)
     model = LearnedScale(base, cast(DropoutModel, second.model))
     curves = (*first.curves, replace(second.curves[0], name="Scale"))
     assert first.validation is not None
-    held, unfitted = first.validation
-    return Fit(
-        model, curves, first.details, (held, replace(model, base=cast(DropoutModel, unfitted)))
-    )
+    held, before_refit = first.validation
+    validated = replace(model, base=cast(DropoutModel, before_refit))
+    return Fit(model, curves, first.details, (held, validated))

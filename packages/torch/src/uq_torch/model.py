@@ -38,11 +38,9 @@ class DropoutModel:
         arrays = state.arrays
         modes = arrays.get("network.trunk.modes")
         network = DeepONet(layout, options, modes=0 if modes is None else modes.shape[-1])
-        names = network.state_dict()
-        network.load_state_dict(
-            {name: torch.tensor(arrays[f"network.{name}"], device="cpu") for name in names}
-        )
-        sites = range(len(network.branch.mask_shapes + network.trunk.mask_shapes))
+        weights = {name: arrays[f"network.{name}"] for name in network.state_dict()}
+        network.load_state_dict({n: torch.tensor(w, device="cpu") for n, w in weights.items()})
+        sites = range(len(network.mask_shapes))
         masks = [torch.tensor(arrays[f"mask.{site}"], device=device) for site in sites]
         sampler = FrozenDropout(network.to(device), masks, options.cache_mb << 20)
         scalings = InputScaling.from_arrays(arrays), FieldScaling.from_arrays(arrays)

@@ -1,6 +1,7 @@
 """Monte Carlo dropout with frozen masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -20,7 +21,7 @@ _SAMPLES = 64  # in one product; with fewer, its time goes into reading the basi
 _SAMPLES_FOR_THREADS = 16
 _FEW_MODES = 8  # beyond this, the pairs of modes cost more than the draws
 
-Reducer = Callable[[Sequence[slice]], None]  # fills in the moments at these blocks of points
+Blocks = Sequence[slice]  # of points, at which one thread fills in the moments
 
 
 def _power_of_two(count: int) -> int:
@@ -44,10 +45,11 @@ class FrozenDropout:
     def __init__(self, network: DeepONet, masks: list[Tensor], cache_bytes: int) -> None:
         self.network = network
         self.masks = masks  # the branch's and then the trunk's, each (draws, 1, *shape)
-        self.passes, self.device = len(masks[0]), masks[0].device
+        self.passes = len(masks[0])
+        self.device = masks[0].device
         self.cache_bytes = cache_bytes
-        split = len(network.branch.mask_shapes)
-        self.branch_masks, self.trunk_masks = masks[:split], masks[split:]
+        self.branch_masks = masks[: len(network.branch.mask_shapes)]
+        self.trunk_masks = masks[len(self.branch_masks) :]
         self._bases: dict[int, Tensor] = {}
         self._room = _ACTIVATIONS[self.device.type]
         bases = self.passes if self.trunk_masks else 1
@@ -57,8 +59,8 @@ class FrozenDropout:
 
     @classmethod
     def drawn(cls, network: DeepONet, passes: int, seed: int, cache_bytes: int) -> "FrozenDropout":
-        shapes = network.branch.mask_shapes + network.trunk.mask_shapes
-        masks = network.draw_masks(shapes, (passes, 1), torch.Generator().manual_seed(seed))
+        rng = torch.Generator().manual_seed(seed)
+        masks = network.draw_masks(network.mask_shapes, (passes, 1), rng)
         return cls(network, [mask.to(network.bias.device) for mask in masks], cache_bytes)
 
     def moments(
@@ -74,7 +76,7 @@ class FrozenDropout:
         offset = centre + spread * self.network.bias
         units = torch.stack([offset, spread, error.square()]).flatten(1)
         few = not self.trunk_masks and coefficients.shape[-1] <= _FEW_MODES
-        reduce = (self._from_covariance if few else self._from_draws)(coefficients, units, both)
+        reduce = partial(self._by_covariance if few else self._by_draws, coefficients, units, both)
         if self.device.type == "cpu" and len(inputs) >= _SAMPLES_FOR_THREADS:
             share_out(reduce, self._blocks)
         else:
@@ -83,54 +85,48 @@ class FrozenDropout:
         mean, scale = both.unflatten(2, spread.shape)
         return mean, scale
 
-    def _from_covariance(self, coefficients: Tensor, units: Tensor, both: Tensor) -> Reducer:
+    @torch.inference_mode()
+    def _by_covariance(self, draws: Tensor, units: Tensor, both: Tensor, own: Blocks) -> None:
         """All draws share the modes, so the coefficients' covariance gives the field's variance."""
-        draws, channels = coefficients.double(), len(self.network.bias)
+        draws = draws.double()
         centre = draws.mean(dim=0)
         spreads = (draws - centre).transpose(0, 1)
         covariance = spreads.mT @ spreads / self.passes
         ones = centre.new_ones(len(centre), 1)
         means, variances = (torch.cat([a.flatten(1), ones], dim=1) for a in (centre, covariance))
+        channels = len(self.network.bias)
+        for block in own:
+            at = slice(block.start * channels, block.stop * channels)
+            offset, unit, least = units[:, None, at]
+            modes = self.network.trunk(block).mT.contiguous() * unit
+            pairs = torch.cat([(modes[:, None] * modes).flatten(0, 1), least])
+            torch.mm(means, torch.cat([modes, offset]), out=both[0, :, at])
+            for batch in row_blocks(len(means), unit.numel(), _DRAWS[self.device.type] // 8):
+                # Rounding can take a variance of zero just below it.
+                torch.sqrt((variances[batch] @ pairs).clamp_(min=0), out=both[1, batch, at])
 
-        @torch.inference_mode()
-        def reduce(own: Sequence[slice]) -> None:
-            for block in own:
-                at = slice(block.start * channels, block.stop * channels)
-                offset, unit, least = units[:, None, at]
-                modes = self.network.trunk(block).mT.contiguous() * unit
-                pairs = torch.cat([(modes[:, None] * modes).flatten(0, 1), least])
-                torch.mm(means, torch.cat([modes, offset]), out=both[0, :, at])
-                for batch in row_blocks(len(means), unit.numel(), _DRAWS[self.device.type] // 8):
-                    # Rounding can take a variance of zero just below it.
-                    torch.sqrt((variances[batch] @ pairs).clamp_(min=0), out=both[1, batch, at])
-
-        return reduce
-
-    def _from_draws(self, coefficients: Tensor, units: Tensor, both: Tensor) -> Reducer:
-        passes, channels, count = self.passes, len(self.network.bias), both.shape[1]
+    @torch.inference_mode()
+    def _by_draws(self, coefficients: Tensor, units: Tensor, both: Tensor, own: Blocks) -> None:
         offset, unit, least = units
-        factors = torch.stack([unit / passes, unit.square() / passes])[:, None]
+        factors = torch.stack([unit / self.passes, unit.square() / self.passes])[:, None]
         terms = torch.stack([offset, least])[:, None]
+        count = both.shape[1]
         samples = min(count, _SAMPLES)
-        width = _power_of_two(_DRAWS[self.device.type] // (passes * samples))
-
-        @torch.inference_mode()
-        def reduce(own: Sequence[slice]) -> None:
-            room = coefficients.new_empty((passes + 2) * samples * min(width, len(unit)))
-            for block in own:
-                basis, first = self._basis(block), block.start * channels
-                for batch, part in product(blocks(count, samples), blocks(basis.shape[-1], width)):
-                    at = slice(first + part.start, first + part.stop)
-                    result = both[:, batch, at]
-                    work = room[: (passes + 2) * result[0].numel()].view(-1, *result.shape[1:])
-                    sums, draws = work[:2], work[2:]
-                    torch.matmul(coefficients[..., batch, :], basis[..., part], out=draws)
-                    torch.sum(draws, 0, out=sums[0])
-                    draws.sub_(sums[0], alpha=1 / passes).square_()
-                    torch.sum(draws, 0, out=sums[1])
-                    result.copy_(sums).mul_(factors[..., at]).add_(terms[..., at])[1].sqrt_()
-
-        return reduce
+        width = _power_of_two(_DRAWS[self.device.type] // (self.passes * samples))
+        room = coefficients.new_empty((self.passes + 2) * samples * min(width, len(unit)))
+        for block in own:
+            basis = self._basis(block)
+            first = block.start * len(self.network.bias)
+            for batch, part in product(blocks(count, samples), blocks(basis.shape[-1], width)):
+                at = slice(first + part.start, first + part.stop)
+                result = both[:, batch, at]
+                work = room[: (self.passes + 2) * result[0].numel()].view(-1, *result.shape[1:])
+                sums, draws = work.split([2, self.passes])
+                torch.matmul(coefficients[..., batch, :], basis[..., part], out=draws)
+                torch.sum(draws, 0, out=sums[0])
+                draws.sub_(sums[0], alpha=1 / self.passes).square_()
+                torch.sum(draws, 0, out=sums[1])
+                result.copy_(sums).mul_(factors[..., at]).add_(terms[..., at])[1].sqrt_()
 
     def fields(self, inputs: Tensor, draws: slice | None) -> Tensor:
         """Return (draws, samples, points, channels); with None, the field without dropout."""
@@ -138,12 +134,10 @@ class FrozenDropout:
             [] if draws is None else [mask[draws] for mask in masks]
             for masks in (self.branch_masks, self.trunk_masks)
         )
-        coefficients, trunk = self._coefficients(inputs, branch_masks), self.network.trunk
+        coefficients = self._coefficients(inputs, branch_masks)
         with threads_for(self._basis_values):
-            parts = [
-                self.network.combine(coefficients, trunk(at, trunk_masks)) for at in self._blocks
-            ]
-            return torch.cat(parts, dim=-2)
+            bases = (self.network.trunk(block, trunk_masks) for block in self._blocks)
+            return torch.cat([self.network.combine(coefficients, basis) for basis in bases], dim=-2)
 
     def _coefficients(self, inputs: Tensor, masks: list[Tensor]) -> Tensor:
         per_sample = max((prod(mask.shape) for mask in masks), default=2**12)

@@ -56,13 +56,14 @@ class RidgeStart(nn.Module):
                 unit variance, in its features.
         """
         fitted, held = parts
-        sizes, modes = mode_sizes(coefficients), coefficients.shape[1]
+        sizes = mode_sizes(coefficients)
         self._disturbances = disturbances
         ridge = self._ridge(features[fitted], coefficients[fitted])
         self._penalty = PENALTIES[ridge.errors(features[held], coefficients[held]).argmin()]
         weights = ridge.solve(self._penalty)[0]
         linear = features @ weights
-        first, left = linear[:, 0] / sizes[0], coefficients - linear
+        first = linear[:, 0] / sizes[0]
+        left = coefficients - linear
         terms = np.stack([np.ones_like(first), first, first**2], axis=1)
         flat = np.outer([1, 0, 0], left[fitted].mean(axis=0))
         curved = np.linalg.lstsq(terms[fitted], left[fitted])[0]
@@ -70,6 +71,7 @@ class RidgeStart(nn.Module):
         factors = curved if misfits[0] < _WORTH_A_PARABOLA * misfits[1] else flat
         error = np.sqrt(np.square(terms @ factors - left).mean(axis=0))
 
+        modes = len(sizes)
         self.weights[:, :modes] = torch.from_numpy(weights / sizes)
         self.intercept[:modes] = torch.from_numpy(factors[0] / sizes)
         self.parabola[:, :modes] = torch.from_numpy(factors[1:] / sizes)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from uq_core.arrays import blocks
-from uq_torch.network import DeepONet
-from uq_torch.trunks import Points
+from uq_torch.network import DeepONet, Points
 
 # Points whose activations fit in a processor's cache. A GPU takes far more at once.
 POINT_BLOCK = {"cpu": 1024, "cuda": 2**17}
@@ -28,7 +27,9 @@ class CoefficientLoss(nn.Module):
     def __init__(self, network: DeepONet, sizes: Tensor, kind: str) -> None:
         """`sizes` is (modes,): what turns errors in coefficients into those of a mean point."""
         super().__init__()
-        self.branch, self.sizes, self.kind = network.branch, sizes, kind
+        self.branch = network.branch
+        self.sizes = sizes
+        self.kind = kind
 
     def forward(
         self, inputs: Tensor, branch_masks: list[Tensor], targets: Tensor, emphasis: Tensor, *_: Any
@@ -53,7 +54,10 @@ class BatchLoss(nn.Module):
     def __init__(self, network: DeepONet, counted: Tensor, kind: str, bf16: bool = False) -> None:
         """`counted` is (points, channels), and False where a target is constant or absent."""
         super().__init__()
-        self.network, self.counted, self.kind, self.bf16 = network, counted, kind, bf16
+        self.network = network
+        self.counted = counted
+        self.kind = kind
+        self.bf16 = bf16
 
     def forward(
         self,
@@ -65,23 +69,24 @@ class BatchLoss(nn.Module):
         rng: torch.Generator,
     ) -> Tensor:
         """`targets` is (samples, points, channels), at `points`, or at all if that is None."""
-        network, count = self.network, targets.shape[1]
-        coefficients = network.branch(inputs, branch_masks)
+        count = targets.shape[1]
+        coefficients = self.network.branch(inputs, branch_masks)
         # Only a mean of squares is a sum over blocks of points.
         size = min(count, POINT_BLOCK[inputs.device.type]) if self.kind == "mse" else count
-        trunk_masks = network.draw_masks(network.trunk.mask_shapes, (size,), rng)
+        trunk_masks = self.network.draw_masks(self.network.trunk.mask_shapes, (size,), rng)
 
         def block_loss(coefficients: Tensor, block: slice) -> Tensor:
             length = block.stop - block.start
             at: Points = block if points is None else points[block]
             # Inside another autocast, cached casts of the weights would outlive the step.
             with torch.autocast(inputs.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
-                basis = network.trunk(at, [mask[:length] for mask in trunk_masks])
-            errors = network.combine(coefficients, basis.float()) - targets[:, block]
+                basis = self.network.trunk(at, [mask[:length] for mask in trunk_masks])
+            errors = self.network.combine(coefficients, basis.float()) - targets[:, block]
             return field_loss(errors * self.counted[at], emphasis, self.kind) * (length / count)
 
         *earlier, last = blocks(count, size)
-        detached, done = coefficients.detach().requires_grad_(), inputs.new_zeros(())
+        detached = coefficients.detach().requires_grad_()
+        done = inputs.new_zeros(())
         for block in earlier:
             loss = block_loss(detached, block)
             loss.backward()

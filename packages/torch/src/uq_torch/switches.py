@@ -6,6 +6,7 @@ the whole process, so the first caller that needs one sets it, and the last puts
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
 from threading import Lock, RLock
 from typing import Any
 
@@ -17,14 +18,15 @@ FLOAT32_ON_CPU: dict[str, Any] = {"dtype": torch.float32, "device": "cpu"}
 GLOBAL_GENERATOR = RLock()
 
 
+@dataclass
 class _Switch:
     """One setting of the process. Where callers want different values, the least one holds."""
 
-    def __init__(self, owner: Any, name: str) -> None:
-        self.owner, self.name = owner, name
-        self.lock = Lock()
-        self.wanted: list[Any] = []
-        self.hosts: Any = None
+    owner: Any
+    name: str
+    lock: Lock = field(default_factory=Lock)
+    wanted: list[Any] = field(default_factory=list)
+    hosts: Any = None
 
     @contextmanager
     def held_at(self, value: Any) -> Iterator[None]:
@@ -41,7 +43,8 @@ class _Switch:
                 self._apply()
 
     def _apply(self) -> None:
-        value, present = min(self.wanted, default=self.hosts), getattr(self.owner, self.name)
+        value = min(self.wanted, default=self.hosts)
+        present = getattr(self.owner, self.name)
         # "none" is full precision too. Left as it is, it goes on following the host's main switch.
         if value != present and (value, present) != ("ieee", "none"):
             setattr(self.owner, self.name, value)
@@ -67,8 +70,7 @@ def without_cudnn() -> AbstractContextManager[None]:
 def products(precision: str, device: torch.device) -> Iterator[None]:
     """Multiply float32 values in full, or on a GPU in `tf32`, whatever autocast the host is in."""
     value = "tf32" if precision == "tf32" and device.type == "cuda" else "ieee"
-    with ExitStack() as stack:
-        stack.enter_context(torch.autocast(device.type, enabled=False))
+    with torch.autocast(device.type, enabled=False), ExitStack() as stack:
         for switch in _PRECISIONS.get(device.type, ()):
             stack.enter_context(switch.held_at(value))
         yield
@@ -78,11 +80,4 @@ def products(precision: str, device: torch.device) -> Iterator[None]:
 def exact_inference(device: torch.device) -> Iterator[None]:
     """Predict in full float32, so that a band does not depend on the device."""
     with torch.inference_mode(), products("float32", device):
-        yield
-
-
-@contextmanager
-def with_gradients() -> Iterator[None]:
-    """Allow training inside the host's `no_grad` or `inference_mode`."""
-    with torch.inference_mode(False), torch.enable_grad():
         yield

@@ -10,11 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Barrier, Lock, Thread
-from typing import TypeVar
 
 import torch
-
-Item = TypeVar("Item")
 
 # Beyond this the threads would queue for the interpreter.
 _MOST_THREADS = 8
@@ -42,20 +39,22 @@ def threads_for(multiplications: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-def share_out(work: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> None:
-    """Give each thread an equal part of the items."""
+def share_out(work: Callable[[Sequence[slice]], None], blocks: Sequence[slice]) -> None:
+    """Give each thread an equal part of the blocks."""
     threads = min(torch.get_num_threads(), _MOST_THREADS)
-    if threads == 1 or len(items) < 2 * threads:
-        work(items)
+    if threads == 1 or len(blocks) < 2 * threads:
+        work(blocks)
     else:
-        parts = (items[first::threads] for first in range(threads))
+        parts = (blocks[first::threads] for first in range(threads))
         list(_pool(threads, os.getpid()).map(work, parts))
 
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child does not inherit the threads."""
-    pool, started, before = ThreadPoolExecutor(threads), Barrier(threads), torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads)
+    started = Barrier(threads)
+    before = torch.get_num_threads()
 
     def go_serial(_: int) -> None:
         torch.get_num_threads()  # a thread's first call applies the default, so it must come first
