@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from uq_core.arrays import Array, evenly, row_blocks
+from uq_core.arrays import BLOCK_VALUES, Array, evenly, row_blocks
 from uq_core.conformal import PARTS
 from uq_core.errors import InputError
 from uq_core.sensor import FrozenSensor
 
 TOLERANCE = 0.01  # as a share of the band's width
-_MOST_WINDOWS, _LEAST_WINDOWS, _MOST_VALUES = 48, 8, 2**22
+_LEAST_WINDOWS = 8
+_MOST_WINDOWS = 48
 _FAULTS = 96
 
 
@@ -40,10 +41,11 @@ def check(model: bytes, sensor: FrozenSensor, at: Any) -> Agreement:
             "The file cannot be checked, since the run calls none of the trial windows `ok`. "
             "Run again without --slim, on data that has windows with no gap."
         )
-    usual = usual[evenly(len(usual), max(_LEAST_WINDOWS, _MOST_VALUES // size))]
+    usual = usual[evenly(len(usual), max(_LEAST_WINDOWS, BLOCK_VALUES // size))]
     windows = np.concatenate([usual, _with_faults(usual)[: 4 * len(usual)]])
-    expected, difference = sensor.is_ok(windows, at), 0.0
-    for batch in row_blocks(len(windows), size, _MOST_VALUES // 4):
+    expected = sensor.is_ok(windows, at)
+    difference = 0.0
+    for batch in row_blocks(len(windows), size, BLOCK_VALUES // 4):
         ok, *fields = session.run(["ok", *PARTS], {"readings": windows[batch]})
         if (ok != expected[batch]).any() or not all(np.isnan(f[~ok]).all() for f in fields):
             raise _mismatch("it does not refuse the same windows")

@@ -12,9 +12,8 @@ from uq_core.errors import InputError
 from uq_core.runtime import staged
 from uq_core.sensor import FrozenSensor
 from uq_export.checking import Agreement, check
-from uq_export.metadata import describe
 from uq_export.nodes import Node, NotExportable
-from uq_export.onnx_model import PRODUCER, serialised
+from uq_export.onnx_model import PRODUCER, describe, serialised
 from uq_export.symbols import Symbol
 
 
@@ -27,16 +26,16 @@ class Exported:
     agreement: Agreement
 
     def __str__(self) -> str:
-        found, about = self.agreement, self.metadata
+        found = self.agreement
         lines = [
-            about["source"],
-            about["guarantee"],
-            f"Sensors, in order: {about['sensors']}",
+            self.metadata["source"],
+            self.metadata["guarantee"],
+            f"Sensors, in order: {self.metadata['sensors']}",
             f"Checked in onnxruntime: {found.sound} bands differ from the run's by at most "
             f"{found.difference:.4%} of their width, and both refuse {found.unsound} windows.",
             f"Wrote {self.path} ({self.path.stat().st_size / 1e6:.3g} MB).",
         ]
-        if (multiplier := float(about["multiplier"])) > 1:
+        if (multiplier := float(self.metadata["multiplier"])) > 1:
             lines.insert(2, f"Drift tracking makes these bands {multiplier:.3g} times as wide.")
         return "\n".join(lines)
 
@@ -55,7 +54,7 @@ def export(run: VirtualSensor | str | Path, out: str | Path, *, at: Any = None) 
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out is {out}, but must end in .onnx.")
-    if out.exists() and not _is_ours(out):
+    if out.exists() and not (out.is_file() and _is_ours(out)):
         raise InputError(f"{out} exists and is not an earlier export. Name another file.")
     sensor = FrozenSensor(run if isinstance(run, VirtualSensor) else load(run, "cpu"))
     metadata = describe(sensor, at)
@@ -77,7 +76,5 @@ def export(run: VirtualSensor | str | Path, out: str | Path, *, at: Any = None) 
 
 def _is_ours(path: Path) -> bool:
     """The producer's name follows the format's version, at the start of the file."""
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
         return PRODUCER.encode() in file.read(32)

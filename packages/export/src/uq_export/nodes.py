@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from onnx import helper
@@ -37,6 +38,7 @@ class Node:
 
 
 Value: TypeAlias = Node | Array
+_chosen: WeakKeyDictionary[Node, dict[tuple[int, bytes], Node]] = WeakKeyDictionary()
 
 
 def integers(*values: int) -> Array:
@@ -74,15 +76,6 @@ def transpose(node: Node, axes: Sequence[int]) -> Node:
     return Node("Transpose", (node,), shape, node.dtype, {"perm": list(axes)})
 
 
-def reduce(operator: str, node: Node, axes: Sequence[int]) -> Node:
-    """The reduced axes stay, with length 1."""
-    if 0 in axes:
-        raise NotExportable("a reduction mixed the windows")
-    if prod(node.shape[axis] for axis in axes) == 1:
-        return node
-    return Node(operator, (node, integers(*axes)), resized(node.shape, axes, 1), node.dtype)
-
-
 def gather(node: Node, axis: int, indices: Array) -> Node:
     if np.array_equal(indices, np.arange(node.shape[axis])):
         return node
@@ -92,21 +85,54 @@ def gather(node: Node, axis: int, indices: Array) -> Node:
     return Node("Gather", (node, indices.astype(np.int64)), shape, node.dtype, {"axis": axis})
 
 
-def concatenate(values: Sequence[Value], axis: int) -> Node:
-    """A constant is repeated for each window."""
-    if axis == 0:
-        raise NotExportable("arrays were joined along the windows")
-    some = next(value for value in values if isinstance(value, Node))
-    windows = Node("Shape", (some,), (1,), np.dtype(np.int64), {"end": 1})
-    parts = []
-    for value in values:
-        if not isinstance(value, Node):
-            sizes = (windows, integers(*value.shape[1:]))
-            shape = Node("Concat", sizes, (value.ndim,), windows.dtype, {"axis": 0})
-            value = Node("Expand", (value, shape), value.shape, value.dtype)
-        parts += [value] if value.shape[axis] else []
-    joined = resized(some.shape, [axis], sum(part.shape[axis] for part in parts))
-    return Node("Concat", tuple(parts), joined, some.dtype, {"axis": axis})
+def choose(node: Node, axis: int, indices: Array) -> Node:
+    """As `gather`, but computes only the chosen points, unless a step needs the whole field.
+
+    The choice moves back through each operator that treats points separately, and ends in the
+    constants. The mean and the limits share their arithmetic, and so do their chosen parts.
+    """
+    if np.array_equal(indices, np.arange(node.shape[axis])):
+        return node
+    if node.shape[axis] == 1:  # its one value is repeated, which broadcasting would not do
+        return gather(node, axis, indices)
+    known = _chosen.setdefault(node, {})
+    key = (axis, indices.tobytes())
+    if key not in known:
+        moved = _moved_back(node, axis, indices)
+        if moved is None:  # kept out of `known`, where it would keep its own key alive
+            return gather(node, axis, indices)
+        known[key] = moved
+    return known[key]
+
+
+def _moved_back(node: Node, axis: int, indices: Array) -> Node | None:
+    shape = resized(node.shape, [axis], len(indices))
+    back = axis - node.ndim
+
+    def part(value: Value) -> Value:
+        if value.ndim < -back or value.shape[back] == 1:
+            return value
+        if isinstance(value, Node):
+            return choose(value, value.ndim + back, indices)
+        return value.take(indices, back)
+
+    if node.pointwise:
+        inputs = tuple(map(part, node.inputs))
+    elif node.operator == "MatMul" and back == -1:
+        inputs = (node.inputs[0], part(node.inputs[1]))
+    elif node.operator == "Gather" and node.attributes["axis"] == axis:
+        inputs = (node.inputs[0], np.asarray(node.inputs[1])[indices])
+    elif node.operator.startswith("Reduce") and axis not in np.asarray(node.inputs[1]):
+        inputs = (part(node.inputs[0]), node.inputs[1])
+    elif node.operator == "Reshape" and node.inputs[0].shape[-1] == prod(node.shape[axis:]):
+        source = node.inputs[0]
+        assert isinstance(source, Node)
+        inner = prod(node.shape[axis + 1 :])
+        flat = (indices[:, None] * inner + np.arange(inner)).ravel()
+        return reshape(choose(source, source.ndim - 1, flat), shape)
+    else:
+        return None
+    return Node(node.operator, inputs, shape, node.dtype, node.attributes, node.pointwise)
 
 
 def resized(shape: Sequence[int], axes: Sequence[int], size: int) -> tuple[int, ...]:
@@ -115,7 +141,8 @@ def resized(shape: Sequence[int], axes: Sequence[int], size: int) -> tuple[int, 
 
 def upstream(outputs: Sequence[Node]) -> list[Node]:
     """The nodes that the outputs need, each after its own inputs."""
-    found, waiting = set(outputs), list(outputs)
+    found = set(outputs)
+    waiting = list(outputs)
     while waiting:
         new = {value for value in waiting.pop().inputs if isinstance(value, Node)} - found
         found |= new

@@ -1,19 +1,24 @@
-"""From recorded nodes to the bytes of an ONNX file."""
+"""From recorded nodes and the run's metadata to the bytes of an ONNX file."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from uq_core.arrays import Array
+from uq_core.data.geometry import Grid
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError
+from uq_core.sensor import FrozenSensor
 from uq_export.nodes import Node, upstream
 
 PRODUCER = "uq export"
-OPSET, IR_VERSION = 18, 8  # of ONNX 1.13, so that older runtimes can open the file
+OPSET = 18  # of ONNX 1.13, so that older runtimes can open the file
 MOST_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes and the metadata
 
 
@@ -31,16 +36,14 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
         return name
 
     places = {node: at for at, node in enumerate(upstream(list(outputs.values())))}
-    operators = [
-        helper.make_node(
-            node.operator,
-            list(map(name_of, node.inputs)),
-            [name_of(node), *[f"{name_of(node)}_places"] * (node.operator == "TopK")],
-            **node.attributes,
-        )
-        for node in places
-        if node is not source
-    ]
+    operators = []
+    for node in places:
+        if node is not source:
+            inputs = list(map(name_of, node.inputs))
+            results = [name_of(node)]
+            if node.operator == "TopK":
+                results.append(f"{name_of(node)}_places")
+            operators.append(helper.make_node(node.operator, inputs, results, **node.attributes))
     operators += [helper.make_node("Identity", [name_of(n)], [name]) for name, n in outputs.items()]
     size = sum(values.nbytes for values in constants.values()) + sum(map(len, metadata.values()))
     if size > MOST_BYTES:
@@ -55,12 +58,9 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
         [_declared(name, node) for name, node in outputs.items()],
         [numpy_helper.from_array(values, name) for name, values in constants.items()],
     )
-    model = helper.make_model(
-        graph,
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        producer_name=PRODUCER,
-        producer_version=version("uq-core"),
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model_gen_version(
+        graph, opset_imports=opsets, producer_name=PRODUCER, producer_version=version("uq-core")
     )
     helper.set_model_props(model, dict(metadata))
     return model.SerializeToString()
@@ -69,3 +69,47 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
 def _declared(name: str, node: Node) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(node.dtype)
     return helper.make_tensor_value_info(name, kind, ["windows", *node.shape[1:]])
+
+
+def describe(sensor: FrozenSensor, at: Any) -> dict[str, str]:
+    """What a reader of the file must know, as ONNX's metadata. Lists and tables are JSON."""
+    selection = sensor.selection(at)
+    kind = sensor.layout.inputs
+    geometry = selection.layout.geometry
+    values = geometry.ticks if isinstance(geometry, Grid) else geometry.coordinates.T
+    assumed = sensor.run.calibration.score.assumed
+    assumed = None if assumed is None else selection.marks(assumed)
+    guarantee = f"Where `ok` is true: {sensor.promise(at)}"
+    if reasons := sensor.lasting_reasons(at):
+        guarantee = (
+            f"NO GUARANTEE: `ok` is never true, since {'; '.join(map(str, reasons))}. Export "
+            "other points, or export again once the run is within its promise."
+        )
+    entries: dict[str, Any] = {
+        "sensors": sensor.sensors,
+        "sensor_units": [channel.units for channel in kind.channels],
+        "channels": [channel.name for channel in selection.layout.channels],
+        "units": [channel.units for channel in selection.layout.channels],
+        "geometry": geometry.kind,
+        "axes": [axis.name for axis in geometry.axes],
+        "axis_units": [axis.units for axis in geometry.axes],
+        "coordinates": [along.tolist() for along in values],
+        "assumed": [] if assumed is None else np.flatnonzero(assumed).tolist(),
+        "guarantee": guarantee,
+        "calibrated": not any(reason.cause.is_of_place for reason in reasons),
+        "multiplier": sensor.multiplier,
+        "source": sensor.source.description,
+        "simulated": sensor.source.simulated,
+    }
+    if isinstance(kind, Histories) and kind.step is not None:
+        entries["step"] = {name: value for name, value in vars(kind.step).items() if value}
+    known: dict[str, Any] = {"names": geometry.names}
+    if isinstance(kind, Histories):
+        known |= {"controls": kind.controls, "leads": kind.leads}
+    if isinstance(geometry, Grid) and geometry.geographic is not None:
+        known["geographic"] = geometry.geographic.tolist()
+    entries |= {name: value for name, value in known.items() if value}
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in entries.items()
+    }

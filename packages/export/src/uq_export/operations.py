@@ -4,15 +4,16 @@ Each takes nodes and constants in place of arrays, and NumPy's own result for on
 whose shape and type it must match.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from uq_core.arrays import Array
-from uq_export import nodes, slicing
-from uq_export.nodes import Node, NotExportable, Value, cast, integers, pointwise
+from uq_export import nodes
+from uq_export.nodes import Node, NotExportable, Value, cast, integers, pointwise, resized
 
 ARITHMETIC = {
     **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg"},
@@ -23,14 +24,6 @@ ARITHMETIC = {
 COMPARISONS = {
     **{"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal", "isnan": "IsNaN"},
     **{"greater": "Greater", "greater_equal": "GreaterOrEqual"},
-}
-# Written out, since runtimes lack some of these in double precision.
-COMPOSED: dict[str, Callable[..., Any]] = {
-    "square": lambda x: x * x,
-    "power": lambda x, exponent: x * x if exponent == 2 else np.exp(np.log(x) * exponent),
-    "log1p": lambda x: np.log(1 + x),
-    "sinh": lambda x: (np.exp(x) - np.exp(-x)) / 2,
-    "arcsinh": lambda x: np.sign(x) * np.log(np.abs(x) + np.sqrt(x * x + 1)),
 }
 
 
@@ -48,9 +41,8 @@ def ufunc(name: str, like: Array, *inputs: Value) -> Node:
 
 
 def where(like: Array, condition: Value, chosen: Value, other: Value) -> Node:
-    return pointwise(
-        "Where", cast(condition, bool), *(cast(v, like.dtype) for v in (chosen, other))
-    )
+    choices = (cast(value, like.dtype) for value in (chosen, other))
+    return pointwise("Where", cast(condition, bool), *choices)
 
 
 def reduction(
@@ -67,29 +59,34 @@ def reduction(
     node = cast(node, like.dtype if like.dtype.kind == "f" else np.float32)
     if where is not None:
         node = pointwise("Where", where, node, cast(np.array(0), node.dtype))
-    node = nodes.reduce(operator, node, normalize_axis_tuple(axis, node.ndim))
+    axes = normalize_axis_tuple(axis, node.ndim)
+    if 0 in axes:
+        raise NotExportable("a reduction mixed the windows")
+    if prod(node.shape[at] for at in axes) != 1:
+        node = Node(operator, (node, integers(*axes)), resized(node.shape, axes, 1), node.dtype)
     if initial is not None:
         node = pointwise("Max", node, cast(initial, node.dtype))
     return cast(nodes.reshape(node, like.shape), like.dtype)
 
 
 def median(like: Array, node: Node, axis: int, keepdims: bool = False) -> Node:
-    size, axis = node.shape[axis], axis % node.ndim
-    half = nodes.resized(node.shape, [axis], size // 2 + 1)
+    axis %= node.ndim
+    size = node.shape[axis]
+    half = resized(node.shape, [axis], size // 2 + 1)
     largest = Node("TopK", (node, integers(half[axis])), half, node.dtype, {"axis": axis})
     middle = nodes.gather(largest, axis, np.unique([(size - 1) // 2, size // 2]))
     return reduction("ReduceMean", like, middle, axis)
 
 
 def cumsum(like: Array, node: Node, axis: int) -> Node:
-    return Node(
-        "CumSum", (cast(node, like.dtype), np.array(axis, np.int64)), like.shape, like.dtype
-    )
+    inputs = (cast(node, like.dtype), np.array(axis, np.int64))
+    return Node("CumSum", inputs, like.shape, like.dtype)
 
 
 def running(operator: str, like: Array, node: Node, axis: int) -> Node:
     """Each round doubles the number of earlier values that a value has been compared with."""
-    places, reach = np.arange(node.shape[axis]), 1
+    places = np.arange(node.shape[axis])
+    reach = 1
     while reach < len(places):
         node = pointwise(operator, node, nodes.gather(node, axis, np.maximum(places - reach, 0)))
         reach *= 2
@@ -102,11 +99,26 @@ def diff(like: Array, node: Node, axis: int) -> Node:
 
 
 def concatenate(like: Array, values: Sequence[Value], axis: int) -> Node:
-    return nodes.concatenate([cast(value, like.dtype) for value in values], axis % like.ndim)
+    """A constant is repeated for each window."""
+    axis %= like.ndim
+    if axis == 0:
+        raise NotExportable("arrays were joined along the windows")
+    values = [cast(value, like.dtype) for value in values]
+    some = next(value for value in values if isinstance(value, Node))
+    windows = Node("Shape", (some,), (1,), np.dtype(np.int64), {"end": 1})
+    parts = []
+    for value in values:
+        if not isinstance(value, Node):
+            sizes = (windows, integers(*value.shape[1:]))
+            shape = Node("Concat", sizes, (value.ndim,), windows.dtype, {"axis": 0})
+            value = Node("Expand", (value, shape), value.shape, value.dtype)
+        if value.shape[axis]:
+            parts.append(value)
+    return Node("Concat", tuple(parts), like.shape, like.dtype, {"axis": axis})
 
 
 def stack(like: Array, values: Sequence[Value], axis: int = 1) -> Node:
-    shape = nodes.resized(like.shape, [axis % like.ndim], 1)
+    shape = resized(like.shape, [axis % like.ndim], 1)
     columns = [nodes.reshape(v, shape) if isinstance(v, Node) else v.reshape(shape) for v in values]
     return concatenate(like, columns, axis)
 
@@ -129,7 +141,7 @@ def index(like: Array, node: Node, key: Any) -> Node:
     keys = [entry for entry in (key if isinstance(key, tuple) else (key,)) if entry is not None]
     if sum(isinstance(entry, np.ndarray) for entry in keys) == 2:
         points, channels = _pairs(key)
-        chosen = slicing.choose(node, node.ndim - 2, points)
+        chosen = nodes.choose(node, node.ndim - 2, points)
         flat = nodes.reshape(chosen, (*like.shape[:-1], len(points) * node.shape[-1]))
         return nodes.gather(flat, flat.ndim - 1, np.arange(len(points)) * node.shape[-1] + channels)
     axis = 0
@@ -138,8 +150,9 @@ def index(like: Array, node: Node, key: Any) -> Node:
             axis += node.ndim - len(keys) + 1
             continue
         indices = np.arange(node.shape[axis])[entry].reshape(-1)
-        take = slicing.choose if isinstance(entry, np.ndarray) else nodes.gather
-        node, axis = take(node, axis, indices), axis + 1
+        take = nodes.choose if isinstance(entry, np.ndarray) else nodes.gather
+        node = take(node, axis, indices)
+        axis += 1
     return nodes.reshape(node, like.shape)
 
 
@@ -158,7 +171,8 @@ def _pairs(key: Any) -> tuple[Array, Array]:
 
 
 def recurrent(node: Node, cell: str, weights: Array, hidden: Array, biases: Array) -> Node:
-    (samples, steps, _), units = node.shape, hidden.shape[1]
+    samples, steps, _ = node.shape
+    units = hidden.shape[1]
     attributes = {"hidden_size": units} | ({"linear_before_reset": 1} if cell == "gru" else {})
     inputs = (nodes.transpose(node, (1, 0, 2)), weights[None], hidden[None], biases[None])
     states = Node(cell.upper(), inputs, (steps, 1, samples, units), node.dtype, attributes)

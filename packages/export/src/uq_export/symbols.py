@@ -1,7 +1,7 @@
 """An array that records what NumPy does to it, so that the file is made by the run's own code."""
 
 from collections.abc import Callable
-from functools import partial, partialmethod
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -30,7 +30,13 @@ _FUNCTIONS: dict[Any, Callable[..., Node]] = {
     np.swapaxes: operations.swapaxes,
     np.einsum: operations.einsum,
 }
+# Written out, since runtimes lack some of these in double precision.
 _COMPOSED: dict[Any, Callable[..., Any]] = {
+    np.square: lambda x: x * x,
+    np.power: lambda x, exponent: x * x if exponent == 2 else np.exp(np.log(x) * exponent),
+    np.log1p: lambda x: np.log(1 + x),
+    np.sinh: lambda x: (np.exp(x) - np.exp(-x)) / 2,
+    np.arcsinh: lambda x: np.sign(x) * np.log(np.abs(x) + np.sqrt(x * x + 1)),
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
     np.nan_to_num: lambda x: np.where(np.isnan(x), 0, x),
 }
@@ -43,7 +49,10 @@ class Symbol(NDArrayOperatorsMixin):
     """
 
     def __init__(self, node: Node) -> None:
-        self.node, self.shape, self.dtype, self.ndim = node, node.shape, node.dtype, node.ndim
+        self.node = node
+        self.shape = node.shape
+        self.dtype = node.dtype
+        self.ndim = node.ndim
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -57,11 +66,12 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__":
             return self.__array_function__(getattr(ufunc, method), (), inputs, options)
-        name, (out,) = ufunc.__name__, options.pop("out", [None])
-        if name in operations.COMPOSED:
-            result = operations.COMPOSED[name](*inputs)
+        (out,) = options.pop("out", [None])
+        if ufunc in _COMPOSED:
+            result = _COMPOSED[ufunc](*inputs)
         else:
-            result = _recorded(partial(ufunc, **options), partial(operations.ufunc, name), *inputs)
+            operation = partial(operations.ufunc, ufunc.__name__)
+            result = _recorded(partial(ufunc, **options), operation, *inputs)
         return result if out is None else result.astype(out.dtype)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
@@ -89,12 +99,13 @@ class Symbol(NDArrayOperatorsMixin):
     def recurrent(self, cell: str, weights: Array, hidden: Array, biases: Array) -> "Symbol":
         return Symbol(operations.recurrent(self.node, cell, weights, hidden, biases))
 
-    def _method(self, function: Any, *arguments: Any, **options: Any) -> Any:
-        return self.__array_function__(function, (), (self, *arguments), options)
-
-    sum, mean = partialmethod(_method, np.sum), partialmethod(_method, np.mean)
-    max, any = partialmethod(_method, np.max), partialmethod(_method, np.any)
-    clip, swapaxes = partialmethod(_method, np.clip), partialmethod(_method, np.swapaxes)
+    # These bind as methods, and NumPy hands the call back to `__array_function__`.
+    sum = np.sum
+    mean = np.mean
+    max = np.max
+    any = np.any
+    clip = np.clip
+    swapaxes = np.swapaxes
 
 
 def _recorded(
