@@ -59,7 +59,8 @@ class RidgeStart(nn.Module):
         sizes = mode_sizes(coefficients)
         self._disturbances = disturbances
         ridge = self._ridge(features[fitted], coefficients[fitted])
-        self._penalty = PENALTIES[ridge.errors(features[held], coefficients[held]).argmin()]
+        errors = ridge.errors(features[held], coefficients[held], PENALTIES)
+        self._penalty = PENALTIES[errors.argmin()]
         weights = ridge.solve(self._penalty)[0]
         linear = features @ weights
         first = linear[:, 0] / sizes[0]
