@@ -77,6 +77,7 @@ def transpose(node: Node, axes: Sequence[int]) -> Node:
 
 
 def gather(node: Node, axis: int, indices: Array) -> Node:
+    axis %= node.ndim
     if np.array_equal(indices, np.arange(node.shape[axis])):
         return node
     if axis == 0:
