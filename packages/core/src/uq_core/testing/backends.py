@@ -1,4 +1,4 @@
-"""Checks of a backend, on the CPU."""
+"""Checks of a backend, on the CPU. Each public function is one."""
 
 import tempfile
 from collections.abc import Callable
@@ -227,19 +227,3 @@ def change_of_units_only_rescales(bench: Bench) -> None:
     small = bench.fitted(input_unit=2.0**10, field_unit=unit).predicted
     rescaled = PredictiveDistribution(small.mean / unit, small.scale / unit)
     bench.fitted().require_same(rescaled, "A change of units", tolerance=RETRAINING)
-
-
-CHECKS = (
-    predicts_a_finite_mean_and_scale,
-    beats_the_training_mean,
-    leaves_its_data_unchanged,
-    batch_and_order_do_not_matter,
-    same_seed_gives_the_same_model,
-    state_survives_saving,
-    learns_every_declared_layout,
-    learns_several_channels,
-    handles_constant_and_nan_points,
-    takes_float64,
-    resolves_small_changes_of_large_values,
-    change_of_units_only_rescales,
-)

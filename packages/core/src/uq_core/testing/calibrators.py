@@ -1,6 +1,5 @@
-"""Checks of a calibrator, by seeded simulation."""
+"""Checks of a calibrator, by seeded simulation. Each public function is one."""
 
-from collections.abc import Callable
 from math import sqrt
 
 import numpy as np
@@ -172,16 +171,3 @@ def keeps_its_promise_with_confidence(spec: CalibratorSpec) -> None:
         broken <= doubt + MARGIN * sqrt(doubt * (1 - doubt) / trials),
         f"At confidence {1 - doubt:g}, the promise fails for {broken:.0%} of calibration sets.",
     )
-
-
-def checks_for(spec: CalibratorSpec) -> list[Callable[[CalibratorSpec], None]]:
-    return [
-        thresholds_are_finite_and_in_shape,
-        states_its_loss_and_promise,
-        leaves_its_arguments_unchanged,
-        order_of_fields_does_not_matter,
-        reads_scores_from_disk,
-        keeps_its_promise,
-        samples_needed_is_right,
-        *([keeps_its_promise_with_confidence] if spec.takes_confidence else []),
-    ]

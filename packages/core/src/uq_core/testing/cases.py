@@ -1,4 +1,4 @@
-"""Checks of a case."""
+"""Checks of a case. Each public function is one."""
 
 import hashlib
 import os
@@ -197,14 +197,3 @@ def _windows_overlap(samples: Samples, earlier: int, later: int) -> bool:
     if len(spacings) and times[later] - times[earlier] >= len(first) * spacings.min():
         return False
     return any(np.array_equal(first[k:], second[:-k], equal_nan=True) for k in range(1, len(first)))
-
-
-CHECKS = (
-    spec_agrees_with_the_data,
-    arrays_agree_with_the_layout,
-    values_are_usable,
-    splits_are_disjoint,
-    splits_do_not_leak,
-    lazy_reads_agree,
-    loads_the_same_data_twice,
-)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
+from inspect import isfunction
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from uq_core.errors import InputError, suggestion
@@ -111,6 +113,12 @@ def _quick_options(spec: BackendSpec | CaseSpec, given: dict[str, Any]) -> Optio
         raise (CannotCheck if own else CheckFailure)(str(error)) from None
 
 
+def _public_functions(module: ModuleType) -> list[Callable[..., None]]:
+    """Those that the module itself defines, in the order of its text."""
+    own = (f for f in vars(module).values() if isfunction(f) and f.__module__ == module.__name__)
+    return [f for f in own if not f.__name__.startswith("_")]
+
+
 def _checks_of(
     spec: Checkable, registry: Registry, data: Path | None, given: dict[str, Any]
 ) -> list[Check]:
@@ -118,14 +126,17 @@ def _checks_of(
         return [Check(f"{kind} {spec.name}", f.__name__, partial(f, *subject)) for f in functions]
 
     if isinstance(spec, CalibratorSpec):
-        return bound("calibrator", calibrators.checks_for(spec), spec)
+        functions = _public_functions(calibrators)
+        if not spec.takes_confidence:
+            functions.remove(calibrators.keeps_its_promise_with_confidence)
+        return bound("calibrator", functions, spec)
     options = partial(_quick_options, spec, given)
     if isinstance(spec, CaseSpec):
         loader = cases.Loader(spec, options, data if spec.takes_data else None)
         declared = bound("case", [declarations.presets_are_valid], spec, registry)
-        return declared + bound("case", cases.CHECKS, loader)
+        return declared + bound("case", _public_functions(cases), loader)
     return [
         *bound("backend", [declarations.presets_are_valid], spec, registry),
         *bound("backend", [declarations.options_import_no_framework], spec),
-        *bound("backend", backends.CHECKS, backends.Bench(spec, options)),
+        *bound("backend", _public_functions(backends), backends.Bench(spec, options)),
     ]
