@@ -240,6 +240,16 @@ def test_a_damaged_tracker_is_the_servers_fault_and_acknowledges_nothing(client,
     assert str(sensor.path) not in reply.text
 
 
+def test_a_run_folder_that_is_gone_is_the_servers_fault_at_every_endpoint(client, sensor, rows):
+    assert client.post("/readings", json={"rows": rows(range(7))}).status_code == 200
+    sensor.path.rename(sensor.path.with_name("moved"))
+    replies = [client.get(path) for path in ("/run", "/state", "/maps", "/place", "/metrics")]
+    replies.append(client.post("/predict", json={}))
+    replies.append(client.post("/readings", json={"rows": rows([7])}))
+    for reply in replies:
+        assert reply.status_code == 503 and "RUN was moved" in reply.text, reply.url
+
+
 def test_without_a_token_no_other_web_site_can_read_or_drive_the_server(client):
     own = str(client.base_url).rstrip("/")
     assert client.get("/run", headers={"Origin": own, "Sec-Fetch-Site": "same-origin"}).is_success

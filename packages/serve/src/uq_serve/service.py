@@ -23,12 +23,11 @@ from uq_core.errors import InputError
 from uq_core.io import DatedField
 from uq_core.sensor import WholeField
 from uq_serve import clock
-from uq_serve.issuing import issue_in_turns, run_folder
+from uq_serve.issuing import RUN_FOLDER_TROUBLE, issue_in_turns
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
 from uq_serve.messages import replies
 from uq_serve.messages.bodies import Predict, Push, Row, TruthBody, Windows
 from uq_serve.messages.replies import named
-from uq_serve.messages.views import Condition
 from uq_serve.monitoring.conditions import conditions
 from uq_serve.monitoring.metrics import ServiceMetrics
 from uq_serve.readings.feed import Feed
@@ -50,10 +49,10 @@ class Service:
     def __init__(self, sensor: VirtualSensor, limits: Limits, store: Path | None = None) -> None:
         self.sensor = sensor
         self.limits = limits
-        self.metrics = ServiceMetrics(sensor.sensors, sensor.source.simulated)
+        self.metrics = ServiceMetrics(sensor.source.simulated)
         self.feed = Feed(sensor, store or sensor.path / FILE, limits)
         # An alarm must be back in the metrics before any request. Trouble shows in `/state`.
-        with suppress(Refusal):
+        with suppress(Refusal, *RUN_FOLDER_TROUBLE):
             self.feed.refresh()
 
     def predict(self, body: Predict, binary: bool) -> Turns[bytes]:
@@ -61,8 +60,7 @@ class Service:
         query = self._query(body)
         if query.before is None:
             query = self.feed.with_log(query)
-        with run_folder(self.sensor):
-            selection = self.sensor.select(query, body.points, body.quantities or ())
+        selection = self.sensor.select(query, body.points, body.quantities or ())
         most = max(1, min(MOST_WINDOWS, MOST_REPLY_VALUES // prod(selection.layout.field_shape)))
         if len(query) > most:
             raise InputError(
@@ -91,26 +89,19 @@ class Service:
         if body.readings is None and body.rows is None and body.time is None:
             raise InputError("Say which window this is the truth of: give time, rows or readings.")
         query, truth = self._matched(body)
-        with run_folder(self.sensor):
-            update = self.sensor.update(query, truth)  # returns once it is on disk
+        update = self.sensor.update(query, truth)  # returns once it is on disk
         outcome = "applied" if update.applied else "repeated" if update.repeated else "skipped"
         self.metrics.truths.labels(outcome).inc()
         counted = {"outcome": outcome, "reason": _REASONS[outcome], "coverage": update.coverage}
         return replies.as_json(replies.Counted.model_validate(counted | {"drift": self.drift()}))
 
-    def conditions(self) -> list[Condition]:
-        """All that keeps the page from being green, gravest first."""
-        with run_folder(self.sensor):
-            return conditions(self.feed, self.sensor.drift)
-
     def scraped(self, queue: int) -> bytes:
         """The reply to `/metrics`."""
-        return self.metrics.text(self.feed.shown, self.conditions(), self.drift(), queue)
+        return self.metrics.text(self.feed.shown, conditions(self.feed), self.drift(), queue)
 
     def drift(self) -> replies.Drift:
         """The tracker's state now."""
-        with run_folder(self.sensor):
-            drift = self.sensor.drift
+        drift = self.sensor.drift
         return replies.Drift(
             updates=drift.updates,
             recent_coverage=drift.recent_coverage,
@@ -122,10 +113,8 @@ class Service:
         """The reply to `/run`."""
         layout = self.sensor.layout
         geometry = layout.geometry
-        with run_folder(self.sensor):
-            guarantee = self.sensor.guarantee
         description = replies.Description(
-            guarantee=guarantee,
+            guarantee=self.sensor.guarantee,
             simulated=self.sensor.source.simulated,
             source=self.sensor.source.description,
             sensors=named(layout.inputs.channels),

@@ -13,11 +13,11 @@ from uq_serve.readings.shown import Shown
 _OWN_CONDITION = (Cause.SILENT, Cause.LOW_COVERAGE, Cause.UNLIKE_PLANT)
 
 
-def conditions(feed: Feed, drift: DriftState) -> list[Condition]:
+def conditions(feed: Feed) -> list[Condition]:
     """Return all that keeps the page from being green, gravest first."""
     shown = feed.shown
     reasons = feed.sensor.doubts if shown is None else shown.band.causes[0]
-    found = list(_coverage(drift, feed.sensor.target, reasons))
+    found = list(_coverage(feed.sensor.drift, feed.sensor.target, reasons))
     if shown is None:
         advice = "No readings have come yet. Push them to /readings."
         if not feed.takes_pushes:

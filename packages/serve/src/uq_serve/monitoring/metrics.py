@@ -23,16 +23,13 @@ TEXT = "text/plain; version=0.0.4; charset=utf-8"
 class ServiceMetrics:
     """Counts as requests come, and reads the rest at each scrape."""
 
-    def __init__(self, sensors: tuple[str, ...], simulated: bool) -> None:
-        self._sensors = sensors
+    def __init__(self, simulated: bool) -> None:
+        self._simulated = simulated
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(name, meaning, labels, "uq", registry=registry)
-
-        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-            return Gauge(name, meaning, labels, "uq", registry=registry)
 
         self._requests = counter("requests", "Requests answered", "route", "code")
         self._seconds = Histogram(
@@ -40,20 +37,6 @@ class ServiceMetrics:
         )
         self._windows = counter("windows", "Windows predicted", "status", "has_band")
         self.truths = counter("truths", "Truths received", "outcome")
-        self._status = gauge("latest_status", "1 for the latest window's status", "status")
-        self._has_band = gauge("latest_has_band", "1 if the latest window has a band")
-        self._within = gauge("latest_within_promise", "1 if the guarantee holds for it")
-        self._issued = gauge("latest_issued_timestamp_seconds", "When the last new reading came")
-        self._well = gauge("well", "1 if the page is green")
-        self._condition = gauge("condition", "1 for each that holds now", "condition")
-        self._faulty = gauge("sensor_faulty", "1 if missing or set aside in it", "sensor")
-        self._disagrees = gauge("sensor_disagrees", "1 if it fails the test of uq verify", "sensor")
-        self._queue = gauge("queue_length", "Requests in hand")
-        self._updates = gauge("drift_updates", "Truths counted in the run folder")
-        self._coverage = gauge("recent_coverage", "Over the last 100 truths")
-        self._target = gauge("target_coverage", "What the calibration promises")
-        self._multiplier = gauge("drift_multiplier", "Of the calibrated width")
-        gauge("simulated", "1 if the run was trained on simulated data").set(simulated)
 
     def count_request(self, route: str, code: int, seconds: float) -> None:
         self._requests.labels(route, code).inc()
@@ -67,22 +50,36 @@ class ServiceMetrics:
         self, shown: Shown | None, conditions: Sequence[Condition], drift: Drift, queue: int
     ) -> bytes:
         """All metrics, in Prometheus's text format."""
-        self._well.set(not conditions)
+        gauges = CollectorRegistry()
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, "uq", registry=gauges)
+
+        statuses = gauge("latest_status", "1 for the latest window's status", "status")
+        has_band = gauge("latest_has_band", "1 if the latest window has a band")
+        within = gauge("latest_within_promise", "1 if the guarantee holds for it")
+        issued = gauge("latest_issued_timestamp_seconds", "When the last new reading came")
+        gauge("well", "1 if the page is green").set(not conditions)
+        holds = gauge("condition", "1 for each that holds now", "condition")
         for name in get_args(ConditionName):
-            self._condition.labels(name).set(any(found.name == name for found in conditions))
+            holds.labels(name).set(any(found.name == name for found in conditions))
+        faulty = gauge("sensor_faulty", "1 if missing or set aside in it", "sensor")
+        disagrees = gauge("sensor_disagrees", "1 if it fails the test of uq verify", "sensor")
         if shown is not None:
             (window,) = shown.about.windows
             for status in ("ok", "degraded", "suspect"):
-                self._status.labels(status).set(status == window.status)
-            for sensor in self._sensors:
-                self._faulty.labels(sensor).set(sensor in window.faulty_sensors)
-                self._disagrees.labels(sensor).set(sensor in shown.disagreeing)
-            self._has_band.set(window.has_band)
-            self._within.set(window.within_promise)
-            self._issued.set(shown.advanced.astype("M8[us]").astype(int) / 1e6)
-        self._queue.set(queue)
-        self._updates.set(drift.updates)
-        self._coverage.set(nan if drift.recent_coverage is None else drift.recent_coverage)
-        self._target.set(drift.target)
-        self._multiplier.set(drift.multiplier)
-        return generate_latest(self._registry)
+                statuses.labels(status).set(status == window.status)
+            for sensor in shown.sensor.sensors:
+                faulty.labels(sensor).set(sensor in window.faulty_sensors)
+                disagrees.labels(sensor).set(sensor in shown.disagreeing)
+            has_band.set(window.has_band)
+            within.set(window.within_promise)
+            issued.set(shown.advanced.astype("M8[us]").astype(int) / 1e6)
+        gauge("queue_length", "Requests in hand").set(queue)
+        gauge("drift_updates", "Truths counted in the run folder").set(drift.updates)
+        coverage = nan if drift.recent_coverage is None else drift.recent_coverage
+        gauge("recent_coverage", "Over the last 100 truths").set(coverage)
+        gauge("target_coverage", "What the calibration promises").set(drift.target)
+        gauge("drift_multiplier", "Of the calibrated width").set(drift.multiplier)
+        gauge("simulated", "1 if the run was trained on simulated data").set(self._simulated)
+        return generate_latest(self._registry) + generate_latest(gauges)

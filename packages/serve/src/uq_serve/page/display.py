@@ -13,10 +13,10 @@ from uq_core.conformal import PARTS
 from uq_core.evaluation import Map
 from uq_core.sensor import WholeField
 from uq_serve import clock
-from uq_serve.issuing import run_folder
 from uq_serve.limits import Refusal
 from uq_serve.messages import views
 from uq_serve.messages.replies import as_json, named, stamp
+from uq_serve.monitoring.conditions import conditions
 from uq_serve.monitoring.sensor_states import sensor_states
 from uq_serve.page import scales
 from uq_serve.page.places import point_named
@@ -53,7 +53,7 @@ class Display:
             source=self._sensor.source.description,
             channels=named(self._layout.channels),
             axes=named(self._layout.geometry.axes),
-            conditions=self._service.conditions(),
+            conditions=conditions(self._service.feed),
             guarantee=shown.about.guarantee if shown and shown.band.promised.any() else None,
             sensors=self._sensor_states(shown) if shown else [],
             verified_windows=verified.windows if verified else None,
@@ -118,8 +118,7 @@ class Display:
 
     @cached_property
     def _scales(self) -> tuple[Array, Array]:
-        with run_folder(self._sensor):
-            return scales.value_ranges(self._sensor), scales.width_ranges(self._sensor)
+        return scales.value_ranges(self._sensor), scales.width_ranges(self._sensor)
 
     def _shown(self) -> Shown | None:
         self._service.feed.refresh()
@@ -188,11 +187,10 @@ class Display:
             log = shown.log.take(slice(first - len(keys) - 1))
             query = replace(earlier.take(slice(first, None)), before=log)
             due = iter(keys[first:])
-            with run_folder(self._sensor):
-                for band in self._sensor.bands(query, WholeField(self._layout), by_outage=True):
-                    for window in range(len(band.mean)):
-                        found[next(due)] = self._at(band, window, point)
-                    yield
+            for band in self._sensor.bands(query, WholeField(self._layout), by_outage=True):
+                for window in range(len(band.mean)):
+                    found[next(due)] = self._at(band, window, point)
+                yield
             self._values.update(found.items())
             _trim(self._values, _KEPT_VALUES)
         return [found[key] for key in keys]

@@ -13,10 +13,10 @@ from uq_core.conformal import Cause, joined
 from uq_core.data.task import Observations
 from uq_core.sensor import WholeField
 from uq_serve import clock
-from uq_serve.issuing import run_folder
+from uq_serve.issuing import RUN_FOLDER_TROUBLE
 from uq_serve.limits import Limits, Refusal
 from uq_serve.messages import replies
-from uq_serve.readings.rolling import SILENT_STEPS, DatedRows, dated_step, step_length
+from uq_serve.readings.rolling import SILENT_STEPS, DatedRows, dated_step
 from uq_serve.readings.shown import Shown
 from uq_serve.readings.store import Held, Store, identity
 
@@ -37,8 +37,9 @@ class Feed:
         self._held = self.store.held  # what `shown` was made from
         self._recent = max(2, min(RECENT_WINDOWS, _RECENT_VALUES // size))
         self._silent_seconds = limits.silent_seconds
-        if limits.silent_seconds is None and step is not None:
-            self._silent_seconds = SILENT_STEPS * float(step_length(step) / np.timedelta64(1, "s"))
+        if limits.silent_seconds is None and self.takes_pushes:
+            length = DatedRows.of(sensor).length
+            self._silent_seconds = SILENT_STEPS * float(length / np.timedelta64(1, "s"))
 
     def refresh(self) -> None:
         """Take up what another process has stored, new truths, and a silence that has begun."""
@@ -61,7 +62,8 @@ class Feed:
 
     def with_log(self, query: Observations) -> Observations:
         """What the plant has shown of late bears on any window that is asked about."""
-        with suppress(Refusal):  # the request asked for a band, and for nothing that is stored
+        # The request asked for a band, and for nothing that is stored.
+        with suppress(Refusal, *RUN_FOLDER_TROUBLE):
             self._take_up()
         held = self._held
         if not len(held.times):
@@ -123,8 +125,7 @@ class Feed:
         return clock.seconds_since(held.advanced) > self._silent_seconds
 
     def _circumstances(self, held: Held) -> tuple[str, bool]:
-        with run_folder(self.sensor):
-            return self.sensor.revision, self._is_silent(held)
+        return self.sensor.revision, self._is_silent(held)
 
     def _shown(self, held: Held) -> Shown:
         assert held.advanced is not None
@@ -153,8 +154,7 @@ class Feed:
         )
 
     def _band(self, query: Observations) -> Band:
-        with run_folder(self.sensor):
-            return joined(self.sensor.bands(query, WholeField(self.sensor.layout)), len(query))
+        return joined(self.sensor.bands(query, WholeField(self.sensor.layout)), len(query))
 
 
 def _as_rows(query: Observations) -> Array:

@@ -31,11 +31,6 @@ def dated_step(layout: Layout) -> Step | None:
     return step if step is not None and step.dated else None
 
 
-def step_length(step: Step) -> np.timedelta64:
-    """Of a dated step, at its longest."""
-    return np.timedelta64(round(1e6 * (step.seconds or step.months * 31 * DAY)), "us")
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DatedRows(Held):
     """Dated readings in the run's units. Changes make a new one, so a refusal changes nothing."""
@@ -59,7 +54,7 @@ class DatedRows(Held):
     @property
     def length(self) -> np.timedelta64:
         """Of a step, at its longest."""
-        return step_length(self.step)
+        return np.timedelta64(round(1e6 * (self.step.seconds or self.step.months * 31 * DAY)), "us")
 
     @property
     def steps(self) -> int:

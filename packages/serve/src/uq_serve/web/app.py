@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from uq_core import VirtualSensor
+from uq_serve.issuing import RUN_FOLDER_TROUBLE
 from uq_serve.limits import LARGEST_NUMBER, Limits
 from uq_serve.messages import replies, views
 from uq_serve.messages.bodies import Push, bodies_for
@@ -20,7 +21,7 @@ from uq_serve.page.display import Display
 from uq_serve.service import Service
 from uq_serve.web.gate import Gate, error_reply
 from uq_serve.web.parsing import JSON, NPZ, Model, check_headers, parse, receive
-from uq_serve.web.schema import BINARY, errors, request_body, schema_of
+from uq_serve.web.schema import errors, operation, schema_of
 from uq_serve.work_queue import WorkQueue
 
 _PAGE = {
@@ -55,6 +56,13 @@ def create_app(
     )
     app.add_middleware(Gate, token=token, public=_PAGE.keys(), metrics=service.metrics)
 
+    async def unavailable(request: Request, error: Exception) -> Response:
+        """Trouble with the run folder is not the client's fault, and its path is not theirs."""
+        return error_reply(503, str(error).replace(str(sensor.path.resolve()), "RUN"))
+
+    for trouble in RUN_FOLDER_TROUBLE:
+        app.add_exception_handler(trouble, unavailable)
+
     @asynccontextmanager
     async def admitted(request: Request, model: type[Model], *kinds: str) -> AsyncIterator[Model]:
         """Give the request's checked body, and hold its place in the queue meanwhile."""
@@ -62,12 +70,7 @@ def create_app(
         with queue.place():
             yield parse(await receive(request, limits), kind, model, limits)
 
-    @app.post(
-        "/predict",
-        response_model=replies.Prediction,
-        responses=errors() | {200: {"content": {NPZ: BINARY}}},
-        openapi_extra=request_body(predict_body, JSON, NPZ),
-    )
+    @app.post("/predict", **operation(predict_body, replies.Prediction, JSON, NPZ, binary=True))
     async def predict(request: Request) -> Response:
         """Bands for the whole field, chosen points or derived quantities.
 
@@ -79,23 +82,13 @@ def create_app(
             reply = await queue.run_turns(service.predict(body, binary), request.is_disconnected)
         return Response(reply, media_type=NPZ if binary else JSON)
 
-    @app.post(
-        "/readings",
-        response_model=replies.Pushed,
-        responses=errors(),
-        openapi_extra=request_body(Push, JSON),
-    )
+    @app.post("/readings", **operation(Push, replies.Pushed, JSON))
     async def push(request: Request) -> Response:
         """Store readings, and issue the newest window's band. The reply comes after both."""
         async with admitted(request, Push, JSON) as body:
             return Response(await queue.run(lambda: service.push(body)), media_type=JSON)
 
-    @app.post(
-        "/truth",
-        response_model=replies.Counted,
-        responses=errors(),
-        openapi_extra=request_body(truth_body, JSON, NPZ),
-    )
+    @app.post("/truth", **operation(truth_body, replies.Counted, JSON, NPZ))
     async def truth(request: Request) -> Response:
         """Feed in one window's truth. The reply comes once it is on disk."""
         async with admitted(request, truth_body, JSON, NPZ) as body:

@@ -14,7 +14,7 @@ from uq_serve.messages.bodies import examples_for
 from uq_serve.messages.replies import Error
 from uq_serve.web.parsing import JSON, NPZ
 
-BINARY = {"schema": {"type": "string", "format": "binary"}}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
 _REFERENCE = "#/components/schemas/{model}"
 _ERRORS = {
     401: "The token is absent or wrong.",
@@ -34,9 +34,17 @@ def errors(*codes: int) -> dict[int | str, dict[str, Any]]:
     return {code: {"model": Error, "description": _ERRORS[code]} for code in codes or _ERRORS}
 
 
-def request_body(model: type[BaseModel], *kinds: str) -> dict[str, Any]:
-    content = {JSON: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}, NPZ: BINARY}
-    return {"requestBody": {"required": True, "content": {kind: content[kind] for kind in kinds}}}
+def operation(
+    body: type[BaseModel], reply: type[BaseModel], *kinds: str, binary: bool = False
+) -> dict[str, Any]:
+    """Describe an endpoint that reads its own body. With `binary`, its reply may be a .npz file."""
+    forms = {JSON: {"schema": {"$ref": _REFERENCE.format(model=body.__name__)}}, NPZ: _BINARY}
+    content = {kind: forms[kind] for kind in kinds}
+    return {
+        "response_model": reply,
+        "responses": errors() | ({200: {"content": {NPZ: _BINARY}}} if binary else {}),
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }
 
 
 def schema_of(
