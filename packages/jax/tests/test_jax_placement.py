@@ -13,7 +13,7 @@ from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.protocols import FitContext
-from uq_jax import network, training, uqno
+from uq_jax import backend, network, training
 from uq_jax.model import UqnoModel
 from uq_jax.options import JaxOptions
 
@@ -43,7 +43,7 @@ def on_the_second_device():
     spy(training, "advance")
     spy(training, "mean_loss")
     with jax.transfer_guard_device_to_device("disallow_explicit"):
-        model = uqno.fit(
+        model = backend.fit_on(
             samples, options, FitContext(FieldScaling.fit(samples.targets)), second
         ).model
         restored = UqnoModel.from_state(model.state(), layout, second)

@@ -1,8 +1,6 @@
 """The sizes of a network, settled from the options and the grid."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from uq_core.errors import InputError
 from uq_jax.spectral import most_modes
@@ -27,10 +25,6 @@ class Architecture:
     features: int  # fixed values at each point, such as its coordinates
     outputs: int
     encoder_width: int | None = None  # set for histories
-
-    @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> "Architecture":
-        return cls(**{**values, "grid": tuple(values["grid"]), "modes": tuple(values["modes"])})
 
 
 def settle_modes(

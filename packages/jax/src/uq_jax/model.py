@@ -14,22 +14,12 @@ from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.errors import InputError
 from uq_core.models import PodBackend
 from uq_core.protocols import ModelState, PredictiveDistribution
+from uq_core.runtime import prefixed, unprefixed
 from uq_jax.architecture import Architecture
 from uq_jax.encoding import Encoding
 from uq_jax.losses import SOFTPLUS_OFFSET
 from uq_jax.network import evaluate
 from uq_jax.working_grid import WorkingGrid
-
-
-def with_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """Rename each array to `prefix.name`."""
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def under_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """Undo `with_prefix`, and leave out the other arrays."""
-    start = f"{prefix}."
-    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +71,9 @@ class UqnoModel:
             {
                 **self.encoding.input_scaling.arrays(),
                 **self.encoding.field_scaling.arrays(),
-                **with_prefix("base", self.base),
-                **with_prefix("residual", self.residual),
-                **with_prefix("start", start.state().arrays if start else {}),
+                **prefixed("base", self.base),
+                **prefixed("residual", self.residual),
+                **prefixed("start", start.state().arrays if start else {}),
                 "features": self.features,
                 "error_unit": self.error_unit,
             },
@@ -91,9 +81,10 @@ class UqnoModel:
 
     @classmethod
     def from_state(cls, state: ModelState, layout: Layout, device: jax.Device) -> "UqnoModel":
-        sizes = Architecture.from_json(state.config["architecture"])
+        saved = state.config["architecture"]
+        sizes = Architecture(**saved | {name: tuple(saved[name]) for name in ("grid", "modes")})
         arrays = state.arrays
-        start = under_prefix("start", arrays)
+        start = unprefixed("start", arrays)
         encoding = Encoding(
             layout,
             InputScaling.from_arrays(arrays),
@@ -105,8 +96,8 @@ class UqnoModel:
             sizes=sizes,
             encoding=encoding,
             features=arrays["features"],
-            base=under_prefix("base", arrays),
-            residual=under_prefix("residual", arrays),
+            base=unprefixed("base", arrays),
+            residual=unprefixed("residual", arrays),
             error_unit=arrays["error_unit"],
             published=state.config["published"],
             device=device,

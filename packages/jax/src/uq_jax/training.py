@@ -12,10 +12,10 @@ import numpy as np
 from uq_core.arrays import Array, blocks
 from uq_core.errors import InputError
 from uq_core.protocols import Curve, FitContext
+from uq_core.runtime import prefixed, unprefixed
 from uq_jax.architecture import Architecture
 from uq_jax.distributed import DevicePlacement
 from uq_jax.losses import Loss
-from uq_jax.model import under_prefix, with_prefix
 from uq_jax.network import evaluate
 from uq_jax.options import JaxOptions
 from uq_jax.steps import Epoch, Examples, StepSpec, StepState, advance, mean_loss
@@ -92,7 +92,7 @@ class Trainer:
     def train(self, stage: Stage) -> tuple[dict[str, Array], Curve, int]:
         """Return the kept weights, the losses, and the epoch that the weights are from."""
         log = StageLog(**self.logs.get(stage.name, {}))
-        kept = under_prefix(f"{stage.name}.kept", self.arrays)
+        kept = unprefixed(f"{stage.name}.kept", self.arrays)
         if log.train:
             self.context.progress.say(
                 f"Resuming the {stage.name} network after epoch {len(log.train)} of {stage.epochs}."
@@ -149,7 +149,7 @@ class Trainer:
         leaves, tree = jax.tree.flatten(
             StepState(stage.start, moments, np.zeros(steps, np.float32))
         )
-        if saved := under_prefix(f"{stage.name}.state", self.arrays):
+        if saved := unprefixed(f"{stage.name}.state", self.arrays):
             leaves = [saved[str(index)] for index in range(len(leaves))]
         return self.placement.put(jax.tree.unflatten(tree, map(np.copy, leaves)))
 
@@ -182,8 +182,8 @@ class Trainer:
         leaves = {str(index): np.array(leaf) for index, leaf in enumerate(jax.tree.leaves(state))}
         self.arrays = {
             **{name: a for name, a in self.arrays.items() if not name.startswith(stage.name)},
-            **with_prefix(f"{stage.name}.kept", kept),
-            **with_prefix(f"{stage.name}.state", leaves),
+            **prefixed(f"{stage.name}.kept", kept),
+            **prefixed(f"{stage.name}.state", leaves),
         }
         self.logs[stage.name] = asdict(log)
         self.context.checkpoint.save(self.arrays, self.logs)
