@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import uq_core as uq
-from uq_core.conformal.score_arrays import map_points
+from uq_core.conformal.scoring import map_points
 from uq_core.data.geometry import Mesh, Quantity
 from uq_core.evaluation.report.painting import paint
 from uq_core.runtime import disk_arrays as scratch

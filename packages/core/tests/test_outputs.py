@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 
 from uq_core.conformal.band import Band
+from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.data.layout import Histories, Layout
@@ -48,6 +49,7 @@ def written(path, geometry=EARTH, channels=ONE, times=TIMES, within=(False, True
             within_promise=[inside],
             status=("ok" if inside else "suspect",),
             reasons=("" if inside else "Föhn is stuck",),
+            causes=(() if inside else (Reason(Cause.STUCK, ("Föhn",)),),),
             faulty_sensors=(() if inside else ("Föhn",),),
             p_value=(0.5,),
             multipliers=(1.0 + at,),

@@ -23,12 +23,12 @@ from uq_core.data.dataset import Dataset, Samples, Source
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Histories, Layout
+from uq_core.data.relations import Relations
 from uq_core.data.splits import split_in_order
 from uq_core.data.task import Observations, Task
 from uq_core.evaluation.intervals import consistent_range
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.outages import INTACT
-from uq_core.inputs.relations import Relations
 from uq_core.predictors.base import Learnt
 from uq_core.predictors.filled import Filled
 from uq_core.runtime.progress import Progress

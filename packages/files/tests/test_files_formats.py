@@ -17,7 +17,7 @@ from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.case import load
 from uq_files.field import stored
-from uq_files.formats.solver_files.cells import cell_mesh, point_mesh
+from uq_files.formats.solver_files.mesh_values import cell_mesh, point_mesh
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import open_data
 

@@ -1,7 +1,8 @@
-"""Array types and block iteration."""
+"""Array types, and iteration by blocks and by patterns of gaps."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ Array: TypeAlias = NDArray[Any]
 
 BLOCK_VALUES = 2**22
 _EXACT_SIZE = 200
+Found = TypeVar("Found")
 
 
 def blocks(count: int, size: int) -> Iterator[slice]:
@@ -72,3 +74,20 @@ def leading_directions(matrix: Array, rank: int, rng: np.random.Generator) -> tu
     mixtures = mixtures.T[::-1][:kept] / np.maximum(values[:kept, None], 1e-300)
     vectors = np.hstack([(mixtures @ part).astype(matrix.dtype) for part in columns])
     return values[:kept], vectors
+
+
+def by_pattern(present: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each row of (rows, sensors) that lacks some but not all, and where it occurs."""
+    patterns, numbers = np.unique(present, axis=0, return_inverse=True)
+    for number in np.flatnonzero(patterns.any(axis=1) & ~patterns.all(axis=1)):
+        yield patterns[number], np.flatnonzero(numbers.ravel() == number)
+
+
+def remembered(solve: Callable[[Any, Array], Found]) -> "cached_property[Callable[[Array], Found]]":
+    """Make a method of the present sensors remember its result for the latest patterns."""
+
+    def remembering(self: Any) -> Callable[[Array], Found]:
+        known = lru_cache(64)(lambda pattern: solve(self, np.frombuffer(pattern, dtype=bool)))
+        return lambda present: known(present.tobytes())
+
+    return cached_property(remembering)

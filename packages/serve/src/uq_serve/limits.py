@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from uq_core.errors import RunFolderError
+
 MOST_WINDOWS = 64
 MOST_ROWS = 20_000
 MOST_POINTS = 10_000
@@ -10,6 +12,7 @@ MOST_REPLY_VALUES = 2**20  # in each of mean, lower and upper; one window is alw
 MOST_HELD_VALUES = 2**21  # in the rolling window
 MOST_CONNECTIONS = 256
 LARGEST_NUMBER = 1e30  # leaves room for a change of units in single precision
+RUN_FOLDER_TROUBLE = (RunFolderError, OSError)  # what any call of the sensor may raise
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from uq_core import Band, VirtualSensor
 from uq_core.arrays import Array
-from uq_core.conformal import PARTS
+from uq_core.conformal import PARTS, joined
 from uq_core.data.forecast import at_one_lead
 from uq_core.data.geometry import Grid
 from uq_core.data.layout import Layout
@@ -23,8 +23,7 @@ from uq_core.errors import InputError
 from uq_core.io import DatedField
 from uq_core.sensor import WholeField
 from uq_serve import clock
-from uq_serve.issuing import RUN_FOLDER_TROUBLE, issue_in_turns
-from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, Limits, Refusal
+from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, RUN_FOLDER_TROUBLE, Limits, Refusal
 from uq_serve.messages import replies
 from uq_serve.messages.bodies import Predict, Push, Row, TruthBody, Windows
 from uq_serve.messages.replies import named
@@ -69,7 +68,12 @@ class Service:
             )
         if body.quantities:  # choosing them may have calibrated them
             yield
-        band = yield from issue_in_turns(self.sensor, query, selection)
+        bands = []
+        for part in self.sensor.bands(query, selection, by_outage=True):
+            bands.append(part)
+            if sum(len(each.mean) for each in bands) < len(query):
+                yield  # calibrating a new outage is slow, so each has a turn
+        band = joined(bands, len(query))
         about = self._counted(band, selection.layout)
         if body.show and isinstance(selection, WholeField) and not self.feed.takes_pushes:
             self.feed.show(query)

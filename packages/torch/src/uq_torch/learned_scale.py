@@ -11,11 +11,10 @@ from uq_core.data.fields import Fields
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.protocols import Fit, FitContext, ModelState, PredictiveDistribution
-from uq_core.runtime import scratch
+from uq_core.runtime import prefixed, scratch, unprefixed
 from uq_torch.fitting import fit_model
 from uq_torch.model import DropoutModel
 
-_PREFIX = "scale."
 _OPTIONS = {
     "basis": "pod",
     "rank": 24,
@@ -41,12 +40,7 @@ class LearnedScale:
     @classmethod
     def restore(cls, state: ModelState, layout: Layout, device: str) -> "LearnedScale":
         config = dict(state.config)
-        arrays = {
-            name.removeprefix(_PREFIX): array
-            for name, array in state.arrays.items()
-            if name.startswith(_PREFIX)
-        }
-        second = ModelState(config.pop("log_error"), arrays)
+        second = ModelState(config.pop("log_error"), unprefixed("scale", state.arrays))
         base = DropoutModel.restore(ModelState(config, state.arrays), layout, device)
         return cls(base, DropoutModel.restore(second, layout, device))
 
@@ -67,7 +61,7 @@ class LearnedScale:
     def state(self) -> ModelState:
         base = self.base.state()
         second = self.log_error.state()
-        arrays = {_PREFIX + name: array for name, array in second.arrays.items()}
+        arrays = prefixed("scale", second.arrays)
         return ModelState({**base.config, "log_error": second.config}, {**base.arrays, **arrays})
 
 

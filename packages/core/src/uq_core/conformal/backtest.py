@@ -11,7 +11,7 @@ import numpy as np
 
 from uq_core.arrays import Array, evenly
 from uq_core.conformal.method import Method
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scores
 
 # Student's t at 95%, by the number of blocks. A table, since importing SciPy slows a prediction.
 _T = {2: 6.314, 3: 2.920, 4: 2.353, 5: 2.132}

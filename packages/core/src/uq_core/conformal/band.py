@@ -97,7 +97,8 @@ class Band:
         """Return whether each true value lies within its limits."""
         if hasattr(truth, "detach"):  # a torch tensor
             truth = truth.detach().cpu().numpy()
-        if self.axes and hasattr(truth, "iloc") and not all(map(_same, self.axes, truth.axes)):
+        pairs = zip(self.axes or (), truth.axes if hasattr(truth, "iloc") else (), strict=False)
+        if not all(ours.equals(theirs) for ours, theirs in pairs):
             raise InputError(
                 "The truth's rows or columns are not those of the mean, in the same order. Use "
                 "truth.reindex_like(mean)."
@@ -120,10 +121,6 @@ class Band:
         sides *= self.promised
         unknown[~self.has_band] = False if self.masked is None else self.masked
         return np.ma.MaskedArray(sides, unknown, fill_value=-128)
-
-
-def _same(ours: Any, theirs: Any) -> bool:
-    return ours.equals(theirs)
 
 
 def _one_variable(fields: Any) -> Any:
@@ -169,9 +166,8 @@ class Problems:
     def add(self, band: Band) -> "Problems":
         for at, (status, causes) in enumerate(zip(band.status, band.causes, strict=True)):
             if status != "ok":
-                place = (
-                    f"sample {self.windows}" if band.times is None else time_label(band.times[at])
-                )
+                times = band.times
+                place = f"sample {self.windows}" if times is None else time_label(times[at])
                 key = (_gravity(status, causes), status, in_words(causes))
                 self._places.setdefault(key, []).append(place)
             self.windows += 1

@@ -60,9 +60,8 @@ class Calibration:
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
         """Return the arrays and the JSON values from which `restore` rebuilds it."""
         level = {name: value and float(value) for name, value in vars(self.level).items()}
-        header = {
-            name: getattr(self, name) for name in ("method", "samples", "promise", "backtest")
-        }
+        names = ("method", "samples", "promise", "backtest")
+        header = {name: getattr(self, name) for name in names}
         arrays = {"thresholds": self.thresholds, "input_scores": self.input_scores}
         return arrays, header | {"level": level, "relative_floor": self.score.relative_floor}
 

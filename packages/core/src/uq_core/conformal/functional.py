@@ -14,7 +14,7 @@ from uq_core.conformal.ranks import (
     relative_weights,
     samples_needed,
 )
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scores
 from uq_core.conformal.simultaneous import joint_thresholds
 
 

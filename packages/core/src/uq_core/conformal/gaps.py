@@ -6,7 +6,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.level import Level
 from uq_core.conformal.method import GapRule, Method, PerPointRule
 from uq_core.conformal.pooled import Pooled
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scores
 from uq_core.runtime.disk_arrays import Scratch, scratch
 
 
@@ -19,9 +19,8 @@ def thresholds_with_gaps(method: Method, scores: Scores, weights: Array) -> tupl
         return method.rule.thresholds(scores, weights, method.level), words + ")"
     thresholds = method.rule.thresholds_with_gaps(scores, method.level)
     if few := np.count_nonzero(np.isnan(thresholds)):
-        pooled = Pooled().thresholds(
-            _completed(scores, weights), weights, Level(method.level.alpha)
-        )
+        level = Level(method.level.alpha)
+        pooled = Pooled().thresholds(_completed(scores, weights), weights, level)
         thresholds = np.where(np.isnan(thresholds), pooled, thresholds)
         words += (
             f"; {few} points have too few observations of their own, and get the band that keeps "

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level
 from uq_core.conformal.score import Score
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scores
 from uq_core.errors import InputError
 
 

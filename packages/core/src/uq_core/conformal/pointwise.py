@@ -7,7 +7,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level, percent, with_confidence
 from uq_core.conformal.ranks import conformal_rank, samples_needed
-from uq_core.conformal.score_arrays import Scores, map_points
+from uq_core.conformal.scoring import Scores, map_points
 
 
 class Pointwise:

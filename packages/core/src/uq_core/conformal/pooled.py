@@ -5,7 +5,7 @@ import numpy as np
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.level import Level, percent
 from uq_core.conformal.ranks import allowance, exact, relative_weights, samples_needed
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scores
 
 _DIGIT_BITS = 16
 

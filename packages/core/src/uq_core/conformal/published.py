@@ -11,7 +11,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.level import Level
 from uq_core.conformal.pointwise import Pointwise
 from uq_core.conformal.ranks import kth_smallest
-from uq_core.conformal.score_arrays import Scores
+from uq_core.conformal.scoring import Scores
 from uq_core.errors import InputError
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.level import Level, percent
 from uq_core.conformal.ranks import conformal_rank, kth_smallest, samples_needed
-from uq_core.conformal.score_arrays import Scores, map_points
+from uq_core.conformal.scoring import Scores, map_points
 
 _TYPICAL_SCORES = 4
 _TINY = np.finfo(np.float64).tiny

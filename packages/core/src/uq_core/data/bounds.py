@@ -34,13 +34,8 @@ def find_bounds(parts: list[Samples], varying: Array, infer: bool, positive: boo
         return None
     for side, (name, bound) in enumerate(stated.items()):
         sign = 2 * side - 1
-        reached = np.fmax.reduce(
-            [
-                np.fmax.reduce(sign * part.targets.read(batch), axis=(0, 1))
-                for part in parts
-                for batch in part.targets.batches()
-            ]
-        )
+        batches = (part.targets.read(at) for part in parts for at in part.targets.batches())
+        reached = np.fmax.reduce([np.fmax.reduce(sign * batch, axis=(0, 1)) for batch in batches])
         bounds[side, reached > sign * bounds[side]] = sign * np.inf
         if bound is not None:
             # A float32 file holds 0.1 as a slightly different number.

@@ -43,9 +43,8 @@ class Samples:
         labels = (self.times, self.groups, self.repeats)
         times, groups, repeats = (None if values is None else values[samples] for values in labels)
         present = None if self.present is None else self.present.take(samples)
-        inputs = self.inputs[samples]
         targets = self.targets.take(samples)
-        return Samples(self.layout, inputs, targets, times, groups, repeats, present)
+        return Samples(self.layout, self.inputs[samples], targets, times, groups, repeats, present)
 
     def hold_out(self, share: float) -> tuple[Array, Array]:
         """Return the sample numbers to fit on and those to validate on, which do not overlap."""

@@ -48,9 +48,8 @@ def compact(fields: Fields) -> Fields:
     # Another batch size may round the same sum the other way.
     rounding = 2 * np.finfo(fields.dtype).eps * np.abs(origin) + 1e-6 * spread
     error = np.nan_to_num(error + rounding * modes.any(axis=0))
-    return Fields.from_factors(
-        Factors(origin, modes, factors.coefficients.copy(), error), fields.dtype
-    )
+    factors = Factors(origin, modes, factors.coefficients.copy(), error)
+    return Fields.from_factors(factors, fields.dtype)
 
 
 def _modes(fields: Fields) -> tuple[Array, Array, Array] | None:

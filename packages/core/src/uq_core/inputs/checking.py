@@ -13,13 +13,13 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.layout import InputFields, Inputs
 from uq_core.data.missing import without_marks
+from uq_core.data.relations import Relations
 from uq_core.data.series import repeats_within
 from uq_core.errors import InputError
 from uq_core.inputs.faults import name_fault
 from uq_core.inputs.filling import RelativeFilling
 from uq_core.inputs.outages import INTACT, Outage, outage_of, sensors_needed
 from uq_core.inputs.ranges import InputRanges
-from uq_core.inputs.relations import Relations
 from uq_core.inputs.tolerances import Tolerances
 
 _MOST_BLAMED = 3

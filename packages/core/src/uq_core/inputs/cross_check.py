@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uq_core.arrays import Array, evenly
+from uq_core.arrays import Array, by_pattern, evenly, remembered
 from uq_core.conformal.backtest import margin
+from uq_core.data.relations import error_weights
 from uq_core.data.splits import folds_in_order
-from uq_core.inputs.patterns import by_pattern, once
-from uq_core.inputs.relations import error_weights
 from uq_core.inputs.tolerances import MARGIN
 
 LEVEL = 0.95
@@ -99,7 +98,7 @@ class CrossCheck:
         effects = np.array(offsets)[:, None] * self.weights.sum(axis=0)
         return np.nan_to_num(3 * np.linalg.norm(effects, axis=0) / self.reach)
 
-    @once
+    @remembered
     def _with_only(self, present: Array) -> Array:
         """The weights of the present sensors, with reaches that grow as their errors do."""
         assert self.moments is not None and self.penalties is not None

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uq_core.arrays import Array, evenly, row_blocks
+from uq_core.arrays import Array, by_pattern, evenly, remembered, row_blocks
 from uq_core.data.ridge import Ridge
-from uq_core.inputs.patterns import by_pattern, once
 
 _LEAST_ROWS = 20
 _MOST_ROWS = 400
@@ -62,7 +61,7 @@ class RelativeFilling:
                 scaled[at] = fit.left_out[number]
         return self._restored(scaled, loads, ~present, fit.logarithmic)
 
-    @once
+    @remembered
     def _best_fit(self, present: Array) -> _Fit:
         fits = []
         knees = self._knees[~present]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.data.relations import Relations
 from uq_core.data.splits import folds_in_order
-from uq_core.inputs.relations import Relations
 
 # A tolerance is this many times what 99% of training windows stay under.
 MARGIN = 1.4

@@ -5,13 +5,12 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.band import PARTS, Band
+from uq_core.conformal.band import PARTS, Band, Problems
 from uq_core.conformal.guarantee import Guarantee, guarantee_for, weakest
 from uq_core.data.dataset import Source
 from uq_core.data.forecast import valid_times
@@ -43,34 +42,33 @@ class Output:
     times: Array | None
     bands: Iterable[Band]  # consecutive batches
     limit: float | None = None
-    _inside: int = field(default=0, init=False)
+    # What the batches so far have shown.
+    problems: Problems = field(default_factory=Problems, init=False)
+    multipliers: set[float] = field(default_factory=set, init=False)
+    last: Band = field(init=False)
     _partly: bool = field(default=False, init=False)
-    _calibrated: bool = field(default=True, init=False)
-    _promise: str = field(default="", init=False)
     _terms: list[Guarantee] = field(default_factory=list, init=False)
-    _least_multiplier: float = field(default=inf, init=False)
 
     def batches(self) -> Iterator[tuple[slice, Band]]:
         """Yield each batch, after the windows that it holds."""
-        start = 0
         for band in self.bands:
-            self._inside += int(band.within_promise.sum())
+            start = self.problems.windows
+            self.problems.add(band)
+            self.multipliers.update(band.multipliers)
+            self.last = band
             self._partly |= band.partly_promised is not None
-            self._least_multiplier = min(self._least_multiplier, band.multiplier)
-            self._calibrated = band.calibrated
-            self._promise = band.promise
             self._terms += [band.terms] if band.terms else []
-            yield slice(start, start + len(band.mean)), band
-            start += len(band.mean)
+            yield slice(start, self.problems.windows), band
 
     def about(self) -> dict[str, str | float | int]:
         """What holds for the file as a whole, which is known once `batches` has ended."""
-        promise = str(weakest(self._terms)) if self._terms else self._promise
+        promise = str(weakest(self._terms)) if self._terms else self.last.promise
+        inside = self.problems.within_promise
         return {
-            "guarantee": guarantee_for(promise, self._inside, self.samples, self._partly),
-            "calibrated": int(self._calibrated),
+            "guarantee": guarantee_for(promise, inside, self.samples, self._partly),
+            "calibrated": int(self.last.calibrated),
             "source": self.source.description,
-            MARK: self._least_multiplier,
+            MARK: min(self.multipliers),
             **({"lead": ",".join(map(str, leads))} if (leads := self.layout.inputs.leads) else {}),
             **({} if self.limit is None else {"limit": self.limit}),
         }

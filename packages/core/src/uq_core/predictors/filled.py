@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from uq_core.data.layout import Histories, Layout
+from uq_core.data.relations import Relations
 from uq_core.data.task import Task
 from uq_core.inputs.checking import Finding, InputCheck
 from uq_core.inputs.filling import RelativeFilling
 from uq_core.inputs.ranges import InputRanges
-from uq_core.inputs.relations import Relations
 from uq_core.inputs.tolerances import Tolerances
 from uq_core.predictors.base import Estimate, Learnt, TaskPredictor, Wrapper
 from uq_core.protocols import DatedPredictor, ModelState, Predictor

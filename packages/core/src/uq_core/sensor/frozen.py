@@ -39,8 +39,7 @@ class FrozenSensor(VirtualSensor):
 
     def __init__(self, sensor: VirtualSensor) -> None:
         super().__init__(sensor.path, sensor.run, "cpu")
-        self._require_same_run()
-        standing = self._ledger.latest()
+        standing = self._ledger.summary().standing
         self.multiplier = max(exp(self.run.theta), standing.multiplier)
         self._standing = replace(standing, multiplier=self.multiplier)
         trained = self.run.trained

@@ -25,17 +25,16 @@ class ModelRecord(BaseModel):
     @classmethod
     def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":
         layout = training.layout
-        described = {
-            "backend": backend,
-            "inputs": layout.inputs,
-            "channels": layout.channels,
-            "geometry": layout.geometry.kind,
-            "axes": layout.geometry.axes,
-            "dtype": training.targets.dtype.name,
-            "ordered": training.times is not None,
-            "source": source,
-        }
-        return cls.model_validate(described)
+        return cls(
+            backend=backend,
+            inputs=layout.inputs,
+            channels=layout.channels,
+            geometry=layout.geometry.kind,
+            axes=layout.geometry.axes,
+            dtype=training.targets.dtype.name,
+            ordered=training.times is not None,
+            source=source,
+        )
 
 
 class History(BaseModel):

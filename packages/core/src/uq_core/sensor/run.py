@@ -64,14 +64,8 @@ class Run:
         record = self.trained.record
         kind = self.trained.layout.inputs
         assumed = calibration.score.assumed
-        assumptions = Assumptions(
-            record.source.covers,
-            kind if isinstance(kind, Histories) else None,
-            0 if assumed is None else int(assumed.sum()),
-        )
-        return replace(
-            calibration.guarantee,
-            ordered=record.ordered,
-            rate=1 - self.risk,
-            assumptions=assumptions,
-        )
+        sensors = kind if isinstance(kind, Histories) else None
+        constants = 0 if assumed is None else int(assumed.sum())
+        assumptions = Assumptions(record.source.covers, sensors, constants)
+        plain = calibration.guarantee
+        return replace(plain, ordered=record.ordered, rate=1 - self.risk, assumptions=assumptions)

@@ -33,7 +33,7 @@ from uq_core.sensor.promise.verification import Verification, verify
 from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.quantity_intervals import Quantities
 from uq_core.sensor.selecting.selections import AtPoints, OtherResolution, Selection, WholeField
-from uq_core.sensor.storage.manifest import DRIFT, MANIFEST, METRICS, read_json
+from uq_core.sensor.storage.manifest import DRIFT, MANIFEST, METRICS, WEIGHTS, read_json
 from uq_core.sensor.storage.run_folder import read_run
 from uq_core.sensor.storage.stored_samples import read_held_out
 from uq_core.sensor.truths.evidence import Standing
@@ -60,7 +60,7 @@ class VirtualSensor:
         folder = path.resolve()
         self._manifest = folder / MANIFEST
         self._identity = file_hash(self._manifest)
-        self._ledger = Ledger(folder / DRIFT, run)
+        self._own_ledger = Ledger(folder / DRIFT, run)
         held_out = cache(partial(read_held_out, folder, run.trained, device))
         self._model = CalibratedModel(
             run.trained.predictor, run.calibration, held_out, run.undated, run.safeguards
@@ -75,8 +75,7 @@ class VirtualSensor:
     @property
     def guarantee(self) -> str:
         """What a band promises for sound readings, with the truths received so far."""
-        self._require_same_run()
-        standing = self._ledger.latest()
+        standing = self._ledger.summary().standing
         whole = WholeField(self.layout)
         reasons = lasting_reasons(self.run, standing, whole)
         promise = str(guarantee_of(self.run, standing, whole))
@@ -86,14 +85,17 @@ class VirtualSensor:
     @property
     def doubts(self) -> list[Reason]:
         """What the truths received so far say against the promise, whatever the readings."""
-        self._require_same_run()
-        return lasting_reasons(self.run, self._ledger.latest(), WholeField(self.layout))
+        return lasting_reasons(self.run, self._ledger.summary().standing, WholeField(self.layout))
 
     @property
     def revision(self) -> str:
         """A name that changes whenever the truths do, in any process."""
-        self._require_same_run()
-        return self._ledger.revision()
+        return self._ledger.summary().revision
+
+    @property
+    def weights_hash(self) -> str:
+        """The SHA-256 of the model's weights, which calibrating again does not change."""
+        return read_json(self.path, MANIFEST)["files"][WEIGHTS]
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -123,8 +125,7 @@ class VirtualSensor:
     @property
     def drift(self) -> DriftState:
         """The tracker's state now, including updates by other processes."""
-        self._require_same_run()
-        return self._ledger.state()
+        return self._ledger.summary().drift
 
     def predict(
         self, readings: Any, units: str = "", *, at: Any = None, quantities: Sequence[str] = ()
@@ -151,7 +152,7 @@ class VirtualSensor:
             truth: an array with one field a window, NaN where not observed; an xarray object with
                 a time axis; a table of probes; or the path of a file that holds one of these.
         """
-        self._require_same_run()
+        ledger = self._ledger
         observed = self.query(readings, units)
         if observed.inputs.shape[1:] != self.layout.inputs.shape:
             raise InputError("Truth counts only for inputs at the run's own resolution.")
@@ -171,7 +172,7 @@ class VirtualSensor:
             unseen = [pair for pair in truths if observed.times[pair[0]] >= np.datetime64(start)]
             unmatched += len(truths) - len(unseen)
             truths = unseen
-        update = apply_truths(truths, unmatched, observed, self._model, self._ledger)
+        update = apply_truths(truths, unmatched, observed, self._model, ledger)
         return replace(update, doubts=tuple(self.doubts))
 
     def forget(self, start: Any = None, end: Any = None) -> int:
@@ -180,12 +181,10 @@ class VirtualSensor:
         Both are dates, and are included. For a forecast they are times of validity. With neither,
         all truths are taken back.
         """
-        self._require_same_run()
         return self._ledger.forget(issued_within(self.layout, start, end), self._model.method)
 
     def stored_truths(self, closed: bool = False) -> AbstractContextManager[bytes | None]:
         """Give the ledger as a file's contents, if it has truths. While `closed`, it takes none."""
-        self._require_same_run()
         return self._ledger.copied(closed)
 
     def verify(self, readings: Any, units: str = "") -> Verification:
@@ -235,7 +234,6 @@ class VirtualSensor:
 
         With `by_outage`, each new outage starts a batch, since calibrating one is slow.
         """
-        self._require_same_run()
         ahead = valid_times(self.layout, observed.times)
         task = Task(observed, replace(selection.wanted, times=ahead))
         standings = self._standings(observed)
@@ -249,7 +247,8 @@ class VirtualSensor:
             band = band_of(self.run, outcomes, standings[batch], rulings, selection)
             yield replace(band, times=part.observed.times, valid_times=part.wanted.times)
 
-    def _require_same_run(self) -> None:
+    @property
+    def _ledger(self) -> Ledger:
         """The stored samples and the ledger are read on demand, and must be this model's."""
         if not self._manifest.exists():
             raise RunFolderError(
@@ -261,6 +260,7 @@ class VirtualSensor:
                 f"{self._manifest.parent} was replaced after it was loaded. Load it again, "
                 "or restart the service."
             )
+        return self._own_ledger
 
     def _standings(self, observed: Observations) -> list[Standing]:
         return self._ledger.issue(observed.keys())

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.published import PublishedRule
 from uq_core.conformal.reasons import in_words
 from uq_core.data.dataset import Samples
 from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment, by_load, relative_error
-from uq_core.inputs.outages import INTACT
+from uq_core.inputs.outages import INTACT, Outage
 from uq_core.predictors.base import Learnt, Wrapper
 from uq_core.predictors.bounded import Bounded
 from uq_core.protocols import PointPredictor, Predictor
@@ -27,7 +28,10 @@ from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.quantity_intervals import Quantities
 from uq_core.sensor.selecting.selections import WholeField
 from uq_core.sensor.truths.evidence import NO_TRUTHS
-from uq_core.workflows.sensor_losses import sensor_loss_widths
+
+# The cost of losing each sensor is measured on so many windows, and for so many sensors at most.
+_WINDOWS = 100
+_MOST_SENSORS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,7 @@ def evaluate(
         **watch.metrics(),
         "baseline": plain.metrics(),
         "mean_field": {"relative_l2": of_mean_field},
-        "sensor_loss_width": sensor_loss_widths(model, progress),
+        "sensor_loss_width": _sensor_loss_widths(model, progress),
         **({"backtest": run.calibration.backtest} if run.calibration.backtest else {}),
         **({"published": _published(model, test, published)} if published else {}),
         **trained.history.facts,
@@ -188,3 +192,28 @@ def _published(model: CalibratedModel, test: Samples, rule: PublishedRule) -> di
 
     unread = model.safeguards.unread(calibration.score)
     return found | {"relative_l2": relative_error(test.targets, without_randomness, unread)}
+
+
+def _sensor_loss_widths(model: CalibratedModel, progress: Progress) -> dict[str, float]:
+    """The mean width without each sensor, over that with all, on the same complete windows."""
+    check = model.predictor.check
+    measured = np.flatnonzero(check.measured).tolist()
+    if len(measured) < 2 or len(check.names) > _MOST_SENSORS:
+        return {}
+    held = model.held_out()
+    score = model.calibration.score
+    method = model.method
+    complete = held.take(np.flatnonzero(~np.isnan(held.samples.inputs).any(axis=(1, 2))))
+    needed = method.rule.samples_needed(method.level, held.samples.targets.channels)
+
+    def width(outage: Outage) -> float:
+        completed = complete.under(outage, model.predictor, max(_WINDOWS, 2 * needed))
+        scored, scale = score_samples(model.predictor, score, completed)
+        thresholds = Calibration.fit(method, scored).thresholds
+        advance(1)
+        return float((score.floored(scale) * thresholds)[score.counted].mean())
+
+    with progress.task("Losing each sensor", len(measured) + 1) as advance:
+        if not (with_all := width(INTACT)) > 0:
+            return {}
+        return {check.names[at]: width(INTACT.without((at,))) / with_all for at in measured}

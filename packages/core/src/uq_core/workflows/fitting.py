@@ -1,6 +1,7 @@
 """Training: the deployed model, the models of a backtest's blocks, and the wrappers around them."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -114,10 +115,8 @@ def versions(plan: Plan) -> dict[str, str]:
     packages = [spec.implementation.split(".")[0] for spec in (plan.backend, plan.case)]
     found = {}
     for name in dict.fromkeys(["uq_core", *packages, "numpy", *plan.backend.libraries]):
-        try:
+        with suppress(ModuleNotFoundError):  # a module need not be named after its distribution
             found[name.replace("_", "-")] = version(name)
-        except ModuleNotFoundError:  # a plugin's module need not be named after its distribution
-            continue
     return found
 
 
@@ -125,12 +124,7 @@ def checkpoint_for(plan: Plan, training: Samples, context: FitContext) -> Checkp
     """Name the slot after all that shapes the training, so that only the same job resumes."""
     data = hashlib.sha256()
     fields = training.targets
-    labels = (
-        training.inputs,
-        training.times,
-        training.groups,
-        training.layout.geometry.coordinates,
-    )
+    labels = training.inputs, training.times, training.groups, training.layout.geometry.coordinates
     for array in (*labels, *(vars(fields.factors).values() if fields.factors else ())):
         data.update(b"" if array is None else array.tobytes())
     for batch in () if fields.factors else fields.batches():

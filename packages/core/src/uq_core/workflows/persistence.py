@@ -41,13 +41,12 @@ def persistence(
 
     squares, counts = np.zeros((2, test.targets.channels))
     for batch in test.targets.batches():
-        part = test.take(np.arange(len(test))[batch])
-        held = predictor.predict(Task.of(part)).mean
-        errors = part.targets.read() - np.tile(held, len(squares) // present.channels)
+        held = predictor.predict(Task.of(test).take(batch)).mean
+        errors = test.targets.read(batch) - np.tile(held, len(squares) // present.channels)
         squares += np.nansum(errors**2, axis=(0, 1))
         counts += np.isfinite(errors).sum(axis=(0, 1))
-    each = zip(test.layout.channels, np.sqrt(squares / counts.clip(min=1)).tolist(), strict=True)
-    channels = (
-        {"channels": {c.name: {"rmse": rmse} for c, rmse in each}} if len(squares) > 1 else {}
-    )
-    return {"persistence": {"rmse": float(np.sqrt(squares.sum() / counts.sum())), **channels}}
+    found: dict[str, Any] = {"rmse": float(np.sqrt(squares.sum() / counts.sum()))}
+    if len(squares) > 1:
+        each = zip(test.layout.channels, np.sqrt(squares / counts.clip(min=1)), strict=True)
+        found["channels"] = {channel.name: {"rmse": float(rmse)} for channel, rmse in each}
+    return {"persistence": found}

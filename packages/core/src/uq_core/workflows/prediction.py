@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.band import Band, Problems
+from uq_core.conformal.band import Band
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
@@ -40,11 +40,9 @@ def predict_file(
         query = query.newest()
         if times is not None and times[-1] != query.times:
             progress.say("The last step is not yet wholly logged, so the one before is used.")
-    selection = sensor.select(
-        query, parse_points(at, sensor.layout.geometry) if at else None, quantities
-    )
+    points = parse_points(at, sensor.layout.geometry) if at else None
+    selection = sensor.select(query, points, quantities)
     layout = selection.layout
-    tally = _Tally(limit)
     names = sensor.layout.geometry.names
     if names and isinstance(selection, AtPoints) and selection.probes.exact:
         own = selection.probes.neighbours[:, 0]
@@ -55,58 +53,46 @@ def predict_file(
             raise InputError("--mesh places the whole field. Leave out --at and --quantity.")
         layout = replace(layout, geometry=_morphed(sensor, mesh))
 
+    decisions = np.zeros(len(DECISIONS), dtype=int)
+
     def bands() -> Generator[Band]:
         with progress.task("Predicting", len(query)) as advance:
             for band in sensor.bands(query, selection):
-                tally.add(band)
+                if limit is not None:
+                    decided = np.ma.compressed(band.decide(limit))
+                    decisions[:] += np.bincount(decided + 1, minlength=len(DECISIONS))
                 yield band
                 advance(len(band.mean))
-        if not tally.problems.banded:
+        if not output.problems.banded:
             raise InputError(
-                f"{tally.problems}\nNothing was written. If the readings are in other units, "
+                f"{output.problems}\nNothing was written. If the readings are in other units, "
                 "declare them with --units."
             )
 
     with closing(bands()) as batches:  # so that the bar ends before any error is shown
         output = Output(layout, sensor.source, len(query), query.times, batches, limit)
         write(output)
-    problems = [str(tally.problems)] if tally.problems else []
-    for line in (*problems, sensor.source.description, output.about()["guarantee"], *tally.lines()):
-        progress.say(str(line))
-    progress.say(f"Wrote {tally.problems.banded} of {len(query)} bands to {out}")
+    for line in _closing_words(output, decisions):
+        progress.say(line)
+    progress.say(f"Wrote {output.problems.banded} of {len(query)} bands to {out}")
 
 
-class _Tally:
-    """What the command says at its end, gathered over all batches."""
-
-    def __init__(self, limit: float | None) -> None:
-        self.limit = limit
-        self.problems = Problems()
-        self.decisions = np.zeros(len(DECISIONS), dtype=int)
-        self.multipliers: set[float] = set()
-        self.assumed = 0
-
-    def add(self, band: Band) -> None:
-        self.problems.add(band)
-        self.multipliers.update(band.multipliers)
-        self.assumed = 0 if band.assumed is None else int(band.assumed.sum())
-        if self.limit is not None:
-            decided = np.ma.compressed(band.decide(self.limit))
-            self.decisions += np.bincount(decided + 1, minlength=len(DECISIONS))
-
-    def lines(self) -> Iterator[str]:
-        least, most = min(self.multipliers), max(self.multipliers)
-        if most > 1:
-            factors = " to ".join(dict.fromkeys([f"{least:.3g}", f"{most:.3g}"]))
-            yield f"Drift tracking makes these bands {factors} times as wide."
-        if self.assumed:
-            yield (
-                f"{self.assumed:,} of the values in each window were constant in training. Their "
-                "bands only assume that they stay so, and are marked as `assumed`."
-            )
-        if self.limit is not None:
-            counts = (f"{n:,} {name}" for name, n in zip(DECISIONS, self.decisions, strict=True))
-            yield f"Against the limit {self.limit:g}: {', '.join(counts)}."
+def _closing_words(output: Output, decisions: Array) -> Iterator[str]:
+    if output.problems:
+        yield str(output.problems)
+    yield output.source.description
+    yield str(output.about()["guarantee"])
+    if max(output.multipliers) > 1:
+        ends = dict.fromkeys(f"{end(output.multipliers):.3g}" for end in (min, max))
+        yield f"Drift tracking makes these bands {' to '.join(ends)} times as wide."
+    if output.last.assumed is not None:
+        yield (
+            f"{output.last.assumed.sum():,} of the values in each window were constant in "
+            "training. Their bands only assume that they stay so, and are marked as `assumed`."
+        )
+    if output.limit is not None:
+        counts = (f"{n:,} {name}" for name, n in zip(DECISIONS, decisions, strict=True))
+        yield f"Against the limit {output.limit:g}: {', '.join(counts)}."
 
 
 def _morphed(sensor: VirtualSensor, path: Path) -> Geometry:

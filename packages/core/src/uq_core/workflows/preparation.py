@@ -134,14 +134,12 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
     if transform is None:  # the compact form's error would swamp the smallest fields
         train = replace(train, targets=compact(train.targets))
         scored = train.targets.take(np.flatnonzero(np.isin(parts[0], parts[1])))
-        calibration = replace(
-            calibration, targets=scored if backtested else compact(calibration.targets)
-        )
+        targets = scored if backtested else compact(calibration.targets)
+        calibration = replace(calibration, targets=targets)
     scaling = FieldScaling.fit(train.targets)
     score = _training_score(scaling, samples.layout, transform is not None)
-    bounds = find_bounds(
-        [train, calibration], scaling.varying, not plain, isinstance(transform, LogTransform)
-    )
+    positive = isinstance(transform, LogTransform)
+    bounds = find_bounds([train, calibration], scaling.varying, not plain, positive)
     calibration, test = (
         part.take(np.flatnonzero(part.targets.observed(score.counted)))
         for part in (calibration, test)

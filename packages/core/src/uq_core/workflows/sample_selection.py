@@ -16,9 +16,8 @@ def notes_on(samples: Samples, findings: list[Finding]) -> list[str]:
         ("had a sensor set aside as faulty", [finding.faulty for finding in findings]),
     ):
         counts = np.bincount([at for listed in lists for at in listed], minlength=len(sensors))
-        worst = [
-            f"{sensors[at].name} ({counts[at]})" for at in np.argsort(-counts)[:3] if counts[at]
-        ]
+        most = np.argsort(-counts)[:3]
+        worst = [f"{sensors[at].name} ({counts[at]})" for at in most if counts[at]]
         if worst:
             notes.append(
                 f"{sum(map(bool, lists))} of {len(samples)} windows {words}, most often at "

@@ -1,10 +1,15 @@
 """The last step of `uq run` and `uq calibrate`: the report and the run folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
+from uq_core.arrays import Array
+from uq_core.data.forecast import valid_times
 from uq_core.data.low_rank import compact
+from uq_core.evaluation.report.page import render
+from uq_core.evaluation.report.subject import Subject
 from uq_core.evaluation.requirements import Requirement
 from uq_core.predictors.transforms import Transform
 from uq_core.runtime.progress import Progress
@@ -14,7 +19,6 @@ from uq_core.sensor.storage.stored_samples import write_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.earlier_truths import take_over
 from uq_core.workflows.evaluation import Results
-from uq_core.workflows.reporting import run_report
 
 
 def save(
@@ -50,3 +54,30 @@ def save(
                 if truths := until_saved.enter_context(earlier.stored_truths(closed=replaced)):
                     take_over(truths, folder, earlier.run, results)
     return VirtualSensor(destination.path, run, device)
+
+
+def run_report(results: Results, metrics: dict[str, Any]) -> str:
+    """Return the page, as HTML."""
+    trained = results.run.trained
+    test = results.test
+    layout = results.test.layout
+
+    def examples(samples: Array) -> Iterator[Sequence[Array]]:
+        for truth, outcome in results.model.outcomes(test.take(samples)):
+            yield truth, *outcome.interval()
+
+    dated = test.times is not None and test.times.dtype.kind == "M"
+    valid = valid_times(layout, test.times) if dated else None
+    subject = Subject(
+        results.assessment,
+        layout.geometry,
+        layout.channels,
+        examples,
+        test.times if valid is None or valid.shape[1] > 1 else valid[:, 0],
+        trained.history.curves,
+        layout.inputs,
+    )
+    names = ", ".join(channel.name.replace("_", " ") for channel in layout.channels[:4])
+    names += " and more" if len(layout.channels) > 4 else ""
+    title = f"Virtual sensor for {names}"
+    return render(title, subject, metrics, trained.record.source, trained.history)

@@ -108,17 +108,11 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         "training": dict(fitted.fit.details),
         "seconds": dict(zip(("data", "train", "baseline"), seconds, strict=True)),
     }
-    trained = Trained(
-        ModelRecord.of(plan.backend.name, data.train, data.source),
-        History(
-            settings=plan.record(), versions=versions(plan), curves=fitted.fit.curves, facts=facts
-        ),
-        layout,
-        predictor,
-        data.score,
-        data.scaling.centre,
-        data.cross_check,
-    )
+    record = ModelRecord.of(plan.backend.name, data.train, data.source)
+    curves = fitted.fit.curves
+    history = History(settings=plan.record(), versions=versions(plan), curves=curves, facts=facts)
+    mean_field = data.scaling.centre
+    trained = Trained(record, history, layout, predictor, data.score, mean_field, data.cross_check)
     published = plan.backend.published_rule if paper else None
     results = certify(
         trained,

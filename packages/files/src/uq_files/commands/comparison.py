@@ -11,7 +11,7 @@ from uq_core.data.dataset import Dataset
 from uq_core.data.fields import Fields
 from uq_core.data.geometry import Mesh
 from uq_core.data.layout import Histories
-from uq_core.data.ridge import Ridge
+from uq_core.data.relations import Relations
 from uq_core.protocols import FitContext, Predictor
 from uq_core.workflows import Plan
 from uq_files.field.stored import at_points
@@ -69,9 +69,10 @@ class Comparison:
         scores = misses(inputs[split.calibration], split.calibration)
         rule: Any = self.plan.method.rule
         reach = rule.thresholds_with_gaps(scores, self.plan.method.level)  # NaN: too few values
+        relations = Relations.fit(inputs[split.train, -1:])
         after_loss = [
-            misses(_filled_in(inputs[split.test], inputs[split.train], lost), split.test)
-            for lost in np.arange(len(columns)).reshape(len(sensors), self.each)
+            misses(relations.fill(np.where(lost, np.nan, inputs[split.test])), split.test)
+            for lost in np.eye(len(sensors), dtype=bool).repeat(self.each, axis=1)
         ]
         return Accuracy(
             len(sensors),
@@ -99,14 +100,3 @@ def _as_measured(inputs: Array, sensors: Histories, training: Array) -> Array:
     """Add the instruments' errors to (samples, steps, sensors), and put the mean in any gaps."""
     usual = np.ma.masked_invalid(inputs[training]).mean(axis=(0, 1)).filled(0)
     return sensors.with_errors(np.where(np.isnan(inputs), usual, inputs))
-
-
-def _filled_in(inputs: Array, training: Array, lost: Array) -> Array:
-    """Replace the lost columns by their least-squares estimate from the others."""
-    spread = training[:, -1].std(axis=0)
-    others = np.setdiff1d(np.flatnonzero(spread), lost)
-    ridge = Ridge.fit(training[:, -1, others] / spread[others], training[:, -1, lost])
-    weights, intercept = ridge.solve(1e-12)  # just enough for sensors that read the same
-    filled = inputs.copy()
-    filled[..., lost] = inputs[..., others] / spread[others] @ weights + intercept
-    return filled

@@ -14,15 +14,8 @@ import xarray as xr
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
+from uq_files.formats import guards
 from uq_files.formats.contents import Contents, lazy_array
-from uq_files.formats.guards import (
-    MOST_ARRAYS,
-    check_archive,
-    check_count,
-    check_file_size,
-    check_size,
-    optional,
-)
 
 MATLAB_NUMBERS = {"double": "f8", "single": "f4", "logical": "u1"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -37,7 +30,7 @@ def _whole(
 
     @cache
     def values() -> Array:
-        check_size(f"{name} in {path.name}", shape, np.dtype(dtype).itemsize)
+        guards.check_size(f"{name} in {path.name}", shape, np.dtype(dtype).itemsize)
         return load()
 
     return lazy_array(path, shape, dtype, lambda at: values()[at])
@@ -58,7 +51,7 @@ def npz_contents(path: Path) -> Contents:
 
     contents = Contents()
     with zipfile.ZipFile(path) as archive:
-        check_count(f"arrays in {path.name}", len(archive.namelist()), MOST_ARRAYS)
+        guards.check_count(f"arrays in {path.name}", len(archive.namelist()), guards.MOST_ARRAYS)
         for member in archive.namelist():
             with archive.open(member) as file:
                 old = npy.read_magic(file) == (1, 0)
@@ -95,10 +88,10 @@ def old_matlab_contents(path: Path) -> Contents:
 
 
 def pt_contents(path: Path) -> Contents:
-    torch = optional("torch", "pt", path)
-    check_file_size(path)
+    torch = guards.optional("torch", "pt", path)
+    guards.check_file_size(path)
     if zipfile.is_zipfile(path):
-        check_archive(path)
+        guards.check_archive(path)
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
@@ -109,13 +102,13 @@ def pt_contents(path: Path) -> Contents:
 
     contents = Contents()
     for count, (name, value) in enumerate(_leaves(saved, ())):
-        check_count(f"entries in {path.name}", count, MOST_ARRAYS)
+        guards.check_count(f"entries in {path.name}", count, guards.MOST_ARRAYS)
         name = name or path.stem
         if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
             contents.skipped[name] = "not a dense tensor"
             continue
         # A broadcast tensor is far larger than its file.
-        check_size(f"{name} in {path.name}", value.shape, value.element_size())
+        guards.check_size(f"{name} in {path.name}", value.shape, value.element_size())
         values = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
         contents.arrays[name] = xr.DataArray(values)
     return contents

@@ -9,15 +9,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import time_label
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
-from uq_files.axes.timeline import (
-    axis_period,
-    axis_times,
-    distinct_rows,
-    nearest,
-    on_calendar,
-    stepping,
-    usual_step,
-)
+from uq_files.axes import timeline
 from uq_files.axes.vocabulary import listing
 from uq_files.field.stored import StoredField
 from uq_files.pairing.job import Job
@@ -46,7 +38,7 @@ class AlignedReadings:
 def aligned_readings(job: Job, targets: StoredField) -> AlignedReadings:
     assert job.axes.time is not None
     notes = job.notes
-    own = axis_times(job.axes.first, job.axes.time, unreal=True)
+    own = timeline.axis_times(job.axes.first, job.axes.time, unreal=True)
     logs = read_logs(job, own)
     timed = own is not None or any(log.timed for log in logs)
     if own is not None and all(log.timed and log.readings.index.dtype.kind != "M" for log in logs):
@@ -54,7 +46,7 @@ def aligned_readings(job: Job, targets: StoredField) -> AlignedReadings:
         in_range = ticks.dtype.kind in "iuf" and np.isin(logs[0].readings.index, ticks).any()
         own = ticks.astype(np.float64) if in_range else own
     times, logs = _common_clock(own, logs, len(targets.fields), notes)
-    rows = distinct_rows(times, targets.fields)
+    rows = timeline.distinct_rows(times, targets.fields)
     times = times[rows]
     channels = tuple(channel for log in logs for channel in log.channels)
     if times.dtype.kind == "M":
@@ -67,7 +59,7 @@ def aligned_readings(job: Job, targets: StoredField) -> AlignedReadings:
         parts = [part.set_axis(part.index.to_numpy()) for part in parts]
         frequency = f"{step.months}MS" if step.months else length_of(step)
         record = pd.concat(parts, axis=1, sort=True).asfreq(frequency)
-        times = times if job.snapshots else on_calendar(times, step)
+        times = times if job.snapshots else timeline.on_calendar(times, step)
     else:
         if job.options.step:
             raise InputError("step applies to dated logs. This one is read at its own spacing.")
@@ -90,7 +82,7 @@ def aligned_readings(job: Job, targets: StoredField) -> AlignedReadings:
 
 
 def _pair(stamps: Array, times: Array, snapshots: bool, notes: list[str]) -> Array:
-    chosen, distance = nearest(stamps, times, snapshots)
+    chosen, distance = timeline.nearest(stamps, times, snapshots)
     matched = np.flatnonzero(chosen >= 0)
     if not len(matched):
         raise InputError(
@@ -164,18 +156,18 @@ def _spacing(log: Log, exact: bool) -> Step:
     """That of the log's fastest sensor. Where sensors take turns, the rows are closer."""
     readings = log.readings.sort_index()
     own = (np.unique(readings.index[filled]) for filled in readings.notna().to_numpy().T)
-    steps = [usual_step(times, exact) for times in own if len(times) > 1]
-    return min(steps or [usual_step(np.unique(readings.index), exact)], key=length_of)
+    steps = [timeline.usual_step(times, exact) for times in own if len(times) > 1]
+    return min(steps or [timeline.usual_step(np.unique(readings.index), exact)], key=length_of)
 
 
 def _dated_step(job: Job, times: Array, finest: Step) -> Step:
     """The fields' step, or the fastest sensor's if that is longer, unless the user gives one."""
     assert job.axes.time is not None
-    period = None if job.snapshots else axis_period(job.axes.first, job.axes.time)
+    period = None if job.snapshots else timeline.axis_period(job.axes.first, job.axes.time)
     exact = job.snapshots or period is not None
-    step = usual_step(times, exact)
+    step = timeline.usual_step(times, exact)
     if period and period < 0.8 * length_of(step).total_seconds():  # a field covers part of a step
-        step = stepping(period, times, exact)
+        step = timeline.stepping(period, times, exact)
     if length_of(finest) > 1.25 * length_of(step) or (job.snapshots and step.months):
         step = finest
     if text := job.options.step:
@@ -185,7 +177,7 @@ def _dated_step(job: Job, times: Array, finest: Step) -> Step:
             seconds = 0
         if not 1e-3 <= seconds <= 1e9:
             raise InputError(f"step is '{text}', but must be a span such as 30s, 10min, 6h or 1D.")
-        step = stepping(seconds, times, exact)
+        step = timeline.stepping(seconds, times, exact)
     if period:
         job.notes.append("Each field is paired with the period that its time bounds give.")
     elif not job.snapshots:

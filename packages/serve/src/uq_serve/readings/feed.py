@@ -13,8 +13,7 @@ from uq_core.conformal import Cause, joined
 from uq_core.data.task import Observations
 from uq_core.sensor import WholeField
 from uq_serve import clock
-from uq_serve.issuing import RUN_FOLDER_TROUBLE
-from uq_serve.limits import Limits, Refusal
+from uq_serve.limits import RUN_FOLDER_TROUBLE, Limits, Refusal
 from uq_serve.messages import replies
 from uq_serve.readings.rolling import SILENT_STEPS, DatedRows, dated_step
 from uq_serve.readings.shown import Shown

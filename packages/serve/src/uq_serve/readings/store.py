@@ -1,6 +1,5 @@
 """The file that carries the held readings over a restart or a kill."""
 
-import hashlib
 import json
 import secrets
 import sqlite3
@@ -40,10 +39,9 @@ class Held:
 
 def identity(sensor: VirtualSensor) -> str:
     """What tells one run from another. Calibrating a run again does not change it."""
-    with (sensor.path / "weights.safetensors").open("rb") as file:
-        weights = hashlib.file_digest(file, "sha256").hexdigest()
     inputs = sensor.layout.inputs
-    return json.dumps([weights, inputs.shape, [channel.label for channel in inputs.channels]])
+    labels = [channel.label for channel in inputs.channels]
+    return json.dumps([sensor.weights_hash, inputs.shape, labels])
 
 
 class Store:

@@ -12,8 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from uq_core import VirtualSensor
-from uq_serve.issuing import RUN_FOLDER_TROUBLE
-from uq_serve.limits import LARGEST_NUMBER, Limits
+from uq_serve.limits import LARGEST_NUMBER, RUN_FOLDER_TROUBLE, Limits
 from uq_serve.messages import replies, views
 from uq_serve.messages.bodies import Push, bodies_for
 from uq_serve.monitoring.metrics import TEXT

@@ -61,10 +61,9 @@ class CalibratedModel:
             predicted = self.predictor.predict_complete(completed.take(usable))
             beyond = self.safeguards.beyond_bound(self.calibration.score, predicted) > 1
             for at, sample in enumerate(usable):
+                bare = outcomes[sample]
                 window = task.readings[sample]
-                outcomes[sample] = self._with_band(
-                    outcomes[sample], window, predicted[at], beyond[at]
-                )
+                outcomes[sample] = self._with_band(bare, window, predicted[at], beyond[at])
         return outcomes
 
     def outcomes(self, samples: Samples) -> Iterator[tuple[Array, Outcome]]:
@@ -79,9 +78,7 @@ class CalibratedModel:
             return self.complete[outage]
         intact = self.complete[Outage(undated=outage.undated)]
         own = self.safeguards.own
-        unread = (
-            [] if own is None else own.places[np.isin(own.sensors, list(outage.sensors))].tolist()
-        )
+        unread = own.places[np.isin(own.sensors, list(outage.sensors))].tolist() if own else []
         try:
             held = self.held_out()
             return calibrate_outage(self.predictor, held, self.method, outage, intact, unread)

@@ -45,9 +45,8 @@ class Safeguards:
         """Predict some of the complete calibration windows again."""
         score = calibration.score
         alpha = calibration.level.alpha
-        most = max(
-            min(200, round(2 / alpha)), min(_MOST_SAMPLES, _MOST_VALUES // score.weights.size)
-        )
+        least = min(200, round(2 / alpha))
+        most = max(least, min(_MOST_SAMPLES, _MOST_VALUES // score.weights.size))
         held = _as_read(predictor, held).under(INTACT, predictor, most)
         truths = held.samples.targets.read()
         counted = np.flatnonzero(score.counted.any(axis=1) & score.present.all(axis=1))
@@ -66,23 +65,22 @@ class Safeguards:
             parts.append((half_widths, sizes, overshoots, *map(found.at_own, (lower, upper))))
         half_widths, sizes, overshoots, lower, upper = map(np.concatenate, zip(*parts, strict=True))
 
-        found = replace(found, half_widths=half_widths.mean(axis=0) + 1e-300)
         sizes /= (calibration.backtest or {}).get("margin", 1)
         geometry = held.samples.layout.geometry
         interpolation = InterpolationError.measure(geometry, truths, sizes, alpha)
-        found = replace(found, interpolation=interpolation)
+        usual = half_widths.mean(axis=0)
+        found = replace(found, half_widths=usual + 1e-300, interpolation=interpolation)
         if score.inferred is not None:
-            least = _LEAST_TOLERANCE * half_widths.mean(axis=0)
+            least = _LEAST_TOLERANCE * usual
             seen = overshoots.max(axis=0)
             # A model of a field that really stops at its bound runs far past it as a rule.
             tolerated = np.maximum(MARGIN * seen + 2 * (seen - least).clip(min=0), least)
             found = replace(found, overshoot=tolerated + 1e-300)
         if found.own is not None:
-            worst = found._excesses(
-                held.samples.inputs[:, -1, found.own.sensors], lower, upper
-            ).max(axis=1)
-            usual = np.quantile(worst, [1 - alarm_rate], method="higher")
-            found = replace(found, excess=np.maximum(MARGIN * usual, _LEAST_TOLERANCE))
+            readings = held.samples.inputs[:, -1, found.own.sensors]
+            worst = found._excesses(readings, lower, upper).max(axis=1)
+            rare = np.quantile(worst, [1 - alarm_rate], method="higher")
+            found = replace(found, excess=np.maximum(MARGIN * rare, _LEAST_TOLERANCE))
         return found
 
     def frozen(self, check: InputCheck, repeats: Array) -> Array:

@@ -58,9 +58,8 @@ def rule(
     alarm = outcome.is_alarming(run.alarm_rate) or any(r.cause in _ALARMS for r in further)
     reasons += further
     status = "suspect" if alarm else "degraded" if reasons else "ok"
-    guarantee = guarantee_of(
-        run, standing, selection, outcome.undated, bool(outcome.finding.missing)
-    )
+    gaps = bool(outcome.finding.missing)
+    guarantee = guarantee_of(run, standing, selection, outcome.undated, gaps)
     return Ruling(guarantee, tuple(reasons), status, _promised(reasons))
 
 

@@ -83,9 +83,8 @@ class Quantities(Selection):
         # The tracker watches the field's band, so it may widen these intervals but not narrow them.
         factors = np.broadcast_to(standing.multipliers, outcome.score.present.shape)
         least = np.maximum([derived.average(factors) for derived in self._derived], 1)
-        half = half * np.maximum(
-            least, np.nan_to_num(self._track(standing.evidence).needs, posinf=1)
-        )
+        needs = np.nan_to_num(self._track(standing.evidence).needs, posinf=1)
+        half = half * np.maximum(least, needs)
         bounds = (outcome.score.certain if standing.contradicted else outcome.score).bounds
         possible = (-np.inf, np.inf) if bounds is None else bounds[:, self._channels]
         return value, np.clip(centre - half, *possible), np.clip(centre + half, *possible)
@@ -160,9 +159,8 @@ class Quantities(Selection):
         mean = outcome.predicted.mean
         below, above = outcome.score.reach(outcome.predicted, outcome.thresholds)
         with np.errstate(invalid="ignore", divide="ignore"):
-            field = np.where(
-                np.isnan(errors), mean, mean + errors * np.where(errors < 0, below, above)
-            )
+            moved = mean + errors * np.where(errors < 0, below, above)
+            field = np.where(np.isnan(errors), mean, moved)
             _, centre, half = self._calibrated(outcome)
             ratios = np.abs(self.values(field) - centre) / np.maximum(half, 1e-300)
         seen = [derived.average(~np.isnan(errors)) for derived in self._derived]
@@ -178,8 +176,8 @@ class Quantities(Selection):
 
     def _calibrate(self, outage: Outage) -> tuple[Array, Array, int, float, list[float]]:
         """The bounds in scales, the samples, the largest margin, and each block's coverage."""
-        most = None if outage in self._model.complete else max(OUTAGE_WINDOWS, int(4 / self._alpha))
         alpha = self._alpha
+        most = None if outage in self._model.complete else max(OUTAGE_WINDOWS, int(4 / alpha))
         held = self._model.held_out().under(outage, self._model.predictor, most)
         factors = held.samples.targets.factors
         slack = 0 if factors is None else factors.error.max(axis=0)[self._channels]

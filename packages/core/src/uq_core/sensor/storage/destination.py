@@ -7,13 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uq_core.errors import InputError
-from uq_core.runtime.drafts import (
-    HIDDEN,
-    draft_folder,
-    flush,
-    naming_failures,
-    remove_abandoned_drafts,
-)
+from uq_core.runtime import drafts
 from uq_core.runtime.folders import finish_replacing, replace_files, sole_writer
 from uq_core.sensor.storage.manifest import MANIFEST, RUN_FILES
 
@@ -23,7 +17,7 @@ def is_free(path: Path) -> bool:
     if not path.is_dir():
         return not path.exists()
     finish_replacing(path, MANIFEST)
-    return all(entry.name.startswith((HIDDEN, "lost+found")) for entry in path.iterdir())
+    return all(entry.name.startswith((drafts.HIDDEN, "lost+found")) for entry in path.iterdir())
 
 
 def first_free(path: Path) -> Path:
@@ -48,7 +42,7 @@ class Destination:
                 raise InputError(f"{self.path} exists. Name a new folder, or add --overwrite.")
         target = self.path.resolve()
         try:
-            with draft_folder(next(filter(Path.exists, [target, *target.parents]))):
+            with drafts.draft_folder(next(filter(Path.exists, [target, *target.parents]))):
                 pass
         except OSError as error:
             raise InputError(f"{self.path} cannot be written: {error.strerror}.") from None
@@ -61,19 +55,19 @@ class Destination:
             self.path = target = first_free(target)
         # A folder that exists may be a mount point, and files cannot be renamed into one.
         home = target if target.is_dir() else target.parent
-        with naming_failures(self.path), draft_folder(home) as draft:
+        with drafts.naming_failures(self.path), drafts.draft_folder(home) as draft:
             yield draft
-            flush([*draft.iterdir(), draft])
+            drafts.flush([*draft.iterdir(), draft])
             while not self._publish(draft, target):
                 self.path = target = first_free(target)
-        remove_abandoned_drafts(target.parent)
+        drafts.remove_abandoned_drafts(target.parent)
 
     def _publish(self, draft: Path, target: Path) -> bool:
         """Make the draft the run at `target`, unless another process has just taken that name."""
         if not target.exists():
             try:
                 draft.rename(target)
-                flush([target.parent])
+                drafts.flush([target.parent])
                 return True
             except OSError:
                 if not target.exists():

@@ -25,7 +25,6 @@ from uq_core.sensor.calibrating.safeguards import Safeguards
 from uq_core.sensor.records import ModelRecord
 from uq_core.sensor.run import Run, Trained
 from uq_core.sensor.storage import stored_arrays as stored
-from uq_core.sensor.storage.geometry_arrays import geometry_arrays, geometry_from
 from uq_core.sensor.storage.manifest import (
     CALIBRATION,
     MANIFEST,
@@ -50,7 +49,8 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     trained = run.trained
     record = trained.record
     stored.save_states(folder / WEIGHTS, [cast(Model, trained.predictor.model).state()], record)
-    setup = geometry_arrays(trained.layout.geometry) | {"training_mean": trained.training_mean}
+    setup = stored.geometry_arrays(trained.layout.geometry)
+    setup["training_mean"] = trained.training_mean
     setup |= prefixed("scoring", trained.score) | prefixed("cross_check", trained.cross_check)
     wrappers = []
     for at, (name, state) in enumerate(states_of(trained.predictor)):
@@ -93,11 +93,10 @@ def read_run(folder: Path, device: str) -> Run:
     contents = StoredParts(record, setup, wrappers, header)
     migrate(contents, manifest)
 
-    geometry = geometry_from(record.geometry, record.axes, setup)
+    geometry = stored.geometry_from(record.geometry, record.axes, setup)
     layout = Layout(record.inputs, geometry, record.channels)
-    (model,) = restore(
-        record.backend, stored.load_states(folder, manifest, WEIGHTS), layout, device
-    )
+    states = stored.load_states(folder, manifest, WEIGHTS)
+    (model,) = restore(record.backend, states, layout, device)
     trained = Trained(
         record,
         manifest.history,

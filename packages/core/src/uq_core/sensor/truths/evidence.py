@@ -153,9 +153,8 @@ class Witnesses:
         ratios = errors.at_points(self._shape, self.locate).ravel()
         seen = ~np.isnan(ratios)
         places = slice(None) if seen.all() else np.flatnonzero(seen).astype(np.int32)
-        return PlaceErrors(
-            places, ratios[places], hashlib.sha256(np.packbits(seen).tobytes()).digest()
-        )
+        pattern = hashlib.sha256(np.packbits(seen).tobytes()).digest()
+        return PlaceErrors(places, ratios[places], pattern)
 
     def _weighed(self, entries: list[Entry], multiplier: float, past: bool) -> Evidence:
         run = self._run
@@ -178,9 +177,8 @@ class Witnesses:
             least = np.maximum(least, still)
             moved = np.maximum(moved, still)
         used = tuple(entries[age] for age in latest.used)
-        found = Evidence(
-            least if least.any() else None, None, self._changed(moved), (used,), widespread
-        )
+        changed = self._changed(moved)
+        found = Evidence(least if least.any() else None, None, changed, (used,), widespread)
         if run.by_share and multiplier > HEADROOM * rest:
             # One region's misses have widened all of the field, which the rest does not need.
             return replace(found, most=np.maximum(latest.enough(alpha), rest).reshape(self._shape))

@@ -84,10 +84,10 @@ class Arrival(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Summary:
+class Summary:
     """Of one revision of the file."""
 
-    revision: str
+    revision: str  # a name that changes whenever the truths do
     drift: DriftState
     standing: Standing  # as of the last truth
     latest: Replayed
@@ -102,21 +102,11 @@ class Ledger:
         self._replayer = Replayer(Tracker(run.risk, run.delay, run.theta), run.step_seconds)
         self._file = file.LedgerFile(path, self._replayer.upgrade)
         self._witnesses = Witnesses(run)
-        self._known: _Summary | None = None
+        self._known: Summary | None = None
 
-    def state(self) -> DriftState:
+    def summary(self) -> Summary:
         with self._file.transaction(write=False) as database:
-            return self._summary(database).drift
-
-    def revision(self) -> str:
-        """A name that changes whenever the truths do."""
-        with self._file.transaction(write=False) as database:
-            return file.revision(database)
-
-    def latest(self) -> Standing:
-        """The standing as of the last truth."""
-        with self._file.transaction(write=False) as database:
-            return self._summary(database).standing
+            return self._summary(database)
 
     def issue(self, windows: Sequence[str]) -> list[Standing]:
         """Return each window's standing, and note it if this is the window's first band."""
@@ -211,7 +201,7 @@ class Ledger:
             file.seal(database, "updates")
             self._settle(database, START, method)
 
-    def _summary(self, database: sqlite3.Connection) -> _Summary:
+    def _summary(self, database: sqlite3.Connection) -> Summary:
         revision = file.revision(database)
         if self._known is not None and self._known.revision == revision:
             return self._known
@@ -227,7 +217,7 @@ class Ledger:
         standing = Standing(drift.multiplier, evidence, low_coverage, contradicted)
         (newest,) = database.execute("SELECT MAX(time) FROM ledger").fetchone()
         newest = -UNDATED if newest is None else newest
-        self._known = _Summary(revision, drift, standing, latest, newest, listed)
+        self._known = Summary(revision, drift, standing, latest, newest, listed)
         return self._known
 
     def _standings(
@@ -258,7 +248,7 @@ class Ledger:
         window: str,
         truth: Arrival,
         method: Method,
-        before: _Summary,
+        before: Summary,
     ) -> bool:
         def one(query: str) -> Any:
             return database.execute(f"SELECT {query} WHERE window = ?", [window]).fetchone()

@@ -76,12 +76,9 @@ class Replayer:
     def theta_around(self, database: sqlite3.Connection, time: int, count: float) -> float:
         """For a window that later truths follow: the largest of its own period."""
         following = "SELECT theta FROM ledger WHERE time >= ? ORDER BY time LIMIT ?"
-        (largest,) = database.execute(
-            f"SELECT MAX(theta) FROM ({following})", [time, DEPTH]
-        ).fetchone()
-        return max(
-            largest, self.aged(self._before(database, "time < ?", [time]), time, count).theta
-        )
+        (largest,) = max(database.execute(following, [time, DEPTH]))
+        earlier = self._before(database, "time < ?", [time])
+        return max(largest, self.aged(earlier, time, count).theta)
 
     def _before(self, database: sqlite3.Connection, where: str, values: Any) -> Replayed:
         """The last state among these rows, or else the one that the ledger starts from."""

@@ -39,7 +39,7 @@ class Update:
 
 def apply_truths(
     truths: list[tuple[int, Truth]],
-    unmatched: int,
+    skipped: int,
     observed: Observations,
     model: CalibratedModel,
     ledger: Ledger,
@@ -47,22 +47,19 @@ def apply_truths(
     """Check every truth before any is entered, so that a refusal changes nothing."""
     keys = observed.keys()
     entries = dict[str, Arrival]()
-    useless = 0
     for batch in row_blocks(len(truths), model.calibration.score.weights.size):
         outcomes = model.predict(Task(observed).take(np.array([at for at, _ in truths[batch]])))
         for (window, truth), outcome in zip(truths[batch], outcomes, strict=True):
             if arrival := _arrival(truth, outcome, observed.inputs[window]):
                 entries[keys[window]] = arrival.over(entries.get(keys[window], Arrival()))
             else:
-                useless += 1
+                skipped += 1
     losses = ledger.add(list(entries.items()), model.method)
     coverage = 1 - float(np.mean(losses)) if losses else None
     repeated = len(entries) - len(losses)
-    standing = ledger.latest()
+    standing = ledger.summary().standing
     widened = int(np.count_nonzero(standing.multipliers > np.float64(standing.multiplier)))
-    return Update(
-        len(losses), repeated, unmatched + useless, coverage, standing.multiplier, widened
-    )
+    return Update(len(losses), repeated, skipped, coverage, standing.multiplier, widened)
 
 
 def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:

@@ -17,17 +17,12 @@ from uq_core.io.labels import Labels, as_labelled, is_labelled, is_table
 from uq_core.io.numeric import FieldShape, numbers
 from uq_core.plugins.registry import discover
 from uq_core.protocols import PredictiveDistribution
-from uq_core.workflows.own_model.saving import read_calibration, save_calibration
+from uq_core.workflows.own_model.saving import SavedCalibration, read_calibration
 
 
 @dataclass(frozen=True, eq=False)
-class ArrayCalibration:
+class ArrayCalibration(SavedCalibration):
     """An immutable calibration for the predictions of one model."""
-
-    calibration: Calibration
-    field: FieldShape
-    scaled: bool
-    labels: Labels | None = None  # where it was made from xarray objects
 
     @property
     def guarantee(self) -> str:
@@ -77,10 +72,6 @@ class ArrayCalibration:
         return write_report(
             Path(path), self, predicted, self.field.flatten(truths), title, simulated
         )
-
-    def save(self, path: str | Path) -> None:
-        """Write one safetensors file, which `uq.load_calibration` reads."""
-        save_calibration(Path(path), self.calibration, self.field, self.scaled, self.labels)
 
     def _predicted(
         self, labels: Labels | None, mean: Any, scale: Any, truth: Any = None

@@ -20,14 +20,14 @@ from uq_core.io.numeric import FieldShape
 from uq_core.plugins.registry import discover
 from uq_core.protocols import PredictiveDistribution
 from uq_core.runtime.drafts import staged
-from uq_core.workflows.own_model.calibration import ArrayCalibration
+from uq_core.workflows.own_model.saving import SavedCalibration
 
 _UNSCALED = "The model gives no scale, so its band before calibration is drawn for a scale of 1."
 
 
 def write_report(
     path: Path,
-    own: ArrayCalibration,
+    own: SavedCalibration,
     predicted: PredictiveDistribution,
     truths: Array,
     title: str,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,23 +24,31 @@ FORMAT_VERSION = 1
 _SCORE = ("floor", "present", "weights")
 
 
-def save_calibration(
-    path: Path, calibration: Calibration, field: FieldShape, scaled: bool, labels: Labels | None
-) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as calibration.safetensors.")
-    arrays, header = calibration.stored()
-    arrays |= {name: getattr(calibration.score, name) for name in _SCORE}
-    header |= {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "guarantee": str(calibration.guarantee),
-        "field": asdict(field),
-        "scaled": scaled,
-        "labels": labels and _labels_record(labels, arrays),
-    }
-    with staged(path) as draft:
-        save_arrays(draft, arrays, header | {"sha256": _digest(header, arrays)})
+@dataclass(frozen=True, eq=False)
+class SavedCalibration:
+    """The thresholds, and the form of the predictions that they are for."""
+
+    calibration: Calibration
+    field: FieldShape
+    scaled: bool
+    labels: Labels | None = None  # where it was made from xarray objects
+
+    def save(self, path: str | Path) -> None:
+        """Write one safetensors file, which `uq.load_calibration` reads."""
+        if Path(path).is_dir():
+            raise InputError(f"{path} is a folder. Name a file, such as calibration.safetensors.")
+        arrays, header = self.calibration.stored()
+        arrays |= {name: getattr(self.calibration.score, name) for name in _SCORE}
+        header |= {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "guarantee": str(self.calibration.guarantee),
+            "field": asdict(self.field),
+            "scaled": self.scaled,
+            "labels": self.labels and _labels_record(self.labels, arrays),
+        }
+        with staged(Path(path)) as draft:
+            save_arrays(draft, arrays, header | {"sha256": _digest(header, arrays)})
 
 
 def read_calibration(path: Path) -> tuple[Calibration, FieldShape, bool, Labels | None]:

@@ -1,14 +1,26 @@
-"""One mesh with its values, from whichever library read it."""
+"""One mesh with its values, from whichever library read it, weighted by its cells' sizes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import factorial
 
 import meshio
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry
-from uq_files.formats.solver_files.cells import cell_mesh, point_mesh
+from uq_core.data.geometry import Geometry, Mesh, Quantity
+from uq_core.errors import InputError
+
+# Each cell as simplices of its corners, in VTK's numbering. Curved cells count as straight.
+_SIMPLICES: dict[str, list[tuple[int, ...]]] = {
+    "line": [(0, 1)],
+    "triangle": [(0, 1, 2)],
+    "quad": [(0, 1, 2), (0, 2, 3)],
+    "tetra": [(0, 1, 2, 3)],
+    "pyramid": [(0, 1, 2, 4), (0, 2, 3, 4)],
+    "wedge": [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)],
+    "hexahedron": [(0, a, b, 6) for a, b in ((1, 2), (2, 3), (3, 7), (7, 4), (4, 5), (5, 1))],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +52,54 @@ def from_meshio(mesh: meshio.Mesh) -> MeshValues:
         {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()},
         lambda: {"point": point_mesh(mesh), "cell": cell_mesh(mesh)},
     )
+
+
+def point_mesh(mesh: meshio.Mesh) -> Mesh:
+    """Each cell gives equal shares of its size to its nodes."""
+    axes, vertices, cells = _parts(mesh)
+    weights = None
+    if sizes := _sizes(vertices, cells):
+        weights = np.zeros(len(vertices))
+        for (_, nodes), size in zip(cells, sizes, strict=True):
+            np.add.at(weights, nodes, size[:, None] / nodes.shape[1])
+    return Mesh(axes, vertices, weights, None, cells)
+
+
+def cell_mesh(mesh: meshio.Mesh) -> Mesh:
+    axes, vertices, cells = _parts(mesh)
+    sizes = _sizes(vertices, cells)
+    centres = np.concatenate([vertices[:0], *(vertices[nodes].mean(axis=1) for _, nodes in cells)])
+    return Mesh(axes, centres, None if sizes is None else np.concatenate(sizes), vertices, cells)
+
+
+def _parts(mesh: meshio.Mesh) -> tuple[tuple[Quantity, ...], Array, tuple[tuple[str, Array], ...]]:
+    vertices = np.array(mesh.points, dtype=np.float64)
+    if not np.isfinite(vertices).all():
+        raise InputError("The mesh has points whose coordinates are not finite. Write it again.")
+    if vertices.shape[1] == 3 and not vertices[:, 2].any():  # VTU pads plane meshes
+        vertices = np.ascontiguousarray(vertices[:, :2])
+    cells = tuple((block.type, np.array(block.data, dtype=np.int64)) for block in mesh.cells)
+    return tuple(map(Quantity, "xyz"[: vertices.shape[1]])), vertices, cells
+
+
+def _sizes(vertices: Array, cells: tuple[tuple[str, Array], ...]) -> list[Array] | None:
+    """Cells of lower dimension than the rest, such as boundary faces, have size 0."""
+    pieces = [_simplices(kind, nodes.shape[1]) for kind, nodes in cells]
+    order = max((len(simplices[0]) - 1 for simplices in pieces if simplices), default=0)
+    sizes = []
+    for (_, nodes), simplices in zip(cells, pieces, strict=True):
+        size = np.zeros(len(nodes))
+        for first, *others in (corners for corners in simplices if len(corners) == order + 1):
+            edges = vertices[nodes[:, others]] - vertices[nodes[:, [first]]]
+            gram = np.linalg.det(edges @ edges.swapaxes(1, 2))
+            size += np.sqrt(np.maximum(gram, 0)) / factorial(order)
+        sizes.append(size)
+    return sizes if any(size.any() for size in sizes) else None
+
+
+def _simplices(kind: str, nodes: int) -> list[tuple[int, ...]]:
+    if kind == "polygon":
+        return [(0, corner, corner + 1) for corner in range(1, nodes - 1)]
+    shape = kind.rstrip("0123456789").removeprefix("VTK_LAGRANGE_").lower()
+    shape = {"quadrilateral": "quad", "tetrahedron": "tetra", "curve": "line"}.get(shape, shape)
+    return _SIMPLICES.get(shape, [])

@@ -11,14 +11,7 @@ import h5py
 import meshio
 
 from uq_core.errors import InputError
-from uq_files.formats.guards import (
-    MOST_ENTRIES,
-    check_count,
-    check_file_size,
-    check_inside,
-    check_size,
-    optional,
-)
+from uq_files.formats import guards
 from uq_files.formats.hdf5 import own_datasets
 from uq_files.formats.solver_files.markup import Markup
 from uq_files.formats.solver_files.mesh_values import MeshSteps, MeshValues, from_meshio
@@ -49,7 +42,7 @@ _LEGACY_COUNTS = re.compile(
 
 def vtk_steps(path: Path) -> MeshSteps:
     if path.suffix.lower() in _EXODUS and _is_from_meshio(path):
-        optional("netCDF4", "vtk", path)
+        guards.optional("netCDF4", "vtk", path)
         return [(None, lambda: from_meshio(meshio.exodus.read(str(path))))]
     reader, times = _open(path)
     return [(time, partial(lambda at: from_vtk([_read(path, reader, at)]), time)) for time in times]
@@ -63,7 +56,7 @@ def merged(paths: list[Path]) -> MeshValues:
 @contextmanager
 def _messages(path: Path) -> Iterator[None]:
     """VTK prints its errors and carries on with part of the data, so they are caught here."""
-    core = optional("vtkmodules.vtkCommonCore", "vtk", path)
+    core = guards.optional("vtkmodules.vtkCommonCore", "vtk", path)
     window = core.vtkStringOutputWindow()
     before = core.vtkOutputWindow.GetInstance()
     level = core.vtkLogger.GetCurrentVerbosityCutoff()
@@ -83,14 +76,14 @@ def _open(path: Path) -> tuple[Any, list[float | None]]:
     with _messages(path):
         if suffix in _XML_READERS and path.is_file():
             _check_xml(path)
-            module = optional("vtkmodules.vtkIOXML", "vtk", path)
+            module = guards.optional("vtkmodules.vtkIOXML", "vtk", path)
             reader = getattr(module, f"vtkXML{_XML_READERS[suffix]}Reader")()
             reader.SetFileName(str(path))
             return reader, [None]
         if suffix == ".vtk":
             return _legacy(path), [None]
         reader = _exodus(path) if suffix in _EXODUS else _openfoam(path)
-        pipeline = optional("vtkmodules.vtkCommonExecutionModel", "vtk", path)
+        pipeline = guards.optional("vtkmodules.vtkCommonExecutionModel", "vtk", path)
         key = pipeline.vtkStreamingDemandDrivenPipeline.TIME_STEPS()
         return reader, list(reader.GetOutputInformation(0).Get(key) or [None])
 
@@ -111,13 +104,13 @@ def _check_xml(path: Path) -> None:
 
 
 def _legacy(path: Path) -> Any:
-    check_file_size(path)
+    guards.check_file_size(path)
     for word, numbers in _LEGACY_COUNTS.findall(path.read_bytes()):
         count, *others = map(int, numbers.split())
         if word.upper() == b"DIMENSIONS" and others:
             count *= others[0] * others[-1]
-        check_count(f"points or cells in {path.name}", count)
-    reader = optional("vtkmodules.vtkIOLegacy", "vtk", path).vtkDataSetReader()
+        guards.check_count(f"points or cells in {path.name}", count)
+    reader = guards.optional("vtkmodules.vtkIOLegacy", "vtk", path).vtkDataSetReader()
     reader.SetFileName(str(path))
     for kind in ("Scalars", "Vectors", "Tensors", "Fields"):  # by default, only the first of each
         getattr(reader, f"ReadAll{kind}On")()
@@ -129,9 +122,9 @@ def _is_from_meshio(path: Path) -> bool:
     if h5py.is_hdf5(path):
         with own_datasets(path) as datasets:
             for name, dataset in datasets.items():
-                check_size(name, dataset.shape[-1:], 8, 8 * MOST_ENTRIES)
+                guards.check_size(name, dataset.shape[-1:], 8, 8 * guards.MOST_ENTRIES)
     stored = open_netcdf(path, dates=False)
-    check_count(f"values along one axis of {path.name}", max(stored.sizes.values()))
+    guards.check_count(f"values along one axis of {path.name}", max(stored.sizes.values()))
     mixed = "vals_nod_var1" in stored and not stored.attrs.get("file_size")
     if mixed and stored.sizes["time_step"] > 1:
         raise InputError(f"{path.name} has several times, but lacks Exodus's attribute file_size.")
@@ -141,8 +134,8 @@ def _is_from_meshio(path: Path) -> bool:
 def _exodus(path: Path) -> Any:
     # VTK reads the names of parts from an XML file beside the results.
     for companion in (f"{path.stem}.xml", f"{path.stem}.dart", "artifact.dta"):
-        check_inside(path.with_name(companion), path.parent, path)
-    reader = optional("vtkmodules.vtkIOExodus", "vtk", path).vtkExodusIIReader()
+        guards.check_inside(path.with_name(companion), path.parent, path)
+    reader = guards.optional("vtkmodules.vtkIOExodus", "vtk", path).vtkExodusIIReader()
     reader.SetFileName(str(path))
     reader.UpdateInformation()
     reader.SetAllArrayStatus(reader.NODAL, 1)
@@ -156,7 +149,7 @@ def _exodus(path: Path) -> Any:
 def _openfoam(path: Path) -> Any:
     folder = path if path.is_dir() else path.parent
     check_case(folder)
-    reader = optional("vtkmodules.vtkIOGeometry", "vtk", path).vtkOpenFOAMReader()
+    reader = guards.optional("vtkmodules.vtkIOGeometry", "vtk", path).vtkOpenFOAMReader()
     reader.SetFileName(str(folder.resolve() / "case.foam"))  # only its folder matters
     reader.CreateCellToPointOff()
     reader.SkipZeroTimeOn()  # initial conditions are no result, and use directives that VTK lacks

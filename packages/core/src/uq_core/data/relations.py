@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uq_core.arrays import Array
-from uq_core.inputs.patterns import by_pattern, once
+from uq_core.arrays import Array, by_pattern, remembered
 
 _MOST_ROWS = 100_000
 _FAR = 1e6  # in standard deviations; keeps infinite readings out of the arithmetic
@@ -25,6 +24,8 @@ def error_weights(covariance: Array, sensors: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Relations:
+    """Predicts each sensor from the others."""
+
     centre: Array  # (sensors,)
     spread: Array  # (sensors,)
     covariance: Array  # of the standardised readings; positive definite
@@ -44,6 +45,7 @@ class Relations:
         return cls(centre, spread, scaled.T @ scaled / len(scaled) + ridge * np.eye(sensors))
 
     def standardised(self, readings: Array) -> Array:
+        """In standard deviations from the mean."""
         return np.clip((readings - self.centre) / self.spread, -_FAR, _FAR)
 
     def expected(self, scaled: Array, present: Array) -> tuple[Array, Array]:
@@ -85,7 +87,7 @@ class Relations:
                 series[:] = np.interp(steps, steps[known], series[known])
         return np.where(gaps, scaled * self.spread + self.centre, windows)
 
-    @once
+    @remembered
     def _regression(self, present: Array) -> tuple[Array, Array]:
         among = self.covariance[np.ix_(present, present)]
         weights = np.zeros_like(self.covariance)
