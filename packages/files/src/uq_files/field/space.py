@@ -10,12 +10,12 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, listing, quantity, space_rank
+from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, quantity, space_rank
 from uq_files.field.roles import AxisRoles
+from uq_files.field.sites import site_columns
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import place_columns
-from uq_readers import match_names, numbers_of, texts_of
+from uq_readers import texts_of
 
 _STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
 _Names = tuple[str, ...] | None
@@ -128,7 +128,7 @@ def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geo
     shape = tuple(field.sizes[dim] for dim in axes.space)
     names = point_names(field, axes.space[0]) if len(shape) == 1 else None
     if options.coordinates and is_table_file(options.coordinates[0]):
-        return _stations(options.coordinates[0], names, catalogue)
+        return _points(site_columns(names, catalogue, options), names)
     if options.coordinates:
         return _scattered([catalogue.array(name) for name in options.coordinates], shape, names)
     if len(shape) != 1:
@@ -154,25 +154,6 @@ def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geo
                     f"so, add --set coordinates={name}. If not, point --data at a file without it."
                 )
     return None
-
-
-def _stations(origin: str, names: tuple[str, ...] | None, catalogue: Catalogue) -> Mesh:
-    """Place named points by a table with a row for each."""
-    table = catalogue.table(origin)
-    keys = [column.astype(str).str.strip() for _, column in table.items()]
-    known = {name.casefold() for name in names or ()}
-    key = max(keys, key=lambda column: column.str.casefold().isin(known).sum())
-    found = match_names(names or (), key)
-    absent = sorted(set(names or ()) - set(found))
-    places = place_columns(table)
-    if not names or absent or not places:
-        raise InputError(
-            f"{origin} must have one row for each of the field's named points, with its name and "
-            f"columns such as x and y, or lat and lon. It lacks: {listing(absent)}."
-        )
-    rows = table.iloc[[found[name] for name in names]]
-    columns = [(axis, numbers_of(rows.iloc[:, at], axis.name)) for at, axis in places.items()]
-    return _points(columns, names)
 
 
 def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -22,6 +22,7 @@ class Contents:
     arrays: dict[str, xr.DataArray] = field(default_factory=dict)
     meshes: dict[str, Geometry] = field(default_factory=dict)  # by the axis that runs over each
     skipped: dict[str, str] = field(default_factory=dict)  # name -> why it cannot be used
+    notes: list[str] = field(default_factory=list)  # what the user must know of how it was read
 
 
 def lazy_array(

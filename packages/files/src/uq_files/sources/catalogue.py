@@ -42,7 +42,6 @@ class Catalogue(Contents):
     # Numbered tables with one header are one table, named like run*.csv.
     tables: dict[str, list[Path]] = field(default_factory=dict)
     field_columns: dict[str, set[str]] = field(default_factory=dict)  # those of each table, by name
-    notes: list[str] = field(default_factory=list)
     # The file whose nodes stand for all, if they move. It is known once the values are read.
     morphed_from: list[str] = field(default_factory=list)
     _read: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
@@ -131,6 +130,7 @@ def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
     for contents in parts.values():
         catalogue.meshes |= contents.meshes
         catalogue.skipped |= contents.skipped
+        catalogue.notes += [note for note in contents.notes if note not in catalogue.notes]
     by_file = {file: contents.arrays for file, contents in parts.items()}
     catalogue.arrays = with_pieces_joined(by_file, catalogue.skipped)
     if not parts and not catalogue.tables:
