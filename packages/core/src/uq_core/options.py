@@ -1,8 +1,13 @@
 """The base of every plugin's typed options."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from uq_core.errors import InputError, suggestion
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Options(BaseModel):
@@ -20,3 +25,20 @@ def _split_commas(value: Any) -> Any:
 Item = TypeVar("Item")
 Listed = Annotated[tuple[Item, ...], BeforeValidator(_split_commas)]
 """A tuple option that is typed as `a,b,c` on the command line."""
+
+
+def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = str(problem["loc"][0]) if problem["loc"] else ""
+    if problem["type"] == "missing":
+        raise InputError(f"No {name} was given. Add --{name} NAME; `uq plugins` lists the names.")
+    if problem["type"] == "extra_forbidden":
+        raise InputError(
+            f"There is no setting `{name}`.{suggestion(name, model.model_fields)} Options of a "
+            "backend or a case go under `options`."
+        )
+    rule = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    raise InputError(f"{name}={values.get(name)!r} is not allowed: {rule}." if name else f"{rule}.")

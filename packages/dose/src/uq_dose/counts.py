@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from uq_core.errors import InputError
-from uq_readers import parse_table, preview, read_text, widened
+from uq_readers import cells_in, interpreted, preview, read_text, widened
 
 _NEST_ROW = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d;")
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9]{3,4}")
@@ -23,7 +23,7 @@ def read_counts(path: Path) -> pd.DataFrame:
         names = _nest_columns(above, lines[first].rstrip("; ").count(";"), path)
         body = text.split("\n", first)[-1]
         text = "\n" * max(0, first - 1) + ";".join(["time", *names]) + "\n" + body
-    table = widened(parse_table(text, str(path)))
+    table = widened(interpreted(cells_in(text, str(path))))
     if not isinstance(table.index, pd.DatetimeIndex):
         raise InputError(
             f"{path} has no column of dates. Add one, with dates such as 2024-01-31; a "

@@ -7,9 +7,10 @@ from pathlib import PurePath
 from uq_core.data.dataset import Dataset, Source
 from uq_core.data.geometry import Mesh
 from uq_core.data.layout import InputFields, Inputs
+from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
-from uq_files.axes.vocabulary import leaf, listing
+from uq_files.axes.vocabulary import leaf
 from uq_files.field.roles import find_axes
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.pairing.controls import with_controls_as_inputs
@@ -20,8 +21,8 @@ from uq_files.sampling.long_record import load_series
 from uq_files.sampling.paired import load_paired
 from uq_files.sampling.trajectories import load_trajectories
 from uq_files.sources.catalogue import Catalogue, open_data
-from uq_files.sources.columns import position_of
 from uq_files.sources.table_fields import add_table_field, field_table
+from uq_readers import listing
 
 _MORPHED = (
     "The mesh is morphed: nodes are matched by their numbers, and positions are those of {}. "
@@ -44,13 +45,7 @@ def assemble(
     options = with_controls_as_inputs(catalogue, _completed(catalogue, options))
     axes = find_axes(catalogue, options)
     job = Job(catalogue, options, context, axes, placer, catalogue.notes)
-    in_table = any(position_of(table, options.time) is not None for table in job.tables.values())
-    is_axis = (axes.time or "").lower() == PurePath(options.time).name.lower()
-    if options.time and not (in_table or is_axis):
-        raise InputError(
-            f"time is {options.time}, which is neither a column nor an axis of {axes.describe()}, "
-            "nor a vector as long as one."
-        )
+    _check_stated(job)
     stepwise = options.virtual or options.window or options.lead or options.controls
     if axes.time and (stepwise if axes.sample else options.group):
         samples, split = load_trajectories(job)
@@ -69,13 +64,51 @@ def assemble(
         f"Data from {' and '.join([catalogue.path.name, *others])}: {axes.describe()}, predicted "
         f"from {what}, {_form(inputs)}."
     )
-    layout = replace(samples.layout, inputs=replace(inputs, missing=options.missing))
+    layout = replace(
+        samples.layout, inputs=replace(inputs, missing=options.missing, tables=_settled(catalogue))
+    )
     if catalogue.morphed_from and isinstance(layout.geometry, Mesh):
         layout = replace(layout, geometry=replace(layout.geometry, morphed=True))
         job.notes.insert(0, _MORPHED.format(*catalogue.morphed_from))
+    tables = [
+        note for table in catalogue.used.values() for note in (table.described(), *table.notes)
+    ]
     # Whether the data is simulated is not in the files, so nothing is claimed either way.
-    source = Source(description, simulated=False, notes=tuple(job.notes))
+    source = Source(description, simulated=False, notes=(*job.notes, *tables))
     return Dataset(replace(samples, layout=layout), split, source)
+
+
+def _check_stated(job: Job) -> None:
+    """A role that is given to a column which no table has is a typing mistake."""
+    options = job.options
+    tables = [job.catalogue.table(name) for name in (*job.tables, *job.catalogue.used)]
+    is_axis = (job.axes.time or "").lower() == PurePath(options.time).name.lower()
+    stated = {
+        "time": () if is_axis else options.time.split(","),
+        "station": options.station,
+        "value": options.value,
+        "unit": [options.unit],
+        "quality": () if options.quality == ("none",) else options.quality,
+    }
+    for role, names in stated.items():
+        for name in filter(None, names):
+            if not any(table.has(name) for table in tables):
+                axis = f", nor an axis of {job.axes.describe()} or a vector as long as one"
+                raise InputError(
+                    f"{role} is {name}, which is not a column{axis if role == 'time' else ''}."
+                )
+
+
+def _settled(catalogue: Catalogue) -> TableOptions:
+    """What was stated, and what the tables have shown, for those that come later."""
+    own = [table.options for table in catalogue.used.values()]
+    orders = {options.usual_format for options in own} - {""}
+    found = {
+        "usual_format": orders.pop() if len(orders) == 1 else "",
+        "good": tuple(dict.fromkeys(mark for options in own for mark in options.good)),
+    }
+    kept = {name: value for name, value in found.items() if value}
+    return catalogue.options.for_tables.model_copy(update=kept | {"missing": None})
 
 
 def _form(inputs: Inputs) -> str:
@@ -93,7 +126,10 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     tabular = catalogue.find(options.field[0]) is None if options.field else not found
     named = any(not is_table_file(name) for name in options.field)
     if tabular and (origin := field_table(catalogue, options)):
-        options = options.model_copy(update={"field": add_table_field(catalogue, origin, options)})
+        added = add_table_field(catalogue, origin, options)
+        # Coordinates that are columns have been applied.
+        sites = options.coordinates if any(map(is_table_file, options.coordinates)) else ()
+        options = options.model_copy(update={"field": added, "coordinates": sites})
         if not options.named_inputs and (len(catalogue.tables) > 1 or not named):
             catalogue.tables.pop(origin, None)  # no column of it is left to be an input
     if not options.field:

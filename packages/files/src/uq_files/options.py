@@ -9,7 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, model_validator
 
 from uq_core.data.splits import Shares
-from uq_core.options import Listed, Options
+from uq_core.data.table_options import TableOptions
+from uq_core.options import Listed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet")
 _WITH_PATHS = ("field", "inputs", "controls", "table", "coordinates", "positions", "candidates")
@@ -45,13 +46,12 @@ def _checked(entries: tuple[str, ...]) -> tuple[str, ...]:
 PerSensor = Annotated[tuple[str, ...], BeforeValidator(_as_entries), AfterValidator(_checked)]
 
 
-class FilesOptions(Options):
+class FilesOptions(TableOptions):
     field: Listed[str] = Field(
         (), description="the arrays, columns or table to predict, such as u,v"
     )
     inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
     table: Listed[str] = Field((), description="the tables that hold the named columns")
-    sheet: str = Field("", description="of a workbook that has several")
     sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors in all")
     positions: str = Field(
         "", description="of virtual sensors: a table, stations, or 'x=0,y=1; x=2,y=3'"
@@ -68,14 +68,12 @@ class FilesOptions(Options):
 
     axes: Listed[str] = Field((), description="names of the field's axes, such as time,y,x")
     input_axes: Listed[str] = Field((), description="likewise, such as sample,time,channel")
-    time: str = Field("", description="the axis, vector or column that is time")
     samples: str = Field("", description="the axis that counts independent samples")
     coordinates: Listed[str] = Field(
-        (), description="arrays that place scattered points, or a table of stations"
+        (), description="arrays or columns that place points, or a table of stations"
     )
     final: bool = Field(False, description="read only the last time of each solver file")
     morphed: bool | None = Field(None, description="whether the nodes may move between files")
-    missing: float | None = Field(None, description="a value that stands for none, such as -9999")
 
     window: int | None = Field(None, ge=1, le=10_000, description="steps of readings; 1 if unset")
     lead: Listed[Annotated[int, Field(ge=1, le=10_000)]] = Field(
@@ -103,6 +101,12 @@ class FilesOptions(Options):
     @property
     def tables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.table, *filter(is_table_file, self.inputs)]))
+
+    @property
+    def for_tables(self) -> TableOptions:
+        return TableOptions.model_construct(
+            **{name: getattr(self, name) for name in TableOptions.model_fields}
+        )
 
     @property
     def named_inputs(self) -> tuple[str, ...]:

@@ -7,11 +7,35 @@ from collections.abc import Callable, Iterable
 from uq_core.errors import InputError
 
 _DECLARED = re.compile(r"(.*?)\s*(?:\[([^\[]*)\]|\(([^(]*)\))")
-_SHORT_NAMES = {"latitude": "lat", "longitude": "lon"}
+_AFTER_COMMA = re.compile(
+    r"(.+?), ((?:°|deg)\s?[CF]|%|[^\s(]+/[^\s(]+|[hk]?Pa|m?bar|m?[AVm]|K|lux)(?: \(.*\))?"
+)
+_AXES = {"latitude": "lat", "longitude": "lon", "long": "lon", "lng": "lon", "easting": "x"}
+_AXES |= {"northing": "y", "points0": "x", "points1": "y", "points2": "z"}
+_AXES |= {name: name for name in _AXES.values()}
+# Words that stand beside the name of an axis, and add nothing to it.
+_FILLERS = re.compile(
+    r"site|station|geo(graphic)?|gps|node|location|position|coord(inate)?s?|grid|dec(imal)?|dd"
+    r"|deg(rees?)?|wgs84|(?<=[\W_])va$|[\W_]"
+)
+# In a grid's order of axes, the last runs across a map, and the one before it upward.
+_RANKS = {"xx?|r?lon(gitude)?s?": 2, "yy?|r?lat(itude)?s?": 1, "zz?|depth|height|lev(el)?": 0}
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    """The first of some names, for a message."""
+    words = list(map(str, names))
+    more = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more if words else "none"
+
+
+def plain_name(name: str) -> str:
+    """For `match_names`: in any letter case, and without the zeros that a spreadsheet drops."""
+    return name.lstrip("0") or "0" if name.isdigit() else name.casefold()
 
 
 def match_names(
-    wanted: Iterable[str], given: Iterable[object], plain: Callable[[str], str] = str.casefold
+    wanted: Iterable[str], given: Iterable[object], plain: Callable[[str], str] = plain_name
 ) -> dict[str, int]:
     """Where each wanted name stands among the given ones. Those that are absent are left out.
 
@@ -45,12 +69,24 @@ def text_of(value: object) -> str:
 
 
 def plain_axis(name: str) -> str:
-    """For `match_names`: `Latitude` is `lat`."""
-    return _SHORT_NAMES.get(name.casefold(), name.casefold())
+    """For `match_names`: `Latitude` and `SITE_LAT` are `lat`, and `X Location` is `x`."""
+    return _AXES.get(_FILLERS.sub("", name.casefold()), plain_name(name))
+
+
+def space_rank(name: str) -> int | None:
+    """2 for a name of the axis x, 1 for y and 0 for z. None for any other name."""
+    plain = plain_axis(name)
+    return next((rank for words, rank in _RANKS.items() if re.fullmatch(words, plain)), None)
+
+
+def spellings(label: object) -> list[tuple[str, str]]:
+    """Each way to part a label into a name and units, the likeliest first."""
+    text = str(label).strip()
+    found = (form.fullmatch(text) for form in (_AFTER_COMMA, _DECLARED) if len(text) < 200)
+    parted = [(own[1], (own[own.lastindex or 0] or "").strip()) for own in found if own and own[1]]
+    return [*parted, (text, "")]
 
 
 def split_units(label: object) -> tuple[str, str]:
-    """Split `OULU [counts/min]` or `OULU (counts/min)` into a name and units."""
-    text = str(label).strip()
-    match = _DECLARED.fullmatch(text) if len(text) < 200 else None
-    return (match[1], (match[2] or match[3] or "").strip()) if match and match[1] else (text, "")
+    """Split `OULU [counts/min]`, `OULU (counts/min)` or `air, °C` into a name and units."""
+    return spellings(label)[0]

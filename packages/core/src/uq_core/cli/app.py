@@ -46,6 +46,10 @@ Require = Annotated[
 _INPUT = Argument(metavar="INPUT", help="A table or a .npy array of readings.")
 Readings = Annotated[Path, _INPUT]
 Units = Annotated[str, Option(help="Of readings that declare none, such as counts/min.")]
+Tables = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="How to read a table, such as zone=Asia/Tokyo."),
+]
 Slim = Annotated[bool, Option("--slim", help="Leave out the samples that recalibration needs.")]
 
 
@@ -93,6 +97,7 @@ def predict(
     readings: Readings,
     out: Annotated[Path, Option(help="A .nc, .npz, .csv, .vtu or .pvd file.")],
     units: Units = "",
+    tables: Tables = None,
     at: Annotated[
         list[str] | None,
         Option(metavar="POINT", help="Only this point, as lat=60,lon=25, or those of a CSV file."),
@@ -115,7 +120,7 @@ def predict(
     from uq_core.workflows.prediction import predict_file
 
     predict_file(
-        uq.load(run, device or "auto"),
+        uq.load(run, device or "auto", parse_options(tables)),
         readings,
         out,
         ConsoleProgress(),
@@ -136,6 +141,7 @@ def update(
         Path | None, Argument(help="Fields as .nc or .npy, or probes as a CSV table.")
     ] = None,
     units: Units = "",
+    tables: Tables = None,
     forget: Annotated[
         str | None,
         Option(
@@ -148,7 +154,8 @@ def update(
     from uq_core.cli.summaries import print_update
 
     if forget is None and readings is not None and truth is not None:
-        print_update(uq.load(run, device or "auto").update(readings, truth, units))
+        sensor = uq.load(run, device or "auto", parse_options(tables))
+        print_update(sensor.update(readings, truth, units))
     elif forget and readings is None:
         first, dots, last = ("", "..", "") if forget == "all" else forget.partition("..")
         sensor = uq.load(run, device or "auto")
@@ -160,9 +167,9 @@ def update(
 
 
 @app.command()
-def verify(run: RunFolder, readings: Readings, units: Units = "") -> None:
+def verify(run: RunFolder, readings: Readings, units: Units = "", tables: Tables = None) -> None:
     """Test from a log alone whether the plant behaves like the training data. Exits 1 if not."""
-    verdict = uq.load(run, "cpu").verify(readings, units)
+    verdict = uq.load(run, "cpu", parse_options(tables)).verify(readings, units)
     print(verdict)
     raise typer.Exit(int(not verdict.agrees))
 

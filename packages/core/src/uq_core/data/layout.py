@@ -7,6 +7,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Quantity
+from uq_core.data.table_options import UNSTATED, TableOptions
 
 DAY = 86_400
 _SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60}
@@ -69,6 +70,7 @@ class Histories:
     missing: float | None = None  # a reading that stands for none, such as -9999
     strides: tuple[int, ...] = ()  # steps between each sensor's readings, where some are slow
     leads: tuple[int, ...] = ()  # ascending steps from a window's end to the predicted fields
+    tables: TableOptions = UNSTATED  # how the training tables were read
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,6 +102,7 @@ class InputFields:
     grid_shape: tuple[int, ...]
     logarithmic: bool = False  # positive values whose ratios matter, such as a permeability
     missing: float | None = None  # a value that stands for none, such as -9999
+    tables: TableOptions = UNSTATED  # how tables of truths are read
 
     # What `Histories` says of sensors and time, for inputs that have neither.
     step: ClassVar[None] = None

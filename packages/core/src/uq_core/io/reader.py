@@ -47,11 +47,8 @@ class Reader(Protocol):
     def read_text(self, path: Path) -> str:
         """Read a text file in any usual encoding."""
 
-    def read_table(self, path: Path) -> Any:
-        """Read a text file as a DataFrame."""
-
     def match_readings(self, readings: Any, layout: Layout, units: str) -> Observations:
-        """Cut a DataFrame, a dict of columns or a DataArray into windows."""
+        """Cut a DataArray or a table into windows. A table may be the path of a text file."""
 
     def match_truths(self, truth: Any, observed: Observations, layout: Layout) -> Matched:
         """Take a table, an xarray object, the path of either, or a `DatedField`."""

@@ -24,23 +24,24 @@ def observations_in(readings: Any, layout: Layout, units: str, case: str) -> Obs
     """Check readings and cut them into windows. A file may be in the own format of the `case`."""
     if isinstance(readings, Observations):
         return readings
+    spec = discover().cases.get(case) if isinstance(readings, str | Path) else None
     if isinstance(readings, str | Path):
-        readings = _read_file(Path(readings), case)
-    named = isinstance(readings, dict) or is_instance(readings, "pandas", "DataFrame")
-    if named or is_instance(readings, "xarray", "DataArray"):
-        return reader().match_readings(readings, layout, units)
-    return array_observations(readings, layout.inputs, units)
-
-
-def _read_file(path: Path, case: str) -> Any:
-    if path.suffix.lower() == ".npy":
-        return read_npy(path)
-    spec = discover().cases.get(case)
-    read = implementation(spec.reader) if spec and spec.reader else reader().read_table
+        readings = Path(readings)
+        if readings.suffix.lower() == ".npy":
+            readings = read_npy(readings)
+        elif spec and spec.reader:
+            readings = implementation(spec.reader)(readings)
+    table = isinstance(readings, dict | Path) or callable(readings)
+    if not (
+        table
+        or is_instance(readings, "pandas", "DataFrame")
+        or is_instance(readings, "xarray", "DataArray")
+    ):
+        return array_observations(readings, layout.inputs, units)
     try:
-        return read(path)
+        return reader().match_readings(readings, layout, units)
     except InputError as error:
-        if spec:
+        if spec or not isinstance(readings, Path):
             raise
         raise InputError(
             f"{error} If the file is in the own format of the case `{case}`, install that "

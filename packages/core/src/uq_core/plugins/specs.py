@@ -47,7 +47,9 @@ class CaseSpec:
     geometry: str | None  # "grid" or "mesh"; None likewise
     alpha: float = 0.05  # used unless the user gives another
     takes_data: bool = False  # whether `--data` means anything
-    reader: str | None = None  # a function from a path to `Readings`, for the case's own format
+    # For the case's own format: a function from a path to an array or a table, or to a function
+    # that reads the table's cells by the run's `TableOptions`.
+    reader: str | None = None
     # A function from a path and the run's geometry to that geometry with the file's positions.
     mesh_reader: str | None = None
     presets: Presets = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """A trained, calibrated model in use."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -280,6 +280,18 @@ class VirtualSensor:
         return [slice(*ends) for ends in pairwise([*sorted(starts), len(observed)])]
 
 
-def load(run: str | Path, device: str = "auto") -> VirtualSensor:
-    """Open a run folder, checking that its weights are the ones that were calibrated."""
-    return VirtualSensor(Path(run), read_run(Path(run), device), device)
+def load(
+    run: str | Path, device: str = "auto", options: Mapping[str, Any] | None = None
+) -> VirtualSensor:
+    """Open a run folder, checking that its weights are the ones that were calibrated.
+
+    Args:
+        options: how to read tables that differ from the run's, such as `{"zone": "Asia/Tokyo"}`.
+    """
+    sensor = VirtualSensor(Path(run), read_run(Path(run), device), device)
+    if options:
+        kind = sensor.layout.inputs
+        tables = kind.tables.changed(options)
+        missing = kind.missing if tables.missing is None else tables.missing
+        sensor.layout = replace(sensor.layout, inputs=replace(kind, tables=tables, missing=missing))
+    return sensor

@@ -6,11 +6,10 @@ import sys
 from importlib.metadata import EntryPoint
 
 from uq_core.errors import InputError
-from uq_core.options import Options
+from uq_core.options import Options, validated
 from uq_core.plugins.registry import Registry, implementation
 from uq_core.plugins.specs import PRESETS, BackendSpec, CaseSpec, Presets
 from uq_core.testing.check import CheckFailure, require
-from uq_core.workflows.settings import validated
 
 FRAMEWORKS = {"torch", "jax", "flax", "tensorflow", "keras", "sklearn", "numba"}
 HEAVY = FRAMEWORKS | {"numpy", "scipy", "pandas", "xarray", "matplotlib", "h5py"}

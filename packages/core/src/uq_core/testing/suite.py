@@ -9,12 +9,11 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from uq_core.errors import InputError, suggestion
-from uq_core.options import Options
+from uq_core.options import Options, validated
 from uq_core.plugins.registry import EXTRAS, Registry, discover, implementation, install_command
 from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec
 from uq_core.testing import backends, calibrators, cases, declarations
 from uq_core.testing.check import CannotCheck, Check, CheckFailure, require
-from uq_core.workflows.settings import validated
 
 Checkable: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec
 

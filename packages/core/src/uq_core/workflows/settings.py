@@ -4,20 +4,18 @@ import tomllib
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from uq_core.conformal.level import Level
 from uq_core.conformal.method import Method
 from uq_core.errors import InputError, suggestion
 from uq_core.evaluation.requirements import Requirement
 from uq_core.io.reader import reader
-from uq_core.options import Options
+from uq_core.options import Options, validated
 from uq_core.plugins.registry import Registry, discover, implementation
 from uq_core.plugins.specs import BackendSpec, CaseSpec
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -76,23 +74,6 @@ class Plan:
             "backend_options": self.backend_options.model_dump(mode="json"),
             "case_options": self.case_options.model_dump(mode="json"),
         }
-
-
-def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        problem = error.errors()[0]
-    name = str(problem["loc"][0]) if problem["loc"] else ""
-    if problem["type"] == "missing":
-        raise InputError(f"No {name} was given. Add --{name} NAME; `uq plugins` lists the names.")
-    if problem["type"] == "extra_forbidden":
-        raise InputError(
-            f"There is no setting `{name}`.{suggestion(name, model.model_fields)} Options of a "
-            "backend or a case go under `options`."
-        )
-    rule = problem["msg"].removeprefix("Value error, ").rstrip(".")
-    raise InputError(f"{name}={values.get(name)!r} is not allowed: {rule}." if name else f"{rule}.")
 
 
 def gather(given: Mapping[str, Any], config: Path | None) -> Settings:

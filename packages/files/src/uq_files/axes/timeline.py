@@ -130,3 +130,14 @@ def nearest(steps: Array, times: Array, snapshots: bool) -> tuple[Array, Array]:
     chosen = after - ((before < ahead) & (before <= -low))
     distance = (times[chosen] - steps) / spacing
     return np.where((distance >= low) & (distance < 1 + low), chosen, -1), np.abs(distance)
+
+
+def step_seconds(text: str) -> float:
+    """The length of the option `step`."""
+    try:
+        seconds = pd.Timedelta(text).total_seconds()
+    except ValueError:
+        seconds = 0
+    if not 1e-3 <= seconds <= 1e9:
+        raise InputError(f"step is '{text}', but must be a span such as 30s, 10min, 6h or 1D.")
+    return seconds

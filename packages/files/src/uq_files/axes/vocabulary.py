@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from uq_core.data.geometry import EAST, NORTH, Quantity
@@ -19,12 +18,6 @@ TIME_AXIS = re.compile(
     TIME_NAME.pattern + r"|(?i:t.?coord\w*|(date|datetime|timestamp|year|month|day|hour|frame)s?)"
 )
 CHANNEL_NAME = re.compile(r"(?i)(channel|component|variable|feature|parameter|sensor|station)s?")
-# Rank in a grid's order of axes: the last runs across a map, and the one before it upward.
-_SPACE_RANKS = {
-    re.compile(r"(?i)x|xx|x.?(coord\w*|grid)|r?lon(gitude)?s?|points.?0"): 2,
-    re.compile(r"(?i)y|yy|y.?(coord\w*|grid)|r?lat(itude)?s?|points.?1"): 1,
-    re.compile(r"(?i)z|zz|z.?(coord\w*|grid)|depth|height|lev(el)?|points.?2"): 0,
-}
 
 
 def dims(array: xr.DataArray) -> list[str]:
@@ -37,10 +30,6 @@ def leaf(name: object) -> str:
 
 def quantity(array: xr.DataArray) -> Quantity:
     return Quantity(leaf(array.name), units_of(array))
-
-
-def space_rank(name: str) -> int | None:
-    return next((rank for words, rank in _SPACE_RANKS.items() if words.fullmatch(name)), None)
 
 
 def is_latitude(axis: Quantity) -> bool:
@@ -57,12 +46,6 @@ def is_time(array: xr.DataArray, dim: str) -> bool:
         return named
     ticks = array.coords.variables[dim]
     return " since " in units_of(ticks) or ticks.attrs.get("axis") == "T" or ticks.dtype.kind == "M"
-
-
-def listing(names: Iterable[object], most: int = 20) -> str:
-    words = list(map(str, names))
-    more = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more if words else "none"
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,12 @@ from uq_core.errors import InputError
 from uq_core.io import units_of
 from uq_core.runtime import Progress
 from uq_core.workflows import Plan, prepare
-from uq_files.axes.vocabulary import TIME_AXIS, UNNAMED, dims, is_time, leaf, listing
+from uq_files.axes.vocabulary import TIME_AXIS, UNNAMED, dims, is_time, leaf
 from uq_files.commands.command_line import plan_of, printable, run_command
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue, open_data
 from uq_files.sources.pieces import PIECE
-from uq_readers import SAMPLE_NAME
+from uq_readers import SAMPLE_NAME, Roles, listing
 
 # What published operator-learning sets call their inputs and their fields.
 _USUAL_PAIRS = (
@@ -42,7 +44,7 @@ def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], tom
     assert isinstance(asked, FilesOptions)
     catalogue = open_data(path, asked)
     if not toml:
-        rows = [[printable(cell) for cell in row] for row in _contents(catalogue, asked.sheet)]
+        rows = [[printable(cell) for cell in row] for row in _contents(catalogue)]
         print_table(("name", "shape", "type", "units"), rows[:_MOST_LISTED])
         if len(rows) > _MOST_LISTED:
             print(f"and {len(rows) - _MOST_LISTED} more")
@@ -52,6 +54,8 @@ def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], tom
     except InputError as error:
         if toml:
             raise
+        for line in _proposed_roles(catalogue):
+            print(printable(line))
         print(printable(f"Not ready to run. {error}"))
         print("`uq inspect` takes the same --set options, to try an answer.")
         return
@@ -95,9 +99,9 @@ def _likeliest(catalogue: Catalogue, given: FilesOptions) -> dict[str, str]:
     fields = given.field or ((pairs[0][1],) if pairs else _likeliest_fields(catalogue, found))
     has_inputs = given.inputs or given.virtual or given.table
     if not found or (fields and catalogue.find(fields[0]) is None):  # a table is the field
-        counts = [len(files) for files in catalogue.tables.values()]
-        alone = len(counts) == 1 and not has_inputs and (not fields or counts[0] > 1)
-        return _VIRTUAL if alone else {}
+        if len(catalogue.tables) != 1 or has_inputs:
+            return {}
+        return _VIRTUAL if not fields or _is_long(catalogue, fields) else {}
     if not fields:
         return {}
     options = {"field": ",".join(fields)}
@@ -106,6 +110,13 @@ def _likeliest(catalogue: Catalogue, given: FilesOptions) -> dict[str, str]:
         return options
     inputs = partners[:1] or list(catalogue.tables) or _beside(catalogue, fields, found)
     return options | ({"inputs": ",".join(inputs)} if inputs else _VIRTUAL)
+
+
+def _is_long(catalogue: Catalogue, fields: tuple[str, ...]) -> bool:
+    """Whether the only table has a row for each point, and so no other columns to predict from."""
+    table = catalogue.table(*catalogue.tables)
+    roles = Roles(table.frame, table.options, fields, catalogue.options.samples)
+    return roles.long or (roles.dated and bool(roles.samples))
 
 
 def _likeliest_fields(catalogue: Catalogue, found: list[str]) -> tuple[str, ...]:
@@ -162,7 +173,7 @@ def _dry_run(plan: Plan) -> list[str]:
     return [data.source.description, *data.source.notes, counts]
 
 
-def _contents(catalogue: Catalogue, sheet: str) -> Iterator[tuple[str, str, str, str]]:
+def _contents(catalogue: Catalogue) -> Iterator[tuple[str, str, str, str]]:
     for name, array in catalogue.arrays.items():
         if not array.encoding.get(PIECE):
             sizes = array.sizes.items()
@@ -174,7 +185,7 @@ def _contents(catalogue: Catalogue, sheet: str) -> Iterator[tuple[str, str, str,
         yield name, f"not read: {reason}", "", ""
     for name in catalogue.tables:
         try:
-            table = catalogue.table(name, sheet)
+            table = catalogue.table(name).frame
         except InputError as error:
             if catalogue.path.is_file():
                 raise
@@ -185,6 +196,16 @@ def _contents(catalogue: Catalogue, sheet: str) -> Iterator[tuple[str, str, str,
             times = table.index.to_numpy()
             span = f", {time_label(times.min())} to {time_label(times.max())}"
         yield name, f"{len(table)} rows{span}: {listing(table.columns)}", "table", ""
+
+
+def _proposed_roles(catalogue: Catalogue) -> Iterator[str]:
+    for name in islice(catalogue.tables, _MOST_LISTED):
+        with suppress(InputError):  # the contents have said why
+            table = catalogue.table(name)
+            roles = Roles(table.frame, table.options, samples="")
+            roles.record_in(table)
+            table.give(roles.values, "value")
+            yield table.described()
 
 
 def _toml(values: dict[str, Any]) -> list[str]:

@@ -8,21 +8,12 @@ import xarray as xr
 
 from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_units
-from uq_files.axes.vocabulary import (
-    CHANNEL_NAME,
-    TIME_AXIS,
-    UNNAMED,
-    dims,
-    is_time,
-    leaf,
-    listing,
-    space_rank,
-)
+from uq_files.axes.vocabulary import CHANNEL_NAME, TIME_AXIS, UNNAMED, dims, is_time, leaf
 from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import MOST_ENTRIES
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
-from uq_readers import SAMPLE_NAME, match_names, same_ticks
+from uq_readers import SAMPLE_NAME, listing, match_names, same_ticks, space_rank
 
 _MOST_LIKELY_CHANNELS = 4
 

@@ -3,29 +3,41 @@
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import listing
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import place_columns
-from uq_readers import match_names, numbers_of
+from uq_readers import (
+    check_both_axes,
+    listing,
+    match_names,
+    numbers_of,
+    place_columns,
+    plain_name,
+    positions_of,
+)
 
 
 def site_columns(
     names: tuple[str, ...] | None, catalogue: Catalogue, options: FilesOptions
 ) -> list[tuple[Quantity, Array]]:
     """Place named points by a table with a row for each."""
-    origin = options.coordinates[0]
-    table = catalogue.table(origin)
+    origin, *stated = options.coordinates
+    if not names:
+        raise InputError(f"{origin} places points by their names, but the field's have none.")
+    table = catalogue.places(origin)
     keys = [column.astype(str).str.strip() for _, column in table.items()]
-    known = {name.casefold() for name in names or ()}
-    key = max(keys, key=lambda column: column.str.casefold().isin(known).sum())
-    found = match_names(names or (), key)
-    absent = sorted(set(names or ()) - set(found))
-    places = place_columns(table)
-    if not names or absent or not places:
+    known = set(map(plain_name, names))
+    key = max(keys, key=lambda column: len(known & set(map(plain_name, map(str, column)))))
+    found = match_names(names, key)
+    if absent := [name for name in names if name not in found]:
+        raise InputError(f"{origin} must have a row for each station. It lacks {listing(absent)}.")
+    free = [at for at in range(table.shape[1]) if table.columns[at] != key.name]
+    places = place_columns(table, free, stated)
+    if not stated:
+        check_both_axes(places.values(), table, origin, f"{origin},")
+    if not places or len(positions_of(table, stated)) < len(stated):
         raise InputError(
-            f"{origin} must have one row for each of the field's named points, with its name and "
-            f"columns such as x and y, or lat and lon. It lacks: {listing(absent)}."
+            f"Which columns of {origin} are the coordinates? It has {listing(table.columns)}. Name "
+            f"them after the table, as in --set coordinates={origin},x,y."
         )
     rows = table.iloc[[found[name] for name in names]]
     return [(axis, numbers_of(rows.iloc[:, at], axis.name)) for at, axis in places.items()]

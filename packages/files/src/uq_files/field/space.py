@@ -10,12 +10,12 @@ import xarray as xr
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, quantity, space_rank
+from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, quantity
 from uq_files.field.roles import AxisRoles
 from uq_files.field.sites import site_columns
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
-from uq_readers import texts_of
+from uq_readers import space_rank, texts_of
 
 _STATION = re.compile(r"(?i)(station|site|sensor|buoy|gauge|detector)s?(.?(id|no|code|number))?")
 _Names = tuple[str, ...] | None

@@ -10,7 +10,6 @@ from uq_core.data.dataset import time_label
 from uq_core.data.layout import Histories, Step
 from uq_core.errors import InputError
 from uq_files.axes import timeline
-from uq_files.axes.vocabulary import listing
 from uq_files.field.stored import StoredField
 from uq_files.pairing.job import Job
 from uq_files.pairing.logs import Log, read_logs
@@ -20,6 +19,7 @@ from uq_readers import (
     held,
     in_time_order,
     length_of,
+    listing,
     numbered_record,
     usual_gap,
 )
@@ -145,7 +145,7 @@ def _common_clock(
             raise InputError(
                 f"The times of {log.origin} start at {time_label(log.readings.index.values[0])} "
                 f"and those of the fields at {time_label(times[0])}. Give both as dates, or both "
-                "as numbers. A spreadsheet's serial numbers are not read as dates."
+                "as numbers. For a spreadsheet's serial numbers, --set date_format=excel."
             )
         if log.readings.index.nunique() < 2:
             raise InputError(f"{log.origin} has under two times. Give a longer log.")
@@ -170,14 +170,8 @@ def _dated_step(job: Job, times: Array, finest: Step) -> Step:
         step = timeline.stepping(period, times, exact)
     if length_of(finest) > 1.25 * length_of(step) or (job.snapshots and step.months):
         step = finest
-    if text := job.options.step:
-        try:
-            seconds = pd.Timedelta(text).total_seconds()
-        except ValueError:
-            seconds = 0
-        if not 1e-3 <= seconds <= 1e9:
-            raise InputError(f"step is '{text}', but must be a span such as 30s, 10min, 6h or 1D.")
-        step = timeline.stepping(seconds, times, exact)
+    if job.options.step:
+        step = timeline.stepping(timeline.step_seconds(job.options.step), times, exact)
     if period:
         job.notes.append("Each field is paired with the period that its time bounds give.")
     elif not job.snapshots:

@@ -10,14 +10,14 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_times, axis_units
-from uq_files.axes.vocabulary import CHANNEL_NAME, UNNAMED, dims, is_time, space_rank
+from uq_files.axes.vocabulary import CHANNEL_NAME, UNNAMED, dims, is_time
 from uq_files.field.roles import AxisRoles, with_axis_names
 from uq_files.field.stored import channel_names
 from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.columns import check_distinct
-from uq_readers import SAMPLE_NAME, elapsed, same_ticks
+from uq_readers import SAMPLE_NAME, elapsed, same_ticks, space_rank
 
 _MOST_LIKELY_PARAMETERS = 16
 

@@ -16,8 +16,8 @@ from uq_files.options import FilesOptions
 from uq_files.placing.placement import SensorPlacement
 from uq_files.placing.siting import Siting
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import input_tables, position_of, reading_columns, wanted_columns
-from uq_readers import column_quantities, is_snapshot
+from uq_files.sources.columns import input_tables, position_of, wanted_columns
+from uq_readers import column_quantities, is_snapshot, listing, reading_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +51,18 @@ class Job:
         quantities = column_quantities(table)
         named = [position_of(table, name) for name in wanted_columns(self.catalogue, self.options)]
         chosen = [at for at in named if at is not None]
-        if chosen or (origin not in self.options.inputs and self.options.inputs):
-            return tuple(quantities[at] for at in chosen)
-        chosen, notes = reading_columns(origin, table, reserved)
-        self.notes.extend(notes)
-        predicted = self.catalogue.field_columns.get(origin, set())
-        return tuple(quantities[at] for at in chosen if quantities[at].name not in predicted)
+        read = self.catalogue.used[origin]
+        if not chosen and (origin in self.options.inputs or not self.options.inputs):
+            free = [at for at in range(table.shape[1]) if at not in reserved]
+            chosen = reading_columns(table, free)
+            if not chosen:
+                raise InputError(
+                    f"{origin} has no column of readings among {listing(table.columns)}."
+                )
+            chosen = [at for at in chosen if read.roles.get(table.columns[at]) != "field"]
+        if table is read.frame or table.columns.equals(read.frame.columns):
+            read.give(chosen, "input")
+        return tuple(quantities[at] for at in chosen)
 
     def place(self, targets: StoredField, training: Array) -> SensorPlacement:
         with self.context.progress.task("Placing sensors", 1):

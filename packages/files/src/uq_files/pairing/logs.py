@@ -12,8 +12,8 @@ from uq_files.axes.timeline import axis_times
 from uq_files.axes.vocabulary import dims, is_time
 from uq_files.pairing.array_inputs import as_channels, named_input
 from uq_files.pairing.job import Job
-from uq_files.sources.columns import check_distinct, position_of, with_time_column
-from uq_readers import TIME_NAME, named_like, time_units, timed_readings
+from uq_files.sources.columns import check_distinct, check_times_read, position_of
+from uq_readers import time_columns, time_units, timed_readings
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +31,19 @@ class Log:
 def read_logs(job: Job, field_times: Array | None) -> list[Log]:
     logs = [_from_array(name, job, field_times) for name in job.arrays]
     options = job.options
-    tables = {origin: with_time_column(table, options.time) for origin, table in job.tables.items()}
-    clock = next(filter(None, [job.axes.time_units, *map(time_units, tables.values())]), "")
-    for origin, table in tables.items():
-        reserved = [position_of(table, options.group), *named_like(table, TIME_NAME)]
-        if channels := job.channels(origin, table, reserved):
-            sensors = Histories(channels, 1, time_units=clock, missing=options.missing)
-            logs.append(Log(origin, channels, timed_readings(table, sensors), time_units(table)))
+    units = {origin: time_units(table, options.time) for origin, table in job.tables.items()}
+    clock = next(filter(None, [job.axes.time_units, *units.values()]), "")
+    for origin, table in job.tables.items():
+        clocks = time_columns(table, options.time)
+        if channels := job.channels(origin, table, [position_of(table, options.group), *clocks]):
+            sensors = Histories(
+                channels, 1, time_units=clock, missing=options.missing, tables=options.for_tables
+            )
+            logs.append(Log(origin, channels, timed_readings(table, sensors), units[origin]))
+            if not logs[-1].timed and not options.named_inputs:
+                check_times_read(
+                    origin, table, "If it is a reading, name all the inputs with --set inputs=A,B."
+                )
     # Tables with the same columns are parts of one log.
     parts: dict[tuple[Quantity, ...], list[Log]] = {}
     for log in logs:

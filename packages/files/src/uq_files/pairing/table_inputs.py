@@ -11,20 +11,23 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import FILE_AXIS, listing
+from uq_files.axes.vocabulary import FILE_AXIS
 from uq_files.options import FilesOptions, file_name
 from uq_files.pairing.array_inputs import SampleInputs
 from uq_files.pairing.job import Job
-from uq_files.sources.columns import position_of, with_time_column
+from uq_files.sources.columns import check_times_read, position_of
 from uq_readers import (
     SAMPLE_NAME,
-    TIME_NAME,
     elapsed,
     find_columns,
+    listing,
+    looks_ordered,
     named_like,
+    plain_name,
     sensor_columns,
     stack_histories,
     text_of,
+    time_columns,
     time_units,
     timed_readings,
 )
@@ -61,18 +64,22 @@ def pair_table(origin: str, table: pd.DataFrame, job: Job) -> TableInputs:
     sample = sample[sample >= 0]
     long = len(sample) >= 1.5 * len(np.unique(sample))
     group = position_of(table, options.group)
-    table = with_time_column(table, options.time) if long else table
     how = "in order" if key is None else f"by {table.columns[key]}"
     job.notes.append(f"The rows of {name} are paired with the fields {how}.")
     reserved = [key, group, *named_like(table, SAMPLE_NAME)]
-    reserved += named_like(table, TIME_NAME) if long else []
-    channels = job.channels(origin, table, reserved)
+    clocks = time_columns(table, options.time) if long else []
+    read = job.catalogue.used[origin]
+    for role, positions in (("sample", [key]), ("group", [group]), ("time", clocks[:1])):
+        read.give([at for at in positions if at is not None], role)
+    channels = job.channels(origin, table, reserved + clocks)
 
-    sensors = Histories(channels, 1, missing=options.missing)
+    sensors = Histories(channels, 1, missing=options.missing, tables=options.for_tables)
     if long:
         readings = timed_readings(table, sensors)
     else:  # a repeated row must agree with its first, which equal times make sure of
         readings = sensor_columns(table, sensors).set_axis(pd.Index(0 * sample, name="time"))
+        if not isinstance(table.index, pd.DatetimeIndex) and _shuffled_unasked(job):
+            _check_unordered(origin, table, readings)
     owners = sample if key is None else table.iloc[:, key].to_numpy()
     firsts = np.sort(np.unique(sample, return_index=True)[1])
     owners = pd.Series(owners[firsts], sample[firsts])[sample].to_numpy()  # in one spelling
@@ -93,22 +100,48 @@ def pair_table(origin: str, table: pd.DataFrame, job: Job) -> TableInputs:
     if isinstance(table.index, pd.DatetimeIndex) and not long:
         dates = by_sample(table.index[firsts].to_numpy())
     present = np.isin(np.arange(count), sample)
-    return TableInputs(_inputs(channels, values, times, table), present, groups, dates)
+    return TableInputs(
+        _inputs(channels, values, times, time_units(table, options.time)), present, groups, dates
+    )
+
+
+def _shuffled_unasked(job: Job) -> bool:
+    """Whether neither the user nor the data has said that the samples are independent."""
+    options = job.options
+    axis = str(job.axes.sample)
+    own = axis in job.catalogue.array(options.field[0]).dims
+    named = own and SAMPLE_NAME.fullmatch(axis) and axis.lower() != "id"
+    stated = options.samples or options.axes or options.key or options.group
+    return options.ordered is None and not (named or stated)
+
+
+def _check_unordered(origin: str, table: pd.DataFrame, readings: pd.DataFrame) -> None:
+    """Shuffled steps of a record give a coverage that says nothing about the future."""
+    independent = "If the rows are independent samples, --set ordered=false."
+    check_times_read(origin, table, independent)
+    if looks_ordered([column for _, column in readings.items()]):
+        raise InputError(
+            f"The rows of {origin} look ordered in time, but no column was read as the time. Name "
+            f"it with --set time=COLUMN, or keep the order with --set ordered=true. {independent}"
+        )
 
 
 def _inputs(
-    channels: tuple[Quantity, ...], values: Array, times: Array | None, table: pd.DataFrame
+    channels: tuple[Quantity, ...], values: Array, times: Array | None, units: str
 ) -> SampleInputs:
     if times is None or len(times) < 2:
         return SampleInputs(channels, values)
-    return SampleInputs(channels, values, (), elapsed(times), time_units(table))
+    return SampleInputs(channels, values, (), elapsed(times), units)
 
 
 def _from_columns(
     origin: str, table: pd.DataFrame, sample: Array, count: int, job: Job
 ) -> TableInputs:
     columns = tuple(Quantity(str(name)) for name in table.columns[sample >= 0])
-    readings = timed_readings(table, Histories(columns, 1, missing=job.options.missing))
+    readings = timed_readings(
+        table, Histories(columns, 1, missing=job.options.missing, tables=job.options.for_tables)
+    )
+    job.catalogue.used[origin].give(np.flatnonzero(sample >= 0), "input")
     times, (histories,) = stack_histories(readings, np.zeros(len(table)))
     values = np.full((count, len(histories), 1), np.nan)
     values[sample[sample >= 0], :, 0] = histories.T
@@ -116,7 +149,9 @@ def _from_columns(
     note = f"Each column of {file_name(origin)} is one sample's history of the input `{name}`."
     job.notes.append(note)
     present = np.isin(np.arange(count), sample)
-    return TableInputs(_inputs((Quantity(name),), values, times, table), present)
+    return TableInputs(
+        _inputs((Quantity(name),), values, times, time_units(table, job.options.time)), present
+    )
 
 
 def _samples_of_rows(
@@ -159,7 +194,7 @@ def _key_candidates(
 def _spelling(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
-    return _MESH_SUFFIX.sub("", PureWindowsPath(text_of(value).strip()).name.casefold())
+    return plain_name(_MESH_SUFFIX.sub("", PureWindowsPath(text_of(value).strip()).name.casefold()))
 
 
 def _match(keys: pd.Series, labels: Array | None, count: int) -> Array:

@@ -24,7 +24,7 @@ def candidate_points(
         return present
     allowed = np.zeros(geometry.points, dtype=bool)
     if is_table_file(text) or (geometry.names and "=" not in text):
-        table = table_of(text, geometry, catalogue, options)
+        table = table_of(text, geometry, catalogue)
         labels = [f"{row + 1} of the candidates" for row in range(len(table))]
         allowed[points_of(table, geometry, present, labels)] = True
         return allowed

@@ -8,11 +8,10 @@ from uq_core.arrays import Array
 from uq_core.data.layout import Histories, Instrument
 from uq_core.errors import InputError
 from uq_core.io import convert
-from uq_files.axes.vocabulary import listing
 from uq_files.options import FilesOptions
 from uq_files.placing.placement import SensorPlacement
 from uq_files.placing.positions import ERRORS
-from uq_readers import match_names
+from uq_readers import listing, match_names
 
 DEFAULT_NOISE = 0.01  # of a virtual sensor's spread in the training part
 

@@ -8,10 +8,10 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Step
-from uq_files.axes.vocabulary import listing
 from uq_files.field.space import axis_names, on_the_map
 from uq_files.field.stored import StoredField, at_points
 from uq_files.formats.guards import check_size
+from uq_readers import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError, suggestion
 from uq_core.io import convert
-from uq_files.axes.vocabulary import is_latitude, is_longitude, listing
+from uq_files.axes.vocabulary import is_latitude, is_longitude
 from uq_files.field.space import axis_names, on_the_map
 from uq_files.field.stored import StoredField
 from uq_files.formats.guards import check_count
@@ -22,6 +22,7 @@ from uq_readers import (
     column_names,
     coordinate_columns,
     find_columns,
+    listing,
     match_names,
     named_like,
     numbers_of,
@@ -36,13 +37,15 @@ def given_positions(
 ) -> SensorPlacement:
     """`present` marks the points that have values."""
     geometry = read.geometry
-    table = table_of(options.positions, geometry, catalogue, options)
+    table = table_of(options.positions, geometry, catalogue)
     check_count("positions", len(table), MOST_SENSORS)
     labels = [at for at, n in enumerate(column_names(table)) if n.lower() in ("name", "sensor")]
-    names = [str(name) for name in table.iloc[:, labels[0]]] if labels else None
-    if names and len(set(names)) < len(names):
-        raise InputError(f"Two positions have the same name, among {listing(names)}.")
-    shown = names or [str(number + 1) for number in range(len(table))]
+    labels = [at for at in labels if table.iloc[:, at].notna().any()]
+    given = table.iloc[:, labels[0]] if labels else [None] * len(table)
+    shown = [str(row + 1 if pd.isna(name) else name) for row, name in enumerate(given)]
+    for name in pd.Index(shown)[pd.Index(shown).duplicated()]:
+        raise InputError(f"Two positions have the same name, {name}. Rename one.")
+    names = shown if labels else None
     points = points_of(table, geometry, present, shown)
     for at in np.flatnonzero(pd.Series(points).duplicated()):
         raise InputError(
@@ -60,12 +63,10 @@ def given_positions(
     return SensorPlacement(read, np.array(points), names, "nearest to the given positions", errors)
 
 
-def table_of(
-    text: str, geometry: Geometry, catalogue: Catalogue, options: FilesOptions
-) -> pd.DataFrame:
+def table_of(text: str, geometry: Geometry, catalogue: Catalogue) -> pd.DataFrame:
     """Read a table of points from a file, a list of stations, or `x=0,y=1; x=2,y=3`."""
     if is_table_file(text):
-        return catalogue.table(text, options.sheet)
+        return catalogue.places(text)
     if geometry.names and "=" not in text:
         return pd.DataFrame({"station": [name for name in re.split("[,;]", text) if name.strip()]})
     entries = [entry for entry in text.split(";") if entry.strip()]

@@ -10,19 +10,17 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Mesh
 from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_times
-from uq_files.axes.vocabulary import dims, is_time, listing
+from uq_files.axes.vocabulary import dims, is_time
 from uq_files.field.space import point_names
 from uq_files.formats.guards import check_size
-from uq_files.formats.tables import read_any_table
 from uq_files.options import FilesOptions
 from uq_files.pairing.array_inputs import as_channels
-from uq_files.sources.catalogue import READERS, open_data
+from uq_files.sources.catalogue import open_data
+from uq_readers import listing
 
 
 def read_arrays(path: Path) -> pd.DataFrame | xr.DataArray:
-    """Logs along a time axis become a table. A file of an unknown kind is tried as one."""
-    if path.suffix.lower() not in READERS:
-        return read_any_table(path)
+    """Logs along a time axis become a table."""
     arrays = {name: a.rename(name) for name, a in open_data(path).variables(pieces=True).items()}
     logs = []
     seen = set[str]()

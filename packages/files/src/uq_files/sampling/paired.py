@@ -7,7 +7,6 @@ from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories, InputFields, Inputs
 from uq_core.data.splits import Split
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import listing
 from uq_files.field.stored import open_field
 from uq_files.options import FilesOptions
 from uq_files.pairing.array_inputs import SampleInputs, joined_inputs, named_input, pair_array
@@ -16,6 +15,7 @@ from uq_files.pairing.table_inputs import TableInputs, pair_table
 from uq_files.placing.instruments import lagged, with_instruments
 from uq_files.placing.placement import SensorPlacement
 from uq_files.sampling.splitting import arrange
+from uq_readers import listing
 
 _IN_ORDER = "The samples are taken to follow in time, and split in that order."
 _SHUFFLED = (

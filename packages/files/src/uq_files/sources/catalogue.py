@@ -10,8 +10,9 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError, suggestion
-from uq_files.axes.vocabulary import leaf, listing, natural_order
+from uq_files.axes.vocabulary import leaf, natural_order
 from uq_files.formats import hdf5, labelled, plain
 from uq_files.formats.contents import Contents
 from uq_files.formats.guards import check_count, reading
@@ -19,10 +20,10 @@ from uq_files.formats.solver_files.markup import XDMF_SUFFIXES
 from uq_files.formats.solver_files.mesh_files import MESH_SUFFIXES, mesh_files
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.solver_files.stacking import mesh_contents
-from uq_files.formats.tables import read_tables
+from uq_files.formats.tables import read_any_cells, read_tables
 from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table_file
 from uq_files.sources.pieces import PIECE, with_pieces_joined
-from uq_readers import column_names
+from uq_readers import Table, column_names, listing
 
 READERS: dict[str, Callable[[Path], Contents]] = {
     **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.netcdf_contents),
@@ -41,10 +42,11 @@ class Catalogue(Contents):
     path: Path = Path()
     # Numbered tables with one header are one table, named like run*.csv.
     tables: dict[str, list[Path]] = field(default_factory=dict)
-    field_columns: dict[str, set[str]] = field(default_factory=dict)  # those of each table, by name
     # The file whose nodes stand for all, if they move. It is known once the values are read.
     morphed_from: list[str] = field(default_factory=list)
-    _read: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
+    options: FilesOptions = field(default_factory=FilesOptions)
+    used: dict[str, Table] = field(default_factory=dict)  # the tables of the field and the inputs
+    _read: dict[str, Table] = field(default_factory=dict)
 
     def find(self, name: str) -> xr.DataArray | None:
         """Look up by exact name, or else in any letter case and without the group."""
@@ -82,7 +84,7 @@ class Catalogue(Contents):
         """Whether a table of the folder has a column of exactly this name."""
         for origin in self.tables:
             with suppress(InputError):  # a table that matters is read again, and refused then
-                if name in column_names(self.table(origin)):
+                if name in column_names(self.table(origin).frame):
                     return True
         return False
 
@@ -95,14 +97,22 @@ class Catalogue(Contents):
             )
         return array
 
-    def table(self, name: str, sheet: str = "") -> pd.DataFrame:
+    def table(self, name: str) -> Table:
         """Read a table of the data's folder, or else the one at that path. `*` joins several."""
-        if (name, sheet) not in self._read:
-            folder = self.path if self.path.is_dir() else self.path.parent
-            given = Path(name).expanduser()
-            files = self.tables.get(name) or _matching(folder / given) or _matching(given)
-            self._read[name, sheet] = read_tables(files or [given], sheet)
-        return self._read[name, sheet]
+        if name not in self._read:
+            options = self.options
+            asked = [*options.field, *options.inputs, *options.controls, options.group, options.key]
+            self._read[name] = read_tables(self._files(name), name, options.for_tables, asked)
+        return self._read[name]
+
+    def places(self, name: str) -> pd.DataFrame:
+        """Read a table of points. What is stated of the readings' columns does not apply to it."""
+        return read_any_cells(self._files(name)[0], TableOptions(sheet=self.options.sheet)).frame
+
+    def _files(self, name: str) -> list[Path]:
+        folder = self.path if self.path.is_dir() else self.path.parent
+        given = Path(name).expanduser()
+        return self.tables.get(name) or _matching(folder / given) or _matching(given) or [given]
 
 
 def _matching(pattern: Path) -> list[Path]:
@@ -125,8 +135,9 @@ def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
         raise InputError(f"{path} is neither a file nor a folder.")
 
     tables = [file for file in files if file == path or file.suffix.lower() != ".txt"]
-    catalogue = Catalogue(path=path, tables=_numbered([f for f in tables if is_table_file(f.name)]))
-    parts = _read_arrays(files, options or FilesOptions(), catalogue.morphed_from)
+    numbered = _numbered([file for file in tables if is_table_file(file.name)])
+    catalogue = Catalogue(path=path, tables=numbered, options=options or FilesOptions())
+    parts = _read_arrays(files, catalogue.options, catalogue.morphed_from)
     for contents in parts.values():
         catalogue.meshes |= contents.meshes
         catalogue.skipped |= contents.skipped

@@ -19,11 +19,10 @@ from uq_files.axes.vocabulary import (
     is_time,
     leaf,
     natural_order,
-    space_rank,
 )
 from uq_files.formats.contents import STACKED, lazy_array
 from uq_files.formats.guards import MOST_ENTRIES
-from uq_readers import same_ticks
+from uq_readers import same_ticks, space_rank
 
 PIECE = "piece"  # in the encoding of an array that is part of a joined one
 MOST_NAMED_PIECES = 64  # up to so many stay available under their own names

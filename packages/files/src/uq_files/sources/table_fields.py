@@ -1,6 +1,6 @@
 """Tables that hold the field: a column for each station, or a row for each point."""
 
-import re
+from math import prod
 from pathlib import PurePath
 from typing import Any
 
@@ -9,29 +9,30 @@ import pandas as pd
 import xarray as xr
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Quantity
 from uq_core.data.layout import DAY
+from uq_core.data.missing import without
 from uq_core.errors import InputError
-from uq_files.axes.vocabulary import FILE_AXIS, listing
+from uq_files.axes.timeline import step_seconds
+from uq_files.axes.vocabulary import FILE_AXIS
 from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.columns import place_columns, position_of, reading_columns
 from uq_readers import (
-    SAMPLE_NAME,
-    TIME_NAME,
     LocalDays,
-    column_quantities,
+    Roles,
+    Stations,
+    Table,
+    check_both_axes,
     find_columns,
-    in_one_unit,
-    label_column,
-    named_like,
+    in_units,
+    listing,
     numbers_of,
     own_days,
     split_units,
 )
 
+_SAME_TIME = 0.05  # of a step
 Keys = dict[str, tuple[Array, xr.Variable | None]]  # by axis: each row's place on it, and its ticks
 
 
@@ -53,7 +54,7 @@ def field_table(catalogue: Catalogue, options: FilesOptions) -> str | None:
 
 def _has_columns(catalogue: Catalogue, name: str, options: FilesOptions) -> bool:
     try:
-        return bool(find_columns(catalogue.table(name, options.sheet), options.field))
+        return bool(find_columns(catalogue.table(name).frame, options.field))
     except InputError:
         if catalogue.arrays:  # more likely, the name of an array is mistyped
             return False
@@ -62,78 +63,106 @@ def _has_columns(catalogue: Catalogue, name: str, options: FilesOptions) -> bool
 
 def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) -> tuple[str, ...]:
     """Add the table's arrays to the catalogue, and return the names of those that are the field."""
-    table = catalogue.table(origin, options.sheet)
+    table = catalogue.used[origin] = catalogue.table(origin)
     named = [name for name in options.field if not is_table_file(name)]
-    found = find_columns(table, named)
+    found = find_columns(table.frame, named)
     if absent := [name for name in named if name not in found]:
         raise InputError(
-            f"{origin} has no column {listing(absent)}: only {listing(table.columns)}."
+            f"{origin} has no column {listing(absent)}: only {listing(table.frame.columns)}."
         )
-    asked = [at for at, _ in found.values()]
-    other = [*options.named_inputs, options.group] if options.group else options.named_inputs
-    inputs = [at for at, _ in find_columns(table, other).values()]
-    keys, used = _row_keys(table, options, [*asked, *inputs])
-    rows = pd.Index(np.ravel_multi_index([codes for codes, _ in keys.values()], _sizes(keys)))
-    free = table.iloc[:, [at for at in range(table.shape[1]) if at not in used + asked]]
-    label = label_column(free, rows)
-    label = None if label is None else list(table.columns).index(free.columns[label])
-    long = label is not None or len(table) >= 1.5 * rows.nunique()
-    places = {at: axis for at, axis in place_columns(table).items() if long and at not in asked}
-    if not long and FILE_AXIS in keys and isinstance(table.index, pd.DatetimeIndex):
-        del keys[FILE_AXIS]  # a log from each station
-        label = position_of(table, FILE_AXIS)
-    values = asked
-    if not asked:
-        values, notes = reading_columns(origin, table, [*used, *inputs, *places, label])
-        catalogue.notes += notes
-    quantities = column_quantities(table)
-    columns = {at: quantities[at] for at in values}
-    catalogue.field_columns[origin] = {column.name for column in columns.values()}
-    if label is not None or places:
-        arrays = _long(origin, table, keys, label, places, columns, options.missing)
+    roles = _roles(table, options, [*named, *options.named_inputs, options.group])
+    values = [at for at, _ in found.values()] or roles.values
+    if not values:
+        raise InputError(
+            f"{origin} has no column of readings among {listing(table.frame.columns)}."
+        )
+    roles.record_in(table)
+    table.give(values, "field")
+    stations = Stations(roles, origin) if roles.station or roles.coordinates else None
+    keys, averaged = _row_keys(roles, stations, table, options)
+    if stations:
+        arrays = _long(stations, keys, values, averaged)
     else:
-        arrays = _wide(origin, table, keys, columns)
+        arrays = _wide(origin, roles, keys, values, averaged)
     for name, array in arrays.items():
         about = {STACKED: array.dims[0]} if array.dims[0] in (FILE_AXIS, "row") else {}
         catalogue.arrays[name] = array.assign_attrs(about)
     return tuple(arrays)
 
 
+def _roles(table: Table, options: FilesOptions, taken: list[str]) -> Roles:
+    frame = table.frame
+    axes = () if any(map(is_table_file, options.coordinates)) else options.coordinates
+    roles = Roles(frame, table.options, taken, options.samples, axes)
+    files = [at for at in roles.samples if roles.name(at) == FILE_AXIS]
+    if files and roles.dated and not options.samples:
+        owners = frame.iloc[:, files + roles.station].drop_duplicates()
+        if not roles.long or (
+            roles.station
+            and len(owners) == owners[FILE_AXIS].nunique() == owners.iloc[:, 1].nunique()
+        ):
+            # Each file is the log of one station.
+            station = tuple(map(roles.name, roles.station or files))
+            roles = Roles(
+                frame, table.options.model_copy(update={"station": station}), taken, None, axes
+            )
+    if not (axes or options.coordinates):
+        check_both_axes(roles.coordinates.values(), frame, table.origin)
+    return roles
+
+
 def _row_keys(
-    table: pd.DataFrame, options: FilesOptions, taken: list[int]
-) -> tuple[Keys, list[int]]:
-    """The axes of samples and time that the rows lie on, and the columns that gave them."""
+    roles: Roles, stations: Stations | None, table: Table, options: FilesOptions
+) -> tuple[Keys, bool]:
+    """The axes of samples and time that the rows lie on, and whether times were put together."""
     keys: Keys = {}
-
-    def matching(name: str, usual: re.Pattern[str]) -> list[int]:
-        asked = position_of(table, name)
-        found = named_like(table, usual) if asked is None else [asked]
-        return [at for at in found if at not in taken]
-
-    samples = matching(options.samples, SAMPLE_NAME)
-    clocks = matching(options.time, TIME_NAME)
-    dated = isinstance(table.index, pd.DatetimeIndex)
-    columns = column_quantities(table)
-    # An id beside a time or another key names a point, or counts the rows.
-    others = [at for at in samples if columns[at].name.lower() != "id"]
-    samples = others[:1] if others or dated or clocks else samples[:1]
-    for at in samples:
-        name = columns[at].name
-        codes, labels = pd.factorize(table.iloc[:, at])
+    frame = table.frame
+    for at in roles.samples:
+        name = roles.name(at)
+        codes, labels = pd.factorize(frame.iloc[:, at])
         if (codes < 0).any():
             raise InputError(f"{name} is empty in data row {np.argmin(codes) + 1}. Fill it in.")
-        if not (dated and len(labels) == len(table)):
+        if not (roles.dated and len(labels) == len(frame)):
             keys[name] = (codes, xr.Variable(name, np.asarray(labels)))
-    if dated or clocks:
-        name = "time" if dated else columns[clocks[0]].name
-        if dated:
-            times, about = _dates(table.index)
-        else:
-            times = numbers_of(table.iloc[:, clocks[0]], name)
-            about = {"units": columns[clocks[0]].units}
-        ticks, codes = np.unique(times, return_inverse=True)
-        keys[name] = (codes, xr.Variable(name, ticks, about | {"axis": "T"}))
-    return keys or {"row": (np.arange(len(table)), None)}, [*samples, *clocks]
+    if roles.times is None:
+        return keys or {"row": (np.arange(len(frame)), None)}, False
+    shared = None
+    if roles.dated:
+        name = "time"
+        shared = _on_one_clock(stations, table, options)
+        times, about = _dates(frame.index if shared is None else shared)
+    else:
+        name = roles.name(roles.time[0])
+        times = numbers_of(frame.iloc[:, roles.time[0]], name)
+        about = {"units": roles.columns[roles.time[0]].units}
+    codes, ticks = pd.factorize(times, sort=True)
+    keys[name] = (codes, xr.Variable(name, ticks, about | {"axis": "T"}))
+    return keys, shared is not None
+
+
+def _on_one_clock(
+    stations: Stations | None, table: Table, options: FilesOptions
+) -> pd.DatetimeIndex | None:
+    """The start of each row's step, where the stations have their own clocks or a step is asked."""
+    times = table.frame.index
+    apart = False
+    if stations and not stations.roles.samples:
+        apart = bool((np.diff(np.unique(times)) < stations.spacing / 2).mean() > 0.2)
+    if not (apart or (options.step and options.virtual)):
+        return None
+    step = (
+        pd.Timedelta(seconds=step_seconds(options.step))
+        if options.step or not stations
+        else stations.spacing
+    )
+    starts = (times + _SAME_TIME * step).floor(step)
+    if not options.step and ((times - starts) > _SAME_TIME * step).any():
+        raise InputError(
+            f"The stations of {table.origin} report at different times. Give them a common step, "
+            f"as in --set step={step.total_seconds():g}s, and each one's readings are averaged over it."
+        )
+    table.notes.append(f"The rows of {table.name} are averaged over steps of {step}.")
+    return starts
 
 
 def _dates(index: pd.DatetimeIndex) -> tuple[Array, dict[str, Any]]:
@@ -152,16 +181,35 @@ def _sizes(keys: Keys) -> list[int]:
     return [int(codes.max()) + 1 for codes, _ in keys.values()]
 
 
-def _array(origin: str, keys: Keys, values: Array, name: str, units: str) -> xr.DataArray:
-    """Put (rows, ...) values in their places. Rows that share a place must agree."""
-    shape = (*_sizes(keys), *values.shape[1:])
-    check_size(f"{name} of {origin}", shape)
-    known = np.nonzero(~np.isnan(values))
-    places = (*(codes[known[0]] for codes, _ in keys.values()), *known[1:])
-    array = np.full(shape, np.nan)
-    array[places] = values[known]
-    if (clashes := array[places] != values[known]).any():
-        row = known[0][np.argmax(clashes)]
+def _rows(keys: Keys) -> Array:
+    return np.ravel_multi_index([codes for codes, _ in keys.values()], _sizes(keys))
+
+
+def _array(keys: Keys, values: Array, across: str, units: str) -> xr.DataArray:
+    """From (rows, ...) values, where the last rows may be absent."""
+    sizes = _sizes(keys)
+    if absent := prod(sizes) - len(values):
+        values = np.concatenate([values, np.full((absent, *values.shape[1:]), np.nan)])
+    coords = {axis: ticks for axis, (_, ticks) in keys.items() if ticks is not None}
+    values = values.reshape(*sizes, *values.shape[1:])
+    return xr.DataArray(values, coords, [*keys, across][: values.ndim], attrs={"units": units})
+
+
+def _wide(
+    origin: str, roles: Roles, keys: Keys, chosen: list[int], averaged: bool
+) -> dict[str, xr.DataArray]:
+    """Columns in one unit are the points of one field. Others are its channels, at one point."""
+    check_size(origin, (*_sizes(keys), len(chosen)))
+    columns = [roles.columns[at] for at in chosen]
+    cells = np.column_stack([numbers_of(roles.frame.iloc[:, at], roles.name(at)) for at in chosen])
+    rows = _rows(keys)
+    groups = pd.DataFrame(without(roles.options.missing, cells)).groupby(rows)
+    if (
+        not averaged
+        and len(groups) < len(rows)
+        and (clashes := groups.max() > groups.min()).any(axis=None)
+    ):
+        row = np.argmax(rows == clashes.any(axis=1).idxmax())
         where = [
             f"{axis} {ticks.values[codes[row]]}"
             for axis, (codes, ticks) in keys.items()
@@ -169,67 +217,48 @@ def _array(origin: str, keys: Keys, values: Array, name: str, units: str) -> xr.
         ]
         raise InputError(
             f"{origin} has different values for {', '.join(where)}, first in data row {row + 1}. "
-            "Keep one row, or add a column `station`, or columns x and y, that tell the rows apart."
+            "Keep one row, or name the column that tells them apart with --set station=COLUMN."
         )
-    coords = {axis: ticks for axis, (_, ticks) in keys.items() if ticks is not None}
-    return xr.DataArray(array, coords, [*keys, "station"][: len(shape)], attrs={"units": units})
-
-
-def _wide(
-    origin: str, table: pd.DataFrame, keys: Keys, columns: dict[int, Quantity]
-) -> dict[str, xr.DataArray]:
-    """Columns in one unit are the points of one field. Others are its channels, at one point."""
-    values = {c: numbers_of(table.iloc[:, at], c.name) for at, c in columns.items()}
-    units = {column.units for column in values}
-    if len(units) > 1 or len(values) == 1:
+    values = (
+        (groups.mean() if averaged else groups.first()).reindex(range(rows.max() + 1)).to_numpy()
+    )
+    units = {column.units for column in columns}
+    if len(units) > 1 or len(columns) == 1:
         return {
-            c.name: _array(origin, keys, own, c.name, c.units).assign_attrs({AT_ONE_POINT: 1})
-            for c, own in values.items()
+            column.name: _array(keys, own, "", column.units).assign_attrs({AT_ONE_POINT: 1})
+            for column, own in zip(columns, values.T, strict=True)
         }
     name = PurePath(origin).stem.strip("*_- ").replace("*", "") or "field"
-    array = _array(origin, keys, np.column_stack(list(values.values())), name, units.pop())
-    return {name: array.assign_coords(station=[column.name for column in values])}
+    array = _array(keys, values, "station", units.pop())
+    return {name: array.assign_coords(station=[column.name for column in columns])}
 
 
 def _long(
-    origin: str,
-    table: pd.DataFrame,
-    keys: Keys,
-    label: int | None,
-    places: dict[int, Quantity],
-    columns: dict[int, Quantity],
-    missing: float | None,
+    stations: Stations, keys: Keys, chosen: list[int], averaged: bool
 ) -> dict[str, xr.DataArray]:
     """Points are told apart by their names, or else by their coordinates."""
-    positions = {axis: numbers_of(table.iloc[:, at], axis.name) for at, axis in places.items()}
-    axis = "point" if label is None else "station"
-    ticks = None
-    if label is None:
-        frame = pd.DataFrame(dict(enumerate(positions.values())))
-        codes = frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
-        _check_same_points(origin, keys, codes)
-    else:
-        spelt = table.iloc[:, label].astype(str).str.strip()
-        codes, names = pd.factorize(spelt, use_na_sentinel=False)
-        ticks = xr.Variable(axis, np.asarray(names, dtype=str))
-    firsts = np.unique(codes, return_index=True)[1]
-    coords = {
-        place.name: (axis, values[firsts], {"units": place.units})
-        for place, values in positions.items()
+    roles = stations.roles
+    check_size(stations.origin, (*_sizes(keys), len(stations.names)))
+    axis = "station" if roles.station else "point"
+    coords: dict[str, Any] = {
+        place.name: (axis, values, {"units": place.units})
+        for place, values in stations.places().items()
         if np.ptp(values) != 0  # ParaView pads a plane with z = 0
     }
-    keys = keys | {axis: (codes, ticks)}
+    if roles.station:
+        coords[axis] = stations.names.astype(str)
+    else:
+        _check_same_points(stations.origin, keys, stations.codes)
     arrays = {}
-    for at, column in columns.items():
-        # A column `unit` speaks of the values only if there is one column of them.
-        others = [c for c in range(table.shape[1]) if len(columns) == 1 and c not in (at, label)]
-        values, units = in_one_unit(table.iloc[:, [at, *others]], 0, column.name, missing)
-        named = split_units(column.name)[0] == column.name  # or else its brackets are no units
-        array = _array(origin, keys, values, column.name, units if named else "")
-        array = array.assign_coords(coords)
-        if len(coords) == 1 and label is None:
+    for at in chosen:
+        name = roles.name(at)
+        values, (units,) = in_units(roles, at, np.zeros_like(stations.codes), len(chosen))
+        named = split_units(name)[0] == name  # or else its brackets are no units
+        values = stations.table_of(_rows(keys), values, at, averaged)
+        array = _array(keys, values, axis, units if named else "").assign_coords(coords)
+        if len(coords) == 1 and not roles.station:
             array = array.swap_dims({axis: next(iter(coords))}).sortby(list(coords))
-        arrays[column.name] = array
+        arrays[name] = array
     return arrays
 
 

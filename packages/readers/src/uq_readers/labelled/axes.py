@@ -11,8 +11,8 @@ from uq_core.data.geometry import EAST, Grid
 from uq_core.errors import InputError
 from uq_core.io import convert, locate, units_of
 from uq_readers.names import match_names, plain_axis, text_of
+from uq_readers.tables.time_columns import index_by_time
 from uq_readers.times.cf import reference_zone
-from uq_readers.times.dates import index_by_time
 from uq_readers.times.zones import zone_of_axis
 
 

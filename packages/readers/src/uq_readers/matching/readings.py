@@ -1,6 +1,6 @@
 """From a table or a DataArray to the windows and the points that a model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.forecast import plans
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories, Layout
+from uq_core.data.layout import Histories, Inputs, Layout
 from uq_core.data.series import repeats, windows
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
@@ -20,21 +20,23 @@ from uq_readers.steps.dated import at_steps, held
 from uq_readers.steps.numbered import numbered_record, table_histories
 from uq_readers.steps.partial import partly_logged
 from uq_readers.tables.columns import column_names, coordinate_columns, find_columns, sensor_columns
+from uq_readers.tables.interpreting import interpreted, read_cells, read_table
 from uq_readers.tables.long import widened
-from uq_readers.tables.text import read_table
-from uq_readers.times.dates import index_by_time
+from uq_readers.tables.table import Table
 
 MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
 
 
 def match_readings(readings: Any, layout: Layout, units: str) -> Observations:
-    """Cut a DataFrame, a dict of columns or a DataArray into windows."""
-    if not isinstance(readings, dict | pd.DataFrame):
+    """Cut a table, or a DataArray, into windows."""
+    if hasattr(readings, "coords") and not isinstance(readings, pd.DataFrame):
         values, units = unlabelled(readings, units, layout)
         return array_observations(values, layout.inputs, units)
     if not isinstance(layout.inputs, Histories):
         raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
-    return table_observations(as_table(readings), layout.inputs, units)
+    return table_observations(
+        as_table(readings, layout.inputs, layout.inputs.channels), layout.inputs, units
+    )
 
 
 def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array:
@@ -46,18 +48,28 @@ def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array
     return coordinate_columns(points, axes)
 
 
-def as_table(values: dict[str, Any] | pd.DataFrame) -> pd.DataFrame:
-    """Columns by name; a lone value is a column of one."""
-    if isinstance(values, pd.DataFrame):
-        return values
-    try:
-        return pd.DataFrame({name: np.atleast_1d(column) for name, column in values.items()})
-    except ValueError as error:
-        raise InputError(f"The columns do not make a table: {error}.") from None
+def as_table(given: Any, kind: Inputs, wanted: Iterable[Quantity]) -> Table:
+    """Read a table as the run's own were read.
+
+    It is a DataFrame, a dict of columns, a path, or a function that reads cells by such options.
+    """
+    options = kind.tables.model_copy(update={"missing": kind.missing})
+    if not ((kind.step and kind.step.dated) or options.date_format):
+        options = options.model_copy(update={"date_format": "number"})
+    if isinstance(given, dict):
+        try:
+            given = pd.DataFrame({name: np.atleast_1d(column) for name, column in given.items()})
+        except ValueError as error:
+            raise InputError(f"The columns do not make a table: {error}.") from None
+    if isinstance(given, pd.DataFrame):
+        cells = Table(given, "the table", options)
+    else:
+        cells = read_cells(given, options) if isinstance(given, Path) else given(options)
+    return interpreted(cells, [quantity.name for quantity in wanted])
 
 
-def table_observations(table: pd.DataFrame, kind: Histories, units: str) -> Observations:
-    table = _with_every_sensor(index_by_time(table, "the table"), kind)
+def table_observations(given: Table, kind: Histories, units: str) -> Observations:
+    table = _with_every_sensor(given, kind)
     partial = None
     if kind.step is not None and kind.step.dated:
         if not isinstance(table.index, pd.DatetimeIndex):
@@ -117,11 +129,12 @@ def _without_long_gaps(observed: Observations, record: Array) -> Observations:
     return observed.take(np.flatnonzero(~dropped)) if dropped.any() else observed
 
 
-def _with_every_sensor(table: pd.DataFrame, kind: Histories) -> pd.DataFrame:
+def _with_every_sensor(given: Table, kind: Histories) -> pd.DataFrame:
     """An absent column is a sensor that is missing throughout."""
     names = [sensor.name for sensor in kind.channels]
+    table = given.frame
     if not find_columns(table, names):
-        table = widened(table, kind.missing)
+        table = widened(given)
     found = find_columns(table, names)
     absent = [name for name in names if name not in found]
     needed = least_sensors(kind)

@@ -21,9 +21,9 @@ from uq_readers.matching.readings import as_table
 from uq_readers.names import split_units
 from uq_readers.steps.dated import step_starts
 from uq_readers.tables.columns import columns_of, coordinate_columns, find_columns
-from uq_readers.tables.long import in_one_unit, widened
-from uq_readers.tables.text import read_table
-from uq_readers.times.dates import index_by_time
+from uq_readers.tables.long import in_units, widened
+from uq_readers.tables.roles import Roles
+from uq_readers.tables.table import Table
 
 
 def match_truths(truth: Any, observed: Observations, layout: Layout) -> Matched:
@@ -32,10 +32,8 @@ def match_truths(truth: Any, observed: Observations, layout: Layout) -> Matched:
         from uq_readers.labelled.netcdf import open_netcdf  # xarray is slow to load
 
         truth = open_netcdf(truth)
-    if isinstance(truth, Path):
-        truth = read_table(truth)
-    if isinstance(truth, dict | pd.DataFrame):
-        return _probe_table(as_table(truth), observed, layout)
+    if isinstance(truth, Path | dict | pd.DataFrame):
+        return _probe_table(as_table(truth, layout.inputs, layout.channels), observed, layout)
     if isinstance(truth, DatedField):
         field = without(layout.inputs.missing, truth.values)
         (window,) = _windows_of(pd.DatetimeIndex([truth.time]), observed, layout, instants=False)
@@ -58,8 +56,8 @@ def _windows_of(
     return pd.DatetimeIndex(observed.times).get_indexer(times)
 
 
-def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) -> Matched:
-    table = index_by_time(table, "the truth")
+def _probe_table(given: Table, observed: Observations, layout: Layout) -> Matched:
+    table = given.frame
     channels = [channel.name for channel in layout.channels]
     axes = [axis.name for axis in layout.geometry.axes]
     # One search for all, so that no column serves both an axis `t` and a channel `T`.
@@ -67,14 +65,14 @@ def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) ->
     if layout.geometry.names and len(channels) == 1:
         placed = set(axes) <= set(found) and bool({"value", *channels} & set(found))
         if not placed or table.dtypes.iloc[found[axes[0]][0]].kind == "O":
-            return _station_table(widened(table, layout.inputs.missing), observed, layout)
+            return _station_table(widened(given), observed, layout)
     if absent := [name for name in axes if name not in found]:
         raise InputError(
             f"The truth has no column {', '.join(absent)}. Give each probe its {', '.join(axes)}."
         )
     placing = [found[name][0] for name in axes]
     points = coordinate_columns(table.iloc[:, placing], layout.geometry.axes)
-    values = _probe_values(table, found, layout)
+    values = _probe_values(given, found, layout)
     if dated := isinstance(table.index, pd.DatetimeIndex):
         windows = _windows_of(table.index, observed, layout, instants=True)
     elif "sample" in found:
@@ -97,15 +95,17 @@ def _probe_table(table: pd.DataFrame, observed: Observations, layout: Layout) ->
     return truths, int((windows < 0).sum())
 
 
-def _probe_values(table: pd.DataFrame, found: dict[str, tuple[int, str]], layout: Layout) -> Array:
+def _probe_values(given: Table, found: dict[str, tuple[int, str]], layout: Layout) -> Array:
     """(probes, channels) in the run's units. A lone channel's column may be called `value`."""
+    table = given.frame
     channels = layout.channels
     name = "value" if "value" in found else channels[0].name
     if len(channels) > 1 or name not in found:
         axes = {found[axis.name][0] for axis in layout.geometry.axes}
         others = [at for at in range(table.shape[1]) if at not in axes]
         return columns_of(table.iloc[:, others], channels, layout.inputs.missing).to_numpy()
-    values, units = in_one_unit(table, found[name][0], name, layout.inputs.missing)
+    roles = Roles(table, given.options, [name])
+    values, (units,) = in_units(roles, found[name][0], np.zeros(len(table), int))
     units = units if split_units(name)[0] == name else ""
     return convert(values, units, channels[0].units, name)[:, None]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError
 from uq_readers.tables.columns import in_time_order
-from uq_readers.times.dates import index_by_time
+from uq_readers.tables.time_columns import index_by_time
 from uq_readers.times.zones import own_days
 
 MONTH = 30.4375 * DAY

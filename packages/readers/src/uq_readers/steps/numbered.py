@@ -14,10 +14,10 @@ from uq_readers.names import split_units
 from uq_readers.steps.dated import MOST_STEPS
 from uq_readers.tables.columns import (
     SAMPLE_NAME,
-    TIME_NAME,
     in_time_order,
     named_like,
     sensor_columns,
+    time_columns,
 )
 
 _STEP_TOLERANCE = 0.02
@@ -28,17 +28,17 @@ def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
     readings = sensor_columns(table, sensors, units)
     if isinstance(table.index, pd.DatetimeIndex):
         return readings.set_axis(table.index.rename(table.index.name or "time"))
-    found = named_like(table, TIME_NAME, readings.columns)
+    found = time_columns(table, sensors.tables.time, readings.columns)
     if not found:
         return readings.reset_index(drop=True)
-    # `time` is preferred to `step`.
-    at = min(found, key=lambda at: not str(table.columns[at]).lower().startswith("time"))
+    at = found[0]
     times = pd.to_numeric(table.iloc[:, at], errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if not np.isfinite(times).all():
         row = int(np.argmin(np.isfinite(times)))
         raise InputError(
             f"{table.columns[at]} holds '{str(table.iloc[row, at])[:40]}' in data row {row + 1}. "
-            "Give each row a number, or a date such as 2024-01-31 23:00."
+            "Give each row a number, or a date such as 2024-01-31 23:00, or state its spelling, as "
+            "in --set date_format=%Y-%j."
         )
     declared = split_units(table.columns[at])[1].partition(" since ")[0]
     if (given := seconds_in(declared)) and (own := seconds_in(sensors.time_units)):
@@ -48,11 +48,11 @@ def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
     return readings.set_axis(pd.Index(times, name="time"))
 
 
-def time_units(table: pd.DataFrame) -> str:
+def time_units(table: pd.DataFrame, stated: str = "") -> str:
     """The units that a table's column of times declares. Dates count in seconds."""
     if isinstance(table.index, pd.DatetimeIndex):
         return "s"
-    declared = (split_units(table.columns[at])[1] for at in named_like(table, TIME_NAME))
+    declared = (split_units(table.columns[at])[1] for at in time_columns(table, stated))
     return next(filter(None, declared), "")
 
 

@@ -1,6 +1,7 @@
 """Finding a table's columns by name, and taking their numbers."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -13,14 +14,24 @@ from uq_core.data.layout import Histories
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_core.io import convert
-from uq_readers.names import match_names, plain_axis, split_units
+from uq_readers.names import listing, match_names, plain_axis, spellings, split_units
 
 # A capital T is a temperature.
 TIME_NAME = re.compile(r"tt?|(?i:times?(_\w{1,7})?|time.?steps?|steps?|increment)")
+TIMELY = re.compile(r"(?i).*(dat(e|um)|time|stamp|epoch|unix|zeit|fecha|yyyy).*|utc|ts|day|month")
 SAMPLE_NAME = re.compile(
     r"(?i)(sample|simulation|sim|run|case|file|history|realization|realisation|member|id)s?"
     r"(.?(id|no|number|name|index))?"
 )
+LABEL_NAME = re.compile(
+    r"(?i)(sensor|station|stn|site|tag|channel|variable|parameter|probe|device|signal|metric|point"
+    r"|node|location)s?(.?(id|name|code|no|num|number|path))?|name|id"
+)
+
+
+def setting(option: str, values: Iterable[object]) -> str:
+    """The option as it is typed on a command line."""
+    return f"--set {shlex.quote(option + '=' + ','.join(map(str, values)))}"
 
 
 def column_quantities(table: pd.DataFrame) -> list[Quantity]:
@@ -41,9 +52,10 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[i
     wanted = dict.fromkeys(names)
     columns = column_quantities(table)
     whole = {plain_axis(name) for name in wanted}
-    for at, label in enumerate(str(label).strip() for label in table.columns):
-        if plain_axis(label) in whole:  # its brackets are part of the name that is looked for
-            columns[at] = Quantity(label)
+    for at, label in enumerate(table.columns):
+        for name, units in spellings(label)[1:]:
+            if plain_axis(name) in whole:  # what looks like units is part of the name looked for
+                columns[at] = Quantity(name, units)
     timed = isinstance(table.index, pd.DatetimeIndex)
     timed |= any(column.name.casefold() == "time" for column in columns)
     t_is_time = not timed and "t" not in wanted  # it then stands in for no `T`
@@ -52,11 +64,29 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[i
     return {name: (offered[at], columns[offered[at]].units) for name, at in found.items()}
 
 
+def positions_of(table: pd.DataFrame, names: Iterable[str]) -> list[int]:
+    """Where those of the names stand that the table has. An empty name stands nowhere."""
+    wanted = [name.strip() for name in names if name.strip()]
+    return [at for at, _ in find_columns(table, wanted).values()] if wanted else []
+
+
+def first_cell(column: pd.Series) -> str:
+    """The text of the first that is filled."""
+    start = column.iloc[:1] if len(column) and pd.notna(column.iloc[0]) else column.dropna()
+    return str(start.iloc[0]).strip() if len(start) else ""
+
+
 def named_like(table: pd.DataFrame, pattern: re.Pattern, taken: Iterable[str] = ()) -> list[int]:
     """The positions of the columns whose names match, other than those that are taken."""
-    others = {at for at, _ in find_columns(table, taken).values()}
+    others = positions_of(table, taken)
     names = enumerate(column_names(table))
     return [at for at, name in names if pattern.fullmatch(name) and at not in others]
+
+
+def time_columns(table: pd.DataFrame, stated: str = "", taken: Iterable[str] = ()) -> list[int]:
+    """The columns that count time in plain numbers. `time` comes before `step`."""
+    found = positions_of(table, [stated]) or named_like(table, TIME_NAME, taken)
+    return sorted(found, key=lambda at: not str(table.columns[at]).lower().startswith("time"))
 
 
 def columns_of(
@@ -67,7 +97,7 @@ def columns_of(
     columns = {}
     for quantity in wanted:
         if (name := quantity.name) not in found:
-            listed = ", ".join(column_names(table)[:50]) + (", ..." if table.shape[1] > 50 else "")
+            listed = listing(column_names(table), 50)
             raise InputError(f"The readings have no column {name}. They have: {listed}.")
         position, declared = found[name]
         values = without(missing, numbers_of(table.iloc[:, position], name))
@@ -88,15 +118,17 @@ def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> Array:
 
 def numbers_of(column: pd.Series, name: str) -> Array:
     """A column's finite numbers, with NaN at its gaps."""
-    values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    cells = column.astype(object) if column.dtype.kind == "O" else column
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     bad = column.notna().to_numpy() & ~np.isfinite(values)
     if bad.any():
         at = int(np.argmax(bad))
         dated = isinstance(column.index, pd.DatetimeIndex)
+        word = str(column.iloc[at])[:40]
         raise InputError(
-            f"{name} holds '{str(column.iloc[at])[:40]}' "
+            f"{name} holds '{word}' "
             f"{f'at {column.index[at]}' if dated else f'in data row {at + 1}'}, which is not a "
-            "finite number. Correct it, or leave the cell empty to mark a gap."
+            f"finite number. Correct it, or if it marks a gap, add {setting('missing', [word])}."
         )
     return values
 
@@ -112,6 +144,7 @@ def in_time_order(readings: pd.DataFrame) -> pd.DataFrame:
         raise InputError(
             f"The time {time} appears more than once, with different readings of "
             f"{clashes.loc[time].idxmax()}. "
-            "Keep one row for each time; around a clock change, give the UTC offsets."
+            "Keep one row for each time. If the clocks went back then, name their zone, as in "
+            "--set zone=Europe/Berlin."
         )
     return groups.first()

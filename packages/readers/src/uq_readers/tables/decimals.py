@@ -3,11 +3,29 @@
 import re
 
 import pandas as pd
+from pandas.api.extensions import take
 
 from uq_core.errors import InputError
+from uq_readers.tables.columns import first_cell
 from uq_readers.times.dates import DATE
 
-GAPS = ("", "-", "null", "NULL", "Null", "nan", "NaN", "NAN", "na", "NA", "n/a", "N/A", "#N/A")
+GAPS: tuple[str, ...] = (
+    "",
+    "-",
+    "null",
+    "NULL",
+    "Null",
+    "nan",
+    "NaN",
+    "NAN",
+    "na",
+    "NA",
+    "n/a",
+    "N/A",
+    "#N/A",
+)
+GAPS += ("?", "--", "---")
+PADDED = re.compile(r"0\d+")
 NUMBER = re.compile("[-+\u2212]?(\\d[\\d.,' \u00a0\u202f]*|[.,]\\d+)([eE][-+]?\\d+)?")
 COMMA = re.compile("[-+]?[0-9]*,[0-9]+([eE][-+]?[0-9]+)?")
 _GROUPED = "[-+]?[1-9][0-9]{{0,2}}([{}][0-9]{{3}})+"
@@ -16,15 +34,20 @@ _SPACES = "' \u00a0\u202f"
 
 def with_numbers(table: pd.DataFrame, commas: bool, separator: str, origin: str) -> pd.DataFrame:
     """Turn text columns of numbers and gaps into numbers. `commas`: whether any has a comma."""
-    for at, (name, kind) in enumerate(table.dtypes.items()):
-        if kind.kind == "O":
-            text = table.iloc[:, at].astype("string").str.strip().str.replace("\u2212", "-")
-            text = text.mask(text.isin(GAPS))
-            if all(map(DATE.match, start := text.dropna().head(100))) and len(start):
-                continue
-            text = _with_points(text, commas, separator, f"column {name} of {origin}")
-            numbers = pd.to_numeric(text.to_numpy(object, na_value=None), errors="coerce")
-            table.isetitem(at, numbers if pd.notna(numbers).sum() == text.count() else text)
+    for at, (name, column) in enumerate(list(table.items())):
+        if column.dtype.kind != "O" or DATE.match(first_cell(column)):
+            continue
+        codes, distinct = pd.factorize(column)
+        text = pd.Series(distinct, dtype="string").str.strip().str.replace("\u2212", "-")
+        text = text.mask(text.isin(GAPS))
+        if text.str.isdigit().all() and text.str.fullmatch(PADDED.pattern).any():
+            continue  # names, as 00003 is
+        text = _with_points(text, commas, separator, f"column {name} of {origin}")
+        numbers = pd.to_numeric(text.to_numpy(object, na_value=None), errors="coerce")
+        if pd.notna(numbers).sum() == text.count():
+            table.isetitem(at, take(numbers, codes, allow_fill=True))
+        elif not text.equals(pd.Series(distinct, dtype="string")):
+            table.isetitem(at, text.array.take(codes, allow_fill=True))
     return table
 
 

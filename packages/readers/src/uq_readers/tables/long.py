@@ -1,89 +1,178 @@
-"""Long tables, which have a row for each time and sensor."""
+"""Long tables, which have a row for each time and station."""
 
-import re
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
+from uq_core.data.dataset import time_label
+from uq_core.data.geometry import Quantity
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_core.io import MOST_BYTES, convert
-from uq_readers.names import split_units
-from uq_readers.tables.columns import TIME_NAME, column_names, in_time_order, named_like, numbers_of
-from uq_readers.tables.text import MOST_COLUMNS
-from uq_readers.times.parts import time_parts
+from uq_readers.tables.columns import numbers_of, setting
+from uq_readers.tables.roles import Roles, codes_of
+from uq_readers.tables.table import MOST_COLUMNS, Table
 
-LABEL_NAME = re.compile(
-    r"(?i)(sensor|station|site|tag|channel|variable|parameter|probe|device|signal|metric|point"
-    r"|node|location)(.?(id|name|code|no))?|name|id"
-)
-_VALUE_NAME = re.compile(r"(?i)_?values?|reading|measurement")
-_UNITS_NAME = re.compile(r"(?i)units?")
+_SAME_PLACE = 1e-3  # of the network's extent
+_MOST_MOVES = 3
+_ROUND_SECONDS = (1e-3, 1e-2, 0.1, 1, 5, 10, 15, 30, 60, 300, 600, 900, 1800, 3600, 21_600, 86_400)
 
 
-def label_column(table: pd.DataFrame, times: pd.Index) -> int | None:
-    """The position of the column that says whose reading each row holds, if there is one."""
-    named = named_like(table, LABEL_NAME)
-    texts = [at for at, kind in enumerate(table.dtypes) if kind.kind == "O"]
-    valued = bool(named_like(table, _VALUE_NAME))
-    for at in (*named, *texts):
-        labels = table.iloc[:, at]
-        distinct = len(set(zip(times, labels, strict=True)))
-        if labels.dtype.kind != "f" and distinct >= 1.5 * times.nunique():
-            return at
-        # Where the sensors take turns, only the column's name tells.
-        if at in named and at in texts and (valued or 1 < labels.nunique() <= len(labels) / 2):
-            return at
-    return None
+class Stations:
+    """Whose reading each row holds: a named station's, or else that of the point at its place."""
 
+    def __init__(self, roles: Roles, origin: str) -> None:
+        self.roles = roles
+        self.origin = origin
+        keys = [roles.frame.iloc[:, at] for at in roles.station or roles.coordinates]
+        if roles.station and (empty := keys[0].isna()).any():
+            raise InputError(
+                f"{keys[0].name} is empty in data row {empty.argmax() + 1}. Name that reading's sensor."
+            )
+        self.codes, self.names = _named(keys)
+        if roles.station and not roles.options.station and (moved := self._moved()).any():
+            # A few positions under one name are different sites, and many are a track.
+            axes = [roles.frame.iloc[:, at].where(moved[self.codes]) for at in roles.coordinates]
+            codes, names = _named(keys + axes)
+            if len(names) - len(self.names) <= _MOST_MOVES * moved.sum():
+                self.codes, self.names = codes, names
 
-def in_one_unit(
-    table: pd.DataFrame, at: int, name: str, missing: float | None = None
-) -> tuple[Array, str]:
-    """A column's numbers and their units, which a column `unit` may state for each row."""
-    values = without(missing, numbers_of(table.iloc[:, at], name)).copy()
-    declared = split_units(table.columns[at])[1]
-    found = [c for c in named_like(table, _UNITS_NAME) if table.dtypes.iloc[c].kind == "O"]
-    if not found:
-        return values, declared
-    stated = np.char.strip(table.iloc[:, found[0]].astype(object).fillna(declared).to_numpy(str))
-    own = next(filter(None, stated.tolist()), declared)
-    for unit in set(stated.tolist()):
-        values[stated == unit] = convert(values[stated == unit], unit, own, name)
-    return values, own
+    def places(self) -> dict[Quantity, Array]:
+        """Each station's coordinates. Unless its name was stated, it must stay in one place."""
+        roles = self.roles
+        if not roles.options.station and (moved := self._moved()).any():
+            raise InputError(
+                f"In {self.origin}, {self.names[moved.argmax()]} has many positions, but a field's "
+                "points stand still. To take the first position of each, add "
+                f"{setting('station', map(roles.name, roles.station))}."
+            )
+        return {axis: self._along(at).first().to_numpy() for at, axis in roles.coordinates.items()}
 
+    def _along(self, at: int) -> "pd.api.typing.SeriesGroupBy":
+        cells = numbers_of(self.roles.frame.iloc[:, at], self.roles.name(at))
+        return pd.Series(cells).groupby(self.codes)
 
-def widened(table: pd.DataFrame, missing: float | None = None) -> pd.DataFrame:
-    """Give each sensor of a long log its own column. Any other table stays as it is."""
-    dated = isinstance(table.index, pd.DatetimeIndex)
-    clock = [] if dated else named_like(table, TIME_NAME)[:1]
-    times = pd.Index(table.iloc[:, clock[0]]) if clock else table.index
-    label = label_column(table, times) if dated or clock else None
-    if label is None:
+    def _moved(self) -> Array:
+        moved = np.zeros(len(self.names), bool)
+        for own in map(self._along, self.roles.coordinates):
+            moved |= (own.max() - own.min()).to_numpy() > _SAME_PLACE * (
+                own.max().max() - own.min().min()
+            )
+        return moved
+
+    @cached_property
+    def spacing(self) -> pd.Timedelta:
+        """How often the stations usually report, in a dated table, as a round span."""
+        some = slice(200_000)
+        rows = pd.DataFrame({"station": self.codes[some], "time": self.roles.frame.index[some]})
+        gaps = rows.sort_values("time").groupby("station").time.diff().dt.total_seconds()
+        seconds = gaps[gaps > 0].groupby(rows.station).median().min()
+        near = [step for step in _ROUND_SECONDS if abs(step - seconds) <= 0.1 * step]
+        return pd.Timedelta(seconds=near[0] if near else np.nan_to_num(seconds, nan=1.0))
+
+    def table_of(self, rows: Array, values: Array, at: int, averaged: bool = False) -> Array:
+        """(rows, stations), with each value in its place. Those that share one must agree."""
+        known = np.flatnonzero(~np.isnan(values))
+        shape = (int(rows.max(initial=-1)) + 1, len(self.names))
+        if (
+            shape[1] > MOST_COLUMNS * (1 if self.roles.station else np.inf)
+            or 8 * shape[0] * shape[1] > 2 * MOST_BYTES
+        ):
+            raise InputError(
+                f"{self.origin} has {shape[1]:,} sensors or points at {shape[0]:,} times, which is over the "
+                "limit of a table. Export fewer sensors, or a shorter period."
+            )
+        places = rows[known] * shape[1] + self.codes[known]
+        values = values[known]
+        if averaged:
+            counts = np.bincount(places, minlength=shape[0] * shape[1])
+            sums = np.bincount(places, values, len(counts))
+            return (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
+        table = np.full(shape, np.nan)
+        table.ravel()[places] = values
+        if (clashes := table.ravel()[places] != values).any():
+            raise self._clash(int(known[clashes.argmax()]), at)
         return table
-    names = column_names(table)
-    others = {label, *clock, *time_parts(table).values()}
-    values = named_like(table, _VALUE_NAME)[:1] or [
-        at for at, kind in enumerate(table.dtypes) if kind.kind in "iuf" and at not in others
-    ]
-    owners = table.iloc[:, label]
-    if owners.hasnans:
-        row = owners.isna().argmax() + 1
-        raise InputError(f"{names[label]} is empty in data row {row}. Name that reading's sensor.")
-    labels = owners.astype(str).str.replace("[\\x00\xa0]", " ", regex=True).str.strip().to_numpy()
-    count = len(set(labels)) * len(values)
-    if count > MOST_COLUMNS or 8 * count * times.nunique() > MOST_BYTES:
-        raise InputError(
-            f"{names[label]} names {count:,} sensors at {times.nunique():,} times, which is over "
-            "the limit of a table. Export fewer sensors, or round their times to one clock."
+
+    def _clash(self, row: int, value: int) -> InputError:
+        roles = self.roles
+        when = "" if roles.times is None else f" at {time_label(roles.times.to_numpy()[row])}"
+        fix = "Keep one row, or add a column that tells them apart."
+        if roles.dated:
+            fix += " If the clocks went back then, name their zone, as in --set zone=Europe/Berlin."
+        if more := roles.telling_apart(value):
+            fix = f"If they are of different instruments, add {setting('station', map(roles.name, more))}."
+        return InputError(
+            f"{self.origin} has different values for {self.names[self.codes[row]]}{when}, first in data row {row + 1}. {fix}"
         )
-    columns = {}
-    for sensor, rows in pd.Series(labels).groupby(labels, sort=False).indices.items():
-        for at in values:
-            name = sensor if len(values) == 1 else f"{names[at]}_{sensor}"
-            readings, own = in_one_unit(table.iloc[rows], at, name, missing)
-            column = pd.DataFrame({name: readings}, times[rows])
-            columns[f"{name} [{own}]" if own else name] = in_time_order(column)[name]
-    wide = pd.concat(columns, axis=1, sort=True) if columns else table.iloc[:0, :0]
-    return wide if dated else wide.reset_index()
+
+
+def in_units(roles: Roles, at: int, groups: Array, count: int = 1) -> tuple[Array, list[str]]:
+    """A column's numbers, with each group of rows in the units that it first states, and those."""
+    column = roles.columns[at]
+    values = without(roles.options.missing, numbers_of(roles.frame.iloc[:, at], column.name))
+    units = [column.units] * (groups.max(initial=0) + 1)
+    # A column `unit` speaks of the values only if the `count` of their columns is one.
+    if not roles.unit or count > 1:
+        return values, units
+    codes, distinct = pd.factorize(roles.frame.iloc[:, roles.unit[0]])
+    stated = [*(str(unit).strip() for unit in distinct), column.units]
+    values = values.copy()
+    own: dict[int, str] = {}
+    for group, code in pd.DataFrame({0: groups, 1: codes}).drop_duplicates().to_numpy():
+        if stated[code] and own.setdefault(group, stated[code]) != stated[code]:
+            rows = (groups == group) & (codes == code)
+            values[rows] = convert(values[rows], stated[code], own[group], column.name)
+    return values, [own.get(group, unit) for group, unit in enumerate(units)]
+
+
+def widened(table: Table) -> pd.DataFrame:
+    """Give each sensor of a long log its own column. Any other table stays as it is.
+
+    Where each has its own clock, and a row for every time would be too many, they get one clock.
+    """
+    roles = Roles(table.frame, table.options)
+    if roles.times is None or not roles.station:
+        return table.frame
+    roles.record_in(table)
+    table.give(roles.values, "value")
+    stations = Stations(roles, table.origin)
+    rows, times = pd.factorize(roles.times, sort=True)
+    averaged = roles.dated and 8 * len(times) * len(stations.names) > MOST_BYTES
+    if averaged:
+        rows, times = pd.factorize(
+            (roles.times + stations.spacing * 0.499).floor(stations.spacing), sort=True
+        )
+    parts = [pd.DataFrame(index=times.rename(roles.times.name))]
+    for at in roles.values:
+        values, units = in_units(roles, at, stations.codes, len(roles.values))
+        stem = f"{roles.name(at)}_" if len(roles.values) > 1 else ""
+        labels = [
+            f"{stem}{name} [{own}]" if own else stem + name
+            for name, own in zip(stations.names, units, strict=True)
+        ]
+        parts.append(
+            pd.DataFrame(
+                stations.table_of(rows, values, at, averaged), parts[0].index, labels, copy=False
+            )
+        )
+    wide = pd.concat(parts, axis=1)
+    if len(roles.values) > 1:  # the columns of one station stand together
+        wide = wide.iloc[:, np.arange(wide.shape[1]).reshape(len(roles.values), -1).T.ravel()]
+    return wide if roles.dated else wide.reset_index()
+
+
+def _named(keys: list[pd.Series]) -> tuple[Array, Array]:
+    """Each row's number, and the names. Those that differ only in their spaces are one."""
+    codes = codes_of(keys)
+    firsts = pd.Series(codes).drop_duplicates().index
+    labels = zip(*(key.iloc[firsts] for key in keys), strict=True)
+    texts = ["_".join(_text(part) for part in parts if pd.notna(part)) for parts in labels]
+    merged, names = pd.factorize(np.array(texts, object))
+    return merged[codes], names
+
+
+def _text(label: object) -> str:
+    return " ".join(str(label).split()) if not isinstance(label, float) else f"{label:.15g}"

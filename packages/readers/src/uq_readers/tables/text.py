@@ -9,19 +9,23 @@ from pathlib import Path
 
 import pandas as pd
 
+from uq_core.data.table_options import UNSTATED, TableOptions
 from uq_core.errors import InputError
 from uq_core.io import check_file
 from uq_readers.names import split_units
-from uq_readers.tables.decimals import COMMA, GAPS, NUMBER, with_numbers
-from uq_readers.times.dates import CLOCK, DATE, index_by_time
-
-MOST_COLUMNS = 10_000
+from uq_readers.tables.columns import LABEL_NAME
+from uq_readers.tables.decimals import COMMA, GAPS, NUMBER, PADDED, with_numbers
+from uq_readers.tables.table import MOST_COLUMNS, Table
+from uq_readers.times.dates import CLOCK, DATE
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_FOOTER = re.compile("(?i)totals?|sum|```")
+_SPACED_CELL = r'"[^"]*"|[#%]? *\S+(?: [\[(].*?[\])])*(?: @ \S+)?'
+_COMMENTS = ("#", "%")
+_SUMMARY = re.compile(r"(?i)(grand )?totals?|sum|mean|average|avg|(min|max)(imum)?|count|```")
+_FORMATS = re.compile(r"\d+[sdn]")  # as USGS writes under the names
 _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
-    r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*"
+    r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*|\d+[sdn]"
 )
 
 
@@ -35,12 +39,7 @@ def read_text(path: Path) -> str:
     text = min(found, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if text is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV.")
-    return io.StringIO(str(text), newline=None).read()
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """Read a CSV file. The index is its timestamps in UTC, if it has any."""
-    return parse_table(read_text(path), str(path))
+    return re.sub("\r\n?", "\n", str(text)) if b"\r" in text.raw else str(text)
 
 
 def preview(text: str) -> list[str]:
@@ -49,41 +48,86 @@ def preview(text: str) -> list[str]:
     return lines[: max(1, min(2000, len(lines) - (len(text) > 2**20)))]
 
 
-def parse_table(text: str, origin: str, separator: str = "") -> pd.DataFrame:
+def cells_in(
+    text: str, origin: str, options: TableOptions = UNSTATED, separator: str = ""
+) -> Table:
     """Columns that hold anything but numbers and gaps stay text."""
+    if "\0" in text:  # a power cut leaves many, after a row that may be cut short
+        text = re.sub(r"(?m)^[^\n\0]*+\0{8,}", "", text).replace("\0", "")
     lines = preview(text)
     separator = separator or _separator(lines)
     try:
         rows = {at: cells for at, line in enumerate(lines) if any(cells := _cells(line, separator))}
-        first, names = _header(rows, origin)
-        every_cell = (cell.strip() for row in rows.values() for cell in row)
-        commas = separator != "," and any(map(COMMA.fullmatch, every_cell))
-        body = text.split("\n", first)[-1]
+        first, names, usual = _header(rows, origin, options.header)
+        sample = [row for at, row in rows.items() if at >= first]
+        commas = separator != "," and any(COMMA.fullmatch(c.strip()) for row in sample for c in row)
+        body, footer = _without_footer(text, usual, separator)
         table = pd.read_csv(
-            io.BytesIO(("\n" * first + body).encode()),  # so that errors give true line numbers
+            io.BytesIO(body.encode().split(b"\n", first)[-1]),
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(max(len(names), len(rows[first]))),
-            dtype=object if commas else None,  # then 1.200 may be 1200
-            na_values=GAPS,
+            dtype=_kinds_of_text(sample, names),
+            decimal="," if commas else ".",
+            na_values=[*GAPS, *options.missing_words],
             keep_default_na=False,
             skipinitialspace=True,
             low_memory=False,
-        ).dropna(how="all")
-    except (pd.errors.ParserError, csv.Error) as error:
-        raise InputError(f"{origin} is not a regular table: {str(error).strip()}") from None
+        )
+    except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
+        words = re.sub(r"(?<=line )\d+", lambda at: str(int(at[0]) + first), str(error).strip())
+        raise InputError(f"{origin} is not a regular table: {words}") from None
+    if table[0].hasnans:
+        table = table.dropna(how="all")
     if table.iloc[:, len(names) :].notna().any(axis=None):
         names = _with_unnamed(names, table, rows[first], origin)
-    if _FOOTER.fullmatch(last := str(table.iat[-1, 0])) and (table[0] == last).sum() == 1:
-        table = table.iloc[:-1]
-    table = table.iloc[:, : len(names)].set_axis(names, axis=1)
+    filled = [at for at, name in enumerate(names) if name or table[at].notna().any()]
+    table = table[filled].set_axis([names[at] for at in filled], axis=1)
     titles = "\n".join(line for line in lines[:first] if _is_title(line, names, separator))
-    return index_by_time(with_numbers(table, commas, separator, origin), origin, titles=titles)
+    read = Table(with_numbers(table, commas, separator, origin), origin, options, titles)
+    if footer:
+        read.notes.append(
+            f"The last {footer} lines of {read.name} are not data, and were left out."
+        )
+    return read
+
+
+def _kinds_of_text(sample: list[list[str]], names: list[str]) -> dict[int, str]:
+    """Names keep their leading zeros, and texts that repeat are quicker to use as categories."""
+    kinds = {}
+    for at, name in enumerate(names):
+        cells = [row[at].strip() for row in sample[:200] if at < len(row)]
+        if any(map(PADDED.fullmatch, cells)) or LABEL_NAME.fullmatch(name):
+            kinds[at] = "category"
+        elif cells and all(cell and _kind(cell) != "number" for cell in cells):
+            kinds[at] = "category" if 2 * len(set(cells)) < len(cells) else "object"
+    return kinds
+
+
+def _without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[str, int]:
+    """Cut off the totals and notes under a table, and count their lines."""
+    end = len(text)
+    count = 0
+    while end > 0 and len(text) - end < 2**16:
+        start = text.rfind("\n", 0, end) + 1
+        first, *others = [cell.strip() for cell in _cells(text[start:end], separator)] or [""]
+        kinds = list(map(_kind, [first, *others]))
+        few = 2 * sum(map(bool, kinds)) <= sum(map(bool, usual))
+        words = not kinds[0] and (usual[0] or (not any(kinds) and re.search("[ :*]", first)))
+        total = _SUMMARY.fullmatch(first.rstrip(":")) and (
+            usual[0] or text.count(f"\n{first}") == 1
+        )
+        if any([first, *others]):
+            if not (total or first.startswith(_COMMENTS) or (first and words and few)):
+                break
+            count += 1
+        end = start - 1
+    return text[:end] if count else text, count
 
 
 def _is_title(line: str, names: list[str], separator: str) -> bool:
     """Whether a line above the data is other than that of the names."""
-    own = [split_units(cell.lstrip("# "))[0] for cell in _cells(line, separator)]
+    own = [split_units(cell.lstrip("#% "))[0] for cell in _cells(line, separator)]
     return own != [split_units(name)[0] for name in names]
 
 
@@ -91,7 +135,8 @@ def _separator(lines: list[str]) -> str:
     from clevercsv import Detector
 
     # The last lines are data, whatever titles stand above. Spaces serve where nothing else does.
-    sample = [line[:2000] for line in lines if line.strip() and not line.startswith("#")][-30:]
+    sample = [line[:2000] for line in lines if line.strip() and not line.startswith(_COMMENTS)]
+    sample = [line for line in sample if re.search(r"\d[^a-zA-Z]*\d", line)][-30:] or sample[-30:]
     sample = [re.sub(r'"[^"]*"', "a", line).replace("'", "") for line in sample]
     dialect = Detector().detect("\n".join(sample), delimiters=list(",;\t|"))
     spaced = any(len(line.split()) > 1 for line in sample[-1:])
@@ -100,7 +145,7 @@ def _separator(lines: list[str]) -> str:
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":  # units stay with their name
-        cells = re.findall(r'"[^"]*"|#? *\S+(?: [\[(].*?[\])])*', line.strip())
+        cells = re.findall(_SPACED_CELL, line.strip())
         return [cell.strip('"') for cell in cells]
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
@@ -110,18 +155,28 @@ def _kind(cell: str) -> str:
     return "date" if DATE.match(cell) else "number" if NUMBER.fullmatch(cell) else ""
 
 
-def _header(rows: dict[int, list[str]], origin: str) -> tuple[int, list[str]]:
-    """Return the number of the first line of data, and the column names."""
+def _header(
+    rows: dict[int, list[str]], origin: str, stated: int | None
+) -> tuple[int, list[str], tuple[str, ...]]:
+    """Return the number of the first line of data, the column names, and each column's kind."""
     kinds = {at: tuple(map(_kind, row)) for at, row in rows.items()}
-    data = [at for at, row in rows.items() if any(kinds[at]) and not row[0].startswith("#")]
+    data = [at for at, row in rows.items() if any(kinds[at]) and not row[0].startswith(_COMMENTS)]
     if not data:
         raise InputError(f"{origin} holds no rows of numbers. Is it a complete CSV export?")
     usual = Counter(kinds[at] for at in reversed(data)).most_common(1)[0][0]
     if len(usual) > MOST_COLUMNS:
         raise InputError(f"{origin} has {len(usual):,} columns, and the limit is {MOST_COLUMNS:,}.")
     lines = list(rows)
+    # Another table of the run may have its data in that line.
+    if (
+        stated
+        and stated - 1 in rows
+        and stated <= data[-1]
+        and (kinds[stated - 1] != usual or (stated - 1 == data[0] and "date" not in usual))
+    ):
+        return min(at for at in data if at >= stated), _labels(rows[stated - 1], []), usual
     if rows[lines[0]][0] == "TOA5" and len(lines) > 4:  # Campbell's loggers write four lines
-        return lines[4], _labels(rows[lines[1]], rows[lines[2]])
+        return lines[4], _labels(rows[lines[1]], rows[lines[2]]), usual
     # Titles, and lines such as `Exported,2024-01-31`, fill fewer cells than a line of names does.
     filled = {at: sum(map(bool, map(str.strip, row))) + (not row[0]) for at, row in rows.items()}
     wide = [at for at in lines if 2 * filled[at] > sum(map(bool, usual))]
@@ -136,9 +191,20 @@ def _header(rows: dict[int, list[str]], origin: str) -> tuple[int, list[str]]:
             break
         first = min([first, *(at for at in data if at > above[-1] and len(rows[at]) >= len(usual))])
         if above[1:] and not any(kinds[above[-2]]) and _are_units(names):
-            return first, _labels(rows[above[-2]], names)
-        return first, _labels(names, [])
-    raise InputError(f"{origin} has no column names. Add a line that names each column.")
+            return first, _labels(rows[above[-2]], names), usual
+        return first, _labels(names, []), usual
+    top = rows[data[0]]
+    if (
+        data[1:]
+        and all(map(str.isdigit, top))
+        and len(set(top)) == len(top) > 2
+        and all("." in cell or cell in GAPS for cell in rows[data[1]])
+    ):
+        return data[1], top, usual  # stations that are named by numbers, above their readings
+    raise InputError(
+        f"{origin} has no column names. Add a line that names each column, or if its numbers are "
+        f"the names, --set header={data[0] + 1}."
+    )
 
 
 def _are_units(row: list[str]) -> bool:
@@ -148,17 +214,17 @@ def _are_units(row: list[str]) -> bool:
 
 
 def _labels(names: list[str], units: list[str]) -> list[str]:
-    labels = [" ".join(name.split()) for name in (names[0].lstrip("# "), *names[1:])]
+    labels = [" ".join(name.split()) for name in (re.sub("^(#|% )[# ]*", "", names[0]), *names[1:])]
     for at, unit in enumerate(unit.strip() for unit in units[: len(labels)]):
-        if unit not in GAPS and not split_units(labels[at])[1]:
+        if unit not in GAPS and not _FORMATS.fullmatch(unit) and not split_units(labels[at])[1]:
             labels[at] += f" [{unit.strip('[]()')}]"
     return labels
 
 
 def _with_unnamed(names: list[str], table: pd.DataFrame, row: list[str], origin: str) -> list[str]:
     """A space parts a clock from its date, and R leaves its first column, of row names, unnamed."""
-    clocks = [at for at, cell in enumerate(row) if CLOCK.fullmatch(cell.strip())]
-    steps = pd.to_numeric(table[0], errors="coerce").diff().iloc[1:]
+    clocks = [at for at, cell in enumerate(row) if ":" in cell and CLOCK.fullmatch(cell.strip())]
+    steps = pd.to_numeric(table[0].astype(object), errors="coerce").diff().iloc[1:]
     labelled = table[0].is_unique and ((steps == 1).all() or not _kind(row[0]))
     counted = len(names) > 1 and len(table) > 2 and labelled
     if table.shape[1] != len(names) + 1 or not (clocks or counted):

@@ -11,11 +11,11 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
+from uq_readers.times.dates import stamps_in_numbers
 from uq_readers.times.zones import in_zone, zone_in, zone_of_axis
 
 _BY_MONTH = re.compile(r"(?i)(month|year)s? since +(\d{1,4})-(\d\d?)(?:-(\d\d?))?.*")
 _REFERENCE = re.compile(r"(.* since +-?\d++(?:-\d++){0,2}+(?:[ T_]+\d[\d:.]*+)?+) *(\S.*)")
-_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 def is_snapshot(attributes: Mapping[Any, Any]) -> bool:
@@ -66,7 +66,9 @@ def _local_dates(ticks: Array, units: str, calendar: str) -> Array | None:
         days = np.minimum(np.floor(30 * (months % 1)) + int(start[4] or 1) - 1, 27)
         return (whole.astype("M8[M]") + days.astype("m8[D]")).astype("M8[us]")
     if " since " not in units:
-        return _from_digits(ticks) if re.fullmatch(r"(?i)|.*(%Y|yyyy).*|date", units) else None
+        plain = re.fullmatch(r"(?i)|.*(%Y|yyyy).*|date", units)
+        stamps = stamps_in_numbers(ticks.astype(np.float64)) if plain else None
+        return stamps and stamps.local.to_numpy("M8[us]")
     import xarray as xr
 
     variable = xr.Variable("time", ticks, {"units": units, "calendar": calendar.lower()})
@@ -76,19 +78,6 @@ def _local_dates(ticks: Array, units: str, calendar: str) -> Array | None:
     with suppress(ValueError, OverflowError):
         return _on_real_calendar(xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable).values)
     return None
-
-
-def _from_digits(ticks: Array) -> Array | None:
-    """20000131 is a date, and CDO adds the time of day as its fraction."""
-    whole = np.floor(ticks).astype(np.int64).astype(str)
-    form = _DIGITS.get(len(whole[0]))
-    if form is None or not all(text[:2] in ("18", "19", "20", "21") for text in whole[[0, -1]]):
-        return None
-    dates = pd.to_datetime(whole, format=form, errors="coerce")
-    # Ten digits may also count seconds since 1970, and six a solver's steps.
-    if dates.hasnans or len(set(map(len, whole))) > 1:
-        return None
-    return dates.to_numpy("M8[us]") + np.round(ticks % 1 * 86400).astype("m8[s]")
 
 
 def _on_real_calendar(dates: Array) -> Array | None:

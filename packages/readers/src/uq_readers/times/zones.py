@@ -1,7 +1,7 @@
 """The zone that a label names, and local times as instants in UTC."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
@@ -96,25 +96,43 @@ def zone_of_axis(name: object, attributes: Mapping[Any, Any]) -> tzinfo | None:
     return zone_in(str(name), f"the axis {name}")
 
 
-def in_zone(times: pd.DatetimeIndex, zone: tzinfo, origin: str) -> pd.DatetimeIndex:
-    """Local times as instants. Only their order settles the hour that a clock change repeats."""
-    twice = times.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
-    never = times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="NaT").isna()
-    twice &= times.notna()
-    never &= times.notna()
-    if not (twice | never).any():
-        return times.tz_localize(zone)
-    near = times.normalize().isin(times[twice].normalize())
-    readings = [_in_order(times[::way], zone, near[::way], way) for way in (1, -1)]
-    settled = [reading for reading in readings if reading is not None]
-    if never.any() or len(settled) != 1:
+def in_zone(
+    times: pd.DatetimeIndex, zone: tzinfo, origin: str, owners: Callable[[], Array] | None = None
+) -> pd.DatetimeIndex:
+    """Local times as instants. Only their order settles the hour that a clock change repeats.
+
+    Args:
+        owners: gives a number for each row's sensor. With it, what stays in doubt becomes NaT.
+    """
+    first, second = (
+        times.tz_localize(zone, ambiguous=np.full(len(times), summer), nonexistent="NaT")
+        for summer in (True, False)
+    )
+    never = first.isna() & times.notna()
+    twice = (first != second) & first.notna()
+    passes = np.zeros(len(times))
+    if twice.any():
+        days = times.normalize()
+        near = np.flatnonzero(days.isin(days[twice]))
+        nights = [days[near], owners()[near] if owners else 0 * near]
+        for _, rows in pd.Series(near).groupby(nights):
+            passes[rows] = _passes(times.asi8[rows], twice[rows])
+    unsettled = twice & np.isnan(passes)
+    if never.any() or (unsettled.any() and not owners):
         problem = "skip" if never.any() else "repeat, and the order of the rows does not settle"
         raise InputError(
             f"The times in {origin} cannot be read in the zone {zone}: "
-            f"{times[never if never.any() else twice][0]} is a time that its clocks {problem}. "
+            f"{times[never if never.any() else unsettled][0]} is a time that its clocks {problem}. "
             "Give them in UTC, or with offsets, as in 2024-01-31 23:00+01:00."
         )
-    return settled[0]
+    return first.where(passes != 1, second).where(~unsettled)
+
+
+def ahead_of_utc(times: pd.DatetimeIndex) -> Array:
+    """Each time's offset in seconds, or NaN where they have no zone."""
+    if times.tz is None:
+        return np.full(len(times), np.nan)
+    return np.array((times.tz_localize(None) - times.tz_convert(None)).total_seconds())
 
 
 def as_utc(local: pd.DatetimeIndex, ahead: Array) -> pd.DatetimeIndex:
@@ -137,17 +155,14 @@ def own_days(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
     return (times + times.name.shift).round("D").rename(None)
 
 
-def _in_order(
-    times: pd.DatetimeIndex, zone: tzinfo, near: Array, way: int
-) -> pd.DatetimeIndex | None:
-    """The instants, if the `near` rows ascend: once, or once for each sensor of a long table."""
-    try:
-        instants = times.tz_localize(zone, ambiguous="infer")
-    except Exception:  # the class depends on the version of pandas
-        return None
-    ticks = instants[near].asi8
-    passes = np.unique(ticks, return_counts=True)[1].max(initial=0)
-    return instants[::way] if (np.diff(ticks) <= 0).sum() < passes else None
+def _passes(ticks: Array, twice: Array) -> Array | float:
+    """For one sensor's day: 1 after its clock went back, if it ran one way but for that."""
+    found = []
+    for way in (1, -1):
+        back = np.diff(ticks[::way], prepend=-np.inf) <= 0
+        if back.sum() == 1 and twice[::way][back.argmax() - 1 : back.argmax() + 1].all():
+            found.append(np.cumsum(back)[::way])
+    return found[0] if len(found) == 1 else np.nan
 
 
 def _take_names(names: list[str], text: str) -> tuple[list[tzinfo], str]:

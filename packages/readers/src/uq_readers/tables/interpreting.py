@@ -1,0 +1,54 @@
+"""From cells to readings: the one path of every table, in training and in service."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uq_core.data.table_options import UNSTATED, TableOptions
+from uq_readers.tables.quality import without_bad
+from uq_readers.tables.table import Table
+from uq_readers.tables.text import cells_in, read_text
+from uq_readers.tables.time_columns import with_times
+
+_AT_TIME = re.compile(r"(.*) @ (?:t|time)=([-+.\de]+)(?: \w+)?", re.IGNORECASE)
+
+
+def read_table(path: Path, options: TableOptions = UNSTATED) -> pd.DataFrame:
+    """Read a CSV file. The index is its timestamps in UTC, if it has any."""
+    return interpreted(read_cells(path, options)).frame
+
+
+def read_cells(path: Path, options: TableOptions = UNSTATED) -> Table:
+    """Read a CSV file, and give no column a role yet."""
+    return cells_in(read_text(path), str(path), options)
+
+
+def interpreted(table: Table, taken: Sequence[str] = ()) -> Table:
+    """Apply the columns of time and of quality. The `taken` names are readings, whatever else."""
+    frame = table.frame
+    for at, kind in enumerate(frame.dtypes if table.options.missing_words else ()):
+        if kind.kind == "O":
+            frame = frame.copy(deep=False)
+            cells = frame.iloc[:, at]
+            frame.isetitem(at, cells.mask(cells.isin(table.options.missing_words)))
+    table.frame = _with_times_as_rows(frame)
+    with_times(table, taken)
+    without_bad(table, taken)
+    return table
+
+
+def _with_times_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """COMSOL writes a column for each quantity and time, as `T (K) @ t=0.5`."""
+    found = [_AT_TIME.fullmatch(str(label)) for label in frame.columns]
+    timed = np.array([bool(own) for own in found], dtype=bool)
+    if not timed.any():
+        return frame
+    labels = pd.MultiIndex.from_tuples(
+        [(own[2], own[1]) for own in found if own], names=["t", None]
+    )
+    values = frame.loc[:, timed].set_axis(labels, axis=1).stack("t", future_stack=True)
+    rows = frame.loc[:, ~timed].join(values.reset_index("t"))
+    return rows.assign(t=pd.to_numeric(rows.t, errors="coerce")).reset_index(drop=True)

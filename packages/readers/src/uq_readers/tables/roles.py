@@ -1,0 +1,236 @@
+"""What each column of a table is for. An option settles a role, and otherwise it is proposed."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import EAST, NORTH, Quantity
+from uq_core.data.table_options import TableOptions
+from uq_core.errors import InputError
+from uq_readers.names import listing, plain_axis, space_rank
+from uq_readers.tables.columns import (
+    LABEL_NAME,
+    SAMPLE_NAME,
+    column_names,
+    column_quantities,
+    positions_of,
+    time_columns,
+)
+from uq_readers.tables.order import unread_times
+from uq_readers.tables.table import Table
+
+_VALUE_NAME = re.compile(
+    r"(?i)(tag|sample|data|raw|process|result)?[ _]?(values?|measurement|reading)"
+)
+_UNIT_NAME = re.compile(r"(?i)(eng\w*.?)?units?(.of.measure)?|uom")
+_ROW_NUMBERS = re.compile(r"(?i)|Unnamed: \d+|index|#|record")
+# These may also be readings, as NO is, so they must count as well.
+_COUNTERS = re.compile(
+    r"(?i)(rec(ord)?|row|scan|seq(uence)?|line|sample|node|point|cell)?[ _]?"
+    r"(n|no\.?|nr\.?|num(ber)?|id|#|counter)?"
+)
+_SURVEYED_CELLS = 10_000
+
+
+class Roles:
+    """Each role is a list of positions.
+
+    Args:
+        taken: the names of columns that were asked for, which are values whatever they look like.
+        samples: the column that names each row's sample. Without it one is proposed, and with
+            None the table is one record.
+        coordinates: the columns that place each row, if they are stated.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        options: TableOptions,
+        taken: Sequence[str] = (),
+        samples: str | None = None,
+        coordinates: Sequence[str] = (),
+    ) -> None:
+        self.frame = frame
+        self.options = options
+        self.columns = column_quantities(frame)
+        self.dated = isinstance(frame.index, pd.DatetimeIndex)
+        self.taken = positions_of(frame, taken)
+        self._free = [at for at in range(frame.shape[1]) if at not in self.taken]
+        self.time = self._claim_at(time_columns(frame, options.time, taken))
+        self.samples = [] if samples is None else self._samples(samples)
+        self.unit = self._claim([options.unit], _UNIT_NAME, self._is_text)[:1]
+        stated = positions_of(frame, options.value)
+        self.station = self._claim(options.station) or self._claim_at(self._station(stated))
+        self.long = bool(self.station) or len(frame) >= 1.5 * (self.rows.max(initial=0) + 1)
+        self.coordinates = (
+            place_columns(frame, self._free + self.station, coordinates) if self.long else {}
+        )
+        self._claim_at(self.coordinates)
+        named = reading_columns(frame, self._named(_VALUE_NAME)) if self.long else []
+        proposed = named if len(named) == 1 else reading_columns(frame, self._free)
+        self.values = self._claim_at(stated or proposed)
+        self.left_out = self._free
+
+    def name(self, at: int) -> str:
+        """Of a column, without its units."""
+        return self.columns[at].name
+
+    def record_in(self, table: Table) -> None:
+        """Tell the table, whose frame this is, what its columns are used for."""
+        table.give(self.time[:1], "time")
+        table.give(self.samples, "sample")
+        table.give(self.station, "station")
+        table.give(self.coordinates, "coordinate")
+        table.give(self.unit, "unit")
+
+    @property
+    def times(self) -> pd.Index | None:
+        """Each row's date or plain time, if the table has them."""
+        if self.dated:
+            return self.frame.index
+        return pd.Index(self.frame.iloc[:, self.time[0]]) if self.time else None
+
+    @cached_property
+    def rows(self) -> Array:
+        """A number for each row, which those of one sample and time share."""
+        keys = [self.frame.iloc[:, at] for at in self.samples]
+        keys += [] if self.times is None else [self.times]
+        return codes_of(keys) if keys else np.arange(len(self.frame))
+
+    def telling_apart(self, value: int) -> list[int]:
+        """The station's columns with a few more, if then no two rows are for one reading."""
+        chosen = list(self.station)
+        others = [at for at in self.left_out + self.values if at != value and self._is_label(at)]
+        while (count := self._pairs(chosen)) < len(self.frame):
+            best = max(others, key=lambda at: self._pairs([*chosen, at]), default=None)
+            if best is None or self._pairs([*chosen, best]) == count:
+                break
+            chosen.append(best)
+        return chosen if chosen != self.station else []
+
+    def _claim(
+        self,
+        stated: Iterable[str],
+        usual: re.Pattern | None = None,
+        fits: Callable[[int], bool] = lambda at: True,
+    ) -> list[int]:
+        found = positions_of(self.frame, stated)
+        return self._claim_at(found or filter(fits, self._named(usual)))
+
+    def _claim_at(self, positions: Iterable[int]) -> list[int]:
+        claimed = list(positions)
+        self._free = sorted(set(self._free) - set(claimed))
+        return claimed
+
+    def _named(self, usual: re.Pattern | None) -> list[int]:
+        return [at for at in self._free if usual and usual.fullmatch(self.name(at))]
+
+    def _samples(self, stated: str) -> list[int]:
+        found = positions_of(self.frame, [stated]) or self._named(SAMPLE_NAME)
+        # An id beside a time or another key names a point, or counts the rows.
+        others = [at for at in found if self.name(at).lower() != "id"]
+        return self._claim_at((others if others or self.times is not None else found)[:1])
+
+    def _station(self, values: list[int]) -> list[int]:
+        """The column that tells the most rows apart, and of those the one with the most names."""
+        named = [at for at in self._named(LABEL_NAME) if self.frame.dtypes.iloc[at].kind != "f"]
+        texts = [at for at in self._free if self._is_text(at) and self._is_label(at)]
+        valued = values or self._named(_VALUE_NAME)
+        candidates = [at for at in dict.fromkeys(named + texts) if at not in valued]
+
+        def takes_turns(at: int) -> bool:
+            """Where no two sensors report at once, only the column's name tells."""
+            several = 1 < self.frame.iloc[:, at].nunique() <= len(self.frame) / 2
+            return at in named and self._is_text(at) and bool(valued or several)
+
+        def fits(at: int) -> bool:
+            return takes_turns(at) or self._pairs([at]) >= 1.5 * (self.rows.max(initial=0) + 1)
+
+        def merit(at: int) -> tuple[int, bool, int]:
+            return self._pairs([at]), at in named, self.frame.iloc[:, at].nunique()
+
+        fitting = list(filter(fits, candidates))
+        return [max(fitting, key=merit)] if len(fitting) > 1 else fitting
+
+    def _pairs(self, positions: list[int]) -> int:
+        keys = [self.rows, *(self.frame.iloc[:, at] for at in positions)]
+        return int(codes_of(keys).max(initial=-1)) + 1
+
+    def _is_text(self, at: int) -> bool:
+        return self.frame.dtypes.iloc[at].kind == "O"
+
+    def _is_label(self, at: int) -> bool:
+        column = self.frame.iloc[:, at]
+        return column.dtype.kind != "f" and column.nunique() <= len(column) / 2
+
+
+def place_columns(
+    frame: pd.DataFrame, among: Sequence[int], stated: Sequence[str] = ()
+) -> dict[int, Quantity]:
+    """The columns of coordinates, x first."""
+    columns = column_quantities(frame)
+    found = positions_of(frame, stated)
+    if not found:
+        numeric = (at for at in reversed(among) if frame.dtypes.iloc[at].kind != "O")
+        ranks = {space_rank(columns[at].name): at for at in numeric}
+        found = [ranks[rank] for rank in (2, 1, 0) if rank in ranks]
+    return {at: _as_axis(columns[at]) for at in found}
+
+
+def check_both_axes(
+    axes: Collection[Quantity], frame: pd.DataFrame, origin: str, prefix: str = ""
+) -> None:
+    """A latitude or a y alone is a sign that its partner has a name which is not known."""
+    ranks = {space_rank(axis.name): axis for axis in axes}
+    lone = (
+        ranks.get(1)
+        if 2 not in ranks
+        else ranks[2]
+        if 1 not in ranks and ranks[2].standard_units == EAST
+        else None
+    )
+    if lone:
+        raise InputError(
+            f"In {origin}, {lone.name} is a coordinate, but none of {listing(frame.columns)} is known as its partner. "
+            f"Name them all, as in --set coordinates={prefix}OTHER,{lone.name}, or this one alone if the points lie on a line."
+        )
+
+
+def reading_columns(frame: pd.DataFrame, among: Iterable[int]) -> list[int]:
+    """Those of the columns that hold readings, and no texts, counters or further times."""
+    names = column_names(frame)
+    times = unread_times(frame) if isinstance(frame.index, pd.DatetimeIndex) else []
+    return [at for at in among if at not in times and _holds_readings(frame.iloc[:, at], names[at])]
+
+
+def _holds_readings(column: pd.Series, name: str) -> bool:
+    """One stray word must be reported as such, and not hide its column."""
+    cells = column.iloc[:_SURVEYED_CELLS].dropna()
+    cells = cells if len(cells) else column.dropna()
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce").dropna().astype(float)
+    counts = _COUNTERS.fullmatch(name) and (numbers.diff().abs() == 1).mean() > 0.8
+    names_one = LABEL_NAME.fullmatch(name) and numbers.nunique() == 1 < len(numbers)
+    numeric = 2 * len(numbers) > len(cells)
+    return numeric and not (counts or names_one or _ROW_NUMBERS.fullmatch(name))
+
+
+def codes_of(keys: Sequence[object]) -> Array:
+    """Number the distinct combinations of some columns, in the order in which they appear."""
+    codes = pd.factorize(keys[0], use_na_sentinel=False)[0]
+    for key in keys[1:]:
+        own, labels = pd.factorize(key, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(labels) + own)[0]
+    return codes
+
+
+def _as_axis(column: Quantity) -> Quantity:
+    """`Long` and `SITE_LATITUDE` get the units by which a longitude and a latitude are known."""
+    plain = plain_axis(column.name)
+    degrees = {"lon": EAST, "lat": NORTH}.get(plain)
+    if degrees and column.standard_units in ("", "degree", "deg", "°"):
+        return Quantity(column.name, degrees)
+    return Quantity(plain, column.units) if column.name.lower().startswith("points") else column

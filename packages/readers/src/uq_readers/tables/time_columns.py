@@ -1,0 +1,225 @@
+"""The columns that give a table's times, and those times as its index in UTC."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from uq_core.arrays import Array
+from uq_core.errors import InputError
+from uq_readers.tables.columns import TIMELY, first_cell, named_like, numbers_of, positions_of
+from uq_readers.tables.roles import Roles, codes_of
+from uq_readers.tables.table import Table
+from uq_readers.times import dates, zones
+
+_ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz(_cd)?")
+_MAYBE_HOUR = re.compile("(?i)hr|he|time|utc")  # HR may be a humidity, and `time` a count
+_DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
+# Each part's names, and the part that it needs. Alone, `min` or `mm` is a reading.
+_PARTS = {
+    "year": ("year|yyyy|yy|yr", ""),
+    "month": ("month|mon?|mm", "year"),
+    "day": ("day|dd|dy", "month"),
+    "doy": ("doy|day.?of.?year|j(ulian.?)?day", "year"),
+    "h": ("hour(.?ending)?|hh|hh?mm|hrmn|hora|heure|stunde", ""),
+    "min": ("minute|min|mi|mn|mm", "h"),
+    "s": ("second|sec|ss", "min"),
+}
+
+
+def index_by_time(
+    table: pd.DataFrame, origin: str, zone: tzinfo | None = None, titles: str = ""
+) -> pd.DataFrame:
+    """Move a table's timestamps, if it has any, to its index, in UTC without a zone.
+
+    Args:
+        zone: that of times which state none, and whose column names none.
+        titles: the lines above the table, which may name that zone.
+    """
+    read = Table(table, origin, titles=titles)
+    with_times(read, zone=zone, gaps=False)
+    return read.frame
+
+
+def with_times(
+    table: Table, taken: Collection[str] = (), zone: tzinfo | None = None, gaps: bool = True
+) -> None:
+    """Index the table by its times. With `gaps`, rows that a clock change leaves in doubt go."""
+    table.frame = frame = _without_index(table.frame)
+    if isinstance(frame.index.name, zones.LocalDays):
+        return
+    if isinstance(frame.index, pd.DatetimeIndex):
+        stamps = dates.Stamps.of(frame.index)
+        label = str(frame.index.name or "")
+    elif found := _stamps(table, taken):
+        stamps, used = found
+        label = " ".join(map(str, frame.columns[used]))
+        table.take_out([at for at in used if at not in positions_of(frame, taken)], "time")
+        table.settle(usual_format=stamps.order or table.options.usual_format)
+        zone = zones.stated_zone(table.options.zone, "zone") if table.options.zone else zone
+    else:
+        return
+    local, ahead, _ = stamps
+    if local.hasnans:
+        row = local.isna().argmax() + 1
+        raise InputError(f"Data row {row} of {table.origin} has no date. Date it, or delete it.")
+    for own, rows in _zones(table, np.isnan(ahead), label, zone):
+        owners = partial(_owners, table, local, rows) if gaps else None
+        instants = own and zones.in_zone(local[rows], own, table.origin, owners)
+        ahead[rows] = 0 if own is None else zones.ahead_of_utc(instants)
+    if (unsettled := np.isnan(ahead)).any():
+        table.notes.append(
+            f"The clocks repeat {local[unsettled][0]}, and the order of the rows does not say "
+            f"which is meant, so {unsettled.sum()} rows of {table.name} count as gaps."
+        )
+        table.frame = table.frame[~unsettled]
+    table.frame = table.frame.set_axis(zones.as_utc(local[~unsettled], ahead[~unsettled]))
+
+
+def _zones(
+    table: Table, unstated: Array, label: str, zone: tzinfo | None
+) -> Iterator[tuple[tzinfo | None, Array]]:
+    """Yield each zone, with those of its rows whose times state no offset."""
+    names = pd.Series("", [0])
+    for at, column in enumerate(cells for _, cells in table.frame.items()):
+        numeric = column.dtype.kind in "iuf"
+        if _ZONE_NAME.fullmatch(str(column.name)) and not (numeric and column.name == "tz"):
+            names = column.map("{:+g}".format, na_action="ignore") if numeric else column
+            table.take_out([at], "zone")
+            break
+    if not unstated.any():
+        return
+    if named := zones.zone_in(label, table.origin) or zone:
+        yield named, unstated
+        return
+    codes, distinct = pd.factorize(names.astype("string").fillna("").str.strip())
+    for code, name in enumerate(distinct):
+        if (rows := unstated & (codes == code)).any():
+            find = zones.stated_zone if name else zones.zone_in_titles
+            yield find(name or table.titles, table.origin), rows
+
+
+def _owners(table: Table, local: pd.DatetimeIndex, rows: Array) -> Array:
+    roles = Roles(table.frame.set_axis(local), table.options, samples="")
+    keys = [table.frame.iloc[:, at] for at in roles.station + roles.samples]
+    return codes_of(keys or [np.zeros(len(local))])[rows]
+
+
+def _without_index(table: pd.DataFrame) -> pd.DataFrame:
+    """An index of dates stays. Any other that says something becomes a column."""
+    index = table.index
+    if isinstance(index, pd.PeriodIndex | pd.DatetimeIndex):
+        return table if index.dtype.kind == "M" else table.to_timestamp()
+    dated = any(dates.DATE.match(str(label)) for label in index[:1])
+    if isinstance(index, pd.TimedeltaIndex):
+        index = index.total_seconds().rename("time [s]")
+    elif index.name is None and (index.dtype.kind == "f" or dated):
+        index = index.rename("time")
+    labels = set(index.names) - {None}
+    return table.set_axis(index).reset_index(drop=not labels or bool(labels & set(table.columns)))
+
+
+def _stamps(table: Table, taken: Collection[str]) -> tuple[dates.Stamps, list[int]] | None:
+    """The times in a column of dates or in their parts, with a clock if those are midnights."""
+    frame = table.frame
+    stated = positions_of(frame, table.options.time.split(","))
+    timely = stated + named_like(frame, TIMELY)
+    firsts = [first_cell(column) for _, column in frame.items()]
+    clocks = [
+        at for at, first in enumerate(firsts) if ":" in first and dates.CLOCK.fullmatch(first)
+    ]
+    parts = _parts(frame)
+    candidates = [at for at in stated if at not in (*clocks, *parts.values())]
+    if not candidates:
+        others = sorted(
+            range(len(firsts)), key=lambda at: (not dates.DATE.match(firsts[at]), at not in timely)
+        )
+        readings = positions_of(frame, taken)
+        candidates = [at for at in others if at not in readings or dates.DATE.match(firsts[at])]
+    found = ((_dates_in(table, at, firsts[at], at in timely), [at]) for at in candidates)
+    stamps, used = next((pair for pair in found if pair[0]), (None, []))
+    if len(stated) > 1:  # numbers under other names are the parts that follow, in their order
+        loose = [at for at in stated if at not in (*used, *clocks, *parts.values())]
+        free = [part for part in _PARTS if part not in (*parts, "doy")]
+        parts |= zip(free[-3:] if stamps else free, loose, strict=False)
+    if stamps is None and (
+        not {"month", "doy"} & set(parts) or set(stated) - {*parts.values(), *clocks}
+    ):
+        return None
+    numbers = {part: pd.Series(numbers_of(frame.iloc[:, at], part)) for part, at in parts.items()}
+    local, ahead, order = stamps or dates.Stamps.of(_day_of(numbers))
+    if local.is_normalized:
+        clocks += [at for at in timely if at not in used and _DOTTED_CLOCK.fullmatch(firsts[at])]
+        clocks.sort(key=lambda at: (at not in stated, at < min(used, default=0)))
+        if clocks:
+            seconds, ahead = dates.clock_times(frame.iloc[:, clocks[0]], table.origin)
+            used.append(clocks[0])
+        else:
+            seconds = _time_of_day(numbers)
+        local += pd.to_timedelta(np.round(seconds, 6), "s")
+    return dates.Stamps(local, ahead, order), [*used, *parts.values()]
+
+
+def _dates_in(table: Table, at: int, first: str, timely: bool) -> dates.Stamps | None:
+    """Numbers are dates if their column is named so, or if many all have a date's digits."""
+    column = table.frame.iloc[:, at]
+    form = table.options.date_format
+    if column.dtype.kind == "M":
+        return dates.Stamps.of(column)
+    if "%" in form and (timely or column.dtype.kind == "O"):
+        with suppress(ValueError, re.error):
+            datetime.strptime(first, form)
+            return dates.stamps_in_text(column.astype("string"), table.options, table.origin)
+    if dates.DATE.match(first):
+        return dates.stamps_in_text(column, table.options, table.origin)
+    if column.dtype.kind not in "iuf" or form == "number" or not first:
+        return None
+    if timely:
+        return dates.stamps_in_numbers(column.to_numpy(np.float64, na_value=np.nan), form)
+    if re.fullmatch(r"\d{8,14}", first) and column.nunique() >= 10:
+        times = dates.stamps_in_digits(column.to_numpy(np.float64, na_value=np.nan))
+        return None if times is None else dates.Stamps.of(times)
+    return None
+
+
+def _parts(table: pd.DataFrame) -> dict[str, int]:
+    """The position of the column that holds each part of a time."""
+    found: dict[str, int] = {}
+    for part, (pattern, needed) in _PARTS.items():
+        unsure = named_like(table, _MAYBE_HOUR) if part == "h" else []
+        for at in named_like(table, re.compile(pattern, re.I)) + unsure:
+            numbers = pd.to_numeric(table.iloc[:, at], errors="coerce")
+            whole = numbers.notna().any() and (part == "s" or not (numbers % 1).any())
+            whole &= at not in unsure or "day" in found or _runs_through_a_day(numbers)
+            if whole and at not in found.values() and (not needed or needed in found):
+                found.setdefault(part, at)
+    if not {"month", "doy"} & set(found):
+        found.pop("year", None)
+    return found
+
+
+def _runs_through_a_day(numbers: pd.Series) -> bool:
+    """Whether they are evenly spaced hours such as 0 to 23, or times such as 0030 to 2400."""
+    distinct = np.unique(numbers)
+    minutes = 60 * distinct if distinct[-1] <= 24 else distinct - 40 * (distinct // 100)
+    steps = set(np.diff(minutes))
+    return len(steps) == 1 and len(distinct) * steps.pop() == 1440 and len(numbers) > len(distinct)
+
+
+def _day_of(parts: dict[str, pd.Series]) -> pd.Series:
+    """Years of two digits run from 1969 to 2068."""
+    year = parts["year"].mask(parts["year"] < 100, 1969 + (parts["year"] - 69) % 100)
+    day = {"year": year, "month": parts.get("month", 1), "day": parts.get("day", 1)}
+    later = 0 if "month" in parts else parts["doy"] - 1
+    return pd.to_datetime(pd.DataFrame(day), errors="coerce") + pd.to_timedelta(later, unit="D")
+
+
+def _time_of_day(parts: dict[str, pd.Series]) -> Array:
+    """In seconds. An hour such as 1430 holds its minutes too."""
+    hours = parts.get("h", pd.Series([0]))
+    hours = hours if hours.max() <= 24 else hours // 100 + hours % 100 / 60
+    return np.squeeze(3600 * hours + 60 * parts.get("min", 0) + parts.get("s", 0))
