@@ -1,3 +1,5 @@
+from .labelled.arranging import arranged as arranged
+from .labelled.attributes import stray_marks as stray_marks
 from .labelled.axes import dates_of as dates_of
 from .labelled.axes import same_ticks as same_ticks
 from .labelled.axes import texts_of as texts_of

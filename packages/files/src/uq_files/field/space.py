@@ -11,8 +11,11 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
 from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, quantity, space_rank
+from uq_files.field.declared import check_none_dropped, own_places
 from uq_files.field.roles import AxisRoles
 from uq_files.field.sites import site_columns
+from uq_files.formats.places import rank_of
+from uq_files.formats.ugrid import MESH_FAULT
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
 from uq_readers import texts_of
@@ -67,7 +70,8 @@ def point_names(field: xr.DataArray, dim: str) -> tuple[str, ...] | None:
     own = [c for c in field.coords.values() if c.dims == (dim,)]
     own.sort(key=lambda c: (c.dtype.kind not in "OSU", "cf_role" not in c.attrs, c.name != dim))
     for labels in own:
-        numbers = labels.dtype.kind in "iu" and _STATION.fullmatch(str(labels.name))
+        role = labels.attrs.get("cf_role") == "timeseries_id"
+        numbers = labels.dtype.kind in "iu" and (role or _STATION.fullmatch(str(labels.name)))
         if labels.dtype.kind in "OSU" or (numbers and (labels.values != range(labels.size)).any()):
             names = tuple(texts_of(labels))
             if all(names) and len(set(names)) == len(names):
@@ -128,23 +132,25 @@ def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geo
     shape = tuple(field.sizes[dim] for dim in axes.space)
     names = point_names(field, axes.space[0]) if len(shape) == 1 else None
     if options.coordinates and is_table_file(options.coordinates[0]):
-        return _points(site_columns(names, catalogue, options), names)
+        columns = site_columns(names, catalogue, options)
+        return _points(sorted(columns, key=lambda column: -_rank(column[0])), names)
     if options.coordinates:
-        return _scattered([catalogue.array(name) for name in options.coordinates], shape, names)
+        given = [_spread(catalogue.array(name), axes) for name in options.coordinates]
+        return _scattered(given, shape, names)
+    if MESH_FAULT in field.attrs:
+        raise InputError(
+            f"{field.attrs[MESH_FAULT]} Or place the points without it, by --set coordinates=X,Y."
+        )
     if len(shape) != 1:
+        check_none_dropped(field, axes.space, catalogue, options)
         return None
     for dim in catalogue.array(options.field[0]).dims:
         if dim in catalogue.meshes:
-            return catalogue.meshes[str(dim)]
-    own = [
-        coordinate
-        for name, coordinate in field.coords.items()
-        if coordinate.dims == axes.space
-        and coordinate.dtype.kind in "iuf"
-        and (_rank(quantity(coordinate)) or space_rank(str(name)) is not None)
-    ]
+            return _fitting(catalogue.meshes[str(dim)], field, shape[0])
+    own = own_places(field, axes.space[0], catalogue.notes)
     if len(own) > 1:
         return _scattered(own, shape, names)
+    check_none_dropped(field, axes.space, catalogue, options)
     if axes.space[0] not in field.coords:
         for name, array in catalogue.arrays.items():
             used = {name, leaf(name)} & {*options.field, *options.inputs}
@@ -156,6 +162,29 @@ def mesh_of(axes: AxisRoles, catalogue: Catalogue, options: FilesOptions) -> Geo
     return None
 
 
+def _fitting(mesh: Geometry, field: xr.DataArray, points: int) -> Geometry:
+    """Meshes are known by the name of their axis, which two files of a folder may share."""
+    own = [(field[axis.name], at) for at, axis in enumerate(mesh.axes) if axis.name in field.coords]
+    if mesh.points != points or not all(
+        c.shape != (points,) or np.array_equal(c.values, mesh.coordinates[:, at]) for c, at in own
+    ):
+        raise InputError(
+            f"The {points} points of {field.name} are not those of the mesh that another file "
+            "holds. Keep the files of each mesh in a folder of their own."
+        )
+    return mesh
+
+
+def _spread(array: xr.DataArray, axes: AxisRoles) -> xr.DataArray:
+    """A vector along one axis of space, such as a node's x, holds along the others too."""
+    sizes = {dim: axes.first.sizes[dim] for dim in axes.space}
+    if array.ndim != 1 or sizes.get(str(array.dims[0])) != array.size:
+        return array
+    return xr.DataArray(
+        array.variable.to_base_variable().compute().set_dims(sizes), name=array.name
+    )
+
+
 def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     """The shapes of one array that holds two or three coordinates of each point."""
     return [(*shape, 2), (*shape, 3), (2, *shape), (3, *shape)]
@@ -163,7 +192,9 @@ def _tables(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
 
 def _scattered(arrays: list[xr.DataArray], shape: tuple[int, ...], names: _Names) -> Mesh:
     columns: list[tuple[Quantity, Array]] = []
-    for array in (array.squeeze(drop=True) for array in arrays):
+    # Names such as `easting` tell nothing, so attributes order the axes first.
+    ordered = sorted(arrays, key=lambda array: -(rank_of(array) or 0))
+    for array in (array.squeeze(drop=True) for array in ordered):
         if array.dtype.kind in "iuf" and array.shape == shape:
             columns.append((quantity(array), array.values.ravel()))
         elif array.dtype.kind in "iuf" and len(arrays) == 1 and array.shape in _tables(shape):
@@ -181,8 +212,11 @@ def _scattered(arrays: list[xr.DataArray], shape: tuple[int, ...], names: _Names
 
 
 def _points(columns: list[tuple[Quantity, Array]], names: _Names) -> Mesh:
-    columns.sort(key=lambda column: -_rank(column[0]))
     coordinates = np.column_stack([values for _, values in columns]).astype(np.float64)
     if not np.isfinite(coordinates).all():
-        raise InputError("The coordinates hold NaN or infinity. Give every point a position.")
+        at = int(np.isfinite(coordinates).all(axis=1).argmin())
+        raise InputError(
+            f"The coordinates hold NaN or infinity, as for the point {names[at] if names else at}. "
+            "Give every point a position."
+        )
     return Mesh(tuple(axis for axis, _ in columns), coordinates, names=names)

@@ -19,7 +19,7 @@ from uq_files.field.space import grid_of, map_order, mesh_of
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_count, check_size
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
-from uq_readers import text_of
+from uq_readers import text_of, texts_of
 
 KEPT_BYTES = 2**28  # a smaller field is read once and kept in memory
 MOST_CHANNELS = 1000
@@ -135,5 +135,18 @@ def channel_names(
         words = [
             f"{t:.9g}" if isinstance(t, np.floating) else text_of(t) for t in array[dim].values
         ]
+        words = _station_words(array, dim) or words
         names = [name + link + word for name in names for word in words]
     return tuple(Quantity(name, own.units) for name in names)
+
+
+def _station_words(array: xr.DataArray, dim: str) -> list[str]:
+    """Stations go by their labels, since a later file may hold them in another order."""
+    own = [c for c in array.coords.values() if c.dims == (dim,)]
+    labels = [c for c in own if c.attrs.get("cf_role") == "timeseries_id"]
+    words = texts_of(labels[0]) if labels and dim not in array.coords else []
+    counts = list(map(str, range(MOST_CHANNELS)))
+    if words == counts[: len(words)] or len(set(words)) < len(words):
+        return []
+    # Older runs numbered such stations from 0, and must not take a label for that number.
+    return [f"station_{word}" if word in counts else word for word in words]

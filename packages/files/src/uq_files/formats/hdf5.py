@@ -15,7 +15,7 @@ from uq_files.axes.vocabulary import leaf
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import MOST_ARRAYS, check_count, check_size
 from uq_files.formats.plain import MATLAB_NUMBERS, old_matlab_contents
-from uq_readers import PACKING, text_of, unpacked
+from uq_readers import PACKING, stray_marks, text_of, unpacked
 
 _ATTRIBUTES = (*PACKING, "units", "unit", "calendar", "cell_methods")
 
@@ -54,11 +54,28 @@ def hdf5_contents(path: Path) -> Contents:
             dims = labels if len(set(labels)) == len(labels) else ()
             dtype = object if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
             array = lazy_array(path, dataset.shape, dtype, partial(_read, path, name), dims)
-            about = {key: dataset.attrs[key] for key in _ATTRIBUTES if key in dataset.attrs}
+            about = _attributes(dataset)
             about = {k: text_of(v) if isinstance(v, bytes) else v for k, v in about.items()}
             about["units"] = str(about.get("units", about.get("unit", "")))
-            contents.arrays[name] = xr.DataArray(unpacked(array.assign_attrs(about).variable))
+            shared = {} if dataset.is_scale else _attributes(dataset.file)
+            variable = unpacked(array.assign_attrs(about).variable, name=name, shared=shared)
+            add_array(contents, name, xr.DataArray(variable), variable)
     return contents
+
+
+def _attributes(item: h5py.HLObject) -> dict[str, Any]:
+    """Those that bear on the values. The rest may be large, or of types that cannot be read."""
+    marks = stray_marks(dict.fromkeys(item.attrs, 0))
+    return {key: item.attrs[key] for key in item.attrs if key in _ATTRIBUTES or key in marks}
+
+
+def add_array(contents: Contents, name: str, array: xr.DataArray, source: xr.Variable) -> None:
+    """An array that cannot be read stays, so that no record is joined without one of its pieces."""
+    contents.arrays[name] = array
+    if fault := source.encoding.get("fault"):
+        contents.skipped[name] = fault
+    if (note := source.encoding.get("note")) and note not in contents.notes:
+        contents.notes.append(note)
 
 
 def matlab_contents(path: Path) -> Contents:

@@ -10,14 +10,13 @@ import h5py
 import xarray as xr
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
-from uq_core.io import units_of
-from uq_files.axes.vocabulary import is_latitude, is_longitude
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import check_count, check_size, checked_files, optional
-from uq_files.formats.hdf5 import own_datasets
-from uq_readers import AS_STORED, decoded, open_netcdf, unpacked
+from uq_files.formats.hdf5 import add_array, own_datasets
+from uq_files.formats.places import stated_rank
+from uq_files.formats.ugrid import MESH_FAULT, mesh_variables, meshes_of, topologies
+from uq_readers import AS_STORED, arranged, decoded, open_netcdf, unpacked
 
 # A store names its own codecs, and one of those on offer is pickle.
 _CODECS = {
@@ -38,7 +37,7 @@ def netcdf_contents(path: Path) -> Contents:
                 groups.add(name.rpartition("/")[0])
     contents = Contents()
     for group in sorted(groups):
-        contents.arrays |= _arrays(path, group, open_netcdf(path, group or None, dates=False))
+        _add_group(contents, path, group, open_netcdf(path, group or None, dates=False))
     return contents
 
 
@@ -52,14 +51,15 @@ def zarr_contents(path: Path) -> Contents:
     elif labelled:
         groups = xr.open_groups(store, engine="zarr", consolidated=False, **AS_STORED)
         for name, group in groups.items():
-            contents.arrays |= _arrays(path, name, decoded(_without_zero_fill(group), {}))
+            _add_group(contents, path, name, decoded(_without_zero_fill(group), {}))
         return contents
     else:
         members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
     for name, array in sorted(arrays.items()):
         stored = lazy_array(path, array.shape, array.dtype, array.__getitem__)
-        contents.arrays[name] = xr.DataArray(unpacked(stored.assign_attrs(array.attrs).variable))
+        variable = unpacked(stored.assign_attrs(array.attrs).variable, name=name)
+        add_array(contents, name, xr.DataArray(variable), variable)
     return contents
 
 
@@ -71,24 +71,31 @@ def _without_zero_fill(dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
-def _arrays(path: Path, group: str, dataset: xr.Dataset) -> dict[str, xr.DataArray]:
+def _add_group(contents: Contents, path: Path, group: str, dataset: xr.Dataset) -> None:
     def read(variable: xr.Variable, at: Any) -> Array:
         return variable[at].values
 
-    # Many files do not declare their latitudes, longitudes and names as coordinates.
-    for name, variable in dataset.variables.items():
-        about = Quantity(str(name), units_of(variable))
-        placing = variable.ndim <= 2 and (is_latitude(about) or is_longitude(about))
-        if placing or (variable.ndim == 1 and variable.dtype.kind in "OSU"):
-            dataset = dataset.set_coords(name)
-    arrays = {}
+    faults: dict[str, str] = {}
+    dataset = arranged(dataset, contents.notes)
+    # Heights may be a field, or a log, so they are coordinates only where they are declared.
+    placing = [
+        name for name, own in dataset.data_vars.items() if own.ndim == 1 and stated_rank(own)
+    ]
+    dataset = dataset.set_coords([*placing, *mesh_variables(dataset)])
+    for topology in topologies(dataset):
+        for dim, mesh in meshes_of(dataset, topology).items():
+            if isinstance(mesh, str):
+                faults[dim] = mesh
+            else:
+                contents.meshes[dim] = mesh
     for name, variable in dataset.variables.items():
         dims = list(map(str, variable.dims))
         array = lazy_array(path, variable.shape, variable.dtype, partial(read, variable), dims)
         array = array.assign_coords(dataset[name].coords).assign_attrs(variable.attrs)
         array.encoding["coordinate"] = name in dataset.coords
-        arrays[f"{group}/{name}".lstrip("/")] = array
-    return arrays
+        for dim in faults.keys() & dims:
+            array.attrs[MESH_FAULT] = faults[dim]
+        add_array(contents, f"{group}/{name}".lstrip("/"), array, variable)
 
 
 def _check_axes(name: str, shape: list[int]) -> None:

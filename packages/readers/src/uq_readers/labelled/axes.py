@@ -17,8 +17,8 @@ from uq_readers.times.zones import zone_of_axis
 
 
 def texts_of(coordinate: Any) -> list[str]:
-    """A coordinate's labels, without the spaces that pad them."""
-    return [text_of(label).strip() for label in np.ravel(coordinate.values)]
+    """A coordinate's labels, without the spaces or the NULs that pad them."""
+    return [text_of(label).partition("\0")[0].strip() for label in np.ravel(coordinate.values)]
 
 
 def with_names(source: Any, names: Sequence[str], plain: Callable[[str], str] = plain_axis) -> Any:

@@ -14,15 +14,17 @@ from xarray.core import indexing
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_core.io import check_file, units_of
+from uq_readers.labelled.attributes import NUMERIC, packing_of, stray_marks
 from uq_readers.times.cf import cf_dates, is_snapshot
 
 # What NetCDF stores where nothing was written. Bytes have no such value.
 _DEFAULT_FILL = {"f4": 9.969209968386869e36, "f8": 9.969209968386869e36, "i2": -32767}
 _DEFAULT_FILL |= {"i4": -2147483647, "u2": 65535, "u4": 4294967295}
-PACKING = (
-    *("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"),
-    *("scale_factor", "add_offset", "_Unsigned"),
-)
+PACKING = (*NUMERIC, "_Unsigned")
+# In a variable's encoding: why it cannot be read, and what the user must know of how it is.
+FAULT = "fault"
+NOTE = "note"
+_COUNTING = {"cf_role", "sample_dimension", "instance_dimension"}  # only variables that count
 AS_STORED: dict[str, Any] = dict.fromkeys(
     ("mask_and_scale", "decode_times", "decode_timedelta", "cache"), False
 )
@@ -47,21 +49,43 @@ def on_demand(
     return xr.Variable(dims, indexing.LazilyIndexedArray(array))
 
 
+def refused(name: Any, variable: xr.Variable, fault: str) -> xr.Variable:
+    """A variable that raises when it is read, so that the rest of its file can still be used."""
+    reason = f"stored with {fault}"
+
+    def read(_: Any) -> Array:
+        raise InputError(f"{name} cannot be read. It is {reason}.")
+
+    result = on_demand(variable.dims, variable.shape, variable.dtype, read)
+    result.attrs = variable.attrs
+    result.encoding[FAULT] = reason
+    return result
+
+
 def unpacked(
     stored: xr.Variable,
     fill: float | None = None,
     opened: Callable[[], AbstractContextManager] = nullcontext,
+    name: Any = "A variable",
+    shared: Mapping[Any, Any] | None = None,
 ) -> xr.Variable:
     """Apply CF's attributes of packing and missing values, on demand.
 
     Args:
         fill: the `_FillValue`, where the variable states none.
         opened: surrounds each read.
+        shared: the file's own attributes, which may mark missing values too.
     """
-    about = {name: np.ravel(stored.attrs[name]) for name in PACKING if name in stored.attrs}
-    about = {"_FillValue": np.ravel(fill)} | about if fill is not None else about
-    about = about if stored.dtype.kind in "iuf" else {}
-    floats = [about[name] for name in ("scale_factor", "add_offset") if name in about]
+    about = {}
+    stray = stray_marks(stored.attrs) | stray_marks(shared or {}, own=False)
+    if stored.dtype.kind in "iuf":
+        try:
+            about = packing_of(stored.attrs, stray, stored.dtype)
+        except InputError as error:
+            return refused(name, stored, str(error))
+        about = {"_FillValue": np.ravel(fill)} | about if fill is not None else about
+        about |= {key: np.ravel(stored.attrs[key]) for key in {"_Unsigned"} & {*stored.attrs}}
+    floats = [about[key] for key in ("scale_factor", "add_offset") if key in about]
     dtype = np.result_type(np.float32, stored.dtype, *floats) if about else stored.dtype
 
     def read(at: Any) -> Array:
@@ -70,7 +94,9 @@ def unpacked(
         return _unpack(values, about, dtype) if about else values
 
     variable = on_demand(stored.dims, stored.shape, dtype, read)
-    variable.attrs = {name: value for name, value in stored.attrs.items() if name not in about}
+    variable.attrs = {key: value for key, value in stored.attrs.items() if key not in about}
+    if stray and about:
+        variable.encoding[NOTE] = f"Values that equal the {' or '.join(stray)} count as missing."
     return variable
 
 
@@ -82,7 +108,12 @@ def _unpack(stored: Array, about: Mapping[str, Array], dtype: np.dtype) -> Array
     values = (values + about.get("add_offset", [0])[0]).astype(dtype, copy=False)
     absent = np.zeros(stored.shape, bool)
     for fill in (*about.get("_FillValue", ()), *about.get("missing_value", ())):
-        absent |= stored == (fill.astype(stored.dtype) if stored.dtype.kind == "f" else fill)
+        if stored.dtype.kind != "f":
+            absent |= (stored == fill) | (packed == fill)
+        elif 1e30 < abs(float(fill)) < np.inf:  # such marks are often stated with six digits
+            absent |= np.isclose(stored, np.float64(fill), 1e-5)
+        else:
+            absent |= stored == fill.astype(stored.dtype)
     for at, (name, beyond) in enumerate({"valid_min": np.less, "valid_max": np.greater}.items()):
         for limit in about.get(name, about.get("valid_range", ())[at:])[:1]:
             # CF states limits as stored, but many packed files state them unpacked, as floats.
@@ -103,18 +134,29 @@ def decoded(
     variables = {}
     for name, variable in stored.variables.items():
         timely = " since " in units_of(variable) or name in stored.coords
-        fill = None if timely and variable.ndim < 2 else fills.get(variable.dtype.str[1:])
-        variables[name] = unpacked(variable, fill, opened)
+        whole = timely and variable.ndim < 2
+        fill = None if whole else fills.get(variable.dtype.str[1:])
+        shared = {} if whole or _COUNTING & {*variable.attrs} else stored.attrs
+        variables[name] = unpacked(variable, fill, opened, name, shared)
+    # xarray reads an axis's ticks at once, so their fault passes to all that lies along it.
+    for axis in [dim for dim in stored.dims if dim in variables]:
+        if fault := variables[axis].encoding.get(FAULT):
+            del variables[axis]
+            fault = f"an axis {axis} that is {fault}"
+            variables |= {n: refused(n, v, fault) for n, v in variables.items() if axis in v.dims}
     snapshots = any(is_snapshot(variable.attrs) for variable in variables.values())
     for name, ticks in variables.items():
         bounds = variables.get(ticks.attrs.get("bounds"))
         timely = " since " in units_of(ticks) and not snapshots
         if timely and bounds is not None and bounds.shape == (*ticks.shape, 2):
+            if FAULT in ticks.encoding | bounds.encoding:
+                continue
             edges = np.sort(bounds.values, axis=-1)
-            if np.isfinite(edges).all() and np.diff(edges).all():
-                about = ticks.attrs | {"period": float(np.median(np.diff(edges)))}
+            lengths = np.diff(edges)[~np.isnan(ticks.values)]  # short records are padded
+            if lengths.size and np.isfinite(lengths).all() and lengths.all():
+                about = ticks.attrs | {"period": float(np.median(lengths))}
                 variables[name] = xr.Variable(ticks.dims, edges[..., 0], about)
-    coords = {name: variables.pop(name) for name in stored.coords}
+    coords = {name: variables.pop(name) for name in stored.coords if name in variables}
     return xr.Dataset(variables, coords, stored.attrs)
 
 
@@ -149,7 +191,12 @@ def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.
             f"{path} is not a complete NetCDF file of version 4 or classic 3. Write or copy it "
             "again, or if it is whole, convert it with `nccopy -k nc4`."
         ) from None
-    for key, ticks in dataset.coords.items() if dates else ():
+    return with_dates(dataset) if dates else dataset
+
+
+def with_dates(dataset: xr.Dataset) -> xr.Dataset:
+    """Turn the coordinates of time into dates, where they can be."""
+    for key, ticks in dataset.coords.items():
         timely = " since " in units_of(ticks) or str(key).lower() in ("time", "date")
         found = cf_dates(np.ravel(ticks), ticks.attrs) if timely and ticks.ndim < 2 else None
         if found is not None:

@@ -17,6 +17,10 @@ from uq_readers.tables.columns import TIME_NAME
 def unlabelled(readings: Any, units: str, layout: Layout) -> tuple[Any, str]:
     """A DataArray's values in the order that the run takes, and their units."""
     kind = layout.inputs
+    if "expver" in readings.dims:
+        from uq_readers.labelled.arranging import versions_merged  # it loads xarray
+
+        readings = versions_merged(readings.to_dataset(name="readings"), [])["readings"]
     units = units_of(readings) or units
     if isinstance(kind, Histories):
         _check_times(readings, kind)

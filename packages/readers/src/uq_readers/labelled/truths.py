@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Grid
+from uq_core.data.geometry import Grid, Mesh
 from uq_core.data.layout import Layout
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_core.io import convert, units_of
-from uq_readers.labelled.axes import dates_of, on_ticks, texts_of, with_names
+from uq_readers.labelled.axes import dates_of, on_ticks, texts_of, ticks_in, with_names
 from uq_readers.names import match_names
 
 ALONG = "uq_field"
@@ -24,20 +24,28 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
     geometry = layout.geometry
     wanted = [channel.name for channel in layout.channels]
     given = truth if hasattr(truth, "data_vars") else truth.to_dataset(name=wanted[0])
+    given = _plain(given)
     axes = [axis.name for axis in geometry.axes]
     dataset = with_names(given, [*axes, *wanted])
+    for name in set(wanted) & set(dataset.data_vars):
+        if "fault" in dataset[name].encoding:
+            dataset[name].load()  # which raises, and says why
     if (stations := _at_stations(dataset, geometry.names or ())) is not None:
         dataset = stations
         axes = [_STATION]
     elif not isinstance(geometry, Grid):
-        raise InputError("This run's field is on a mesh. Give its truth as an array or a table.")
+        axes = [_mesh_axis(dataset, geometry, wanted[0])]
     others = [name for name in dataset.get(wanted[0], dataset).dims if name not in axes]
+    if others[1:]:  # training drops axes of length 1, such as a lone level
+        lone = [name for name in others if dataset.sizes[name] == 1]
+        dataset = dataset.squeeze(lone)
+        others = [name for name in others if name not in lone]
     held = set(wanted) <= set(dataset.data_vars) and set(axes) <= set(dataset[wanted].dims)
     if not held or others[1:]:
         raise InputError(
             f"The truth must hold {', '.join(wanted)} on the run's "
             f"{'stations' if geometry.names else 'axes ' + ', '.join(axes)} and time, but has "
-            f"{', '.join(map(str, given.data_vars))} on {', '.join(map(str, truth.dims))}."
+            f"{', '.join(map(str, given.data_vars))} on {', '.join(map(str, given.dims))}."
         )
     dataset = dataset[wanted]
     if stations is None and isinstance(geometry, Grid):
@@ -55,6 +63,36 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
         return field
 
     return dataset, read
+
+
+def _plain(dataset: Any) -> Any:
+    # xarray is slow to load, and a table of truths needs none.
+    from uq_readers.labelled.arranging import arranged
+    from uq_readers.labelled.netcdf import with_dates
+
+    plain = arranged(dataset, [])
+    return plain if plain.sizes == dataset.sizes else with_dates(plain)
+
+
+def _mesh_axis(dataset: Any, mesh: Mesh, field: str) -> str:
+    """The axis of the mesh's points, if the truth's coordinates show that they are the run's."""
+    sizes = dataset.get(field, dataset).sizes
+    fitting = [dim for dim, size in sizes.items() if size == mesh.points]
+    if all(axis.name in dataset.variables and dataset[axis.name].ndim == 1 for axis in mesh.axes):
+        own = [dataset[axis.name] for axis in mesh.axes]
+        fitting = [dim for dim in fitting if dim in own[0].dims] or fitting
+        given = [ticks_in(c, axis.units) for c, axis in zip(own, mesh.axes, strict=True)]
+        for places in (mesh.coordinates, mesh.vertices):
+            if places is not None and all(len(values) == len(places) for values in given):
+                close = np.allclose(
+                    np.column_stack(given), places, 2e-7, 1e-6 * places.std(0).max()
+                )
+                if close and len(fitting) == 1:
+                    return fitting[0]
+    raise InputError(
+        "This run's field is on a mesh. Give its truth as an array or a table, or with the run's "
+        f"own {', '.join(axis.name for axis in mesh.axes)}, in the same order."
+    )
 
 
 def _at_stations(dataset: Any, names: tuple[str, ...]) -> Any:
