@@ -352,3 +352,38 @@ def test_layers_on_a_mesh_are_channels_or_heights(tmp_path):
     assert loaded(path, sensors=2, axes="time,node,channel").samples.layout.geometry.cells
     mesh = loaded(path, sensors=2, coordinates="east,north,layer").samples.layout.geometry
     np.testing.assert_array_equal(mesh.coordinates[2:4], [[2, 0, -5], [2, 0, -1]])
+
+
+def test_a_system_that_holds_only_zeros_places_nothing(tmp_path):
+    places = {"x": ("node", X), "y": ("node", Y), "lon": ("node", 0 * X), "lat": ("node", 0 * X)}
+    with pytest.raises(InputError, match=r"--set coordinates=x,y\."):
+        loaded(saved(tmp_path, line().rename(x="node").assign(places)))
+
+
+def test_a_grid_says_which_coordinates_it_leaves_out(tmp_path):
+    places = {"a": (("j", "i"), X.reshape(2, 3)), "b": (("j", "i"), Y.reshape(2, 3))}
+    dataset = xr.Dataset({"u": (("time", "j", "i"), FULL.reshape(-1, 2, 3))}, TIME | places)
+    assert any("without a, b" in note for note in loaded(saved(tmp_path, dataset)).source.notes)
+
+
+def test_clocks_that_differ_by_seconds_are_one(tmp_path):
+    dataset = stations("indexed")
+    dataset["time"].values[dataset["index"].values == 1] += 5 / 3600
+    dataset["time"].values[dataset["index"].values == 2] -= 3 / 3600
+    data = loaded(saved(tmp_path, dataset))
+    np.testing.assert_array_equal(field_of(data), GAPPY)
+    assert (data.samples.times == DATES).all()
+
+
+def test_room_for_stations_to_come_is_left_out(tmp_path):
+    unwritten = 9.969209968386869e36
+    lat, lon = (np.append(axis[:5], unwritten) for axis in (LAT, LON))
+    dataset = stations("time first", [*NAMES[:5], ""], lat=lat, lon=lon).set_coords(["phi", "lam"])
+    dataset["phi"].encoding = dataset["lam"].encoding = {"_FillValue": None}
+    np.testing.assert_array_equal(field_of(loaded(saved(tmp_path, dataset))), GAPPY[:, :5])
+
+
+def test_moving_platforms_are_refused(tmp_path):
+    path = saved(tmp_path, stations("indexed").assign_attrs(featureType="trajectory"))
+    with pytest.raises(InputError, match="featureType trajectory"):
+        loaded(path, field="u", sensors=2)

@@ -6,6 +6,8 @@ from .labelled.axes import texts_of as texts_of
 from .labelled.axes import ticks_in as ticks_in
 from .labelled.axes import with_names as with_names
 from .labelled.netcdf import AS_STORED as AS_STORED
+from .labelled.netcdf import FAULT as FAULT
+from .labelled.netcdf import NOTE as NOTE
 from .labelled.netcdf import PACKING as PACKING
 from .labelled.netcdf import decoded as decoded
 from .labelled.netcdf import on_demand as on_demand

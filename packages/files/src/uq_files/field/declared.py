@@ -1,19 +1,20 @@
 """The coordinates that a file gives to the points of a field. None is dropped in silence."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
 from uq_core.errors import InputError
 from uq_core.io import units_of
-from uq_files.axes.vocabulary import leaf, listing, space_rank
+from uq_files.axes.vocabulary import is_latitude, leaf, listing, quantity, space_rank
 from uq_files.formats.guards import check_size
 from uq_files.formats.places import horizontal, rank_of
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
 
-_LIKE_A_PLACE = re.compile(r"(?i)(.*_)?([xyz]|lat|lon|easting|northing)(_.*)?")
+_LIKE_A_PLACE = re.compile(r"(?i)(.*_)?([xyz]c?|lat|lon|easting|northing)(_.*)?")
 
 
 def own_places(field: xr.DataArray, dim: str, notes: list[str]) -> list[xr.DataArray]:
@@ -27,15 +28,21 @@ def own_places(field: xr.DataArray, dim: str, notes: list[str]) -> list[xr.DataA
     # Heights in metres beside degrees would distort distances, so they count only where needed.
     stacked = len(flat) < 2 or _distinct([*flat, *upward]) > _distinct(flat)
     taken = [*flat, *(c for c in upward if stacked or space_rank(str(c.name)) == 0)]
+    if taken and _distinct(taken) == 1:  # such as the zeros of a system that is not in use
+        return []
     names = [str(c.name) for c in taken]
     left = [str(c.name) for c in own if c.name not in names]
     if len(taken) > 1 and left:
-        note = (
-            f"The points are placed by {listing(names)}, without {listing(left)}. "
-            "--set coordinates=NAME,NAME chooses others, up to three."
-        )
-        notes += [note] if note not in notes else []
+        _note_unused(names, left, notes)
     return taken
+
+
+def _note_unused(used: Sequence[str], left: list[str], notes: list[str]) -> None:
+    note = (
+        f"The points are placed by {listing(used)}, without {listing(left)}. "
+        "--set coordinates=NAME,NAME chooses others, up to three."
+    )
+    notes += [note] if note not in notes else []
 
 
 def _measures(array: xr.DataArray, dim: str) -> bool:
@@ -90,6 +97,12 @@ def check_none_dropped(
                 f"The positions in {listing(found)} change, but the points of {field.name} must "
                 "stay in place. Give each one position, with --set coordinates=sites.csv."
             )
+    counting = [dim for dim in space if _only_counts(field, dim)]
+    own = [c for c in field.coords.values() if any(_measures(c, dim) for dim in counting)]
+    left = [c for c in own if c.name not in space and c.dtype.kind == "f"]
+    # A grid keeps its shape, which some models need, and any latitudes that span it.
+    if len(space) > 1 and left and not any(c.ndim > 1 and is_latitude(quantity(c)) for c in left):
+        _note_unused(space, [str(c.name) for c in left], catalogue.notes)
 
 
 def _only_counts(field: xr.DataArray, dim: str) -> bool:
@@ -115,6 +128,7 @@ def _unused(
         named = rank_of(array.rename(name)) is not None or _LIKE_A_PLACE.fullmatch(leaf(name))
         if alike and named and not {name, leaf(name)} & used and not dim.startswith("dim_"):
             found.setdefault(leaf(name), array.rename(name))
+    found = {name: own for name, own in found.items() if own.ndim > 1 or _distinct([own]) > 1}
     # A lone whole number, such as that of a region, is a label.
     lone = next(iter(found.values())) if len(found) == 1 else None
     label = lone is not None and lone.dtype.kind != "f" and not (units_of(lone) or rank_of(lone))

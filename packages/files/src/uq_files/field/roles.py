@@ -92,6 +92,8 @@ def find_axes(catalogue: Catalogue, options: FilesOptions) -> AxisRoles:
     arrays = []
     for name in options.field:
         array = with_axis_names(catalogue.array(name), options.axes, "axes", catalogue)
+        if fault := catalogue.skipped.get(str(array.name)):  # its axes would only mislead
+            raise InputError(f"{name} cannot be read. It is {fault}.")
         if (dtype := array.dtype).kind not in "biuf":
             raise InputError(f"{name} holds {dtype} values, but a field must be real numbers.")
         arrays.append(_with_vectors(array, catalogue, options))

@@ -15,7 +15,7 @@ from uq_files.axes.vocabulary import leaf
 from uq_files.formats.contents import Contents, lazy_array
 from uq_files.formats.guards import MOST_ARRAYS, check_count, check_size
 from uq_files.formats.plain import MATLAB_NUMBERS, old_matlab_contents
-from uq_readers import PACKING, stray_marks, text_of, unpacked
+from uq_readers import FAULT, NOTE, PACKING, stray_marks, text_of, unpacked
 
 _ATTRIBUTES = (*PACKING, "units", "unit", "calendar", "cell_methods")
 
@@ -72,9 +72,9 @@ def _attributes(item: h5py.HLObject) -> dict[str, Any]:
 def add_array(contents: Contents, name: str, array: xr.DataArray, source: xr.Variable) -> None:
     """An array that cannot be read stays, so that no record is joined without one of its pieces."""
     contents.arrays[name] = array
-    if fault := source.encoding.get("fault"):
+    if fault := source.encoding.get(FAULT):
         contents.skipped[name] = fault
-    if (note := source.encoding.get("note")) and note not in contents.notes:
+    if (note := source.encoding.get(NOTE)) and note not in contents.notes:
         contents.notes.append(note)
 
 

@@ -39,9 +39,13 @@ def packing_of(
     """A variable's attributes as numbers. The `stray` marks join `missing_value`."""
     about = {name: _numbers(name, attributes[name]) for name in NUMERIC if name in attributes}
     about = {name: numbers for name, numbers in about.items() if numbers.size}
-    if stray:
-        marks = [_numbers(name, value) for name, value in stray.items()]
-        about["missing_value"] = np.concatenate([about.get("missing_value", []), *marks])
+    known = {float(mark) for name in _MARKS for mark in about.get(name, ())}
+    for name, value in stray.items():
+        # A sentence such as "gaps are -999" may only repeat the variable's own mark.
+        if not set(map(float, re.findall(r"-?\d+\.?\d*", _text(value)))) <= known:
+            about["missing_value"] = np.append(
+                about.get("missing_value", []), _numbers(name, value)
+            )
     packed = np.any(about.get("scale_factor", 1) != 1) or np.any(about.get("add_offset", 0))
     for name in (name for name in _LIMITS if packed and name in about):
         # Only the type of a limit tells whether it is packed, and text has none.

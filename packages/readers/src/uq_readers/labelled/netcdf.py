@@ -135,7 +135,8 @@ def decoded(
     for name, variable in stored.variables.items():
         timely = " since " in units_of(variable) or name in stored.coords
         whole = timely and variable.ndim < 2
-        fill = None if whole else fills.get(variable.dtype.str[1:])
+        placing = variable.dtype.kind == "f" and name not in stored.dims  # as a station's latitude
+        fill = fills.get(variable.dtype.str[1:]) if placing or not whole else None
         shared = {} if whole or _COUNTING & {*variable.attrs} else stored.attrs
         variables[name] = unpacked(variable, fill, opened, name, shared)
     # xarray reads an axis's ticks at once, so their fault passes to all that lies along it.

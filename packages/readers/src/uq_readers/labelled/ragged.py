@@ -16,6 +16,8 @@ from uq_readers.labelled.stations import geographic, label_texts, station_labels
 
 MOST_VALUES = 2**28  # of one variable, which is gathered in memory
 _MOST_REPORTS = 50_000_000
+_OF_STATIONS = ("", "timeseries", "station", "stationtimeseries")
+_NEAR = 0.1  # of a step: clocks that differ by less tell the same time
 _LINKS = ("sample_dimension", "instance_dimension")
 
 
@@ -26,6 +28,11 @@ def on_one_clock(dataset: xr.Dataset, notes: list[str]) -> xr.Dataset:
         return _with_time_axis(dataset)
     along, station, link = layout
     try:
+        if _feature(dataset).lower() not in _OF_STATIONS:
+            raise InputError(
+                f"the featureType {_feature(dataset)}, but only a timeSeries has points that stay "
+                "in place. Save the values at fixed stations"
+            )
         clock = _clock(dataset, along)
         if (count := dataset[clock].size) > _MOST_REPORTS:
             raise InputError(f"{count:,} reports, and the limit is {_MOST_REPORTS:,}. Save fewer")
@@ -33,7 +40,8 @@ def on_one_clock(dataset: xr.Dataset, notes: list[str]) -> xr.Dataset:
             listed, owners = _listed_stations(dataset, along[0])
             return _gathered(listed, clock, "station", owners, notes)
         owners = _owners(dataset, clock, station, link)
-        return _gathered(dataset.drop_vars([link] if link else []), clock, station, owners, notes)
+        gathered = _gathered(dataset, clock, station, owners, notes)
+        return gathered.drop_vars([link] if link else [])
     except InputError as error:
         fault = str(error).rstrip(".")
         lost = {n: own for n, own in dataset.data_vars.items() if set(along) <= set(own.dims)}
@@ -65,19 +73,22 @@ def _says_time(name: Any, variable: xr.Variable) -> bool:
     return "time" in (str(word).lower() for word in words) or variable.attrs.get("axis") == "T"
 
 
+def _feature(dataset: xr.Dataset) -> str:
+    return str(dataset.attrs.get("featureType", dataset.attrs.get("CF:featureType", ""))).strip()
+
+
 def _layout(dataset: xr.Dataset) -> tuple[tuple[Any, ...], Any, Any] | None:
     """The axes of the reports, that of the stations, and the variable that links them."""
-    feature = str(dataset.attrs.get("featureType", dataset.attrs.get("CF:featureType", "")))
-    if feature.lower().strip() not in ("", "timeseries", "station", "stationtimeseries"):
-        return None
+    feature = _feature(dataset)
+    fixed = feature.lower() in _OF_STATIONS
     for name, own in dataset.variables.items():
-        reports, stations = (str(own.attrs.get(key, "")).strip() for key in _LINKS)
-        if own.ndim == 1 and reports in dataset.dims:
+        reports, sites = (str(own.attrs.get(key, "")).strip() for key in _LINKS)
+        if own.ndim == 1 and reports in dataset.dims and (fixed or own.size > 1):
             return (reports,), own.dims[0], name
-        if own.ndim == 1 and stations in dataset.dims:
-            return own.dims, stations, name
+        if own.ndim == 1 and sites in dataset.dims and (fixed or dataset.sizes[sites] > 1):
+            return own.dims, sites, name
     labels = [dataset.variables[name] for name in station_labels(dataset)]
-    if not feature and not any("cf_role" in own.attrs for own in labels):
+    if not fixed or not (feature or any("cf_role" in own.attrs for own in labels)):
         return None
     stations = [own.dims[0] for own in labels] or [
         d for d in dataset.dims if geographic(dataset, d)
@@ -150,6 +161,26 @@ def _timed(times: Array) -> Array:
     return (np.abs(times) < 1e30) & (times != -2147483647)
 
 
+def _shared_times(times: Array, owners: Array, notes: list[str]) -> tuple[Array, Array]:
+    """The distinct times and each report's number among them, allowing for clocks that differ."""
+    ticks, rows, uses = np.unique(times, return_inverse=True, return_counts=True)
+    order = np.lexsort((rows, owners))
+    gaps = np.diff(times[order])[(np.diff(owners[order]) == 0) & (np.diff(rows[order]) > 0)]
+    if not len(gaps):
+        return ticks, rows
+    # No station may report twice at what counts as one time.
+    near = min(np.median(gaps) * _NEAR, gaps.min() * 0.5)
+    begins = np.append(True, np.diff(ticks) > near)
+    firsts = np.flatnonzero(begins)
+    lasts = np.append(firsts[1:], len(ticks)) - 1
+    if begins.all() or (ticks[lasts] - ticks[firsts] > near).any():
+        return ticks, rows
+    notes.append(f"Reports within {_NEAR:.0%} of a step of each other count as of one time.")
+    total = np.cumsum(uses)
+    middles = np.searchsorted(total, (total[firsts] - uses[firsts] + total[lasts]) / 2)
+    return ticks[middles], (np.cumsum(begins) - 1)[rows]
+
+
 def _gathered(
     dataset: xr.Dataset, clock: Any, station: Any, owners: Array, notes: list[str]
 ) -> xr.Dataset:
@@ -159,7 +190,7 @@ def _gathered(
     kept = np.flatnonzero(timed & (owners >= 0))
     if stamps.ndim == 1 and (lost := (timed != (owners >= 0)).sum()):
         notes.append(f"{lost} reports have no time or no station, and are left out.")
-    ticks, rows = np.unique(times[kept], return_inverse=True)
+    ticks, rows = _shared_times(times[kept], owners[kept], notes)
     sizes = {clock: len(ticks), station: dataset.sizes[station]}
     cells = rows * sizes[station] + owners[kept]
     if 2 * len(kept) < prod(sizes.values()):

@@ -24,12 +24,9 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
     geometry = layout.geometry
     wanted = [channel.name for channel in layout.channels]
     given = truth if hasattr(truth, "data_vars") else truth.to_dataset(name=wanted[0])
-    given = _plain(given)
+    given = _plain(given, wanted)
     axes = [axis.name for axis in geometry.axes]
     dataset = with_names(given, [*axes, *wanted])
-    for name in set(wanted) & set(dataset.data_vars):
-        if "fault" in dataset[name].encoding:
-            dataset[name].load()  # which raises, and says why
     if (stations := _at_stations(dataset, geometry.names or ())) is not None:
         dataset = stations
         axes = [_STATION]
@@ -65,12 +62,15 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
     return dataset, read
 
 
-def _plain(dataset: Any) -> Any:
+def _plain(dataset: Any, wanted: list[str]) -> Any:
     # xarray is slow to load, and a table of truths needs none.
     from uq_readers.labelled.arranging import arranged
-    from uq_readers.labelled.netcdf import with_dates
+    from uq_readers.labelled.netcdf import FAULT, with_dates
 
     plain = arranged(dataset, [])
+    for name, variable in with_names(plain, wanted).data_vars.items():
+        if name in wanted and FAULT in variable.encoding:
+            variable.load()  # which raises, and says why
     return plain if plain.sizes == dataset.sizes else with_dates(plain)
 
 
