@@ -1,9 +1,13 @@
+from .labelled.arranging import arranged as arranged
+from .labelled.attributes import stray_marks as stray_marks
 from .labelled.axes import dates_of as dates_of
 from .labelled.axes import same_ticks as same_ticks
 from .labelled.axes import texts_of as texts_of
 from .labelled.axes import ticks_in as ticks_in
 from .labelled.axes import with_names as with_names
 from .labelled.netcdf import AS_STORED as AS_STORED
+from .labelled.netcdf import FAULT as FAULT
+from .labelled.netcdf import NOTE as NOTE
 from .labelled.netcdf import PACKING as PACKING
 from .labelled.netcdf import decoded as decoded
 from .labelled.netcdf import on_demand as on_demand

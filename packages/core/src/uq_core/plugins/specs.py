@@ -48,7 +48,7 @@ class CaseSpec:
     alpha: float = 0.05  # used unless the user gives another
     takes_data: bool = False  # whether `--data` means anything
     # For the case's own format: a function from a path to an array or a table, or to a function
-    # that reads the table's cells by the run's `TableOptions`.
+    # that takes the run's `Layout` and gives one.
     reader: str | None = None
     # A function from a path and the run's geometry to that geometry with the file's positions.
     mesh_reader: str | None = None

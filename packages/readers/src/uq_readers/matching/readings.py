@@ -1,6 +1,7 @@
 """From a table or a DataArray to the windows and the points that a model takes."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left o
 
 def match_readings(readings: Any, layout: Layout, units: str) -> Observations:
     """Cut a table, or a DataArray, into windows."""
+    readings = readings(layout) if callable(readings) else readings
     if hasattr(readings, "coords") and not isinstance(readings, pd.DataFrame):
         values, units = unlabelled(readings, units, layout)
         return array_observations(values, layout.inputs, units)
@@ -49,10 +51,7 @@ def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array
 
 
 def as_table(given: Any, kind: Inputs, wanted: Iterable[Quantity]) -> Table:
-    """Read a table as the run's own were read.
-
-    It is a DataFrame, a dict of columns, a path, or a function that reads cells by such options.
-    """
+    """Read a DataFrame, a dict of columns, a path or cells as the run's own tables were read."""
     options = kind.tables.model_copy(update={"missing": kind.missing})
     if not ((kind.step and kind.step.dated) or options.date_format):
         options = options.model_copy(update={"date_format": "number"})
@@ -64,7 +63,7 @@ def as_table(given: Any, kind: Inputs, wanted: Iterable[Quantity]) -> Table:
     if isinstance(given, pd.DataFrame):
         cells = Table(given, "the table", options)
     else:
-        cells = read_cells(given, options) if isinstance(given, Path) else given(options)
+        cells = read_cells(given, options) if isinstance(given, Path) else replace(given, options=options)
     return interpreted(cells, [quantity.name for quantity in wanted])
 
 
