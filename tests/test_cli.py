@@ -228,7 +228,7 @@ def test_bad_settings_get_one_message_and_no_run(words, message, tmp_path):
         ("calibration.safetensors", lambda data: data[:100], "has changed"),
         ("run.json", lambda data: data[:100], "not a JSON object"),
         ("run.json", lambda data: data.replace(b'"OULU"', b'"KIEL"'), "does not match"),
-        ("run.json", lambda data: data.replace(b'version": 3', b'version": 9'), "format version 9"),
+        ("run.json", lambda data: data.replace(b'version": ', b'version": 9'), "format version 9"),
     ],
 )
 def test_a_damaged_run_is_refused(run, counts, tmp_path, name, damage, message):
