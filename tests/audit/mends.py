@@ -95,10 +95,10 @@ REMOVALS = {
         "tables/columns", "axis.name, axis.standard_units", "axis.name"
     ),
     "local months": readers("times/zones", "if clock.nunique() != 1:", "if True:"),
-    "named zones": readers("times/dates", "named = zone_in(label, origin) or zone", "named = zone"),
-    "a log that is newest first": readers(
-        "times/zones", "(np.diff(ticks) <= 0).sum() < passes", "way == 1"
+    "named zones": readers(
+        "tables/time_columns", "zones.zone_in(label, table.origin) or zone", "zone"
     ),
+    "a log that is newest first": readers("times/zones", "for way in (1, -1):", "for way in (1,):"),
     "names that differ by case": readers(
         "names",
         "return {name: at for",

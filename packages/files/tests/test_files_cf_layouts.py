@@ -7,6 +7,8 @@ import pytest
 import xarray as xr
 
 import uq_core as uq
+from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.case import load
@@ -29,6 +31,11 @@ NAMES = ["007", "010", "A", "Bb", "Ccc", "0"]
 LAT = 50 + np.array([0.0, 1, 2, 0, 1, 2])
 LON = 8 + np.array([0.0, 0, 0, 2, 2, 2])
 ROLE = {"cf_role": "timeseries_id"}
+
+
+def new_readings(path, sensor="u_0"):
+    layout = Layout(Histories((Quantity(sensor),), 1), None, (Quantity("u"),))
+    return read_readings(path)(layout)
 
 
 def saved(folder, dataset, name="d.nc", engine="h5netcdf"):
@@ -105,7 +112,7 @@ def test_a_bad_attribute_refuses_only_its_variable(tmp_path, about):
         loaded(path, field="u", sensors=2)
     np.testing.assert_array_equal(field_of(loaded(path, field="good", sensors=2)), FULL)
     with pytest.warns(UserWarning, match=message):
-        assert read_readings(path).shape == FULL.shape
+        assert new_readings(path).shape == FULL.shape
 
 
 def test_a_record_is_not_joined_without_its_bad_piece(tmp_path):
@@ -141,9 +148,9 @@ def test_versions_of_era5_are_one_record(tmp_path, layout):
     np.testing.assert_array_equal(field_of(data), FULL)
     assert any("expver" in note for note in data.source.notes)
     np.testing.assert_array_equal(truths(path, data.samples.layout), FULL)
-    np.testing.assert_array_equal(read_readings(path).values.reshape(FULL.shape), FULL)
+    np.testing.assert_array_equal(new_readings(path).values.reshape(FULL.shape), FULL)
     cell = saved(tmp_path, era5(layout).isel(latitude=[0], longitude=[0]), "cell.nc")
-    np.testing.assert_array_equal(read_readings(cell), FULL[:, :1])
+    np.testing.assert_array_equal(new_readings(cell), FULL[:, :1])
 
 
 def stations(layout, names=NAMES, values=GAPPY, lat=LAT, lon=LON):
@@ -218,13 +225,14 @@ def test_a_log_of_stations_is_matched_by_label_in_a_later_file(tmp_path, layout)
     np.testing.assert_array_equal(loaded(folder, **options).samples.inputs[:, 0], FULL)
     sensor = uq.run("pod", "files", data=folder, options=options, out=tmp_path / "run")
     later = saved(tmp_path, stations(layout, NAMES[::-1], FULL[:, ::-1]))
-    bands = [sensor.predict(read_readings(path)).mean for path in (first, later)]
+    bands = [sensor.predict(path).mean for path in (first, later)]
     np.testing.assert_array_equal(*bands)
 
 
 def test_runs_that_numbered_their_stations_still_find_them(tmp_path):
-    table = read_readings(saved(tmp_path, stations("time first", list("abcdef"))))
-    np.testing.assert_array_equal(table[["u_1 []", "u_b []", "b []"]], GAPPY[:, [1, 1, 1]])
+    path = saved(tmp_path, stations("time first", list("abcdef")))
+    for name in ("u_1", "u_b", "b"):
+        np.testing.assert_array_equal(new_readings(path, name)[f"{name} []"], GAPPY[:, 1])
 
 
 @pytest.mark.parametrize("layout", ["time first", "indexed", "rows"])

@@ -6,17 +6,19 @@ import pytest
 import xarray as xr
 
 from uq_core.data.geometry import Quantity
-from uq_core.data.layout import Histories
+from uq_core.data.layout import Histories, Layout
+from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError
 from uq_core.io import convert
-from uq_files.formats.tables import read_any_table
+from uq_files.formats.tables import read_any_cells
 from uq_files.predicting.readings import read_readings
-from uq_files.sources.columns import reading_columns
 from uq_readers import (
+    cells_in,
     column_quantities,
+    interpreted,
     numbered_record,
-    parse_table,
     read_text,
+    reading_columns,
     sensor_columns,
     widened,
 )
@@ -25,6 +27,14 @@ from uq_readers.steps.numbered import table_histories
 TIMES = pd.to_datetime(["2024-01-13 00:00", "2024-01-13 12:00"])
 CLEAN = pd.DataFrame({"flow": [950.5, 1200.0], "=1+1": [1000.25, 2.0]}, TIMES)
 SENSORS = Histories(tuple(map(Quantity, CLEAN.columns)), 1)
+
+
+def parse_table(text, origin):
+    return interpreted(cells_in(text, origin)).frame
+
+
+def read_any_table(path, sheet=""):
+    return interpreted(read_any_cells(path, TableOptions(sheet=sheet))).frame
 
 
 def assert_clean(table):
@@ -95,7 +105,7 @@ def test_a_workbook_may_have_a_title_and_notes_but_two_tables_need_a_choice(tmp_
 def test_new_readings_may_be_a_netcdf_log(tmp_path):
     flow = xr.DataArray(CLEAN["flow"].to_numpy(), {"time": TIMES}, attrs={"units": "l/s"})
     xr.Dataset({"flow": flow}).to_netcdf(tmp_path / "log.nc")
-    table = read_readings(tmp_path / "log.nc")
+    table = read_readings(tmp_path / "log.nc")(Layout(SENSORS, None, (Quantity("T"),)))
     assert list(table.index) == list(TIMES)
     per_minute = sensor_columns(table, Histories((Quantity("flow", "l/min"),), 1))
     np.testing.assert_allclose(per_minute["flow"], 60 * CLEAN["flow"])
@@ -150,7 +160,7 @@ def test_bytes_become_the_text_that_was_saved(tmp_path, encoding, ending):
     ],
 )
 def test_loggers_forms_equal_the_clean_table(text):
-    assert_clean(widened(parse_table(text, "the log")))
+    assert_clean(widened(interpreted(cells_in(text, "the log"))))
 
 
 def test_tables_come_back_from_any_dialect_that_pandas_writes():
@@ -217,7 +227,7 @@ def test_words_in_brackets_tell_sensors_apart():
 def test_readings_that_are_named_like_parts_of_a_time_stay_readings():
     table = parse_table("date,HR,min,mm\n2024-01-13,20,3,0\n2024-01-14,22,4,7\n", "")
     assert list(table.index) == list(pd.to_datetime(["2024-01-13", "2024-01-14"]))
-    assert reading_columns("", table, [])[0] == [0, 1, 2]
+    assert reading_columns(table, range(3)) == [0, 1, 2]
     assert parse_table("yyyy,mm,dd,a\n2024,2,3,9\n", "").index[0] == pd.Timestamp("2024-02-03")
 
 

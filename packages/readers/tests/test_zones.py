@@ -7,15 +7,17 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from uq_core.data.layout import DAY, Step
+from uq_core.data.layout import Step
 from uq_core.errors import InputError
 from uq_readers import (
+    Table,
     at_steps,
+    cells_in,
     cf_dates,
     dates_of,
     index_by_time,
+    interpreted,
     open_netcdf,
-    parse_table,
     widened,
 )
 
@@ -30,6 +32,10 @@ def local(times, zone):
 
 def log_of(times, label):
     return pd.DataFrame({"a": np.arange(len(times), dtype=float)}, times.rename(label))
+
+
+def parse_table(text, origin):
+    return interpreted(cells_in(text, origin)).frame
 
 
 def read(table):
@@ -135,28 +141,10 @@ def test_a_clock_change_is_read_in_either_direction_and_never_wrongly_when_shuff
 def test_a_long_log_passes_a_clock_change_sensor_by_sensor():
     log = log_of(local(AUTUMN, "Europe/Berlin"), "time [Europe/Berlin]")
     long = pd.concat([log.assign(sensor=name) for name in "pq"])
-    assert widened(read(long)).q.sort_values().index.equals(AUTUMN)
-    with pytest.raises(InputError, match="order of the rows"):  # it ends within the hour
-        read(pd.concat([log[:5].assign(sensor=name) for name in "pq"]).sort_index())
-
-
-@pytest.mark.parametrize("zone", ZONES)
-@pytest.mark.parametrize(
-    ("step", "frequency", "clock"),
-    [
-        (Step(months=1), "MS", "0h"),
-        (Step(months=1), "ME", "23h59min"),
-        *((Step(DAY), "D", clock) for clock in ("0h", "12h", "23h59min")),
-    ],
-)
-def test_local_days_and_months_keep_their_dates(zone, step, frequency, clock):
-    days = pd.date_range("2021-03-01", periods=40, freq=frequency)
-    stamps = days + pd.Timedelta(clock)
-    aware = log_of(stamps.tz_localize(zone), "time")
-    own = days.to_period("M").to_timestamp() if step.months else days
-    for table in (aware, read(aware), read(log_of(stamps, f"time [{zone}]"))):
-        record = at_steps(index_by_time(table, "the log"), step)
-        assert record.a.to_dict() == dict(zip(own, range(40), strict=True))
+    assert widened(Table(read(long), "")).q.sort_values().index.equals(AUTUMN)
+    # It ends within the hour, so those rows are gaps.
+    short = read(pd.concat([log[:5].assign(sensor=name) for name in "pq"]).sort_index())
+    assert short.index.unique().equals(AUTUMN[:4])
 
 
 def test_local_midnights_stay_instants_for_an_hourly_run():

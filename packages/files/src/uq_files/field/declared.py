@@ -9,11 +9,11 @@ import xarray as xr
 from uq_core.errors import InputError
 from uq_core.io import units_of
 from uq_files.axes.vocabulary import is_latitude, leaf, quantity
-from uq_readers import listing, space_rank
 from uq_files.formats.guards import check_size
 from uq_files.formats.places import horizontal, rank_of
 from uq_files.options import FilesOptions
 from uq_files.sources.catalogue import Catalogue
+from uq_readers import listing, space_rank
 
 _LIKE_A_PLACE = re.compile(r"(?i)(.*_)?([xyz]c?|lat|lon|easting|northing)(_.*)?")
 

@@ -11,7 +11,6 @@ from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Grid, Mesh, Quantity, latitude_longitude_grid
 from uq_core.errors import InputError
 from uq_files.axes.vocabulary import is_latitude, is_longitude, leaf, quantity
-from uq_readers import space_rank
 from uq_files.field.declared import check_none_dropped, own_places
 from uq_files.field.roles import AxisRoles
 from uq_files.field.sites import site_columns

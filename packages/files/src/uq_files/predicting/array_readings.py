@@ -14,14 +14,13 @@ from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_times
 from uq_files.axes.vocabulary import UNNAMED, dims, is_time, leaf
-from uq_readers import listing
 from uq_files.field.space import point_names
 from uq_files.field.stored import channel_names
 from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions
 from uq_files.pairing.array_inputs import as_channels
 from uq_files.sources.catalogue import open_data
-from uq_readers import SAMPLE_NAME
+from uq_readers import SAMPLE_NAME, listing
 
 
 def read_arrays(path: Path, layout: Layout) -> pd.DataFrame | xr.DataArray:
@@ -54,7 +53,9 @@ def read_arrays(path: Path, layout: Layout) -> pd.DataFrame | xr.DataArray:
     return array.compute()
 
 
-def _sensor_names(array: xr.DataArray, time: str, plain: list[str], is_field: bool, layout: Layout) -> Sequence[str]:
+def _sensor_names(
+    array: xr.DataArray, time: str, plain: list[str], is_field: bool, layout: Layout
+) -> Sequence[str]:
     """Of the ways to name an array's columns, the one that the run uses."""
     across = tuple(dim for dim in dims(array) if dim != time)
     ways: list[Sequence[str]] = [plain]

@@ -36,9 +36,7 @@ def match_readings(readings: Any, layout: Layout, units: str) -> Observations:
         return array_observations(values, layout.inputs, units)
     if not isinstance(layout.inputs, Histories):
         raise InputError("This run takes whole input fields. Pass an array or a .npy file.")
-    return table_observations(
-        as_table(readings, layout.inputs, layout.inputs.channels), layout.inputs, units
-    )
+    return table_observations(readings, layout.inputs, units)
 
 
 def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array:
@@ -63,12 +61,16 @@ def as_table(given: Any, kind: Inputs, wanted: Iterable[Quantity]) -> Table:
     if isinstance(given, pd.DataFrame):
         cells = Table(given, "the table", options)
     else:
-        cells = read_cells(given, options) if isinstance(given, Path) else replace(given, options=options)
+        cells = (
+            read_cells(given, options)
+            if isinstance(given, Path)
+            else replace(given, options=options)
+        )
     return interpreted(cells, [quantity.name for quantity in wanted])
 
 
-def table_observations(given: Table, kind: Histories, units: str) -> Observations:
-    table = _with_every_sensor(given, kind)
+def table_observations(given: Any, kind: Histories, units: str) -> Observations:
+    table = _with_every_sensor(as_table(given, kind, kind.channels), kind)
     partial = None
     if kind.step is not None and kind.step.dated:
         if not isinstance(table.index, pd.DatetimeIndex):

@@ -98,7 +98,11 @@ def _kinds_of_text(sample: list[list[str]], names: list[str]) -> dict[int, str]:
     for at, name in enumerate(names):
         cells = [row[at].strip() for row in sample[:200] if at < len(row)]
         if cells and all(cell and _kind(cell) != "number" for cell in cells):
-            kinds[at] = "category" if 2 * len(set(cells)) < len(cells) or LABEL_NAME.fullmatch(name) else "object"
+            kinds[at] = (
+                "category"
+                if 2 * len(set(cells)) < len(cells) or LABEL_NAME.fullmatch(name)
+                else "object"
+            )
         elif any(map(PADDED.fullmatch, cells)) or LABEL_NAME.fullmatch(name):
             kinds[at] = "object"
     return kinds
