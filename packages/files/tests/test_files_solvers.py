@@ -168,7 +168,34 @@ def test_openfoam_cases_are_runs_in_time(tmp_path):
     np.testing.assert_allclose(found.meshes["cell"].weights, 1)
 
 
-@pytest.mark.parametrize("target", ["../../other", "$FOAM_CASE/../other"])
+@pytest.mark.parametrize(
+    "target",
+    ["<constant>/v", "<case>/constant/v", "<system>/../constant/v", "$FOAM_CASE/constant/v"],
+)
+def test_openfoam_includes_files_of_its_case(tmp_path, target):
+    foam_case(tmp_path, f'#include "{target}"')
+    with (tmp_path / "system" / "controlDict").open("a") as control:
+        control.write(f'#include "{target}"')
+    assert open_data(tmp_path).array("T").values.tolist() == [[1, 11], [2, 12]]
+    values = "internalField nonuniform List<scalar> 2 (2 12);"
+    (tmp_path / "constant" / "v").write_text(values.replace("12", "13"))
+    (last := tmp_path / "2" / "T").write_text(
+        last.read_text().replace(values, f'\n#include "{target}"\n')
+    )
+    if target.startswith("<"):
+        with pytest.raises(InputError, match="VTK cannot follow") as error:
+            open_data(tmp_path)
+        last.write_text(last.read_text().replace(target, str(error.value).split('"')[1]))
+    assert open_data(tmp_path).array("T").values.tolist() == [[1, 11], [2, 13]]
+    (tmp_path / "constant" / "v").unlink()
+    with pytest.raises(InputError, match="at time 2"):
+        open_data(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["../../other", "$FOAM_CASE/../other", "<case>/../other", "<constant>/../../other", "<etc>/a"],
+)
 def test_openfoam_includes_nothing_outside_its_case(tmp_path, target):
     (tmp_path / "other").touch()
     foam_case(tmp_path / "a", f'#include "{target}"')

@@ -10,6 +10,8 @@ from uq_files.formats.hdf5 import own_datasets
 
 XDMF_SUFFIXES = (".xdmf", ".xmf")
 _MOST_HEAVY_ARRAYS = 1_000_000
+PARALLEL_SUFFIXES = (".pvtu", ".pvti", ".pvtr", ".pvts", ".pvtp")
+_ENTRIES = {".pvd": "DataSet"} | dict.fromkeys(PARALLEL_SUFFIXES, "Piece")
 
 
 class Markup:
@@ -22,10 +24,13 @@ class Markup:
         self.raw = False
         self.needs_vtk = False  # for what meshio does not read
         self.field_data = False
+        self.cells = 0
+        self.results = 0  # arrays on points and cells
         self.members: list[tuple[Path, dict[str, str]]] = []  # the files that a collection lists
         self.root: dict[str, str] = {}
         self._is_vtk = path.suffix.lower() not in XDMF_SUFFIXES
         self._rows = 0
+        self._section = ""
         self._values = 0
         self._text: list[str] | None = None
         self._heavy_files: set[Path] = set()
@@ -70,6 +75,8 @@ class Markup:
             if ("\\" in name and self.path.suffix.lower() != ".pvd") or not member.is_file():
                 raise InputError(f"{self.path.name} needs {member}, which is missing.")
             self.members.append((member, attributes))
+        elif tag == _ENTRIES.get(self.path.suffix.lower()):
+            self._refuse(f"a {tag} that names no file", "Name its file, or delete it")
         if tag == "Piece" or "WholeExtent" in attributes:
             self.needs_vtk |= bool(self._rows)
             extent = attributes.get("Extent", attributes.get("WholeExtent", ""))
@@ -77,10 +84,14 @@ class Markup:
             spanned = prod(abs(b - a) + 1 for a, b in zip(ends[::2], ends[1::2], strict=True))
             counts = (int(count) for key, count in attributes.items() if key.startswith("NumberOf"))
             self._rows = max([spanned, *counts])
+            self.cells += int(attributes.get("NumberOfCells", 0))
             check_count(f"points or cells in {self.path.name}", self._rows)
         self.needs_vtk |= attributes.get("Name") in ("faces", "face_connectivity")  # polyhedra
         self.field_data |= tag == "FieldData"
+        if tag in ("PointData", "CellData", "FieldData", "Points", "Cells"):
+            self._section = tag
         if tag == "DataArray":
+            self.results += self._section in ("PointData", "CellData")
             self._values += self._rows * abs(int(attributes.get("NumberOfComponents") or 1))
             check_size(self.path.name, [self._values])
         if tag == "DataItem":

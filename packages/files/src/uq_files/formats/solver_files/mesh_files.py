@@ -9,69 +9,54 @@ from typing import Any
 
 import meshio
 
-from uq_core.errors import InputError
 from uq_files.formats.guards import reading
 from uq_files.formats.solver_files import vtk_readers
+from uq_files.formats.solver_files.collection import collection_steps
 from uq_files.formats.solver_files.markup import XDMF_SUFFIXES, Markup
-from uq_files.formats.solver_files.mesh_values import MeshSteps, MeshValues, from_meshio
+from uq_files.formats.solver_files.mesh_values import MeshValues, Step, from_meshio
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.solver_files.vtu import read_vtu
 
-MESH_SUFFIXES = (".vtu", *XDMF_SUFFIXES, ".pvd", *vtk_readers.SUFFIXES)
-_COLLECTIONS = (".pvd", ".pvtu", ".vtm")
+MESH_SUFFIXES = (*XDMF_SUFFIXES, ".pvd", *vtk_readers.SUFFIXES)
 
 
 def mesh_files(files: list[Path]) -> list[Path]:
     """The solver files among these. Those that a collection lists are read through it."""
     found = [f for f in files if f.suffix.lower() in MESH_SUFFIXES or is_foam_case(f)]
-    for suffix in _COLLECTIONS:
+    for suffix in (".pvd", *vtk_readers.LIST_SUFFIXES):
         if collections := [file for file in found if file.suffix.lower() == suffix]:
             return collections
     return found
 
 
 @contextmanager
-def steps_of(path: Path) -> Iterator[MeshSteps]:
+def steps_of(path: Path, notes: list[str]) -> Iterator[list[Step]]:
     """The steps may be read only while the file is open."""
     suffix = path.suffix.lower()
     with reading(path):
-        if suffix == ".pvd":
-            yield _collection(path)
-        elif suffix in vtk_readers.SUFFIXES or path.is_dir():
-            yield vtk_readers.vtk_steps(path)
-        elif (markup := Markup(path)).temporal:
+        if path.is_dir():
+            yield vtk_readers.vtk_steps(path, notes)
+        elif suffix == ".pvd":
+            yield collection_steps(path, _parts, notes)
+        elif suffix in vtk_readers.XML_SUFFIXES:
+            yield [Step(None, partial(_parts, [path]), path.name)]
+        elif suffix not in XDMF_SUFFIXES:
+            yield vtk_readers.vtk_steps(path, notes)
+        elif Markup(path).temporal:
             with meshio.xdmf.TimeSeriesReader(path) as series:
-                yield _xdmf_steps(series)
+                yield _xdmf_steps(series, path.name)
         else:
-            yield [(None, partial(_single, path, markup))]
+            yield [Step(None, lambda: from_meshio(meshio.xdmf.read(str(path))), path.name)]
 
 
-def _single(path: Path, markup: Markup) -> MeshValues:
-    if path.suffix.lower() != ".vtu":
-        return from_meshio(meshio.xdmf.read(str(path)))
-    if markup.needs_vtk:
-        return vtk_readers.vtk_steps(path)[0][1]()
-    return from_meshio(read_vtu(path, markup))
+def _parts(files: list[Path]) -> MeshValues:
+    if len(files) > 1 or files[0].suffix.lower() != ".vtu":
+        return vtk_readers.merged(files)
+    with reading(files[0]):
+        return read_vtu(files[0], Markup(files[0]))
 
 
-def _collection(path: Path) -> MeshSteps:
-    def read(files: list[Path]) -> MeshValues:
-        if len(files) > 1:
-            return vtk_readers.merged(files)
-        with steps_of(files[0]) as steps:
-            return steps[0][1]()
-
-    parts = defaultdict(list)
-    for file, about in Markup(path).members:
-        if file.suffix.lower() not in (".vtu", *vtk_readers.XML_SUFFIXES):
-            raise InputError(f"{path.name} lists {file.name}, which is no VTK XML file.")
-        parts[float(about.get("timestep") or 0)].append(file)
-    if not parts:
-        raise InputError(f"{path.name} lists no files.")
-    return [(time, partial(read, parts[time])) for time in sorted(parts)]
-
-
-def _xdmf_steps(series: Any) -> MeshSteps:
+def _xdmf_steps(series: Any, name: str) -> list[Step]:
     """FEniCS gives each function its own collection or grid, and meshio sees only the last."""
     points, cells = series.read_points_cells()
     collections = [grid for grid in series.domain if grid.get("CollectionType") == "Temporal"]
@@ -88,4 +73,4 @@ def _xdmf_steps(series: Any) -> MeshSteps:
             on_cells |= own_cells
         return from_meshio(meshio.Mesh(points, cells, on_points, on_cells))
 
-    return [(time, partial(read, time)) for time in sorted(grids)]
+    return [Step(time, partial(read, time), f"time {time:g} of {name}") for time in sorted(grids)]

@@ -1,8 +1,9 @@
 """One mesh with its values, from whichever library read it, weighted by its cells' sizes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import factorial
+from typing import NamedTuple
 
 import meshio
 import numpy as np
@@ -10,6 +11,9 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.geometry import Geometry, Mesh, Quantity
 from uq_core.errors import InputError
+from uq_files.formats.solver_files import masks
+
+WEDGE_ORDER = [0, 2, 1, 3, 5, 4]  # from VTK's to meshio's, and back
 
 # Each cell as simplices of its corners, in VTK's numbering. Curved cells count as straight.
 _SIMPLICES: dict[str, list[tuple[int, ...]]] = {
@@ -30,6 +34,7 @@ class MeshValues:
     on_points: Mapping[str, Array]
     on_cells: Mapping[str, Array]
     geometries: Callable[[], dict[str, Geometry]]  # for "point" and for "cell"
+    notes: tuple[str, ...] = ()
 
     def variables(self) -> dict[str, tuple[str, Array]]:
         """Each array's place, and its (points or cells, components) values."""
@@ -39,19 +44,46 @@ class MeshValues:
         return {name: (at, values.reshape(len(values), -1)) for name, (at, values) in found.items()}
 
 
-# Each time of a file, or None if it has none, with the function that reads it.
-MeshSteps = list[tuple[float | None, Callable[[], MeshValues]]]
+class Step(NamedTuple):
+    time: float | None
+    read: Callable[[], MeshValues]
+    name: str  # for messages
 
 
 def from_meshio(mesh: meshio.Mesh) -> MeshValues:
-    blocks = [np.ravel(b.data) for b in mesh.cells]
-    return MeshValues(
-        mesh.points,
-        np.concatenate([np.empty(0, int), *blocks]),
-        mesh.point_data,
-        {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()},
-        lambda: {"point": point_mesh(mesh), "cell": cell_mesh(mesh)},
+    blocks = [b.data[:, WEDGE_ORDER] if b.type == "wedge" else b.data for b in mesh.cells]
+    return masked(
+        MeshValues(
+            mesh.points,
+            np.concatenate([np.empty(0, int), *map(np.ravel, blocks)]).astype(np.int64),
+            mesh.point_data,
+            {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()},
+            lambda: {"point": point_mesh(mesh), "cell": cell_mesh(mesh)},
+        ),
+        np.repeat([block.shape[-1] for block in blocks], list(map(len, blocks))).astype(int),
     )
+
+
+def masked(mesh: MeshValues, corners: Array) -> MeshValues:
+    """With NaN for hidden values and copies. `corners` counts each cell's nodes."""
+    check_nodes(mesh.connectivity, len(mesh.points))
+    arrays = {"point": mesh.on_points, "cell": mesh.on_cells}
+    of_points = masks.marks(mesh.on_points, len(mesh.points))
+    of_cells = masks.marks(mesh.on_cells, len(corners))
+    notes = list(mesh.notes)
+    for place, blank in masks.blanks(of_points, of_cells, mesh.connectivity, corners).items():
+        arrays[place] = masks.blanked(arrays[place], blank)
+        if blank.any() and arrays[place]:
+            notes.append(
+                f"{blank.sum():,} of {len(blank):,} {place}s are marked as invalid, hidden or "
+                "ghosts, and their values were read as missing."
+            )
+    return replace(mesh, on_points=arrays["point"], on_cells=arrays["cell"], notes=tuple(notes))
+
+
+def check_nodes(nodes: Array, points: int) -> None:
+    if len(nodes) and not 0 <= nodes.min() <= nodes.max() < points:
+        raise ValueError(f"its cells use points other than its {points:,}")
 
 
 def point_mesh(mesh: meshio.Mesh) -> Mesh:

@@ -15,7 +15,9 @@ from uq_files.axes.vocabulary import FILE_AXIS
 from uq_files.formats.contents import STACKED, Contents, lazy_array
 from uq_files.formats.guards import MOST_STREAMED_BYTES, check_size
 from uq_files.formats.solver_files.mesh_files import steps_of
-from uq_files.formats.solver_files.mesh_values import MeshValues
+from uq_files.formats.solver_files.mesh_values import MeshValues, Step
+from uq_files.formats.solver_files.openfoam_times import early_ends
+from uq_files.formats.solver_files.vtk_readers import DECOMPOSED
 from uq_files.options import FilesOptions
 
 
@@ -24,18 +26,22 @@ def mesh_contents(paths: list[Path], options: FilesOptions, morphed_from: list[s
 
     Once the others are, `morphed_from` gets the first one's name if their nodes differ from its.
     """
-    with steps_of(paths[0]) as steps:
+    notes: list[str] = []
+    with steps_of(paths[0], notes) as steps:
         steps = steps[-1:] if options.final else steps
-        first = steps[0][1]()
+        first = _read(steps[0])
         # The initial conditions often lack arrays that the solver adds.
-        variables = first.variables() | (steps[-1][1]().variables() if steps[1:] else {})
-        contents = Contents(meshes=first.geometries())
+        variables = first.variables() | (_read(steps[-1]).variables() if steps[1:] else {})
+        notes += [f"In {steps[0].name}: {note}" for note in first.notes]
+        cases = [path.parent if path.suffix.lower() == ".foam" else path for path in paths]
+        notes += early_ends([case for case in cases if case.is_dir()])
+        contents = Contents(meshes=first.geometries(), notes=notes)
     ticks: dict[str, Array] = {}
     if len(paths) > 1:
         ticks[FILE_AXIS] = np.array([path.name for path in paths])
     if len(steps) > 1:
-        ticks["time"] = np.array([time for time, _ in steps])
-    stack = _Stack(paths, first, ticks, options, morphed_from)
+        ticks["time"] = np.array([step.time for step in steps])
+    stack = _Stack(paths, first, steps[0].name, ticks, options, morphed_from)
     for name, (place, values) in variables.items():
         contents.arrays[name] = stack.array(name, place, values)
     return contents
@@ -45,6 +51,7 @@ def mesh_contents(paths: list[Path], options: FilesOptions, morphed_from: list[s
 class _Stack:
     paths: list[Path]
     first: MeshValues
+    origin: str  # the name of the first step
     ticks: dict[str, Array]
     options: FilesOptions
     morphed_from: list[str]
@@ -75,20 +82,20 @@ class _Stack:
         before = self.first.points
         moves = []
         for file, path in enumerate(self.paths):
-            with steps_of(path) as steps:
+            with steps_of(path, []) as steps:
                 steps = steps[-1:] if self.options.final else steps
-                own: list[Any] = [time for time, _ in steps]
+                own: list[Any] = [step.time for step in steps]
                 if len(own) != length or not (times is None or np.allclose(own, times, atol=0)):
                     raise InputError(
                         f"{path.name} holds other times than {origin}. Save every simulation at "
                         "the same times, or read only their last with --set final=true."
                     )
                 found = False
-                for row, (_, read) in enumerate(steps, start=file * length):
-                    mesh = read()
-                    _check_same_cells(mesh, self.first, path.name, origin)
+                for row, step in enumerate(steps, start=file * length):
+                    mesh = _read(step)
+                    _check_same_cells(mesh, self.first, step.name, self.origin)
                     if _moved(mesh.points, before):
-                        moves.append(path.name)
+                        moves.append(step.name)
                     values = mesh.variables().get(name, ("", np.empty(0)))[1]
                     fits = values.shape == shape
                     found |= fits
@@ -102,22 +109,34 @@ class _Stack:
 
     def _accept(self, moves: list[str]) -> None:
         """Designs differ throughout. A file or two that differ are more likely a mistake."""
-        origin = self.paths[0].name
         usual = len(moves) >= max(3, len(self.paths) / 4) and len(self.first.connectivity)
         if not (usual if self.options.morphed is None else self.options.morphed):
             raise InputError(
-                f"{moves[0]} has another mesh than {origin}: its points have moved. Save every "
-                "result on one mesh, or if the mesh is morphed on purpose, --set morphed=true."
+                f"{moves[0]} has another mesh than {self.origin}: its points have moved. Save "
+                "every result on one mesh, or if the mesh is morphed on purpose, "
+                "--set morphed=true."
             )
-        self.morphed_from[:] = [origin]
+        self.morphed_from[:] = [self.paths[0].name]
+
+
+def _read(step: Step) -> MeshValues:
+    try:
+        return step.read()
+    except Exception as error:
+        if isinstance(error, InputError) or step.time is None:
+            raise
+        raise ValueError(f"at time {step.time:g}: {error}") from error
 
 
 def _check_same_cells(other: MeshValues, first: MeshValues, name: str, origin: str) -> None:
     same_cells = np.array_equal(other.connectivity, first.connectivity)
     if other.points.shape != first.points.shape or not same_cells:
+        fix = "Save every result on the same cells"
+        if DECOMPOSED in name + origin:
+            fix = "A decomposed case has its own order of cells, so run reconstructPar in each"
         raise InputError(
             f"{name} has another mesh than {origin}: {len(other.points):,} points against "
-            f"{len(first.points):,}, or other cells. Save every result on the same cells."
+            f"{len(first.points):,}, or other cells. {fix}."
         )
 
 

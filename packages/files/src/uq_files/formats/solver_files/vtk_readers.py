@@ -13,9 +13,10 @@ import meshio
 from uq_core.errors import InputError
 from uq_files.formats import guards
 from uq_files.formats.hdf5 import own_datasets
-from uq_files.formats.solver_files.markup import Markup
-from uq_files.formats.solver_files.mesh_values import MeshSteps, MeshValues, from_meshio
+from uq_files.formats.solver_files.markup import PARALLEL_SUFFIXES, Markup
+from uq_files.formats.solver_files.mesh_values import MeshValues, Step, from_meshio
 from uq_files.formats.solver_files.openfoam import check_case
+from uq_files.formats.solver_files.openfoam_times import is_decomposed
 from uq_files.formats.solver_files.vtk_data import from_vtk
 from uq_readers import open_netcdf
 
@@ -25,12 +26,12 @@ _XML_READERS = {
     ".vti": "ImageData",
     ".vtr": "RectilinearGrid",
     ".vtp": "PolyData",
-    ".pvtu": "PUnstructuredGrid",
-    ".vtm": "MultiBlockData",
 }
-XML_SUFFIXES = tuple(_XML_READERS)[1:]
+LIST_SUFFIXES = (*PARALLEL_SUFFIXES, ".vtm")  # of files that list the pieces of one mesh
+XML_SUFFIXES = (*_XML_READERS, *LIST_SUFFIXES)
 _EXODUS = (".e", ".exo", ".ex2")
 SUFFIXES = (*XML_SUFFIXES, ".vtk", *_EXODUS, ".foam")
+DECOMPOSED = " (decomposed)"
 # Some failures are only warnings, after which an array holds whatever was in memory.
 _FAILURE = re.compile(
     r"(?im)^(?:ERROR.*\n(?:.*?\): )?(.*)|.*?((?:error|could not|unable to|failed to) read.*))"
@@ -40,17 +41,41 @@ _LEGACY_COUNTS = re.compile(
 )
 
 
-def vtk_steps(path: Path) -> MeshSteps:
-    if path.suffix.lower() in _EXODUS and _is_from_meshio(path):
+def vtk_steps(path: Path, notes: list[str]) -> list[Step]:
+    """Of a legacy file, an Exodus file or an OpenFOAM case."""
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if suffix in _EXODUS and _is_from_meshio(path):
         guards.optional("netCDF4", "vtk", path)
-        return [(None, lambda: from_meshio(meshio.exodus.read(str(path))))]
-    reader, times = _open(path)
-    return [(time, partial(lambda at: from_vtk([_read(path, reader, at)]), time)) for time in times]
+        return [Step(None, lambda: from_meshio(meshio.exodus.read(str(path))), path.name)]
+    with _messages(path):
+        if suffix == ".vtk":
+            reader = _legacy(path)
+            return [Step(None, lambda: from_vtk([_read(path, reader, None)]), path.name)]
+        reader = _exodus(path) if suffix in _EXODUS else _openfoam(path, notes)
+        pipeline = guards.optional("vtkmodules.vtkCommonExecutionModel", "vtk", path)
+        key = pipeline.vtkStreamingDemandDrivenPipeline.TIME_STEPS()
+        times = reader.GetOutputInformation(0).Get(key) or [None]
+    name = path.name + (DECOMPOSED if reader.IsA("vtkPOpenFOAMReader") else "")
+
+    def read(time: float | None) -> MeshValues:
+        return from_vtk([_read(path, reader, time)])
+
+    return [
+        Step(time, partial(read, time), name if time is None else f"time {time:g} of {name}")
+        for time in times
+    ]
 
 
 def merged(paths: list[Path]) -> MeshValues:
-    """Several parts of one time, as one mesh."""
-    return from_vtk([_read(path, _open(path)[0], None) for path in paths])
+    """XML files that are parts of one time, as one mesh.
+
+    VTK's parallel readers are not used: they let a ghost overwrite its original, and drop the
+    marks of ghosts unless the list declares them.
+    """
+    pieces = dict.fromkeys(piece for path in paths for piece in _pieces(path))
+    outputs = list(map(_read_xml, pieces))
+    with guards.reading(paths[0]):
+        return from_vtk(outputs)
 
 
 @contextmanager
@@ -71,23 +96,6 @@ def _messages(path: Path) -> Iterator[None]:
         raise ValueError(found[1] or found[2])
 
 
-def _open(path: Path) -> tuple[Any, list[float | None]]:
-    suffix = path.suffix.lower()
-    with _messages(path):
-        if suffix in _XML_READERS and path.is_file():
-            _check_xml(path)
-            module = guards.optional("vtkmodules.vtkIOXML", "vtk", path)
-            reader = getattr(module, f"vtkXML{_XML_READERS[suffix]}Reader")()
-            reader.SetFileName(str(path))
-            return reader, [None]
-        if suffix == ".vtk":
-            return _legacy(path), [None]
-        reader = _exodus(path) if suffix in _EXODUS else _openfoam(path)
-        pipeline = guards.optional("vtkmodules.vtkCommonExecutionModel", "vtk", path)
-        key = pipeline.vtkStreamingDemandDrivenPipeline.TIME_STEPS()
-        return reader, list(reader.GetOutputInformation(0).Get(key) or [None])
-
-
 def _read(path: Path, reader: Any, time: float | None) -> Any:
     with _messages(path):
         if time is None:
@@ -97,10 +105,24 @@ def _read(path: Path, reader: Any, time: float | None) -> Any:
     return reader.GetOutputDataObject(0)
 
 
-def _check_xml(path: Path) -> None:
-    for member, _ in Markup(path).members:
-        if member.suffix.lower() not in _XML_READERS or Markup(member).members:
-            raise InputError(f"{path.name} lists {member.name}, which is no plain VTK XML file.")
+def _pieces(path: Path) -> list[Path]:
+    if path.suffix.lower() in _XML_READERS:
+        return [path]
+    with guards.reading(path):
+        pieces = [member for member, _ in Markup(path).members]
+    for piece in pieces:
+        if piece.suffix.lower() not in _XML_READERS:
+            raise InputError(f"{path.name} lists {piece.name}, which is no plain VTK XML file.")
+    return pieces
+
+
+def _read_xml(path: Path) -> Any:
+    module = guards.optional("vtkmodules.vtkIOXML", "vtk", path)
+    with guards.reading(path):
+        Markup(path)  # for its checks
+        reader = getattr(module, f"vtkXML{_XML_READERS[path.suffix.lower()]}Reader")()
+        reader.SetFileName(str(path))
+        return _read(path, reader, None)
 
 
 def _legacy(path: Path) -> Any:
@@ -146,10 +168,14 @@ def _exodus(path: Path) -> Any:
     return reader
 
 
-def _openfoam(path: Path) -> Any:
+def _openfoam(path: Path, notes: list[str]) -> Any:
     folder = path if path.is_dir() else path.parent
     check_case(folder)
-    reader = guards.optional("vtkmodules.vtkIOGeometry", "vtk", path).vtkOpenFOAMReader()
+    if is_decomposed(folder, notes):
+        reader = guards.optional("vtkmodules.vtkIOParallel", "vtk", path).vtkPOpenFOAMReader()
+        reader.SetCaseType(reader.DECOMPOSED_CASE)
+    else:
+        reader = guards.optional("vtkmodules.vtkIOGeometry", "vtk", path).vtkOpenFOAMReader()
     reader.SetFileName(str(folder.resolve() / "case.foam"))  # only its folder matters
     reader.CreateCellToPointOff()
     reader.SkipZeroTimeOn()  # initial conditions are no result, and use directives that VTK lacks

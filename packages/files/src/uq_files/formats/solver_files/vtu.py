@@ -1,25 +1,64 @@
-"""VTU files through meshio, including those with raw appended data, as ParaView writes them.
+"""VTU files through meshio where it reads them whole, so that they need no extra. Else by VTK.
 
+Raw appended data, as ParaView writes it, needs care.
 meshio renumbers such a file's offsets in place, and swaps two arrays whenever a new offset happens
 to equal an old one. So the data goes to meshio in base64, which it reads correctly.
 """
 
+import io
 import re
 import tempfile
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import redirect_stderr
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from threading import Lock
 from typing import Literal
 
 import meshio
+import numpy as np
 
+from uq_core.errors import InputError
+from uq_core.plugins import install_command
+from uq_files.formats.solver_files import masks, vtk_readers
 from uq_files.formats.solver_files.markup import Markup
+from uq_files.formats.solver_files.mesh_values import MeshValues, from_meshio
 
 _OFFSET = re.compile(rb"""\boffset\s*=\s*["']\s*(\d+)\s*["']""")
+_STDERR = Lock()
 
 
-def read_vtu(path: Path, markup: Markup) -> meshio.Mesh:
+def read_vtu(path: Path, markup: Markup) -> MeshValues:
+    try:
+        return from_meshio(_whole(path, markup))
+    except Exception as error:  # meshio fails alike on damage and on forms that it does not know
+        if not find_spec("vtkmodules"):
+            raise InputError(
+                f"{path.name} cannot be read without vtk ({str(error)[:200] or 'unknown form'}). "
+                f"Run {install_command('vtk')}, or if the file is damaged, write it again."
+            ) from error
+    return vtk_readers.merged([path])
+
+
+def _whole(path: Path, markup: Markup) -> meshio.Mesh:
+    if markup.needs_vtk:
+        raise ValueError("it has polyhedra or several pieces")
+    with _STDERR, redirect_stderr(io.StringIO()):  # meshio warns of what it skips, and carries on
+        mesh = _by_meshio(path, markup)
+    if sum(map(len, mesh.cells)) != markup.cells:
+        raise ValueError("it has cells of a rare kind")
+    if len(mesh.point_data) + len(mesh.cell_data) != markup.results:
+        raise ValueError("an array does not fit the mesh")
+    on_cells = {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()}
+    for arrays, count in ((mesh.point_data, len(mesh.points)), (on_cells, markup.cells)):
+        if masks.duplicates(arrays, count).any():
+            raise ValueError("it has ghost cells or points")
+    return mesh
+
+
+def _by_meshio(path: Path, markup: Markup) -> meshio.Mesh:
     if not (markup.raw or markup.field_data):
         return meshio.vtu.read(str(path))
     head, mark, tail = path.read_bytes().partition(b"<AppendedData")
