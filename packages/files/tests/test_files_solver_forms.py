@@ -248,6 +248,22 @@ def test_a_cell_needs_points_that_exist(tmp_path, either, node):
         open_data(tmp_path)
 
 
+@pytest.mark.parametrize("mode", ["Ascii", "Binary", "Appended"])
+@pytest.mark.parametrize("packing", ["None", "LZ4"])
+@pytest.mark.parametrize("word", ["UInt32", "UInt64"])
+@pytest.mark.parametrize("order", ["BigEndian", "LittleEndian"])
+@pytest.mark.parametrize("encoded", ["On", "Off"])
+def test_cells_are_counted_in_every_encoding(tmp_path, vtk, mode, packing, word, order, encoded):
+    settings = [f"SetDataModeTo{mode}", f"SetCompressorTypeTo{packing}", f"SetHeaderTypeTo{word}"]
+    settings += [f"SetByteOrderTo{order}", f"EncodeAppendedData{encoded}"]
+    pixels = through(vtk.vtkAppendFilter(), strip(vtk, "vti"))
+    found = open_data(path := write(vtk, pixels, tmp_path / "d.vtu", *settings))
+    np.testing.assert_array_equal(found.array("c"), 300 + x_of(found.meshes["cell"]))
+    path.write_bytes(path.read_bytes().replace(b'NumberOfCells="8"', b'NumberOfCells="6"'))
+    with pytest.raises(InputError, match="declares 6 cells, and holds 8"):
+        open_data(path)
+
+
 def steps(folder, count):
     for at in range(count):
         meshio.Mesh(SQUARE, TRIANGLES, {"p": np.full(4, 1.0 * at)}).write(folder / f"{at}.vtu")
@@ -264,6 +280,20 @@ def test_a_restart_replaces_the_steps_that_it_repeats(tmp_path, either, part, fi
     assert found.array("p").values[:, 0].tolist() == [0, *files[3:]]
     assert "2 of its times again, from 1 on" in found.notes[0]
     assert open_data(tmp_path, FilesOptions(final=True)).array("p").values[0] == files[-1]
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ('timestep="1"', "names no file"),
+        ('file="1.vtu"', r"gives 1\.vtu no finite timestep"),
+        ('timestep="1" file="1.vtu"/> DataSet timestep="2" file="2.vtu"', "a broken tag"),
+    ],
+)
+def test_no_entry_of_a_collection_is_lost(tmp_path, entry, message):
+    steps(tmp_path, 3)
+    with pytest.raises(InputError, match=message):
+        open_data(listing(tmp_path / "d.pvd", ['timestep="0" file="0.vtu"', entry]))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from xml.parsers import expat
 from uq_core.errors import InputError
 from uq_files.formats.guards import check_count, check_file_size, check_inside, check_size
 from uq_files.formats.hdf5 import own_datasets
+from uq_files.formats.solver_files.array_headers import StoredArray, value_counts
 
 XDMF_SUFFIXES = (".xdmf", ".xmf")
 _MOST_HEAVY_ARRAYS = 1_000_000
@@ -34,7 +35,10 @@ class Markup:
         self._values = 0
         self._text: list[str] | None = None
         self._heavy_files: set[Path] = set()
-        parser = expat.ParserCreate()
+        self._arrays: list[StoredArray] = []
+        self._open: StoredArray | None = None
+        self._appended = 0
+        parser = self._parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartDoctypeDeclHandler = self._doctype
         parser.EntityDeclHandler = self._entity
@@ -47,6 +51,10 @@ class Markup:
         except expat.ExpatError:
             if not self.raw:  # raw bytes are not XML
                 raise
+        del self._parser  # which refers back to this object
+        counts = value_counts(path, self.root, self._arrays, self._appended, self.raw)
+        pairs = zip(self._arrays, counts, strict=True)
+        self.stored_cells = sum(count for array, count in pairs if array.lists_cells)
         for heavy in self._heavy_files:
             with own_datasets(heavy, _MOST_HEAVY_ARRAYS) as datasets:
                 for name, dataset in datasets.items():
@@ -88,10 +96,8 @@ class Markup:
             check_count(f"points or cells in {self.path.name}", self._rows)
         self.needs_vtk |= attributes.get("Name") in ("faces", "face_connectivity")  # polyhedra
         self.field_data |= tag == "FieldData"
-        if tag in ("PointData", "CellData", "FieldData", "Points", "Cells"):
-            self._section = tag
+        self._note_arrays(tag, attributes)
         if tag == "DataArray":
-            self.results += self._section in ("PointData", "CellData")
             self._values += self._rows * abs(int(attributes.get("NumberOfComponents") or 1))
             check_size(self.path.name, [self._values])
         if tag == "DataItem":
@@ -104,13 +110,30 @@ class Markup:
         if attributes.get("Format") == "HDF":
             self._text = []
 
+    def _note_arrays(self, tag: str, attributes: dict[str, str]) -> None:
+        self._open = None
+        if tag in ("PointData", "CellData", "FieldData", "Points", "Cells"):
+            self._section = tag
+        elif tag == "AppendedData":
+            self._appended = self._parser.CurrentByteIndex
+        elif tag in ("DataArray", "Array"):
+            self.results += self._section in ("PointData", "CellData")
+            lists_cells = self._section == "Cells" and attributes.get("Name") == "types"
+            self._open = StoredArray(attributes, lists_cells)
+            self._arrays.append(self._open)
+
     def _characters(self, text: str) -> None:
+        if self._open is not None:
+            self._open.add(text)
+        elif "/>" in text and self._is_vtk and not self._appended:  # it may have named a piece
+            self._refuse("a broken tag", "Write the file again")
         if self._text is not None:
             self._text.append(text)
         elif "<!ENTITY" in text and not self.raw:  # meshio parses some text as XML again
             self._entity()
 
     def _end(self, tag: str) -> None:
+        self._open = None
         if self._text is not None:
             folder = self.path.resolve().parent
             heavy = folder / "".join(self._text).strip().split(":")[0]

@@ -39,6 +39,8 @@ def read_vtu(path: Path, markup: Markup) -> MeshValues:
                 f"{path.name} cannot be read without vtk ({str(error)[:200] or 'unknown form'}). "
                 f"Run {install_command('vtk')}, or if the file is damaged, write it again."
             ) from error
+    if markup.stored_cells != markup.cells:  # VTK would read as many as are declared
+        raise ValueError(f"it declares {markup.cells:,} cells, and holds {markup.stored_cells:,}")
     return vtk_readers.merged([path])
 
 
