@@ -7,9 +7,12 @@ from xml.parsers import expat
 from uq_core.errors import InputError
 from uq_files.formats.guards import check_count, check_file_size, check_inside, check_size
 from uq_files.formats.hdf5 import own_datasets
+from uq_files.formats.solver_files.array_headers import StoredArray, value_counts
 
 XDMF_SUFFIXES = (".xdmf", ".xmf")
 _MOST_HEAVY_ARRAYS = 1_000_000
+PARALLEL_SUFFIXES = (".pvtu", ".pvti", ".pvtr", ".pvts", ".pvtp")
+_ENTRIES = {".pvd": "DataSet"} | dict.fromkeys(PARALLEL_SUFFIXES, "Piece")
 
 
 class Markup:
@@ -22,14 +25,20 @@ class Markup:
         self.raw = False
         self.needs_vtk = False  # for what meshio does not read
         self.field_data = False
+        self.cells = 0
+        self.results = 0  # arrays on points and cells
         self.members: list[tuple[Path, dict[str, str]]] = []  # the files that a collection lists
         self.root: dict[str, str] = {}
         self._is_vtk = path.suffix.lower() not in XDMF_SUFFIXES
         self._rows = 0
+        self._section = ""
         self._values = 0
         self._text: list[str] | None = None
         self._heavy_files: set[Path] = set()
-        parser = expat.ParserCreate()
+        self._arrays: list[StoredArray] = []
+        self._open: StoredArray | None = None
+        self._appended = 0
+        parser = self._parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartDoctypeDeclHandler = self._doctype
         parser.EntityDeclHandler = self._entity
@@ -42,6 +51,10 @@ class Markup:
         except expat.ExpatError:
             if not self.raw:  # raw bytes are not XML
                 raise
+        del self._parser  # which refers back to this object
+        counts = value_counts(path, self.root, self._arrays, self._appended, self.raw)
+        pairs = zip(self._arrays, counts, strict=True)
+        self.stored_cells = sum(count for array, count in pairs if array.lists_cells)
         for heavy in self._heavy_files:
             with own_datasets(heavy, _MOST_HEAVY_ARRAYS) as datasets:
                 for name, dataset in datasets.items():
@@ -70,6 +83,8 @@ class Markup:
             if ("\\" in name and self.path.suffix.lower() != ".pvd") or not member.is_file():
                 raise InputError(f"{self.path.name} needs {member}, which is missing.")
             self.members.append((member, attributes))
+        elif tag == _ENTRIES.get(self.path.suffix.lower()):
+            self._refuse(f"a {tag} that names no file", "Name its file, or delete it")
         if tag == "Piece" or "WholeExtent" in attributes:
             self.needs_vtk |= bool(self._rows)
             extent = attributes.get("Extent", attributes.get("WholeExtent", ""))
@@ -77,9 +92,11 @@ class Markup:
             spanned = prod(abs(b - a) + 1 for a, b in zip(ends[::2], ends[1::2], strict=True))
             counts = (int(count) for key, count in attributes.items() if key.startswith("NumberOf"))
             self._rows = max([spanned, *counts])
+            self.cells += int(attributes.get("NumberOfCells", 0))
             check_count(f"points or cells in {self.path.name}", self._rows)
         self.needs_vtk |= attributes.get("Name") in ("faces", "face_connectivity")  # polyhedra
         self.field_data |= tag == "FieldData"
+        self._note_arrays(tag, attributes)
         if tag == "DataArray":
             self._values += self._rows * abs(int(attributes.get("NumberOfComponents") or 1))
             check_size(self.path.name, [self._values])
@@ -93,13 +110,30 @@ class Markup:
         if attributes.get("Format") == "HDF":
             self._text = []
 
+    def _note_arrays(self, tag: str, attributes: dict[str, str]) -> None:
+        self._open = None
+        if tag in ("PointData", "CellData", "FieldData", "Points", "Cells"):
+            self._section = tag
+        elif tag == "AppendedData":
+            self._appended = self._parser.CurrentByteIndex
+        elif tag in ("DataArray", "Array"):
+            self.results += self._section in ("PointData", "CellData")
+            lists_cells = self._section == "Cells" and attributes.get("Name") == "types"
+            self._open = StoredArray(attributes, lists_cells)
+            self._arrays.append(self._open)
+
     def _characters(self, text: str) -> None:
+        if self._open is not None:
+            self._open.add(text)
+        elif "/>" in text and self._is_vtk and not self._appended:  # it may have named a piece
+            self._refuse("a broken tag", "Write the file again")
         if self._text is not None:
             self._text.append(text)
         elif "<!ENTITY" in text and not self.raw:  # meshio parses some text as XML again
             self._entity()
 
     def _end(self, tag: str) -> None:
+        self._open = None
         if self._text is not None:
             folder = self.path.resolve().parent
             heavy = folder / "".join(self._text).strip().split(":")[0]
