@@ -201,4 +201,4 @@ def test_notes_name_a_table_without_its_folder(tmp_path):
     WIDE.assign(remark="dry").to_csv(tmp_path / "d.csv")
     options = FilesOptions(field=str(tmp_path / "d.csv"), sensors=2)
     notes = load(options, CaseContext(tmp_path)).source.notes
-    assert notes[0] == "These columns of d.csv are not readings, and were left out: remark."
+    assert notes[-1].startswith("The columns of d.csv have") and notes[-1].endswith("out: remark.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import PurePath
 
 from uq_core.data.dataset import Dataset, Source
@@ -102,12 +103,11 @@ def _check_stated(job: Job) -> None:
 def _settled(catalogue: Catalogue) -> TableOptions:
     """What was stated, and what the tables have shown, for those that come later."""
     own = [table.options for table in catalogue.used.values()]
-    orders = {options.usual_format for options in own} - {""}
-    found = {
-        "usual_format": orders.pop() if len(orders) == 1 else "",
-        "good": tuple(dict.fromkeys(mark for options in own for mark in options.good)),
-    }
-    kept = {name: value for name, value in found.items() if value}
+    marks = (mark for options in (catalogue.options, *own) for mark in options.good)
+    kept = {"good": tuple(dict.fromkeys(marks))}
+    for name in ("usual_format", "station", "value"):
+        if len(found := set(filter(None, map(attrgetter(name), own)))) == 1:
+            kept[name] = found.pop()
     return catalogue.options.for_tables.model_copy(update=kept | {"missing": None})
 
 
@@ -126,10 +126,7 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     tabular = catalogue.find(options.field[0]) is None if options.field else not found
     named = any(not is_table_file(name) for name in options.field)
     if tabular and (origin := field_table(catalogue, options)):
-        added = add_table_field(catalogue, origin, options)
-        # Coordinates that are columns have been applied.
-        sites = options.coordinates if any(map(is_table_file, options.coordinates)) else ()
-        options = options.model_copy(update={"field": added, "coordinates": sites})
+        options = options.model_copy(update={"field": add_table_field(catalogue, origin, options)})
         if not options.named_inputs and (len(catalogue.tables) > 1 or not named):
             catalogue.tables.pop(origin, None)  # no column of it is left to be an input
     if not options.field:

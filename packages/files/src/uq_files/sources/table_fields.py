@@ -82,6 +82,11 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
     keys, averaged = _row_keys(roles, stations, table, options)
     if stations:
         arrays = _long(stations, keys, values, averaged)
+        stations.settle(table, values)
+        for name, (axis, places) in zip(
+            _stated_axes(options), stations.places().items(), strict=False
+        ):
+            catalogue.arrays[name] = xr.DataArray(places, attrs={"units": axis.units})
     else:
         arrays = _wide(origin, roles, keys, values, averaged)
     for name, array in arrays.items():
@@ -90,9 +95,15 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
     return tuple(arrays)
 
 
+def _stated_axes(options: FilesOptions) -> tuple[str, ...]:
+    return () if any(map(is_table_file, options.coordinates)) else options.coordinates
+
+
 def _roles(table: Table, options: FilesOptions, taken: list[str]) -> Roles:
     frame = table.frame
-    axes = () if any(map(is_table_file, options.coordinates)) else options.coordinates
+    axes = _stated_axes(options)
+    for name in (name for name in axes if not table.has(name)):
+        raise InputError(f"{table.origin} has no coordinate {name}: only {listing(frame.columns)}.")
     roles = Roles(frame, table.options, taken, options.samples, axes)
     files = [at for at in roles.samples if roles.name(at) == FILE_AXIS]
     if files and roles.dated and not options.samples:
@@ -106,7 +117,7 @@ def _roles(table: Table, options: FilesOptions, taken: list[str]) -> Roles:
             roles = Roles(
                 frame, table.options.model_copy(update={"station": station}), taken, None, axes
             )
-    if not (axes or options.coordinates):
+    if not options.coordinates:
         check_both_axes(roles.coordinates.values(), frame, table.origin)
     return roles
 

@@ -50,5 +50,5 @@ def _with_times_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
         [(own[2], own[1]) for own in found if own], names=["t", None]
     )
     values = frame.loc[:, timed].set_axis(labels, axis=1).stack("t", future_stack=True)
-    rows = frame.loc[:, ~timed].join(values.reset_index("t"))
+    rows = frame.loc[:, ~timed].join(values.reset_index("t"), lsuffix=" (fixed)")
     return rows.assign(t=pd.to_numeric(rows.t, errors="coerce")).reset_index(drop=True)

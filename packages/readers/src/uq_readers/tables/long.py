@@ -32,11 +32,13 @@ class Stations:
                 f"{keys[0].name} is empty in data row {empty.argmax() + 1}. Name that reading's sensor."
             )
         self.codes, self.names = _named(keys)
+        self._parted = False
         if roles.station and not roles.options.station and (moved := self._moved()).any():
             # A few positions under one name are different sites, and many are a track.
             axes = [roles.frame.iloc[:, at].where(moved[self.codes]) for at in roles.coordinates]
             codes, names = _named(keys + axes)
-            if len(names) - len(self.names) <= _MOST_MOVES * moved.sum():
+            self._parted = len(names) - len(self.names) <= _MOST_MOVES * moved.sum()
+            if self._parted:
                 self.codes, self.names = codes, names
 
     def places(self) -> dict[Quantity, Array]:
@@ -49,6 +51,13 @@ class Stations:
                 f"{setting('station', map(roles.name, roles.station))}."
             )
         return {axis: self._along(at).first().to_numpy() for at, axis in roles.coordinates.items()}
+
+    def settle(self, table: Table, values: list[int]) -> None:
+        """Keep the roles for later logs, which may hold too few rows to show them."""
+        roles = self.roles
+        table.settle(value=tuple(map(roles.name, values)))
+        if not self._parted:
+            table.settle(station=tuple(map(roles.name, roles.station)))
 
     def _along(self, at: int) -> "pd.api.typing.SeriesGroupBy":
         cells = numbers_of(self.roles.frame.iloc[:, at], self.roles.name(at))
@@ -139,6 +148,7 @@ def widened(table: Table) -> pd.DataFrame:
     roles.record_in(table)
     table.give(roles.values, "value")
     stations = Stations(roles, table.origin)
+    stations.settle(table, roles.values)
     rows, times = pd.factorize(roles.times, sort=True)
     averaged = roles.dated and 8 * len(times) * len(stations.names) > MOST_BYTES
     if averaged:

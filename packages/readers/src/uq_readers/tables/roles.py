@@ -70,7 +70,8 @@ class Roles:
             place_columns(frame, self._free + self.station, coordinates) if self.long else {}
         )
         self._claim_at(self.coordinates)
-        named = reading_columns(frame, self._named(_VALUE_NAME)) if self.long else []
+        named = self._named(_VALUE_NAME) if self.long else []
+        named = reading_columns(frame, named) if len(named) > 1 else named
         proposed = named if len(named) == 1 else reading_columns(frame, self._free)
         self.values = self._claim_at(stated or proposed)
         self.left_out = self._free

@@ -176,7 +176,7 @@ def _dates_in(table: Table, at: int, first: str, timely: bool) -> dates.Stamps |
             return dates.stamps_in_text(column.astype("string"), table.options, table.origin)
     if dates.DATE.match(first):
         return dates.stamps_in_text(column, table.options, table.origin)
-    if column.dtype.kind not in "iuf" or form == "number" or not first:
+    if column.dtype.kind not in "iuf" or form == "number" or not first or np.isinf(column).any():
         return None
     if timely:
         return dates.stamps_in_numbers(column.to_numpy(np.float64, na_value=np.nan), form)
@@ -193,7 +193,7 @@ def _parts(table: pd.DataFrame) -> dict[str, int]:
         unsure = named_like(table, _MAYBE_HOUR) if part == "h" else []
         for at in named_like(table, re.compile(pattern, re.I)) + unsure:
             numbers = pd.to_numeric(table.iloc[:, at], errors="coerce")
-            whole = numbers.notna().any() and (part == "s" or not (numbers % 1).any())
+            whole = numbers.abs().max() < 1e5 and (part == "s" or not (numbers % 1).any())
             whole &= at not in unsure or "day" in found or _runs_through_a_day(numbers)
             if whole and at not in found.values() and (not needed or needed in found):
                 found.setdefault(part, at)
@@ -222,4 +222,4 @@ def _time_of_day(parts: dict[str, pd.Series]) -> Array:
     """In seconds. An hour such as 1430 holds its minutes too."""
     hours = parts.get("h", pd.Series([0]))
     hours = hours if hours.max() <= 24 else hours // 100 + hours % 100 / 60
-    return np.squeeze(3600 * hours + 60 * parts.get("min", 0) + parts.get("s", 0))
+    return np.squeeze(np.asarray(3600 * hours + 60 * parts.get("min", 0) + parts.get("s", 0)))
