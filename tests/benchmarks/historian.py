@@ -31,7 +31,9 @@ def export(path, rows, form, marks, by_tag):
         tag, step = np.divmod(np.arange(rows), rows // TAGS)
     times = pd.date_range("2024-01-01", periods=rows // TAGS, freq="min")
     if by_tag is None:
-        texts = np.datetime_as_string(times.values[step] + rng.integers(0, 5000, rows).astype("m8[ms]"), "ms")
+        texts = np.datetime_as_string(
+            times.values[step] + rng.integers(0, 5000, rows).astype("m8[ms]"), "ms"
+        )
     else:
         texts = pd.Categorical.from_codes(step, times.strftime(form))
     columns = {
@@ -49,23 +51,35 @@ def seconds(action, path):
     return time.perf_counter() - start
 
 
+def read(path):
+    """The times are parsed, and bad readings are gaps."""
+    return read_tables([path], path.name, UNSTATED, ())
+
+
 def as_sensors(path):
-    table = widened(read_tables([path], path.name, UNSTATED, ()))
-    assert table.shape[1] == TAGS
+    assert widened(read(path)).shape[1] == TAGS
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     rows = parser.parse_args().rows
-    print("export | pandas.read_csv | uq | ratio")
+    print("export | pandas.read_csv | ratio: read | ratio: with a column for each tag")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "export.csv")
         for name, form in FORMS.items():
             export(path, rows, *form)
-            pairs = [(seconds(pd.read_csv, path), seconds(as_sensors, path)) for _ in range(2)]
-            theirs, ours = np.min(pairs, axis=0)
-            print(f"{name} | {theirs:.1f} s | {ours:.1f} s | {ours / theirs:.2f}", flush=True)
+            actions = (pd.read_csv, read, as_sensors)
+            theirs, *ours = np.min(
+                [[seconds(action, path) for action in actions] for _ in range(3)], axis=0
+            )
+            print(
+                name,
+                f"{theirs:.2f} s",
+                *(f"{own / theirs:.1f}" for own in ours),
+                sep=" | ",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -122,7 +122,8 @@ def test_a_new_log_may_be_given_its_own_options(tmp_path):
 def test_every_column_is_named_with_its_role(tmp_path):
     log = marked("Good", "Bad").assign(unit="K", operator="x", battery=3.3)
     notes = dataset(beside_field(tmp_path, log)).source.notes
-    roles = "Time: time. Quality: quality. Station: tag. Unit: unit. Value: value. Left out: operator, battery."
+    roles = "Time: time. Quality: quality. Station: tag. Unit: unit. Value: value."
+    roles += " Left out: operator, battery."
     assert f"The columns of log.csv have these roles. {roles}" in notes
 
 

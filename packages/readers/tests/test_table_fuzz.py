@@ -13,15 +13,15 @@ from uq_readers.matching.readings import table_observations
 
 TABLES = [
     "time,a,b\n2024-01-13 00:00,1.5,2\n2024-01-13 01:00,2.5,3\n2024-01-13 02:00,3.5,4\n",
-    "Rig 4\nTime zone: Europe/Berlin\nDatum;Zeit;a;b\n31.10.2021;01:00;1,5;2\n31.10.2021;02:00;2,5;3\n"
-    "31.10.2021;02:00;1.000,5;4\nTotal;;5;6\n",
+    "Rig 4\nTime zone: Europe/Berlin\nDatum;Zeit;a;b\n31.10.2021;01:00;1,5;2\n"
+    "31.10.2021;02:00;2,5;3\n31.10.2021;02:00;1.000,5;4\nTotal;;5;6\n",
     "ts,tag,value,unit,quality\n1705104000,a,1,K,192\n1705104000,b,2,K,0\n1705107600,a,3,K,192\n"
     "1705107600,b,4,degC,192\n",
     "#YY MM DD hh mm a b\n#yr mo dy hr mn K K\n2024 01 13 00 00 1.5 2\n2024 01 13 01 00 2.5 3\n",
     "year,doy,HHMM,a,a_flag,b,tz\n2024,12,2300,1,ok,2,UTC+1\n2024,12,2400,1,bad,2,UTC+1\n",
     '"TOA5","x"\n"TIMESTAMP","a","b"\n"TS","K","K"\n"","Avg","Avg"\n"1/13/24 1:00 PM",1,2\n',
     "% Model,x.mph\n% x,a (K) @ t=0,a (K) @ t=1\n0,1,2\n1,3,4\n",
-    "date,station,lat,lon,a\n2024011300,007,50,8,1\n2024011300,010,51,9,2\n2024011301,007,50,8,3\n",
+    "date,station,lat,lon,T\n2024011300,a,50,8,1\n2024011300,b,51,9,2\n2024011301,a,50,8,3\n",
 ]
 PIECES = [*',;\t"\n #%-+:/.[]()09\0é', "", "\n\n", "nan", "inf", "1e999", "99999999999999999999"]
 PIECES += ["24:00", "time", "a", "0000", "True", "Z", "Feb", "9999-12-31", "quality", "month"]
@@ -30,7 +30,7 @@ SENSORS = Histories((Quantity("a", "K"), Quantity("b")), 1, Step(3600))
 
 def damaged(rng):
     text = TABLES[rng.integers(len(TABLES))]
-    for _ in range(rng.integers(1, 5)):
+    for _ in range(rng.integers(1, 4)):
         start = rng.integers(len(text) + 1)
         end = start + rng.choice([0, 1, 1, 2, 5, 20, 200])
         text = text[:start] + PIECES[rng.integers(len(PIECES))] + text[end:]

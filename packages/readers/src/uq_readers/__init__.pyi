@@ -54,7 +54,6 @@ from .tables.columns import sensor_columns as sensor_columns
 from .tables.columns import setting as setting
 from .tables.columns import time_columns as time_columns
 from .tables.interpreting import interpreted as interpreted
-from .tables.interpreting import read_cells as read_cells
 from .tables.interpreting import read_table as read_table
 from .tables.long import Stations as Stations
 from .tables.long import in_units as in_units
@@ -68,6 +67,7 @@ from .tables.roles import reading_columns as reading_columns
 from .tables.table import Table as Table
 from .tables.text import cells_in as cells_in
 from .tables.text import preview as preview
+from .tables.text import read_cells as read_cells
 from .tables.text import read_text as read_text
 from .tables.time_columns import index_by_time as index_by_time
 from .times.cf import cf_dates as cf_dates

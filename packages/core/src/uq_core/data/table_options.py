@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 class TableOptions(Options):
-    """What is not stated is proposed. An option that names columns applies where a table has them."""
+    """What is not stated is proposed. Names of columns apply where a table has them."""
 
     sheet: str = Field("", description="of a workbook that has several")
     header: int | None = Field(None, ge=1, le=2000, description="the line that names the columns")
@@ -48,9 +48,8 @@ class TableOptions(Options):
     def changed(self, given: Mapping[str, Any]) -> "TableOptions":
         """These options, with others that the user states for new tables."""
         if unknown := sorted(set(given) - set(TableOptions.model_fields)):
-            raise InputError(
-                f"{unknown[0]} is no option of tables. Those are: {', '.join(TableOptions.model_fields)}."
-            )
+            known = ", ".join(TableOptions.model_fields)
+            raise InputError(f"{unknown[0]} is no option of tables. Those are: {known}.")
         stated = validated(TableOptions, given)
         return self.model_copy(
             update={name: getattr(stated, name) for name in stated.model_fields_set}

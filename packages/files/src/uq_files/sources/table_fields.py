@@ -170,7 +170,7 @@ def _on_one_clock(
     if not options.step and ((times - starts) > _SAME_TIME * step).any():
         raise InputError(
             f"The stations of {table.origin} report at different times. Give them a common step, "
-            f"as in --set step={step.total_seconds():g}s, and each one's readings are averaged over it."
+            f"as in --set step={step.total_seconds():g}s, over which readings are averaged."
         )
     table.notes.append(f"The rows of {table.name} are averaged over steps of {step}.")
     return starts

@@ -21,9 +21,10 @@ from uq_readers.steps.dated import at_steps, held
 from uq_readers.steps.numbered import numbered_record, table_histories
 from uq_readers.steps.partial import partly_logged
 from uq_readers.tables.columns import column_names, coordinate_columns, find_columns, sensor_columns
-from uq_readers.tables.interpreting import interpreted, read_cells, read_table
+from uq_readers.tables.interpreting import interpreted, read_table
 from uq_readers.tables.long import widened
 from uq_readers.tables.table import Table
+from uq_readers.tables.text import read_cells
 
 MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
 

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 from pandas.api.extensions import take
 
@@ -41,13 +42,15 @@ def with_numbers(table: pd.DataFrame, commas: bool, separator: str, origin: str)
         text = pd.Series(distinct, dtype="string").str.strip().str.replace("\u2212", "-")
         text = text.mask(text.isin(GAPS))
         if text.str.isdigit().all() and text.str.fullmatch(PADDED.pattern).any():
-            continue  # names, as 00003 is
-        text = _with_points(text, commas, separator, f"column {name} of {origin}")
-        numbers = pd.to_numeric(text.to_numpy(object, na_value=None), errors="coerce")
+            numbers = np.empty(0)  # names, as 00003 is
+        else:
+            text = _with_points(text, commas, separator, f"column {name} of {origin}")
+            numbers = pd.to_numeric(text.to_numpy(object, na_value=None), errors="coerce")
         if pd.notna(numbers).sum() == text.count():
             table.isetitem(at, take(numbers, codes, allow_fill=True))
-        elif not text.equals(pd.Series(distinct, dtype="string")):
-            table.isetitem(at, text.array.take(codes, allow_fill=True))
+        else:
+            labels = pd.Categorical(text, text.dropna().unique())
+            table.isetitem(at, labels.take(codes, allow_fill=True))
     return table
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from uq_core.data.table_options import UNSTATED, TableOptions
 from uq_readers.tables.quality import without_bad
 from uq_readers.tables.table import Table
-from uq_readers.tables.text import cells_in, read_text
+from uq_readers.tables.text import read_cells
 from uq_readers.tables.time_columns import with_times
 
 _AT_TIME = re.compile(r"(.*) @ (?:t|time)=([-+.\de]+)(?: \w+)?", re.IGNORECASE)
@@ -19,11 +19,6 @@ _AT_TIME = re.compile(r"(.*) @ (?:t|time)=([-+.\de]+)(?: \w+)?", re.IGNORECASE)
 def read_table(path: Path, options: TableOptions = UNSTATED) -> pd.DataFrame:
     """Read a CSV file. The index is its timestamps in UTC, if it has any."""
     return interpreted(read_cells(path, options)).frame
-
-
-def read_cells(path: Path, options: TableOptions = UNSTATED) -> Table:
-    """Read a CSV file, and give no column a role yet."""
-    return cells_in(read_text(path), str(path), options)
 
 
 def interpreted(table: Table, taken: Sequence[str] = ()) -> Table:
@@ -50,5 +45,6 @@ def _with_times_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
         [(own[2], own[1]) for own in found if own], names=["t", None]
     )
     values = frame.loc[:, timed].set_axis(labels, axis=1).stack("t", future_stack=True)
-    rows = frame.loc[:, ~timed].join(values.reset_index("t"), lsuffix=" (fixed)")
-    return rows.assign(t=pd.to_numeric(rows.t, errors="coerce")).reset_index(drop=True)
+    fixed = frame.loc[values.index.get_level_values(0), ~timed].reset_index(drop=True)
+    times = pd.to_numeric(values.index.get_level_values("t"), errors="coerce")
+    return pd.concat([fixed, values.set_axis(times).reset_index()], axis=1)

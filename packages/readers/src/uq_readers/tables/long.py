@@ -11,7 +11,7 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_core.io import MOST_BYTES, convert
-from uq_readers.tables.columns import numbers_of, setting
+from uq_readers.tables.columns import coded, numbers_of, setting
 from uq_readers.tables.roles import Roles, codes_of
 from uq_readers.tables.table import MOST_COLUMNS, Table
 
@@ -29,7 +29,7 @@ class Stations:
         keys = [roles.frame.iloc[:, at] for at in roles.station or roles.coordinates]
         if roles.station and (empty := keys[0].isna()).any():
             raise InputError(
-                f"{keys[0].name} is empty in data row {empty.argmax() + 1}. Name that reading's sensor."
+                f"{keys[0].name} is empty in data row {empty.argmax() + 1}. Name its sensor."
             )
         self.codes, self.names = _named(keys)
         self._parted = False
@@ -83,26 +83,27 @@ class Stations:
 
     def table_of(self, rows: Array, values: Array, at: int, averaged: bool = False) -> Array:
         """(rows, stations), with each value in its place. Those that share one must agree."""
-        known = np.flatnonzero(~np.isnan(values))
+        known = ~np.isnan(values)
         shape = (int(rows.max(initial=-1)) + 1, len(self.names))
-        if (
-            shape[1] > MOST_COLUMNS * (1 if self.roles.station else np.inf)
-            or 8 * shape[0] * shape[1] > 2 * MOST_BYTES
-        ):
+        too_many = self.roles.station and shape[1] > MOST_COLUMNS
+        if too_many or 8 * shape[0] * shape[1] > 2 * MOST_BYTES:
             raise InputError(
-                f"{self.origin} has {shape[1]:,} sensors or points at {shape[0]:,} times, which is over the "
-                "limit of a table. Export fewer sensors, or a shorter period."
+                f"{self.origin} has {shape[1]:,} sensors or points at {shape[0]:,} times, which is "
+                "over the limit of a table. Export fewer sensors, or a shorter period."
             )
-        places = rows[known] * shape[1] + self.codes[known]
-        values = values[known]
+        places = rows * shape[1]
+        places += self.codes
         if averaged:
-            counts = np.bincount(places, minlength=shape[0] * shape[1])
-            sums = np.bincount(places, values, len(counts))
+            counts = np.bincount(places, known, shape[0] * shape[1])
+            sums = np.bincount(places, np.nan_to_num(values), len(counts))
             return (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
         table = np.full(shape, np.nan)
         table.ravel()[places] = values
-        if (clashes := table.ravel()[places] != values).any():
-            raise self._clash(int(known[clashes.argmax()]), at)
+        if table.size - np.count_nonzero(np.isnan(table)) == np.count_nonzero(known):
+            return table
+        table.ravel()[places[known]] = values[known]
+        if (clashes := known & (table.ravel()[places] != values)).any():
+            raise self._clash(int(clashes.argmax()), at)
         return table
 
     def _clash(self, row: int, value: int) -> InputError:
@@ -112,9 +113,11 @@ class Stations:
         if roles.dated:
             fix += " If the clocks went back then, name their zone, as in --set zone=Europe/Berlin."
         if more := roles.telling_apart(value):
-            fix = f"If they are of different instruments, add {setting('station', map(roles.name, more))}."
+            option = setting("station", map(roles.name, more))
+            fix = f"If they are of different instruments, add {option}."
         return InputError(
-            f"{self.origin} has different values for {self.names[self.codes[row]]}{when}, first in data row {row + 1}. {fix}"
+            f"{self.origin} has different values for {self.names[self.codes[row]]}{when}, first "
+            f"in data row {row + 1}. {fix}"
         )
 
 
@@ -126,7 +129,7 @@ def in_units(roles: Roles, at: int, groups: Array, count: int = 1) -> tuple[Arra
     # A column `unit` speaks of the values only if the `count` of their columns is one.
     if not roles.unit or count > 1:
         return values, units
-    codes, distinct = pd.factorize(roles.frame.iloc[:, roles.unit[0]])
+    codes, distinct = coded(roles.frame.iloc[:, roles.unit[0]])
     stated = [*(str(unit).strip() for unit in distinct), column.units]
     values = values.copy()
     own: dict[int, str] = {}
@@ -149,12 +152,11 @@ def widened(table: Table) -> pd.DataFrame:
     table.give(roles.values, "value")
     stations = Stations(roles, table.origin)
     stations.settle(table, roles.values)
-    rows, times = pd.factorize(roles.times, sort=True)
-    averaged = roles.dated and 8 * len(times) * len(stations.names) > MOST_BYTES
+    stamps = roles.times
+    averaged = roles.dated and _exceed(stamps.asi8, MOST_BYTES // (8 * len(stations.names)))
     if averaged:
-        rows, times = pd.factorize(
-            (roles.times + stations.spacing * 0.499).floor(stations.spacing), sort=True
-        )
+        stamps = (stamps + stations.spacing * 0.499).floor(stations.spacing)
+    rows, times = pd.factorize(stamps, sort=True)
     parts = [pd.DataFrame(index=times.rename(roles.times.name))]
     for at in roles.values:
         values, units = in_units(roles, at, stations.codes, len(roles.values))
@@ -174,14 +176,21 @@ def widened(table: Table) -> pd.DataFrame:
     return wide if roles.dated else wide.reset_index()
 
 
+def _exceed(ticks: Array, most: int) -> bool:
+    """Whether more than so many are distinct. The first two tests spare a sort."""
+    if len(ticks) <= most or np.ptp(ticks) // most < np.gcd.reduce(np.diff(ticks[:100_000])):
+        return False
+    return np.count_nonzero(np.diff(np.sort(ticks))) > most
+
+
 def _named(keys: list[pd.Series]) -> tuple[Array, Array]:
     """Each row's number, and the names. Those that differ only in their spaces are one."""
     codes = codes_of(keys)
-    firsts = pd.Series(codes).drop_duplicates().index
+    firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max(initial=-1) + 1))
     labels = zip(*(key.iloc[firsts] for key in keys), strict=True)
     texts = ["_".join(_text(part) for part in parts if pd.notna(part)) for parts in labels]
     merged, names = pd.factorize(np.array(texts, object))
-    return merged[codes], names
+    return codes if len(names) == len(merged) else merged[codes], names
 
 
 def _text(label: object) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_readers.names import listing
-from uq_readers.tables.columns import column_names, positions_of, setting
+from uq_readers.tables.columns import coded, column_names, positions_of, setting
 from uq_readers.tables.roles import Roles
 from uq_readers.tables.table import Table
 
@@ -49,7 +49,7 @@ def without_bad(table: Table, taken: Sequence[str]) -> None:
     table.frame = frame.copy(deep=False)
     options = table.options
     for at, owner in owners.items():
-        codes, distinct = pd.factorize(frame.iloc[:, at])
+        codes, distinct = coded(frame.iloc[:, at])
         marks = [str(mark).strip().removesuffix(".0") for mark in distinct]
         good = _good_marks(marks, codes, names[at], table.origin, options.good)
         # A later log may hold nothing but a bad number.
@@ -61,7 +61,7 @@ def without_bad(table: Table, taken: Sequence[str]) -> None:
             table.frame.isetitem(column, table.frame.iloc[:, column].mask(bad))
         if bad.any():
             table.notes.append(
-                f"{names[at]} marks {bad.sum():,} rows of {table.name} as bad, so they count as gaps."
+                f"{names[at]} marks {bad.sum():,} rows of {table.name} as bad. They count as gaps."
             )
     table.take_out(list(owners), "quality")
 

@@ -139,14 +139,17 @@ class Roles:
     def _station(self, values: list[int]) -> list[int]:
         """The column that tells the most rows apart, and of those the one with the most names."""
         named = [at for at in self._named(LABEL_NAME) if self.frame.dtypes.iloc[at].kind != "f"]
-        texts = [at for at in self._free if self._is_text(at) and self._is_label(at)]
+        texts = [
+            at for at in self._free if at not in named and self._is_text(at) and self._is_label(at)
+        ]
         valued = values or self._named(_VALUE_NAME)
         candidates = [at for at in dict.fromkeys(named + texts) if at not in valued]
 
         def takes_turns(at: int) -> bool:
             """Where no two sensors report at once, only the column's name tells."""
-            several = 1 < self.frame.iloc[:, at].nunique() <= len(self.frame) / 2
-            return at in named and self._is_text(at) and bool(valued or several)
+            if at not in named or not self._is_text(at):
+                return False
+            return bool(valued) or (self._is_label(at) and self.frame.iloc[:, at].nunique() > 1)
 
         def fits(at: int) -> bool:
             return takes_turns(at) or self._pairs([at]) >= 1.5 * (self.rows.max(initial=0) + 1)
@@ -187,17 +190,13 @@ def check_both_axes(
 ) -> None:
     """A latitude or a y alone is a sign that its partner has a name which is not known."""
     ranks = {space_rank(axis.name): axis for axis in axes}
-    lone = (
-        ranks.get(1)
-        if 2 not in ranks
-        else ranks[2]
-        if 1 not in ranks and ranks[2].standard_units == EAST
-        else None
-    )
-    if lone:
+    flat = [ranks[rank] for rank in (1, 2) if rank in ranks]
+    if len(flat) == 1 and (1 in ranks or flat[0].standard_units == EAST):
+        name = flat[0].name
         raise InputError(
-            f"In {origin}, {lone.name} is a coordinate, but none of {listing(frame.columns)} is known as its partner. "
-            f"Name them all, as in --set coordinates={prefix}OTHER,{lone.name}, or this one alone if the points lie on a line."
+            f"In {origin}, {name} is a coordinate, but none of {listing(frame.columns)} is known "
+            f"as its partner. Name both, as in --set coordinates={prefix}OTHER,{name}, or this one "
+            "alone if the points lie on a line."
         )
 
 

@@ -3,11 +3,15 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from pandas.errors import DtypeWarning
 
 from uq_core.data.table_options import UNSTATED, TableOptions
 from uq_core.errors import InputError
@@ -18,6 +22,7 @@ from uq_readers.tables.decimals import COMMA, GAPS, NUMBER, PADDED, with_numbers
 from uq_readers.tables.table import MOST_COLUMNS, Table
 from uq_readers.times.dates import CLOCK, DATE
 
+_LARGE = 2**23  # bytes
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SPACED_CELL = r'"[^"]*"|[#%]? *\S+(?: [\[(].*?[\])])*(?: @ \S+)?'
 _COMMENTS = ("#", "%")
@@ -48,10 +53,32 @@ def preview(text: str) -> list[str]:
     return lines[: max(1, min(2000, len(lines) - (len(text) > 2**20)))]
 
 
+def read_cells(path: Path, options: TableOptions = UNSTATED) -> Table:
+    """Read a CSV file, and give no column a role yet."""
+    check_file(path)
+    # pandas reads a large file in threads, and quicker than it could be decoded here.
+    if path.stat().st_size > _LARGE and (data := np.memmap(path, mode="r")).min() > 0:
+        head = data[: 2**21].tobytes().rpartition(b"\n")[0]
+        tail = data[-(2**17) :].tobytes().partition(b"\n")[2]
+        with suppress(UnicodeDecodeError, DtypeWarning, InputError), warnings.catch_warnings():
+            warnings.simplefilter("error", DtypeWarning)
+            ends = b"\n".join([head, tail]).decode("utf-8-sig").replace("\r\n", "\n")
+            return cells_in(ends, str(path), options, whole=path)
+    return cells_in(read_text(path), str(path), options)
+
+
 def cells_in(
-    text: str, origin: str, options: TableOptions = UNSTATED, separator: str = ""
+    text: str,
+    origin: str,
+    options: TableOptions = UNSTATED,
+    separator: str = "",
+    whole: Path | None = None,
 ) -> Table:
-    """Columns that hold anything but numbers and gaps stay text."""
+    """Columns that hold anything but numbers and gaps stay text.
+
+    Args:
+        whole: the file of which the text is only the start and the end.
+    """
     if "\0" in text:  # a power cut leaves many, after a row that may be cut short
         text = re.sub(r"(?m)^[^\n\0]*+\0{8,}", "", text).replace("\0", "")
     lines = preview(text)
@@ -62,17 +89,20 @@ def cells_in(
         sample = [row for at, row in rows.items() if at >= first]
         commas = separator != "," and any(COMMA.fullmatch(c.strip()) for row in sample for c in row)
         body, footer = _without_footer(text, usual, separator)
+        if whole and (footer or any(line.count('"') % 2 for line in lines[:first])):
+            raise InputError(f"{origin} has lines that pandas cannot skip.")
         table = pd.read_csv(
-            io.BytesIO(body.encode().split(b"\n", first)[-1]),
+            whole or io.BytesIO(body.encode().split(b"\n", first)[-1]),
+            skiprows=first if whole else 0,
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(max(len(names), len(rows[first]))),
-            dtype=_kinds_of_text(sample, names),
+            dtype=dict.fromkeys(_names_in_digits(sample, names), object),
             decimal="," if commas else ".",
             na_values=[*GAPS, *options.missing_words],
             keep_default_na=False,
-            skipinitialspace=True,
-            low_memory=False,
+            skipinitialspace=f"{separator} " in body,
+            low_memory=bool(whole),
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
         words = re.sub(r"(?<=line )\d+", lambda at: str(int(at[0]) + first), str(error).strip())
@@ -92,20 +122,16 @@ def cells_in(
     return read
 
 
-def _kinds_of_text(sample: list[list[str]], names: list[str]) -> dict[int, str]:
-    """Names keep their leading zeros, and texts that repeat are quicker to use as categories."""
-    kinds = {}
+def _names_in_digits(sample: list[list[str]], names: list[str]) -> list[int]:
+    """The columns that pandas would take for numbers, though their leading zeros may matter."""
+    found = []
     for at, name in enumerate(names):
         cells = [row[at].strip() for row in sample[:200] if at < len(row)]
-        if cells and all(cell and _kind(cell) != "number" for cell in cells):
-            kinds[at] = (
-                "category"
-                if 2 * len(set(cells)) < len(cells) or LABEL_NAME.fullmatch(name)
-                else "object"
-            )
-        elif any(map(PADDED.fullmatch, cells)) or LABEL_NAME.fullmatch(name):
-            kinds[at] = "object"
-    return kinds
+        if any(map(PADDED.fullmatch, cells)) or (
+            LABEL_NAME.fullmatch(name) and any(map(_kind, cells))
+        ):
+            found.append(at)
+    return found
 
 
 def _without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[str, int]:

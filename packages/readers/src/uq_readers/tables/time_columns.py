@@ -77,7 +77,9 @@ def with_times(
             f"which is meant, so {unsettled.sum()} rows of {table.name} count as gaps."
         )
         table.frame = table.frame[~unsettled]
-    table.frame = table.frame.set_axis(zones.as_utc(local[~unsettled], ahead[~unsettled]))
+        local = local[~unsettled]
+        ahead = ahead[~unsettled]
+    table.frame = table.frame.set_axis(zones.as_utc(local, ahead))
 
 
 def _zones(

@@ -13,9 +13,9 @@ from uq_core.errors import InputError
 from uq_readers.times.zones import ahead_of_utc
 
 DATE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d$|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d\d \d\d \d{4}(?= |$)"
-    r"|(?:19|20)\d{6}(?=[T _]\d)|\d\d?[- ]?[A-Za-z]{3,9}\.?[- ]?(?:\d{4}|\d\d)"
-    r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d$|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    r"|\d\d \d\d \d{4}(?= |$)|(?:19|20)\d{6}(?=[T _]\d)"
+    r"|\d\d?[- ]?[A-Za-z]{3,9}\.?[- ]?(?:\d{4}|\d\d)|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
 )
 CLOCK = re.compile(
     r"(?i)(\d\d?)(?:[:.]?([0-5]\d)(?:[:.]?([0-6]\d(?:[.,]\d+)?))?)? *(?:([AP])\.?M\.?)?"
@@ -82,10 +82,10 @@ def stamps_in_text(text: pd.Series, options: TableOptions, origin: str) -> Stamp
         local, ahead, order = stamps_in_text(pd.Series(text.cat.categories), options, origin)
         codes = text.cat.codes.to_numpy()
         return Stamps(_at(codes, local), ahead[codes], order)
-    for whole in filter(None, [options.date_format, "ISO8601"]):
+    for form in filter(None, [options.date_format, "ISO8601"]):
         with suppress(ValueError, re.error):
-            times = pd.to_datetime(text, format=whole, cache=False)
-            if times.dtype.kind == "M":  # or else their offsets differ
+            pd.to_datetime(text[:10], format=form)  # which fails sooner than the whole would
+            if (times := _parsed(text, form)).dtype.kind == "M":  # or else their offsets differ
                 return Stamps.of(times)
     codes, distinct = pd.factorize(text)
     parts = pd.Series(distinct, dtype=object).str.extract(rf"^\s*({DATE.pattern})[ ,T_]*(.*?)\s*$")
@@ -94,6 +94,13 @@ def stamps_in_text(text: pd.Series, options: TableOptions, origin: str) -> Stamp
     seconds, ahead = clock_times(parts[1], origin)
     local, order = _on_days(parts[0], pd.to_timedelta(seconds.round(6), "s"), options, origin)
     return Stamps(_at(codes, local), ahead[codes], order)
+
+
+def _parsed(text: pd.Series, form: str) -> pd.Series:
+    if form == "ISO8601" and getattr(text.dtype, "storage", "") == "pyarrow":
+        with suppress(ValueError):  # it is ten times as fast, but takes no offsets
+            return text.astype("timestamp[us][pyarrow]").astype("M8[us]")
+    return pd.to_datetime(text, format=form, cache=False)
 
 
 def clock_times(text: pd.Series, origin: str) -> tuple[Array, Array]:
