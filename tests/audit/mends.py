@@ -96,7 +96,7 @@ REMOVALS = {
     ),
     "local months": readers("times/zones", "if clock.nunique() != 1:", "if True:"),
     "named zones": readers(
-        "tables/time_columns", "zones.zone_in(label, table.origin) or zone", "zone"
+        "tables/time_columns", "_or_stated(zones.zone_in, label, table.origin, zone)", "zone"
     ),
     "a log that is newest first": readers("times/zones", "for way in (1, -1):", "for way in (1,):"),
     "names that differ by case": readers(

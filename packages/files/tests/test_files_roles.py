@@ -67,6 +67,8 @@ def marked(good, bad, name="quality"):
         marked("Good", "Bad"),
         marked("Good_LocalOverride", "Uncertain_SensorCal", "Status"),
         marked(192, 0, "OPC Quality"),
+        marked("Good", "Bad", "Zustand"),
+        marked(192, 0, "dataintegrity").assign(status=0),
         marked(216, 24, "QualityCode").replace({"QualityCode": {216: 192}}),
         WIDE.reset_index().assign(
             **{
@@ -86,6 +88,27 @@ def test_unknown_marks_are_asked_about(tmp_path, marks):
     options = advice(lambda: readings(tmp_path, log), "good")
     np.testing.assert_array_equal(readings(tmp_path, log, **options), GAPPY)
     assert not np.isnan(readings(tmp_path, log, quality="none")).any()
+
+
+def test_each_column_of_marks_has_its_own(tmp_path):
+    log = marked(192, 0).assign(flag=(LONG.index == 7).astype(int))
+    options = advice(lambda: readings(tmp_path, log), "good")
+    assert options == {"good": "flag:0"}
+    inputs = run(tmp_path, log, **options).query(log).inputs.ravel()
+    np.testing.assert_array_equal(np.isnan(inputs), BAD | (LONG.index == 7))
+
+
+def test_a_stated_zone_settles_one_that_is_vague(tmp_path):
+    log = LONG.assign(time=LONG.time + pd.Timedelta(hours=2), tz_cd="CEST")
+    options = advice(lambda: readings(tmp_path, log), "zone")
+    np.testing.assert_array_equal(readings(tmp_path, log, **options), WIDE)
+
+
+def test_a_report_of_fluent_has_one_time(tmp_path):
+    rows = "".join(f"{at} {a} {b} {at / 10}\n" for at, (a, b, _) in enumerate(WIDE.to_numpy()))
+    path = tmp_path / "report.out"
+    path.write_text(f'"report"\n"Time Step" "a etc.."\n("Time Step" "a" "b" "flow-time")\n{rows}')
+    np.testing.assert_array_equal(dataset(path, field="b").samples.inputs[:, 0], WIDE[["a"]])
 
 
 def test_a_later_log_is_read_as_the_first_was(tmp_path):

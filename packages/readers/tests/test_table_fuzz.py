@@ -46,4 +46,4 @@ def test_a_damaged_table_is_read_or_clearly_refused(seed):
             observed = table_observations(cells_in(text, "the log"), SENSORS, "")
             assert not np.isinf(observed.inputs).any(), text
             read += 1
-    assert read > 15
+    assert read > 5

@@ -12,7 +12,7 @@ from uq_core.data.splits import Shares
 from uq_core.data.table_options import TableOptions
 from uq_core.options import Listed
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".out", ".xlsx", ".xlsm", ".parquet")
 _WITH_PATHS = ("field", "inputs", "controls", "table", "coordinates", "positions", "candidates")
 
 

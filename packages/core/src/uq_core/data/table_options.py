@@ -25,7 +25,7 @@ class TableOptions(Options):
     value: Listed[str] = Field((), description="the columns that hold a long table's readings")
     unit: str = Field("", description="the column that gives each row's units")
     quality: Listed[str] = Field((), description="the columns that mark bad readings, or `none`")
-    good: Listed[str] = Field((), description="their marks for a reading that can be used")
+    good: Listed[str] = Field((), description="their marks for sound readings, as A or flag:0")
     missing: float | None = Field(None, description="a number, or words, that stand for no value")
     missing_words: Listed[str] = Field((), description="those words, which `missing` also takes")
 

@@ -60,7 +60,7 @@ class Job:
                     f"{origin} has no column of readings among {listing(table.columns)}."
                 )
             chosen = [at for at in chosen if read.roles.get(table.columns[at]) != "field"]
-        if table is read.frame or table.columns.equals(read.frame.columns):
+        if table.columns.equals(read.frame.columns):  # or else a long log was widened
             read.give(chosen, "input")
         return tuple(quantities[at] for at in chosen)
 

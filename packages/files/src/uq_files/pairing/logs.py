@@ -13,7 +13,7 @@ from uq_files.axes.vocabulary import dims, is_time
 from uq_files.pairing.array_inputs import as_channels, named_input
 from uq_files.pairing.job import Job
 from uq_files.sources.columns import check_distinct, check_times_read, position_of
-from uq_readers import time_columns, time_units, timed_readings
+from uq_readers import time_columns, time_units, timed_readings, unread_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,10 @@ def read_logs(job: Job, field_times: Array | None) -> list[Log]:
     clock = next(filter(None, [job.axes.time_units, *units.values()]), "")
     for origin, table in job.tables.items():
         clocks = time_columns(table, options.time)
+        if table is job.catalogue.used[origin].frame:
+            job.catalogue.used[origin].give(clocks[:1], "time")
+        if clocks or isinstance(table.index, pd.DatetimeIndex):
+            clocks += unread_times(table)
         if channels := job.channels(origin, table, [position_of(table, options.group), *clocks]):
             sensors = Histories(
                 channels, 1, time_units=clock, missing=options.missing, tables=options.for_tables

@@ -134,7 +134,7 @@ def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
     elif not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is neither a file nor a folder.")
 
-    tables = [file for file in files if file == path or file.suffix.lower() != ".txt"]
+    tables = [file for file in files if file == path or file.suffix.lower() not in (".txt", ".out")]
     numbered = _numbered([file for file in tables if is_table_file(file.name)])
     catalogue = Catalogue(path=path, tables=numbered, options=options or FilesOptions())
     parts = _read_arrays(files, catalogue.options, catalogue.morphed_from)

@@ -41,7 +41,7 @@ def field_table(catalogue: Catalogue, options: FilesOptions) -> str | None:
     if options.field and is_table_file(options.field[0]):
         return options.field[0]
     names = [n for n in catalogue.tables if n not in (options.positions, *options.coordinates)]
-    if options.field:
+    if options.field and (catalogue.arrays or len(names) > 1):
         names = [name for name in names if _has_columns(catalogue, name, options)]
     others = [name for name in names if name not in options.inputs] or names
     others = [name for name in others if len(catalogue.tables[name]) > 1] or others

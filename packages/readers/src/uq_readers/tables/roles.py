@@ -72,7 +72,9 @@ class Roles:
         self._claim_at(self.coordinates)
         named = self._named(_VALUE_NAME) if self.long else []
         named = reading_columns(frame, named) if len(named) > 1 else named
-        proposed = named if len(named) == 1 else reading_columns(frame, self._free)
+        clocks = [] if self.times is None else unread_times(frame)
+        others = (at for at in self._free if at not in clocks)
+        proposed = named if len(named) == 1 else reading_columns(frame, others)
         self.values = self._claim_at(stated or proposed)
         self.left_out = self._free
 
@@ -201,10 +203,9 @@ def check_both_axes(
 
 
 def reading_columns(frame: pd.DataFrame, among: Iterable[int]) -> list[int]:
-    """Those of the columns that hold readings, and no texts, counters or further times."""
+    """Those of the columns that hold readings, and no texts or counters."""
     names = column_names(frame)
-    times = unread_times(frame) if isinstance(frame.index, pd.DatetimeIndex) else []
-    return [at for at in among if at not in times and _holds_readings(frame.iloc[:, at], names[at])]
+    return [at for at in among if _holds_readings(frame.iloc[:, at], names[at])]
 
 
 def _holds_readings(column: pd.Series, name: str) -> bool:

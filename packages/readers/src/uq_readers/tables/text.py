@@ -24,7 +24,7 @@ from uq_readers.times.dates import CLOCK, DATE
 
 _LARGE = 2**23  # bytes
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_SPACED_CELL = r'"[^"]*"|[#%]? *\S+(?: [\[(].*?[\])])*(?: @ \S+)?'
+_SPACED_CELL = r'"[^"]*"|(?:[#%] *)?\S+(?: [\[(].*?[\])])*(?: @ \S+)?'
 _COMMENTS = ("#", "%")
 _SUMMARY = re.compile(r"(?i)(grand )?totals?|sum|mean|average|avg|(min|max)(imum)?|count|```")
 _FORMATS = re.compile(r"\d+[sdn]")  # as USGS writes under the names
@@ -175,7 +175,8 @@ def _separator(lines: list[str]) -> str:
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":  # units stay with their name
-        cells = re.findall(_SPACED_CELL, line.strip())
+        bare = re.sub(r'^\((".*")\)$', r"\1", line.strip())  # as Fluent writes its names
+        cells = re.findall(_SPACED_CELL, bare)
         return [cell.strip('"') for cell in cells]
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 

@@ -1,7 +1,7 @@
 """The columns that give a table's times, and those times as its index in UTC."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import partial
@@ -17,6 +17,7 @@ from uq_readers.tables.table import Table
 from uq_readers.times import dates, zones
 
 _ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz(_cd)?")
+_UNIVERSAL = re.compile("(?i).*(utc|gmt)")
 _MAYBE_HOUR = re.compile("(?i)hr|he|time|utc")  # HR may be a humidity, and `time` a count
 _DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
 # Each part's names, and the part that it needs. Alone, `min` or `mm` is a reading.
@@ -95,14 +96,26 @@ def _zones(
             break
     if not unstated.any():
         return
-    if named := zones.zone_in(label, table.origin) or zone:
+    if named := _or_stated(zones.zone_in, label, table.origin, zone):
         yield named, unstated
         return
     codes, distinct = pd.factorize(names.astype("string").fillna("").str.strip())
     for code, name in enumerate(distinct):
         if (rows := unstated & (codes == code)).any():
             find = zones.stated_zone if name else zones.zone_in_titles
-            yield find(name or table.titles, table.origin), rows
+            yield _or_stated(find, name or table.titles, table.origin, zone) or zone, rows
+
+
+def _or_stated(
+    find: Callable[[str, str], tzinfo | None], words: str, origin: str, stated: tzinfo | None
+) -> tzinfo | None:
+    """The user's zone settles words such as `EST` and `local time`."""
+    try:
+        return find(words, origin)
+    except InputError:
+        if stated is None:
+            raise
+        return stated
 
 
 def _owners(table: Table, local: pd.DatetimeIndex, rows: Array) -> Array:
@@ -137,9 +150,12 @@ def _stamps(table: Table, taken: Collection[str]) -> tuple[dates.Stamps, list[in
     parts = _parts(frame)
     candidates = [at for at in stated if at not in (*clocks, *parts.values())]
     if not candidates:
-        others = sorted(
-            range(len(firsts)), key=lambda at: (not dates.DATE.match(firsts[at]), at not in timely)
-        )
+        universal = named_like(frame, _UNIVERSAL)
+        ranks = [
+            (not dates.DATE.match(first), at not in timely, at not in universal)
+            for at, first in enumerate(firsts)
+        ]
+        others = sorted(range(len(firsts)), key=ranks.__getitem__)
         readings = positions_of(frame, taken)
         candidates = [at for at in others if at not in readings or dates.DATE.match(firsts[at])]
     found = ((_dates_in(table, at, firsts[at], at in timely), [at]) for at in candidates)

@@ -25,7 +25,7 @@ _SENTENCE = re.compile(
     r"(?i)\b(?:times?|timestamps?) (?:are|is|in)\b(?: given)?(?: in)? ([^,;\t\n]+)"
 )
 _DAY = pd.Timedelta(days=1)
-_FIX = "Name the zone like `time [Europe/Berlin]` or `time [UTC+1]`."
+_FIX = "Name the zone, as in --set zone=Europe/Berlin or a column `time [UTC+1]`."
 
 
 @dataclass(frozen=True)
