@@ -94,6 +94,7 @@ REMOVALS = {
     "units on coordinates": readers(
         "tables/columns", "axis.name, axis.standard_units", "axis.name"
     ),
+    "marks of quality": readers("tables/interpreting", "    without_bad(table, taken)\n", ""),
     "local months": readers("times/zones", "if clock.nunique() != 1:", "if True:"),
     "named zones": readers(
         "tables/time_columns", "_or_stated(zones.zone_in, label, table.origin, zone)", "zone"

@@ -104,6 +104,14 @@ def test_a_stated_zone_settles_one_that_is_vague(tmp_path):
     np.testing.assert_array_equal(readings(tmp_path, log, **options), WIDE)
 
 
+def test_a_run_s_zone_applies_to_any_table_whose_times_state_none(tmp_path):
+    local = WIDE.set_axis(WIDE.index + pd.Timedelta(hours=9))
+    sensor = run(tmp_path, local.reset_index(), zone="Asia/Tokyo")
+    WIDE.to_xarray().to_netcdf(tmp_path / "later.nc")
+    for later in (local, WIDE.tz_localize("UTC"), tmp_path / "later.nc"):
+        np.testing.assert_array_equal(sensor.query(later).times, HOURS)
+
+
 def test_a_report_of_fluent_has_one_time(tmp_path):
     rows = "".join(f"{at} {a} {b} {at / 10}\n" for at, (a, b, _) in enumerate(WIDE.to_numpy()))
     path = tmp_path / "report.out"

@@ -106,7 +106,7 @@ def test_new_readings_may_be_a_netcdf_log(tmp_path):
     flow = xr.DataArray(CLEAN["flow"].to_numpy(), {"time": TIMES}, attrs={"units": "l/s"})
     xr.Dataset({"flow": flow}).to_netcdf(tmp_path / "log.nc")
     table = read_readings(tmp_path / "log.nc")(Layout(SENSORS, None, (Quantity("T"),)))
-    assert list(table.index) == list(TIMES)
+    assert list(table.index) == list(TIMES.tz_localize("UTC"))
     per_minute = sensor_columns(table, Histories((Quantity("flow", "l/min"),), 1))
     np.testing.assert_allclose(per_minute["flow"], 60 * CLEAN["flow"])
 
@@ -150,6 +150,7 @@ def test_bytes_become_the_text_that_was_saved(tmp_path, encoding, ending):
         "24 1 13 12 0 1200 2\n",
         "year,doy,hour,flow,=1+1\n2024,12,2400,950.5,1000.25\n2024,13,1200,1200,2\n",
         "date,hour,flow,=1+1\n2024-01-13,0,950.5,1000.25\n2024-01-13,12,1200,2\n",
+        'time,"flow\n[kW]",=1+1\n2024-01-13 00:00,950.5,1000.25\n2024-01-13 12:00,1200,2\n',
         "timestamp,flow,=1+1\n202401130000,950.5,1000.25\n202401131200,1200,2\n",
         '"TOA5","a","b"\n"TIMESTAMP","RECORD","flow","=1+1"\n"TS","RN","kW",""\n"","","Avg","Smp"\n'
         '"2024-01-13 00:00:00",7,950.5,1000.25\n"2024-01-13 12:00:00",8,1200,2\n',
@@ -235,3 +236,8 @@ def test_readings_that_are_named_like_parts_of_a_time_stay_readings():
 def test_the_row_names_of_r_are_no_readings(labels):
     table = parse_table('"a","b"\n' + "".join(f'"{label}",4,5\n' for label in labels), "")
     assert table[["a", "b"]].to_numpy().tolist() == [[4, 5]] * 3
+
+
+def test_names_in_digits_and_in_letters_may_share_a_column():
+    table = parse_table("station,lat,\n007,1.5,\n010,2.5,\nA1,3.5,\nB2,4.5,\nC3,5.5,\n", "")
+    assert list(table.station) == ["007", "010", "A1", "B2", "C3"]

@@ -91,6 +91,26 @@ def long_table(world, log, rng):
     return log.melt(var_name="sensor", ignore_index=False)
 
 
+@DISGUISES.add(lambda world: not world.fine_step, weight=2)
+def a_historian_s_export(world, log, rng):
+    """Each gap is a plausible number that is marked as bad."""
+    name, good, bad = pick(rng, [("Quality", "Good", "Bad"), ("OPCQuality", 192, 24)])
+    rows = log.melt(var_name="TagName", value_name="Value", ignore_index=False)
+    absent = rows.Value.isna() | (rows.Value == world.missing)
+    rows[name] = np.where(absent, bad, good)
+    return rows.assign(Value=rows.Value.mask(absent, 1.0))
+
+
+@DISGUISES.add(lambda world: world.step != "MS")
+def times_as_numbers(world, log, rng):
+    spellings = {
+        "timestamp": log.index.as_unit("ms").asi8,
+        "MESS_DATUM": log.index.strftime("%Y%m%d%H%M%S").astype("int64"),
+    }
+    name = pick(rng, list(spellings))
+    return log.set_axis(pd.Index(spellings[name], name=name))
+
+
 @SPELL_CHECKS.add(lambda play: play.world.dated, weight=0.7)
 def the_form_of_a_log_changes_nothing(play, rng):
     disguise = DISGUISES.one(rng, play.world)

@@ -1,10 +1,13 @@
 """Reading neutron counts: NMDB NEST exports, the Oulu station's own files, and CSV tables."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
+from uq_core.data.layout import Layout
+from uq_core.data.table_options import UNSTATED, TableOptions
 from uq_core.errors import InputError
 from uq_readers import cells_in, interpreted, preview, read_text, widened
 
@@ -13,7 +16,12 @@ _CODE = re.compile(r"[A-Za-z][A-Za-z0-9]{3,4}")
 _OULU_COLUMN = "correctedcountrate"
 
 
-def read_counts(path: Path) -> pd.DataFrame:
+def new_counts(path: Path) -> Callable[[Layout], pd.DataFrame]:
+    """What reads the file for a run."""
+    return lambda layout: read_counts(path, layout.inputs.tables).tz_localize("UTC")
+
+
+def read_counts(path: Path, options: TableOptions = UNSTATED) -> pd.DataFrame:
     """Return a table with a column for each station. Units, where declared, stay in the names."""
     text = read_text(path)
     lines = preview(text)
@@ -23,7 +31,7 @@ def read_counts(path: Path) -> pd.DataFrame:
         names = _nest_columns(above, lines[first].rstrip("; ").count(";"), path)
         body = text.split("\n", first)[-1]
         text = "\n" * max(0, first - 1) + ";".join(["time", *names]) + "\n" + body
-    table = widened(interpreted(cells_in(text, str(path))))
+    table = widened(interpreted(cells_in(text, str(path), options)))
     if not isinstance(table.index, pd.DatetimeIndex):
         raise InputError(
             f"{path} has no column of dates. Add one, with dates such as 2024-01-31; a "

@@ -30,7 +30,7 @@ def uq_cases() -> list[CaseSpec]:
             inputs="history",
             geometry="grid",
             takes_data=True,
-            reader="uq_dose.counts:read_counts",
+            reader="uq_dose.counts:new_counts",
             presets={
                 "quick": {"stride": 10},
                 # Days of 2001-2023 that give the paper's 6422, 1601 and 359 windows.

@@ -153,7 +153,7 @@ class Service:
                 f"The rows run from {replies.stamp(first)} to {replies.stamp(last)}, which makes "
                 f"over {MOST_WINDOWS} windows. Send a shorter period."
             )
-        return self.sensor.query(given.table())
+        return self.sensor.query(given.table().tz_localize("UTC"))
 
     def _matched(self, body: TruthBody) -> tuple[Observations, Array | pd.DataFrame | DatedField]:
         """The truth, and its windows. For a forecast, `time` is when the truth holds."""
@@ -169,7 +169,7 @@ class Service:
         else:
             query = self.feed.dated_rows().valid_at(time)
         if isinstance(truth, pd.DataFrame):
-            return query, truth.set_axis(pd.DatetimeIndex([time] * len(truth)))
+            return query, truth.set_axis(pd.DatetimeIndex([time] * len(truth), tz="UTC"))
         return query, DatedField(time, truth)
 
     def _counted(self, band: Band, layout: Layout) -> replies.About:

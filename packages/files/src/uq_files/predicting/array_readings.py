@@ -42,7 +42,8 @@ def read_arrays(path: Path, layout: Layout) -> pd.DataFrame | xr.DataArray:
         if not all(log.index.equals(logs[0].index) for log in logs):
             raise InputError(f"The logs in {path} have different times. Save them on one axis.")
         table = pd.concat(logs, axis=1)
-        return table if isinstance(table.index, pd.DatetimeIndex) else table.reset_index()
+        dated = isinstance(table.index, pd.DatetimeIndex)
+        return table.tz_localize("UTC") if dated else table.reset_index()
     if len(arrays) != 1:
         raise InputError(
             f"{path} holds the arrays {listing(arrays)}, but new inputs are one array, or logs "

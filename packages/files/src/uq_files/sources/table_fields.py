@@ -83,10 +83,9 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
     if stations:
         arrays = _long(stations, keys, values, averaged)
         stations.settle(table, values)
-        for name, (axis, places) in zip(
-            _stated_axes(options), stations.places().items(), strict=False
-        ):
-            catalogue.arrays[name] = xr.DataArray(places, attrs={"units": axis.units})
+        places = stations.places()
+        for name, axis in zip(_stated_axes(options), places, strict=False):
+            catalogue.arrays[name] = xr.DataArray(places[axis], attrs={"units": axis.units})
     else:
         arrays = _wide(origin, roles, keys, values, averaged)
     for name, array in arrays.items():
@@ -108,15 +107,10 @@ def _roles(table: Table, options: FilesOptions, taken: list[str]) -> Roles:
     files = [at for at in roles.samples if roles.name(at) == FILE_AXIS]
     if files and roles.dated and not options.samples:
         owners = frame.iloc[:, files + roles.station].drop_duplicates()
-        if not roles.long or (
-            roles.station
-            and len(owners) == owners[FILE_AXIS].nunique() == owners.iloc[:, 1].nunique()
-        ):
-            # Each file is the log of one station.
-            station = tuple(map(roles.name, roles.station or files))
-            roles = Roles(
-                frame, table.options.model_copy(update={"station": station}), taken, None, axes
-            )
+        paired = roles.station and (owners.nunique() == len(owners)).all()
+        if paired or not roles.long:  # each file is the log of one station
+            stated = {"station": tuple(map(roles.name, roles.station or files))}
+            roles = Roles(frame, table.options.model_copy(update=stated), taken, None, axes)
     if not options.coordinates:
         check_both_axes(roles.coordinates.values(), frame, table.origin)
     return roles
@@ -161,18 +155,19 @@ def _on_one_clock(
         apart = bool((np.diff(np.unique(times)) < stations.spacing / 2).mean() > 0.2)
     if not (apart or (options.step and options.virtual)):
         return None
-    step = (
-        pd.Timedelta(seconds=step_seconds(options.step))
-        if options.step or not stations
-        else stations.spacing
-    )
+    if stations and not options.step:
+        step = stations.spacing
+    else:
+        step = pd.Timedelta(seconds=step_seconds(options.step))
     starts = (times + _SAME_TIME * step).floor(step)
     if not options.step and ((times - starts) > _SAME_TIME * step).any():
         raise InputError(
             f"The stations of {table.origin} report at different times. Give them a common step, "
             f"as in --set step={step.total_seconds():g}s, over which readings are averaged."
         )
-    table.notes.append(f"The rows of {table.name} are averaged over steps of {step}.")
+    table.notes.append(
+        f"The rows of {table.name} are averaged over steps of {step.total_seconds():g} s."
+    )
     return starts
 
 
@@ -215,11 +210,8 @@ def _wide(
     cells = np.column_stack([numbers_of(roles.frame.iloc[:, at], roles.name(at)) for at in chosen])
     rows = _rows(keys)
     groups = pd.DataFrame(without(roles.options.missing, cells)).groupby(rows)
-    if (
-        not averaged
-        and len(groups) < len(rows)
-        and (clashes := groups.max() > groups.min()).any(axis=None)
-    ):
+    repeated = len(groups) < len(rows) and not averaged
+    if repeated and (clashes := groups.max() > groups.min()).any(axis=None):
         row = np.argmax(rows == clashes.any(axis=1).idxmax())
         where = [
             f"{axis} {ticks.values[codes[row]]}"
@@ -230,9 +222,8 @@ def _wide(
             f"{origin} has different values for {', '.join(where)}, first in data row {row + 1}. "
             "Keep one row, or name the column that tells them apart with --set station=COLUMN."
         )
-    values = (
-        (groups.mean() if averaged else groups.first()).reindex(range(rows.max() + 1)).to_numpy()
-    )
+    by_row = groups.mean() if averaged else groups.first()
+    values = by_row.reindex(range(rows.max() + 1)).to_numpy()
     units = {column.units for column in columns}
     if len(units) > 1 or len(columns) == 1:
         return {

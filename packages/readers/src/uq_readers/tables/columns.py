@@ -151,7 +151,7 @@ def in_time_order(readings: pd.DataFrame) -> pd.DataFrame:
         raise InputError(
             f"The time {time} appears more than once, with different readings of "
             f"{clashes.loc[time].idxmax()}. "
-            "Keep one row for each time. If the clocks went back then, name their zone, as in "
-            "--set zone=Europe/Berlin."
+            "Keep one row for each time, or name the column of sensors with --set station=COLUMN. "
+            "If the clocks went back then, name their zone, as in --set zone=Europe/Berlin."
         )
     return groups.first()

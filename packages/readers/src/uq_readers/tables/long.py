@@ -66,9 +66,8 @@ class Stations:
     def _moved(self) -> Array:
         moved = np.zeros(len(self.names), bool)
         for own in map(self._along, self.roles.coordinates):
-            moved |= (own.max() - own.min()).to_numpy() > _SAME_PLACE * (
-                own.max().max() - own.min().min()
-            )
+            extent = own.max().max() - own.min().min()
+            moved |= (own.max() - own.min()).to_numpy() > _SAME_PLACE * extent
         return moved
 
     @cached_property
@@ -165,11 +164,8 @@ def widened(table: Table) -> pd.DataFrame:
             f"{stem}{name} [{own}]" if own else stem + name
             for name, own in zip(stations.names, units, strict=True)
         ]
-        parts.append(
-            pd.DataFrame(
-                stations.table_of(rows, values, at, averaged), parts[0].index, labels, copy=False
-            )
-        )
+        values = stations.table_of(rows, values, at, averaged)
+        parts.append(pd.DataFrame(values, parts[0].index, labels, copy=False))
     wide = pd.concat(parts, axis=1)
     if len(roles.values) > 1:  # the columns of one station stand together
         wide = wide.iloc[:, np.arange(wide.shape[1]).reshape(len(roles.values), -1).T.ravel()]

@@ -1,7 +1,7 @@
 """What each column of a table is for. An option settles a role, and otherwise it is proposed."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -62,13 +62,13 @@ class Roles:
         self._free = [at for at in range(frame.shape[1]) if at not in self.taken]
         self.time = self._claim_at(time_columns(frame, options.time, taken))
         self.samples = [] if samples is None else self._samples(samples)
-        self.unit = self._claim([options.unit], _UNIT_NAME, self._is_text)[:1]
+        units = filter(self._is_text, self._named(_UNIT_NAME))
+        self.unit = self._claim([options.unit]) or self._claim_at(units)[:1]
         stated = positions_of(frame, options.value)
         self.station = self._claim(options.station) or self._claim_at(self._station(stated))
         self.long = bool(self.station) or len(frame) >= 1.5 * (self.rows.max(initial=0) + 1)
-        self.coordinates = (
-            place_columns(frame, self._free + self.station, coordinates) if self.long else {}
-        )
+        placing = self._free + self.station
+        self.coordinates = place_columns(frame, placing, coordinates) if self.long else {}
         self._claim_at(self.coordinates)
         named = self._named(_VALUE_NAME) if self.long else []
         named = reading_columns(frame, named) if len(named) > 1 else named
@@ -115,22 +115,16 @@ class Roles:
             chosen.append(best)
         return chosen if chosen != self.station else []
 
-    def _claim(
-        self,
-        stated: Iterable[str],
-        usual: re.Pattern | None = None,
-        fits: Callable[[int], bool] = lambda at: True,
-    ) -> list[int]:
-        found = positions_of(self.frame, stated)
-        return self._claim_at(found or filter(fits, self._named(usual)))
+    def _claim(self, stated: Iterable[str]) -> list[int]:
+        return self._claim_at(positions_of(self.frame, stated))
 
     def _claim_at(self, positions: Iterable[int]) -> list[int]:
         claimed = list(positions)
         self._free = sorted(set(self._free) - set(claimed))
         return claimed
 
-    def _named(self, usual: re.Pattern | None) -> list[int]:
-        return [at for at in self._free if usual and usual.fullmatch(self.name(at))]
+    def _named(self, usual: re.Pattern) -> list[int]:
+        return [at for at in self._free if usual.fullmatch(self.name(at))]
 
     def _samples(self, stated: str) -> list[int]:
         found = positions_of(self.frame, [stated]) or self._named(SAMPLE_NAME)
@@ -141,11 +135,10 @@ class Roles:
     def _station(self, values: list[int]) -> list[int]:
         """The column that tells the most rows apart, and of those the one with the most names."""
         named = [at for at in self._named(LABEL_NAME) if self.frame.dtypes.iloc[at].kind != "f"]
-        texts = [
-            at for at in self._free if at not in named and self._is_text(at) and self._is_label(at)
-        ]
+        others = (at for at in self._free if at not in named)
+        texts = [at for at in others if self._is_text(at) and self._is_label(at)]
         valued = values or self._named(_VALUE_NAME)
-        candidates = [at for at in dict.fromkeys(named + texts) if at not in valued]
+        candidates = [at for at in named + texts if at not in valued]
 
         def takes_turns(at: int) -> bool:
             """Where no two sensors report at once, only the column's name tells."""
@@ -181,7 +174,8 @@ def place_columns(
     columns = column_quantities(frame)
     found = positions_of(frame, stated)
     if not found:
-        numeric = (at for at in reversed(among) if frame.dtypes.iloc[at].kind != "O")
+        named = [at for at in reversed(among) if space_rank(columns[at].name) is not None]
+        numeric = reading_columns(frame, named)
         ranks = {space_rank(columns[at].name): at for at in numeric}
         found = [ranks[rank] for rank in (2, 1, 0) if rank in ranks]
     return {at: _as_axis(columns[at]) for at in found}

@@ -32,16 +32,13 @@ _PARTS = {
 }
 
 
-def index_by_time(
-    table: pd.DataFrame, origin: str, zone: tzinfo | None = None, titles: str = ""
-) -> pd.DataFrame:
+def index_by_time(table: pd.DataFrame, origin: str, zone: tzinfo | None = None) -> pd.DataFrame:
     """Move a table's timestamps, if it has any, to its index, in UTC without a zone.
 
     Args:
         zone: that of times which state none, and whose column names none.
-        titles: the lines above the table, which may name that zone.
     """
-    read = Table(table, origin, titles=titles)
+    read = Table(table, origin)
     with_times(read, zone=zone, gaps=False)
     return read.frame
 
@@ -51,7 +48,8 @@ def with_times(
 ) -> None:
     """Index the table by its times. With `gaps`, rows that a clock change leaves in doubt go."""
     table.frame = frame = _without_index(table.frame)
-    if isinstance(frame.index.name, zones.LocalDays):
+    if isinstance(frame.index.name, zones.LocalDays):  # it was read before
+        table.frame = frame.tz_localize(None)
         return
     if isinstance(frame.index, pd.DatetimeIndex):
         stamps = dates.Stamps.of(frame.index)
@@ -61,9 +59,9 @@ def with_times(
         label = " ".join(map(str, frame.columns[used]))
         table.take_out([at for at in used if at not in positions_of(frame, taken)], "time")
         table.settle(usual_format=stamps.order or table.options.usual_format)
-        zone = zones.stated_zone(table.options.zone, "zone") if table.options.zone else zone
     else:
         return
+    zone = zones.stated_zone(table.options.zone, "zone") if table.options.zone else zone
     local, ahead, _ = stamps
     if local.hasnans:
         row = local.isna().argmax() + 1
@@ -88,9 +86,10 @@ def _zones(
 ) -> Iterator[tuple[tzinfo | None, Array]]:
     """Yield each zone, with those of its rows whose times state no offset."""
     names = pd.Series("", [0])
-    for at, column in enumerate(cells for _, cells in table.frame.items()):
+    for at in named_like(table.frame, _ZONE_NAME):
+        column = table.frame.iloc[:, at]
         numeric = column.dtype.kind in "iuf"
-        if _ZONE_NAME.fullmatch(str(column.name)) and not (numeric and column.name == "tz"):
+        if not (numeric and column.name == "tz"):
             names = column.map("{:+g}".format, na_action="ignore") if numeric else column
             table.take_out([at], "zone")
             break
@@ -144,29 +143,19 @@ def _stamps(table: Table, taken: Collection[str]) -> tuple[dates.Stamps, list[in
     stated = positions_of(frame, table.options.time.split(","))
     timely = stated + named_like(frame, TIMELY)
     firsts = [first_cell(column) for _, column in frame.items()]
-    clocks = [
-        at for at, first in enumerate(firsts) if ":" in first and dates.CLOCK.fullmatch(first)
-    ]
+    matched = [at for at, first in enumerate(firsts) if dates.CLOCK.fullmatch(first)]
+    clocks = [at for at in matched if ":" in firsts[at]]
     parts = _parts(frame)
     candidates = [at for at in stated if at not in (*clocks, *parts.values())]
-    if not candidates:
-        universal = named_like(frame, _UNIVERSAL)
-        ranks = [
-            (not dates.DATE.match(first), at not in timely, at not in universal)
-            for at, first in enumerate(firsts)
-        ]
-        others = sorted(range(len(firsts)), key=ranks.__getitem__)
-        readings = positions_of(frame, taken)
-        candidates = [at for at in others if at not in readings or dates.DATE.match(firsts[at])]
+    candidates = candidates or _likeliest(frame, firsts, timely, taken)
     found = ((_dates_in(table, at, firsts[at], at in timely), [at]) for at in candidates)
     stamps, used = next((pair for pair in found if pair[0]), (None, []))
     if len(stated) > 1:  # numbers under other names are the parts that follow, in their order
         loose = [at for at in stated if at not in (*used, *clocks, *parts.values())]
         free = [part for part in _PARTS if part not in (*parts, "doy")]
         parts |= zip(free[-3:] if stamps else free, loose, strict=False)
-    if stamps is None and (
-        not {"month", "doy"} & set(parts) or set(stated) - {*parts.values(), *clocks}
-    ):
+    in_parts = {"month", "doy"} & set(parts) and set(stated) <= {*parts.values(), *clocks}
+    if not (stamps or in_parts):
         return None
     numbers = {part: pd.Series(numbers_of(frame.iloc[:, at], part)) for part, at in parts.items()}
     local, ahead, order = stamps or dates.Stamps.of(_day_of(numbers))
@@ -180,6 +169,17 @@ def _stamps(table: Table, taken: Collection[str]) -> tuple[dates.Stamps, list[in
             seconds = _time_of_day(numbers)
         local += pd.to_timedelta(np.round(seconds, 6), "s")
     return dates.Stamps(local, ahead, order), [*used, *parts.values()]
+
+
+def _likeliest(
+    frame: pd.DataFrame, firsts: list[str], timely: list[int], taken: Collection[str]
+) -> list[int]:
+    """The columns that may hold dates: those that start with one, then by their names."""
+    universal = named_like(frame, _UNIVERSAL)
+    readings = positions_of(frame, taken)
+    dated = [at for at, first in enumerate(firsts) if dates.DATE.match(first)]
+    free = (at for at in range(len(firsts)) if at in dated or at not in readings)
+    return sorted(free, key=lambda at: (at not in dated, at not in timely, at not in universal))
 
 
 def _dates_in(table: Table, at: int, first: str, timely: bool) -> dates.Stamps | None:

@@ -156,7 +156,7 @@ def _on_days(
         forms = (f"--set date_format={form.replace(' ', '/')}" for form in likely)
         raise InputError(
             f"In {origin}, dates such as '{spelt[0]}' may have the day or the month first. Say "
-            f"which, with {' or '.join(forms)}."
+            f"which, with {' or '.join(forms)}, or write them like 2024-01-31."
         )
     return whole[likely[0]], likely[0] if len(likely) == 1 and likely[0] in _ORDERS else ""
 

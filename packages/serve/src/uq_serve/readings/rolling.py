@@ -185,7 +185,9 @@ class DatedRows(Held):
         # Two empty rows in front make gaps of the steps that nothing was pushed for.
         front = pd.DatetimeIndex(self.times[0] - (self.steps + np.array([2, 1])) * self.length)
         table = self.table().reindex(front.append(pd.DatetimeIndex(self.times)))
-        return step_labels(table.index, self.step)[len(front) :], self.sensor.query(table)
+        return step_labels(table.index, self.step)[len(front) :], self.sensor.query(
+            table.tz_localize("UTC")
+        )
 
     def _check_times(self, times: Array, reach: np.timedelta64, now: np.datetime64) -> None:
         """One mistyped time would otherwise push every real reading out of the window."""

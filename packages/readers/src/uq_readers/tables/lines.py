@@ -1,0 +1,134 @@
+"""Which lines of a text are titles, names, units, data and totals."""
+
+import csv
+import re
+from collections import Counter
+
+from uq_core.errors import InputError
+from uq_readers.names import split_units
+from uq_readers.tables.decimals import GAPS, NUMBER
+from uq_readers.tables.table import MOST_COLUMNS
+from uq_readers.times.dates import DATE
+
+_SPACED_CELL = r'"[^"]*"|(?:[#%] *)?\S+(?: [\[(].*?[\])])*(?: @ \S+)?'
+_COMMENTS = ("#", "%")
+_SUMMARY = re.compile(r"(?i)(grand )?totals?|sum|mean|average|avg|(min|max)(imum)?|count|```")
+_FORMATS = re.compile(r"\d+[sdn]")  # as USGS writes under the names
+_UNITS = re.compile(
+    r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
+    r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*|\d+[sdn]"
+)
+
+
+def without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[str, int]:
+    """Cut off the totals and notes under a table, and count their lines."""
+    end = len(text)
+    count = 0
+    while end > 0 and len(text) - end < 2**16:
+        start = text.rfind("\n", 0, end) + 1
+        first, *others = [cell.strip() for cell in cells_of(text[start:end], separator)] or [""]
+        kinds = list(map(kind_of, [first, *others]))
+        few = 2 * sum(map(bool, kinds)) <= sum(map(bool, usual))
+        words = not kinds[0] and (usual[0] or (not any(kinds) and re.search("[ :*]", first)))
+        total = _SUMMARY.fullmatch(first.rstrip(":"))
+        total = total and (usual[0] or text.count(f"\n{first}") == 1)  # a tag may be called `max`
+        if any([first, *others]):
+            if not (total or first.startswith(_COMMENTS) or (first and words and few)):
+                break
+            count += 1
+        end = start - 1
+    return text[:end] if count else text, count
+
+
+def is_title(line: str, names: list[str], separator: str) -> bool:
+    """Whether a line above the data is other than that of the names."""
+    own = [split_units(cell.lstrip("#% "))[0] for cell in cells_of(line, separator)]
+    return own != [split_units(name)[0] for name in names]
+
+
+def separator_of(lines: list[str]) -> str:
+    """A comma, a semicolon, a tab, a bar, or a space for any run of spaces."""
+    from clevercsv import Detector
+
+    # The last lines are data, whatever titles stand above. Spaces serve where nothing else does.
+    sample = [line[:2000] for line in lines if line.strip() and not line.startswith(_COMMENTS)]
+    sample = [line for line in sample if re.search(r"\d[^a-zA-Z]*\d", line)][-30:] or sample[-30:]
+    sample = [re.sub(r'"[^"]*"', "a", line).replace("'", "") for line in sample]
+    dialect = Detector().detect("\n".join(sample), delimiters=list(",;\t|"))
+    spaced = any(len(line.split()) > 1 for line in sample[-1:])
+    return (dialect and dialect.delimiter) or (" " if spaced else ",")
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    """Split one line."""
+    if separator == " ":  # units stay with their name
+        bare = re.sub(r'^\((".*")\)$', r"\1", line.strip())  # as Fluent writes its names
+        cells = re.findall(_SPACED_CELL, bare)
+        return [cell.strip('"') for cell in cells]
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def kind_of(cell: str) -> str:
+    """`date`, `number`, or nothing for any other text."""
+    cell = cell.strip()
+    return "date" if DATE.match(cell) else "number" if NUMBER.fullmatch(cell) else ""
+
+
+def find_header(
+    rows: dict[int, list[str]], origin: str, stated: int | None
+) -> tuple[int, list[str], tuple[str, ...]]:
+    """Return the number of the first line of data, the column names, and each column's kind."""
+    kinds = {at: tuple(map(kind_of, row)) for at, row in rows.items()}
+    data = [at for at, row in rows.items() if any(kinds[at]) and not row[0].startswith(_COMMENTS)]
+    if not data:
+        raise InputError(f"{origin} holds no rows of numbers. Is it a complete CSV export?")
+    usual = Counter(kinds[at] for at in reversed(data)).most_common(1)[0][0]
+    if len(usual) > MOST_COLUMNS:
+        raise InputError(f"{origin} has {len(usual):,} columns, and the limit is {MOST_COLUMNS:,}.")
+    lines = list(rows)
+    if stated and stated - 1 in rows and stated <= data[-1]:
+        # Another table of the run may have its data in that line.
+        numbered = stated - 1 == data[0] and "date" not in usual
+        if numbered or kinds[stated - 1] != usual:
+            return min(at for at in data if at >= stated), _labels(rows[stated - 1], []), usual
+    if rows[lines[0]][0] == "TOA5" and len(lines) > 4:  # Campbell's loggers write four lines
+        return lines[4], _labels(rows[lines[1]], rows[lines[2]]), usual
+    # Titles, and lines such as `Exported,2024-01-31`, fill fewer cells than a line of names does.
+    filled = {at: sum(map(bool, map(str.strip, row))) + (not row[0]) for at, row in rows.items()}
+    wide = [at for at in lines if 2 * filled[at] > sum(map(bool, usual))]
+    fullest = min(len(usual), max(filled[at] for at in data))
+    for first in data:
+        above = [at for at in wide if at < first]
+        if not above or kinds[first][0] != usual[0] or set(kinds[first]) - {"", *usual}:
+            continue
+        while above[1:] and any(kinds[above[-1]]) and filled[above[-2]] >= fullest:
+            first = above.pop()  # a row of data that starts with a gap or a fault
+        names = rows[above[-1]]
+        if any(kinds[above[-1]]) and re.search(r"\d", names[0]):
+            break
+        first = min([first, *(at for at in data if at > above[-1] and len(rows[at]) >= len(usual))])
+        if above[1:] and not any(kinds[above[-2]]) and _are_units(names):
+            return first, _labels(rows[above[-2]], names), usual
+        return first, _labels(names, []), usual
+    top = rows[data[0]]
+    numbered = all(map(str.isdigit, top)) and len(set(top)) == len(top) > 2
+    if numbered and data[1:] and all("." in cell or cell in GAPS for cell in rows[data[1]]):
+        return data[1], top, usual  # stations that are named by numbers, above their readings
+    raise InputError(
+        f"{origin} has no column names. Add a line that names each column, or if its numbers are "
+        f"the names, --set header={data[0] + 1}."
+    )
+
+
+def _are_units(row: list[str]) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip()]
+    alike = len(cells) > 2 and len(set(cells[1:])) == 1  # names would differ
+    return alike or 2 * sum(bool(_UNITS.fullmatch(cell)) for cell in cells) >= len(cells)
+
+
+def _labels(names: list[str], units: list[str]) -> list[str]:
+    labels = [" ".join(name.split()) for name in (re.sub("^(#|% )[# ]*", "", names[0]), *names[1:])]
+    for at, unit in enumerate(unit.strip() for unit in units[: len(labels)]):
+        if unit not in GAPS and not _FORMATS.fullmatch(unit) and not split_units(labels[at])[1]:
+            labels[at] += f" [{unit.strip('[]()')}]"
+    return labels
