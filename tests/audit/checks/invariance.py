@@ -101,7 +101,7 @@ def a_historian_s_export(world, log, rng):
     return rows.assign(Value=rows.Value.mask(absent, 1.0))
 
 
-@DISGUISES.add(lambda world: world.step != "MS")
+@DISGUISES.add(lambda world: world.step == "h")
 def times_as_numbers(world, log, rng):
     spellings = {
         "timestamp": log.index.as_unit("ms").asi8,

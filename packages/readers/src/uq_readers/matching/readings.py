@@ -77,7 +77,8 @@ def table_observations(given: Any, kind: Histories, units: str) -> Observations:
         if not isinstance(table.index, pd.DatetimeIndex):
             raise InputError(
                 "The table has no column of dates, so the order and spacing of its rows are "
-                "unknown. Add one, with dates such as 2024-01-31."
+                "unknown. Add one, with dates such as 2024-01-31, or name it and its format, as in "
+                "--set time=COLUMN --set date_format=unix."
             )
         readings = sensor_columns(table, kind, units)
         record = at_steps(readings, kind.step, bool(kind.strides))

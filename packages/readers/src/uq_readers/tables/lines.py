@@ -30,8 +30,8 @@ def without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[s
         kinds = list(map(kind_of, [first, *others]))
         few = 2 * sum(map(bool, kinds)) <= sum(map(bool, usual))
         words = not kinds[0] and (usual[0] or (not any(kinds) and re.search("[ :*]", first)))
-        total = _SUMMARY.fullmatch(first.rstrip(":"))
-        total = total and (usual[0] or text.count(f"\n{first}") == 1)  # a tag may be called `max`
+        summary = _SUMMARY.fullmatch(first.rstrip(":"))
+        total = summary and (usual[0] or text.count(f"\n{first}") == 1)  # `max` may be a tag
         if any([first, *others]):
             if not (total or first.startswith(_COMMENTS) or (first and words and few)):
                 break

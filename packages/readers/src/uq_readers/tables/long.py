@@ -176,7 +176,7 @@ def _exceed(ticks: Array, most: int) -> bool:
     """Whether more than so many are distinct. The first two tests spare a sort."""
     if len(ticks) <= most or np.ptp(ticks) // most < np.gcd.reduce(np.diff(ticks[:100_000])):
         return False
-    return np.count_nonzero(np.diff(np.sort(ticks))) > most
+    return int(np.count_nonzero(np.diff(np.sort(ticks)))) > most
 
 
 def _named(keys: list[pd.Series]) -> tuple[Array, Array]:
