@@ -61,7 +61,8 @@ def _fixed(coordinate: xr.DataArray, dim: str) -> xr.DataArray | None:
     check_size(str(coordinate.name), coordinate.shape)
     values = coordinate.variable.compute().transpose(dim, ...).values
     values = values.reshape(len(values), -1)
-    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    low = np.fmin.reduce(values, axis=1)
+    high = np.fmax.reduce(values, axis=1)
     if not np.array_equal(low, high, equal_nan=True):
         return None
     return xr.DataArray(low, dims=dim, name=coordinate.name, attrs=coordinate.attrs)

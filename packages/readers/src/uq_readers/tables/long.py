@@ -39,7 +39,8 @@ class Stations:
             codes, names = _named(keys + axes)
             self._parted = len(names) - len(self.names) <= _MOST_MOVES * moved.sum()
             if self._parted:
-                self.codes, self.names = codes, names
+                self.codes = codes
+                self.names = names
 
     def places(self) -> dict[Quantity, Array]:
         """Each station's coordinates. Unless its name was stated, it must stay in one place."""

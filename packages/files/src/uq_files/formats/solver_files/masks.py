@@ -6,12 +6,17 @@ import numpy as np
 
 from uq_core.arrays import Array
 
-VALID, GHOST_TYPE, GHOST_LEVELS = MARKS = ("vtkValidPointMask", "vtkGhostType", "vtkGhostLevels")
+VALID = "vtkValidPointMask"
+GHOST_TYPE = "vtkGhostType"
+GHOST_LEVELS = "vtkGhostLevels"
+MARKS = (VALID, GHOST_TYPE, GHOST_LEVELS)
 PACKED = "vtkPackedMarks"  # what `marks` returns, under a name that VTK does not act on
 DUPLICATE = 1
 _HIDDEN_POINT = 2
 _HIDDEN_CELL = 8 | 32  # 8 marks a cell that finer ones replace
-_INVALID, _VALID = 64, 128  # bits that VTK leaves free
+# Bits that VTK leaves free.
+_INVALID = 64
+_VALID = 128
 
 
 def marks(arrays: Mapping[str, Array], count: int) -> Array:
