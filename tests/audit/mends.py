@@ -94,7 +94,9 @@ REMOVALS = {
     "units on coordinates": readers(
         "tables/columns", "axis.name, axis.standard_units", "axis.name"
     ),
-    "marks of quality": readers("tables/interpreting", "    without_bad(table, taken)\n", ""),
+    "marks of quality": readers(
+        "tables/interpreting", "without_bad(table, [*taken, *keys], keys)", "pass"
+    ),
     "local months": readers("times/zones", "if clock.nunique() != 1:", "if True:"),
     "named zones": readers(
         "tables/time_columns", "_or_stated(zones.zone_in, label, table.origin, zone)", "zone"

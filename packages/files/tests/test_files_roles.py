@@ -54,7 +54,7 @@ def advice(action, start):
     with pytest.raises(InputError) as refusal:
         action()
     words = re.search(rf"--set ('?{start}\S*?)[.,]?( |$)", str(refusal.value))[1]
-    return dict([shlex.split(words)[0].split("=")])
+    return dict([shlex.split(words)[0].split("=", 1)])
 
 
 def marked(good, bad, name="quality"):
@@ -67,7 +67,15 @@ def marked(good, bad, name="quality"):
         marked("Good", "Bad"),
         marked("Good_LocalOverride", "Uncertain_SensorCal", "Status"),
         marked(192, 0, "OPC Quality"),
-        marked("Good", "Bad", "Zustand"),
+        marked("Good", "Bad_Stale", "Zustand"),
+        WIDE.add_suffix(".Value")
+        .reset_index()
+        .assign(
+            **{
+                f"{n}.Quality": np.where(np.isnan(own), 0, 192)
+                for n, own in zip("abc", GAPPY.T, strict=True)
+            }
+        ),
         marked(192, 0, "dataintegrity").assign(status=0),
         marked(216, 24, "QualityCode").replace({"QualityCode": {216: 192}}),
         WIDE.reset_index().assign(
@@ -82,7 +90,7 @@ def test_readings_that_are_marked_as_bad_are_gaps(tmp_path, log):
     np.testing.assert_array_equal(readings(tmp_path, log), GAPPY)
 
 
-@pytest.mark.parametrize("marks", [(100, 0), (0, 1), ("A", "X"), ("", "M")])
+@pytest.mark.parametrize("marks", [(100, 0), (0, 1), ("A:e", "X"), ("", "M"), (True, False)])
 def test_unknown_marks_are_asked_about(tmp_path, marks):
     log = marked(*marks)
     options = advice(lambda: readings(tmp_path, log), "good")
@@ -93,7 +101,7 @@ def test_unknown_marks_are_asked_about(tmp_path, marks):
 def test_each_column_of_marks_has_its_own(tmp_path):
     log = marked(192, 0).assign(flag=(LONG.index == 7).astype(int))
     options = advice(lambda: readings(tmp_path, log), "good")
-    assert options == {"good": "flag:0"}
+    assert options == {"good": "flag=0"}
     inputs = run(tmp_path, log, **options).query(log).inputs.ravel()
     np.testing.assert_array_equal(np.isnan(inputs), BAD | (LONG.index == 7))
 
@@ -201,6 +209,8 @@ def test_a_time_that_is_not_understood_becomes_no_sensor(tmp_path):
     [
         WIDE.cumsum() - 20 * np.arange(200)[:, None],
         WIDE.assign(x7=SERIALS),
+        (WIDE - 20).cumsum().assign(Sample=range(200)),
+        (WIDE - 20).cumsum().assign(a=WIDE.a),
         WIDE.assign(Datum=SERIALS),
     ],
 )
@@ -310,3 +320,89 @@ def test_a_word_among_numbers_is_a_gap_once_the_user_says_so(tmp_path):
     log = LONG.assign(value=LONG.value.astype(str).mask(BAD, "Shutdown"))
     options = advice(lambda: readings(tmp_path, log), "missing")
     np.testing.assert_array_equal(readings(tmp_path, log, **options), GAPPY)
+
+
+@pytest.mark.parametrize(("name", "good", "bad"), [("Zustand", "Good", "Bad"), ("flag", "", "M")])
+def test_a_later_log_may_be_bad_throughout(tmp_path, name, good, bad):
+    sensor = run(tmp_path, LONG.assign(**{name: good}))
+    assert np.isnan(sensor.query(LONG[:9].assign(**{name: bad})).inputs).all()
+
+
+def test_marks_blank_only_readings(tmp_path):
+    table = WIDE.reset_index().assign(batch=np.arange(200) // 2, quality="Good")
+    table.loc[7, "quality"] = "Bad"
+    assert len(dataset(saved(tmp_path, table), field="c", group="batch").samples) == 199
+    probes = pd.DataFrame({"time": HOURS[-3:], "x": 1, "value": FIELD[-3:, 1]})
+    probes = probes.assign(quality=["Good", "Bad", "Good"])
+    sensor = run(tmp_path, LONG)
+    sensor.update(LONG, probes)
+    assert sensor.drift.updates == 2
+
+
+def test_a_design_s_status_is_ignored_later_too(tmp_path):
+    table = WIDE.reset_index(drop=True).assign(status=["ok", "failed"] * 100)
+    options = {"field": "c"}
+    sensor = uq.run(
+        "pod", "files", data=saved(tmp_path, table), options=options, out=tmp_path / "r"
+    )
+    np.testing.assert_array_equal(
+        sensor.query(table.assign(date=HOURS)).inputs[:, 0], WIDE[["a", "b"]]
+    )
+
+
+def test_units_apply_to_each_column_of_values(tmp_path):
+    log = LONG.rename(columns={"value": "avg"}).assign(
+        max=LONG.value + RNG.random(600), unit="degC"
+    )
+    sensor = run(tmp_path, log)
+    later = log.assign(avg=log.avg + 273.15, max=log["max"] + 273.15, unit="K")
+    np.testing.assert_allclose(sensor.query(later).inputs, sensor.query(log).inputs, 1e-6)
+
+
+def test_a_parameter_in_the_range_of_unix_times_stays_one(tmp_path):
+    table = WIDE.assign(TS=RNG.integers(7e8, 1.2e9, 200))
+    assert dataset(saved(tmp_path, table), field="c").samples.inputs.shape == (200, 1, 3)
+
+
+def test_the_plainest_name_is_the_time(tmp_path):
+    log = WIDE.reset_index()
+    log.insert(0, "last_updated", HOURS + pd.Timedelta(hours=3))
+    np.testing.assert_array_equal(readings(tmp_path, log), WIDE)
+
+
+def test_a_clock_in_digits_is_known_in_a_log_of_a_few_rows(tmp_path):
+    log = WIDE.assign(UTC_DATE=HOURS.strftime("%Y%m%d"), UTC_TIME=HOURS.strftime("%H%M"))
+    observed = run(tmp_path, log).query(saved(tmp_path, log[:5], "new.csv"))
+    np.testing.assert_array_equal(observed.times, HOURS[:5])
+
+
+def test_an_input_is_no_part_of_a_time_that_is_whole(tmp_path):
+    days = pd.date_range("2020-01-01", periods=200)
+    table = WIDE.assign(date=days, hour=RNG.integers(24, size=200))
+    samples = dataset(saved(tmp_path, table), field="c", inputs="a,hour").samples
+    np.testing.assert_array_equal(samples.times, days)
+
+
+def test_tags_that_take_turns_are_sensors_under_any_name(tmp_path):
+    log = LONG.assign(time=LONG.time + pd.to_timedelta(np.tile([0, 1, 2], 200), "s"))
+    np.testing.assert_array_equal(readings(tmp_path, log.rename(columns={"tag": "PI Point"})), WIDE)
+    swapped = WIDE.reset_index().assign(device=np.repeat(["A", "B"], 100))
+    np.testing.assert_array_equal(readings(tmp_path, swapped), WIDE)
+
+
+def test_the_field_of_a_long_table_is_never_its_own_input(tmp_path):
+    with pytest.raises(InputError, match="sensors=N"):
+        dataset(saved(tmp_path, LONG), field="value")
+    table = LONG.rename(columns={"value": "T"}).assign(rh=RNG.normal(size=600))
+    inputs = dataset(saved(tmp_path, table), field="T").samples.layout.inputs
+    assert [sensor.name for sensor in inputs.channels] == ["rh_a", "rh_b", "rh_c"]
+
+
+def test_the_nodes_of_designs_may_move(tmp_path):
+    for at, values in enumerate(FIELD[:80]):
+        table = pd.DataFrame({"node": range(6), "x": [0, 1] * 3, "u": values})
+        table["y"] = np.arange(6) * (1 + at % 3)
+        saved(tmp_path, table, f"run{at}.csv")
+    assert (
+        dataset(tmp_path, field="u", sensors=2, samples="file").samples.layout.geometry.points == 6
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from operator import attrgetter
 from pathlib import PurePath
 
@@ -89,7 +90,7 @@ def _check_stated(job: Job) -> None:
         "station": options.station,
         "value": options.value,
         "unit": [options.unit],
-        "quality": () if options.quality == ("none",) else options.quality,
+        "quality": set(options.quality) - {"none"},
     }
     for role, names in stated.items():
         for name in filter(None, names):
@@ -103,9 +104,11 @@ def _check_stated(job: Job) -> None:
 def _settled(catalogue: Catalogue) -> TableOptions:
     """What was stated, and what the tables have shown, for those that come later."""
     own = [table.options for table in catalogue.used.values()]
-    marks = (mark for options in (catalogue.options, *own) for mark in options.good)
-    kept = {"good": tuple(dict.fromkeys(marks))}
-    for name in ("usual_format", "station", "value"):
+    kept = {}
+    for name in ("quality", "good"):
+        entries = chain(*map(attrgetter(name), [catalogue.options, *own]))
+        kept[name] = tuple(dict.fromkeys(entries))
+    for name in ("time", "usual_format", "station", "value"):
         if len(found := set(filter(None, map(attrgetter(name), own)))) == 1:
             kept[name] = found.pop()
     return catalogue.options.for_tables.model_copy(update=kept | {"missing": None})

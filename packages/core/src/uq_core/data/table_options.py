@@ -25,7 +25,7 @@ class TableOptions(Options):
     value: Listed[str] = Field((), description="the columns that hold a long table's readings")
     unit: str = Field("", description="the column that gives each row's units")
     quality: Listed[str] = Field((), description="the columns that mark bad readings, or `none`")
-    good: Listed[str] = Field((), description="their marks for sound readings, as A or flag:0")
+    good: Listed[str] = Field((), description="their marks for sound readings, as A or flag=0")
     missing: float | None = Field(None, description="a number, or words, that stand for no value")
     missing_words: Listed[str] = Field((), description="those words, which `missing` also takes")
 
@@ -43,6 +43,8 @@ class TableOptions(Options):
         if len(numbers) > 1:
             raise ValueError(f"missing names the numbers {', '.join(numbers)}, but takes only one")
         words = [mark for mark in marks if mark not in numbers]
+        if isinstance(values["missing"], str) and len(words) > 1:  # one phrase may hold a comma
+            words.append(values["missing"].strip())
         return values | {"missing": next(iter(numbers), None), "missing_words": words}
 
     def changed(self, given: Mapping[str, Any]) -> "TableOptions":

@@ -45,11 +45,15 @@ def read_any_cells(path: Path, options: TableOptions) -> Table:
 
 
 def read_tables(
-    paths: Sequence[Path], name: str, options: TableOptions, taken: Sequence[str]
+    paths: Sequence[Path],
+    name: str,
+    options: TableOptions,
+    taken: Sequence[str] = (),
+    keys: Sequence[str] = (),
 ) -> Table:
     """One table below the other. A column `file` tells them apart, unless their times do."""
     if len(paths) == 1:
-        return interpreted(read_any_cells(paths[0], options), taken)
+        return interpreted(read_any_cells(paths[0], options), taken, keys)
     size = sum(path.stat().st_size for path in paths)
     check_size(f"{paths[0].name} with the like files", [size], 1, MOST_BYTES)
     parts = [read_any_cells(path, options) for path in paths]
@@ -67,7 +71,7 @@ def read_tables(
             part.frame = part.frame.assign(**{FILE_AXIS: label})
     # One file may be too short to show the order of its dates, or what its marks mean.
     zones = [list(alike) for _, alike in groupby(parts, _zone_of)]
-    whole = _stacked([interpreted(_stacked(alike, name), taken) for alike in zones], name)
+    whole = _stacked([interpreted(_stacked(alike, name), taken, keys) for alike in zones], name)
     if FILE_AXIS not in columns and options.time != FILE_AXIS and _follow_in_time(whole):
         whole.frame = whole.frame.drop(columns=FILE_AXIS)
     return whole

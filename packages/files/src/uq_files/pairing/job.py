@@ -55,11 +55,12 @@ class Job:
         if not chosen and (origin in self.options.inputs or not self.options.inputs):
             free = [at for at in range(table.shape[1]) if at not in reserved]
             chosen = reading_columns(table, free)
+            chosen = [at for at in chosen if read.roles.get(table.columns[at]) != "field"]
             if not chosen:
                 raise InputError(
-                    f"{origin} has no column of readings among {listing(table.columns)}."
+                    f"{origin} has no column of readings among {listing(read.frame.columns)}. To "
+                    "read the field itself at a few points, --set sensors=N."
                 )
-            chosen = [at for at in chosen if read.roles.get(table.columns[at]) != "field"]
         if table.columns.equals(read.frame.columns):  # or else a long log was widened
             read.give(chosen, "input")
         return tuple(quantities[at] for at in chosen)

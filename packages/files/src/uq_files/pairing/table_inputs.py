@@ -24,6 +24,7 @@ from uq_readers import (
     looks_ordered,
     named_like,
     plain_name,
+    reading_columns,
     sensor_columns,
     stack_histories,
     text_of,
@@ -35,6 +36,7 @@ from uq_readers import (
 _MESH_SUFFIX = re.compile(
     r"\.(vt[ukisrpm]|pvd|pvtu|xdmf|xmf|e|exo|ex2|foam|csv|nc|h5|npy|npz|mat)$"
 )
+_COUNTER = re.compile("(?i)id|sample")  # as loggers number their rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,8 @@ def _shuffled_unasked(job: Job) -> bool:
     options = job.options
     axis = str(job.axes.sample)
     own = axis in job.catalogue.array(options.field[0]).dims
-    named = own and SAMPLE_NAME.fullmatch(axis) and axis.lower() != "id"
+    counted = job.catalogue.has_field_table and _COUNTER.match(axis)
+    named = own and SAMPLE_NAME.fullmatch(axis) and not counted
     stated = options.samples or options.axes or options.key or options.group
     return options.ordered is None and not (named or stated)
 
@@ -119,7 +122,8 @@ def _check_unordered(origin: str, table: pd.DataFrame, readings: pd.DataFrame) -
     """Shuffled steps of a record give a coverage that says nothing about the future."""
     independent = "If the rows are independent samples, --set ordered=false."
     check_times_read(origin, table, independent)
-    if looks_ordered([column for _, column in readings.items()]):
+    numbers = table.iloc[:, reading_columns(table, range(table.shape[1]))]
+    if looks_ordered(numbers.select_dtypes("number"), readings):
         raise InputError(
             f"The rows of {origin} look ordered in time, but no column was read as the time. Name "
             f"it with --set time=COLUMN, or keep the order with --set ordered=true. {independent}"

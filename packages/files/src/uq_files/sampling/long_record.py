@@ -45,8 +45,8 @@ def load_series(job: Job) -> tuple[Samples, Split]:
 def _virtual(job: Job, targets: StoredField, axis: str) -> tuple[Samples, Split]:
     window = job.options.window or 1
     own = axis_times(job.axes.first, axis)
-    tabled = any("field" in table.roles.values() for table in job.catalogue.used.values())
-    if job.options.step and not (tabled and own is not None and own.dtype.kind == "M"):
+    dated = own is not None and own.dtype.kind == "M"
+    if job.options.step and not (dated and job.catalogue.has_field_table):
         raise InputError("step applies to a dated table. Virtual sensors read at the field's step.")
     times = np.arange(len(targets.fields)) if own is None else own
     rows = distinct_rows(times, targets.fields)

@@ -48,6 +48,10 @@ class Catalogue(Contents):
     used: dict[str, Table] = field(default_factory=dict)  # the tables of the field and the inputs
     _read: dict[str, Table] = field(default_factory=dict)
 
+    @property
+    def has_field_table(self) -> bool:
+        return any("field" in table.roles.values() for table in self.used.values())
+
     def find(self, name: str) -> xr.DataArray | None:
         """Look up by exact name, or else in any letter case and without the group."""
         alike = (k for k in self.arrays if name.casefold() in (k.casefold(), leaf(k).casefold()))
@@ -101,8 +105,9 @@ class Catalogue(Contents):
         """Read a table of the data's folder, or else the one at that path. `*` joins several."""
         if name not in self._read:
             options = self.options
-            asked = [*options.field, *options.inputs, *options.controls, options.group, options.key]
-            self._read[name] = read_tables(self._files(name), name, options.for_tables, asked)
+            asked = [*options.field, *options.inputs, *options.controls]
+            keys = [options.group, options.key, options.samples, *options.coordinates]
+            self._read[name] = read_tables(self._files(name), name, options.for_tables, asked, keys)
         return self._read[name]
 
     def places(self, name: str) -> pd.DataFrame:

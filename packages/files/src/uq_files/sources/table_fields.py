@@ -76,13 +76,15 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
         raise InputError(
             f"{origin} has no column of readings among {listing(table.frame.columns)}."
         )
+    roles.unit = roles.unit if len(values) == 1 else []  # it cannot speak of several fields
     roles.record_in(table)
     table.give(values, "field")
     stations = Stations(roles, origin) if roles.station or roles.coordinates else None
     keys, averaged = _row_keys(roles, stations, table, options)
     if stations:
         arrays = _long(stations, keys, values, averaged)
-        stations.settle(table, values)
+        if options.virtual:
+            stations.settle(table, values)
         places = stations.places()
         for name, axis in zip(_stated_axes(options), places, strict=False):
             catalogue.arrays[name] = xr.DataArray(places[axis], attrs={"units": axis.units})
@@ -254,7 +256,7 @@ def _long(
     arrays = {}
     for at in chosen:
         name = roles.name(at)
-        values, (units,) = in_units(roles, at, np.zeros_like(stations.codes), len(chosen))
+        values, (units,) = in_units(roles, at, np.zeros_like(stations.codes))
         named = split_units(name)[0] == name  # or else its brackets are no units
         values = stations.table_of(_rows(keys), values, at, averaged)
         array = _array(keys, values, axis, units if named else "").assign_coords(coords)

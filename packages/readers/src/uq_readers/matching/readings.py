@@ -49,7 +49,9 @@ def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array
     return coordinate_columns(points, axes)
 
 
-def as_table(given: Any, kind: Inputs, wanted: Iterable[Quantity]) -> Table:
+def as_table(
+    given: Any, kind: Inputs, wanted: Iterable[Quantity], axes: Iterable[Quantity] = ()
+) -> Table:
     """Read a DataFrame, a dict of columns, a path or cells as the run's own tables were read."""
     options = kind.tables.model_copy(update={"missing": kind.missing})
     if not ((kind.step and kind.step.dated) or options.date_format):
@@ -67,10 +69,14 @@ def as_table(given: Any, kind: Inputs, wanted: Iterable[Quantity]) -> Table:
             if isinstance(given, Path)
             else replace(given, options=options)
         )
-    return interpreted(cells, [quantity.name for quantity in wanted])
+    return interpreted(cells, [quantity.name for quantity in wanted], [axis.name for axis in axes])
 
 
 def table_observations(given: Any, kind: Histories, units: str) -> Observations:
+    if kind.step is None and kind.steps == 1:  # parameters have no marks, unless training's had
+        kind = replace(
+            kind, tables=kind.tables.model_copy(update={"quality": (*kind.tables.quality, "none")})
+        )
     table = _with_every_sensor(as_table(given, kind, kind.channels), kind)
     partial = None
     if kind.step is not None and kind.step.dated:

@@ -33,7 +33,9 @@ def match_truths(truth: Any, observed: Observations, layout: Layout) -> Matched:
 
         truth = open_netcdf(truth)
     if isinstance(truth, Path | dict | pd.DataFrame):
-        return _probe_table(as_table(truth, layout.inputs, layout.channels), observed, layout)
+        return _probe_table(
+            as_table(truth, layout.inputs, layout.channels, layout.geometry.axes), observed, layout
+        )
     if isinstance(truth, DatedField):
         field = without(layout.inputs.missing, truth.values)
         (window,) = _windows_of(pd.DatetimeIndex([truth.time]), observed, layout, instants=False)

@@ -70,6 +70,11 @@ def positions_of(table: pd.DataFrame, names: Iterable[str]) -> list[int]:
     return [at for at, _ in find_columns(table, wanted).values()] if wanted else []
 
 
+def is_text(column: pd.Series) -> bool:
+    """Whether it holds anything but numbers, truth values and dates."""
+    return column.dtype.kind in "OU"
+
+
 def coded(column: pd.Series) -> tuple[Array, pd.Index]:
     """As `pandas.factorize`, but in no set order, so that categories need no work."""
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -125,7 +130,7 @@ def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> Array:
 
 def numbers_of(column: pd.Series, name: str) -> Array:
     """A column's finite numbers, with NaN at its gaps."""
-    cells = column.astype(object) if column.dtype.kind == "O" else column
+    cells = column.astype(object) if is_text(column) else column
     values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     bad = column.notna().to_numpy() & ~np.isfinite(values)
     if bad.any():

@@ -21,17 +21,22 @@ def read_table(path: Path, options: TableOptions = UNSTATED) -> pd.DataFrame:
     return interpreted(read_cells(path, options)).frame
 
 
-def interpreted(table: Table, taken: Sequence[str] = ()) -> Table:
-    """Apply the columns of time and of quality. The `taken` names are readings, whatever else."""
+def interpreted(table: Table, taken: Sequence[str] = (), keys: Sequence[str] = ()) -> Table:
+    """Apply the columns of time and of quality.
+
+    Args:
+        taken: the names of columns that are readings, whatever they look like.
+        keys: those of columns that place or group the rows, and so are never bad.
+    """
     frame = table.frame
     for at, kind in enumerate(frame.dtypes if table.options.missing_words else ()):
-        if kind.kind == "O":
+        if kind.kind in "OU":
             frame = frame.copy(deep=False)
             cells = frame.iloc[:, at]
             frame.isetitem(at, cells.mask(cells.isin(table.options.missing_words)))
     table.frame = _with_times_as_rows(frame)
-    with_times(table, taken)
-    without_bad(table, taken)
+    with_times(table, [*taken, *keys])
+    without_bad(table, [*taken, *keys], keys)
     return table
 
 
@@ -44,7 +49,9 @@ def _with_times_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
     labels = pd.MultiIndex.from_tuples(
         [(own[2], own[1]) for own in found if own], names=["t", None]
     )
-    values = frame.loc[:, timed].set_axis(labels, axis=1).stack("t", future_stack=True)
+    values = frame.loc[:, timed].set_axis(labels, axis=1)
+    # At an event, it writes the solutions before and after.
+    values = values.loc[:, ~labels.duplicated(keep="last")].stack("t", future_stack=True)
     fixed = frame.loc[values.index.get_level_values(0), ~timed].reset_index(drop=True)
     times = pd.to_numeric(values.index.get_level_values("t"), errors="coerce")
     return pd.concat([fixed, values.set_axis(times).reset_index()], axis=1)

@@ -33,7 +33,7 @@ class Stations:
             )
         self.codes, self.names = _named(keys)
         self._parted = False
-        if roles.station and not roles.options.station and (moved := self._moved()).any():
+        if (moved := self._moved()).any():
             # A few positions under one name are different sites, and many are a track.
             axes = [roles.frame.iloc[:, at].where(moved[self.codes]) for at in roles.coordinates]
             codes, names = _named(keys + axes)
@@ -45,7 +45,7 @@ class Stations:
     def places(self) -> dict[Quantity, Array]:
         """Each station's coordinates. Unless its name was stated, it must stay in one place."""
         roles = self.roles
-        if not roles.options.station and (moved := self._moved()).any():
+        if (moved := self._moved()).any():
             raise InputError(
                 f"In {self.origin}, {self.names[moved.argmax()]} has many positions, but a field's "
                 "points stand still. To take the first position of each, add "
@@ -65,8 +65,12 @@ class Stations:
         return pd.Series(cells).groupby(self.codes)
 
     def _moved(self) -> Array:
+        """A stated name is believed, and the nodes of designs may move."""
+        roles = self.roles
         moved = np.zeros(len(self.names), bool)
-        for own in map(self._along, self.roles.coordinates):
+        if roles.options.station or roles.samples or not roles.station:
+            return moved
+        for own in map(self._along, roles.coordinates):
             extent = own.max().max() - own.min().min()
             moved |= (own.max() - own.min()).to_numpy() > _SAME_PLACE * extent
         return moved
@@ -121,13 +125,12 @@ class Stations:
         )
 
 
-def in_units(roles: Roles, at: int, groups: Array, count: int = 1) -> tuple[Array, list[str]]:
+def in_units(roles: Roles, at: int, groups: Array) -> tuple[Array, list[str]]:
     """A column's numbers, with each group of rows in the units that it first states, and those."""
     column = roles.columns[at]
     values = without(roles.options.missing, numbers_of(roles.frame.iloc[:, at], column.name))
     units = [column.units] * (groups.max(initial=0) + 1)
-    # A column `unit` speaks of the values only if the `count` of their columns is one.
-    if not roles.unit or count > 1:
+    if not roles.unit:
         return values, units
     codes, distinct = coded(roles.frame.iloc[:, roles.unit[0]])
     stated = [*(str(unit).strip() for unit in distinct), column.units]
@@ -158,8 +161,10 @@ def widened(table: Table) -> pd.DataFrame:
         stamps = (stamps + stations.spacing * 0.499).floor(stations.spacing)
     rows, times = pd.factorize(stamps, sort=True)
     parts = [pd.DataFrame(index=times.rename(roles.times.name))]
-    for at in roles.values:
-        values, units = in_units(roles, at, stations.codes, len(roles.values))
+    # The field's own column must not become its input.
+    logged = [at for at in roles.values if table.roles[str(table.frame.columns[at])] != "field"]
+    for at in logged:
+        values, units = in_units(roles, at, stations.codes)
         stem = f"{roles.name(at)}_" if len(roles.values) > 1 else ""
         labels = [
             f"{stem}{name} [{own}]" if own else stem + name
@@ -168,8 +173,8 @@ def widened(table: Table) -> pd.DataFrame:
         values = stations.table_of(rows, values, at, averaged)
         parts.append(pd.DataFrame(values, parts[0].index, labels, copy=False))
     wide = pd.concat(parts, axis=1)
-    if len(roles.values) > 1:  # the columns of one station stand together
-        wide = wide.iloc[:, np.arange(wide.shape[1]).reshape(len(roles.values), -1).T.ravel()]
+    if len(logged) > 1:  # the columns of one station stand together
+        wide = wide.iloc[:, np.arange(wide.shape[1]).reshape(len(logged), -1).T.ravel()]
     return wide if roles.dated else wide.reset_index()
 
 

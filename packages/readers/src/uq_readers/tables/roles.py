@@ -17,6 +17,7 @@ from uq_readers.tables.columns import (
     SAMPLE_NAME,
     column_names,
     column_quantities,
+    is_text,
     positions_of,
     time_columns,
 )
@@ -140,14 +141,11 @@ class Roles:
         valued = values or self._named(_VALUE_NAME)
         candidates = [at for at in named + texts if at not in valued]
 
-        def takes_turns(at: int) -> bool:
-            """Where no two sensors report at once, only the column's name tells."""
-            if at not in named or not self._is_text(at):
-                return False
-            return bool(valued) or (self._is_label(at) and self.frame.iloc[:, at].nunique() > 1)
-
         def fits(at: int) -> bool:
-            return takes_turns(at) or self._pairs([at]) >= 1.5 * (self.rows.max(initial=0) + 1)
+            if at in named and valued and self._is_text(at):
+                return True
+            shared = self._pairs([at]) >= 1.5 * (self.rows.max(initial=0) + 1)
+            return shared or (bool(valued or at in named) and self._takes_turns(at))
 
         def merit(at: int) -> tuple[int, bool, int]:
             return self._pairs([at]), at in named, self.frame.iloc[:, at].nunique()
@@ -155,12 +153,19 @@ class Roles:
         fitting = list(filter(fits, candidates))
         return [max(fitting, key=merit)] if len(fitting) > 1 else fitting
 
+    def _takes_turns(self, at: int) -> bool:
+        """Whether its few names keep changing in time, as where no two sensors report at once."""
+        if self.times is None or not self._is_label(at):
+            return False
+        codes = codes_of([self.frame.iloc[:, at]])[np.argsort(self.times)[:_SURVEYED_CELLS]]
+        return bool((np.diff(codes) != 0).mean() > 0.3)
+
     def _pairs(self, positions: list[int]) -> int:
         keys = [self.rows, *(self.frame.iloc[:, at] for at in positions)]
         return int(codes_of(keys).max(initial=-1)) + 1
 
     def _is_text(self, at: int) -> bool:
-        return self.frame.dtypes.iloc[at].kind == "O"
+        return is_text(self.frame.iloc[:, at])
 
     def _is_label(self, at: int) -> bool:
         column = self.frame.iloc[:, at]
@@ -184,10 +189,9 @@ def place_columns(
 def check_both_axes(
     axes: Collection[Quantity], frame: pd.DataFrame, origin: str, prefix: str = ""
 ) -> None:
-    """A latitude or a y alone is a sign that its partner has a name which is not known."""
-    ranks = {space_rank(axis.name): axis for axis in axes}
-    flat = [ranks[rank] for rank in (1, 2) if rank in ranks]
-    if len(flat) == 1 and (1 in ranks or flat[0].standard_units == EAST):
+    """A latitude alone is a sign that its longitude has a name which is not known."""
+    flat = [axis for axis in axes if axis.standard_units in (NORTH, EAST)]
+    if len(flat) == 1:
         name = flat[0].name
         raise InputError(
             f"In {origin}, {name} is a coordinate, but none of {listing(frame.columns)} is known "

@@ -11,14 +11,23 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_readers.tables.columns import TIMELY, first_cell, named_like, numbers_of, positions_of
+from uq_readers.tables.columns import (
+    TIMELY,
+    column_names,
+    first_cell,
+    is_text,
+    named_like,
+    numbers_of,
+    positions_of,
+)
+from uq_readers.tables.order import is_like_a_clock
 from uq_readers.tables.roles import Roles, codes_of
 from uq_readers.tables.table import Table
 from uq_readers.times import dates, zones
 
 _ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz(_cd)?")
-_UNIVERSAL = re.compile("(?i).*(utc|gmt)")
-_MAYBE_HOUR = re.compile("(?i)hr|he|time|utc")  # HR may be a humidity, and `time` a count
+_PLAIN_NAME = re.compile("(?i)(date)?.?(time)?(stamp)?|.*(utc|gmt)")
+_MAYBE_HOUR = re.compile("(?i)hr|he|(.*[ _])?time|utc")  # HR may be a humidity, and `time` a count
 _DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
 # Each part's names, and the part that it needs. Alone, `min` or `mm` is a reading.
 _PARTS = {
@@ -58,6 +67,8 @@ def with_times(
         stamps, used = found
         label = " ".join(map(str, frame.columns[used]))
         table.take_out([at for at in used if at not in positions_of(frame, taken)], "time")
+        if len(used) > 1:  # a later log may be too short to show a column of hours
+            table.settle(time=",".join(column_names(frame)[at] for at in used))
         table.settle(usual_format=stamps.order or table.options.usual_format)
     else:
         return
@@ -159,6 +170,13 @@ def _stamps(table: Table, taken: Collection[str]) -> tuple[dates.Stamps, list[in
         return None
     numbers = {part: pd.Series(numbers_of(frame.iloc[:, at], part)) for part, at in parts.items()}
     local, ahead, order = stamps or dates.Stamps.of(_day_of(numbers))
+    asked = set(positions_of(frame, taken)) - set(stated)
+    for part in ("s", "min", "h"):
+        # An input is part of the time only if the rows would otherwise share theirs.
+        if parts.get(part) in asked:
+            others = {name: own for name, own in numbers.items() if name != part}
+            if (local + pd.to_timedelta(_time_of_day(others), "s")).is_unique:
+                del parts[part], numbers[part]
     if local.is_normalized:
         clocks += [at for at in timely if at not in used and _DOTTED_CLOCK.fullmatch(firsts[at])]
         clocks.sort(key=lambda at: (at not in stated, at < min(used, default=0)))
@@ -175,11 +193,11 @@ def _likeliest(
     frame: pd.DataFrame, firsts: list[str], timely: list[int], taken: Collection[str]
 ) -> list[int]:
     """The columns that may hold dates: those that start with one, then by their names."""
-    universal = named_like(frame, _UNIVERSAL)
+    plain = named_like(frame, _PLAIN_NAME)
     readings = positions_of(frame, taken)
     dated = [at for at, first in enumerate(firsts) if dates.DATE.match(first)]
     free = (at for at in range(len(firsts)) if at in dated or at not in readings)
-    return sorted(free, key=lambda at: (at not in dated, at not in timely, at not in universal))
+    return sorted(free, key=lambda at: (at not in dated, at not in timely, at not in plain))
 
 
 def _dates_in(table: Table, at: int, first: str, timely: bool) -> dates.Stamps | None:
@@ -188,7 +206,7 @@ def _dates_in(table: Table, at: int, first: str, timely: bool) -> dates.Stamps |
     form = table.options.date_format
     if column.dtype.kind == "M":
         return dates.Stamps.of(column)
-    if "%" in form and (timely or column.dtype.kind == "O"):
+    if "%" in form and (timely or is_text(column)):
         with suppress(ValueError, re.error):
             datetime.strptime(first, form)
             return dates.stamps_in_text(column.astype("string"), table.options, table.origin)
@@ -196,10 +214,11 @@ def _dates_in(table: Table, at: int, first: str, timely: bool) -> dates.Stamps |
         return dates.stamps_in_text(column, table.options, table.origin)
     if column.dtype.kind not in "iuf" or form == "number" or not first or np.isinf(column).any():
         return None
-    if timely:
-        return dates.stamps_in_numbers(column.to_numpy(np.float64, na_value=np.nan), form)
-    if re.fullmatch(r"\d{8,14}", first) and column.nunique() >= 10:
-        times = dates.stamps_in_digits(column.to_numpy(np.float64, na_value=np.nan))
+    numbers = column.to_numpy(np.float64, na_value=np.nan)
+    if timely and (form or is_like_a_clock(numbers)):
+        return dates.stamps_in_numbers(numbers, form)
+    if timely or (re.fullmatch(r"\d{8,14}", first) and column.nunique() >= 10):
+        times = dates.stamps_in_digits(numbers)
         return None if times is None else dates.Stamps.of(times)
     return None
 
@@ -210,10 +229,14 @@ def _parts(table: pd.DataFrame) -> dict[str, int]:
     for part, (pattern, needed) in _PARTS.items():
         unsure = named_like(table, _MAYBE_HOUR) if part == "h" else []
         for at in named_like(table, re.compile(pattern, re.I)) + unsure:
-            numbers = pd.to_numeric(table.iloc[:, at], errors="coerce")
+            numbers = pd.to_numeric(table.iloc[:, at], errors="coerce").astype(float)
             whole = numbers.abs().max() < 1e5 and (part == "s" or not (numbers % 1).any())
-            whole &= at not in unsure or "day" in found or _runs_through_a_day(numbers)
-            if whole and at not in found.values() and (not needed or needed in found):
+            free = at not in found.values() and (not needed or needed in found)
+            if (
+                whole
+                and free
+                and (at not in unsure or "day" in found or _runs_through_a_day(numbers))
+            ):
                 found.setdefault(part, at)
     if not {"month", "doy"} & set(found):
         found.pop("year", None)

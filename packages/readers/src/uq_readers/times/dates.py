@@ -148,8 +148,8 @@ def _on_days(
     spans = {form: times.max() - times.min() for form, times in whole.items()}
     likely = [form for form in whole if spans[form] / 100 <= min(spans.values())]
     likely = [form for form in likely if _is_unbroken(whole[form])] or likely
-    if options.usual_format in likely:
-        likely = [options.usual_format]
+    if (usual := options.usual_format) in whole:  # evidence against it makes a doubt
+        likely = [usual] if usual in likely else [usual, *likely]
     likely = [form for form in likely if form != _ORDERS[-1]] or likely
     # With dots, the day comes first unless the dates themselves say otherwise.
     if "." not in spelt[0] and not whole[likely[0]].equals(whole[likely[-1]]):
