@@ -104,15 +104,16 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--dose", type=Path, nargs="*", default=[])
     ratios = defaultdict(lambda: defaultdict(list))
-    short = defaultdict(int)
+    covered = defaultdict(list)
     for group, plan, dataset in trials(parser.parse_args()):
         for part, coverage, ratio in without_each(plan, dataset):
             ratios[part][group].append(ratio)
-            short[part] += coverage < 0.9
-    print("taken out", *ratios["nothing"], "tests under 90%", sep=" | ")
+            covered[part].append(coverage)
+    print("taken out", *ratios["nothing"], "tests under 90%", "worst test", sep=" | ")
     for part, groups in ratios.items():
         changes = (f"{np.exp(np.log(own).mean()) - 1:+.1%}" for own in groups.values())
-        print(part, *changes, short[part], sep=" | ")
+        short = sum(coverage < 0.9 for coverage in covered[part])
+        print(part, *changes, short, f"{min(covered[part]):.1%}", sep=" | ")
 
 
 if __name__ == "__main__":
