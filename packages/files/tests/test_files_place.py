@@ -142,6 +142,7 @@ def test_the_command_reports_the_known_error_and_writes_what_a_run_takes(
     rmse, width, covered, after_loss = rows[2]
     assert rmse == pytest.approx(np.sqrt(left @ shapes), rel=0.2)
     assert after_loss == pytest.approx(np.sqrt([9, left[1]] @ np.array(shapes)), rel=0.2)
+    assert rows[1][3] == pytest.approx(np.sqrt([9, 4] @ np.array(shapes)), rel=0.2)
     assert covered > 85
     assert width < rows[1][1]
     assert imread("positions.png").std() > 0

@@ -81,7 +81,9 @@ class Relations:
         scaled = rows.reshape(gaps.shape)
         steps = np.arange(gaps.shape[1])
         empty = np.all(gaps, axis=2)
-        for sample in np.flatnonzero(empty.any(axis=1) & ~empty.all(axis=1)):
+        unread = empty.all(axis=1)
+        scaled[unread] = 0  # the means
+        for sample in np.flatnonzero(empty.any(axis=1) & ~unread):
             known = ~empty[sample]
             for series in scaled[sample].T:
                 series[:] = np.interp(steps, steps[known], series[known])
