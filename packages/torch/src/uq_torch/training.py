@@ -79,8 +79,9 @@ class Trainer:
         self.context = context
         self.steps_an_epoch = ceil(len(data.fitted) / options.batch)
         self.epochs = options.epochs or ceil(options.steps / self.steps_an_epoch)
+        self.parameters = list(network.parameters())
         self.optimiser = torch.optim.AdamW(
-            network.parameters(), weight_decay=options.weight_decay, fused=True
+            self.parameters, weight_decay=options.weight_decay, fused=True
         )
         self.log = EpochLog()
         self.best = self._weights()
@@ -199,7 +200,7 @@ class Trainer:
     def _descend(self, step: int) -> None:
         factor = self.log.plateau_factor
         if self.options.schedule == "cosine":
-            nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
             done = (step + 0.5) / (self.epochs * self.steps_an_epoch)
             factor = min(done / _WARM_UP, (1 + cos(pi * done)) / 2)
         self.optimiser.param_groups[0]["lr"] = self.options.learning_rate * factor

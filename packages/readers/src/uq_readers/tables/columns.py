@@ -130,9 +130,13 @@ def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> Array:
 
 def numbers_of(column: pd.Series, name: str) -> Array:
     """A column's finite numbers, with NaN at its gaps."""
-    cells = column.astype(object) if is_text(column) else column
-    values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    bad = column.notna().to_numpy() & ~np.isfinite(values)
+    if column.dtype == np.float64:
+        values = column.to_numpy()
+        bad = np.isinf(values)
+    else:
+        cells = column.astype(object) if is_text(column) else column
+        values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        bad = column.notna().to_numpy() & ~np.isfinite(values)
     if bad.any():
         at = int(np.argmax(bad))
         dated = isinstance(column.index, pd.DatetimeIndex)

@@ -65,19 +65,22 @@ class Roles:
         self.samples = [] if samples is None else self._samples(samples)
         units = filter(self._is_text, self._named(_UNIT_NAME))
         self.unit = self._claim([options.unit]) or self._claim_at(units)[:1]
-        stated = positions_of(frame, options.value)
-        self.station = self._claim(options.station) or self._claim_at(self._station(stated))
+        self._stated_values = self._claim(options.value)
+        self.station = self._claim(options.station) or self._claim_at(self._station())
         self.long = bool(self.station) or len(frame) >= 1.5 * (self.rows.max(initial=0) + 1)
         placing = self._free + self.station
         self.coordinates = place_columns(frame, placing, coordinates) if self.long else {}
         self._claim_at(self.coordinates)
+
+    @cached_property
+    def values(self) -> list[int]:
+        """The stated columns, or a long table's `value`, or else all that hold readings."""
         named = self._named(_VALUE_NAME) if self.long else []
-        named = reading_columns(frame, named) if len(named) > 1 else named
-        clocks = [] if self.times is None else unread_times(frame)
-        others = (at for at in self._free if at not in clocks)
-        proposed = named if len(named) == 1 else reading_columns(frame, others)
-        self.values = self._claim_at(stated or proposed)
-        self.left_out = self._free
+        named = reading_columns(self.frame, named) if len(named) > 1 else named
+        if self._stated_values or len(named) == 1:
+            return self._stated_values or named
+        clocks = [] if self.times is None else unread_times(self.frame)
+        return reading_columns(self.frame, (at for at in self._free if at not in clocks))
 
     def name(self, at: int) -> str:
         """Of a column, without its units."""
@@ -108,7 +111,7 @@ class Roles:
     def telling_apart(self, value: int) -> list[int]:
         """The station's columns with a few more, if then no two rows are for one reading."""
         chosen = list(self.station)
-        others = [at for at in self.left_out + self.values if at != value and self._is_label(at)]
+        others = [at for at in self._free if at != value and self._is_label(at)]
         while (count := self._pairs(chosen)) < len(self.frame):
             best = max(others, key=lambda at: self._pairs([*chosen, at]), default=None)
             if best is None or self._pairs([*chosen, best]) == count:
@@ -133,12 +136,12 @@ class Roles:
         others = [at for at in found if self.name(at).lower() != "id"]
         return self._claim_at((others if others or self.times is not None else found)[:1])
 
-    def _station(self, values: list[int]) -> list[int]:
+    def _station(self) -> list[int]:
         """The column that tells the most rows apart, and of those the one with the most names."""
         named = [at for at in self._named(LABEL_NAME) if self.frame.dtypes.iloc[at].kind != "f"]
         others = (at for at in self._free if at not in named)
         texts = [at for at in others if self._is_text(at) and self._is_label(at)]
-        valued = values or self._named(_VALUE_NAME)
+        valued = self._stated_values or self._named(_VALUE_NAME)
         candidates = [at for at in named + texts if at not in valued]
 
         def fits(at: int) -> bool:

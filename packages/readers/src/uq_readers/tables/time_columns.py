@@ -96,7 +96,7 @@ def _zones(
     table: Table, unstated: Array, label: str, zone: tzinfo | None
 ) -> Iterator[tuple[tzinfo | None, Array]]:
     """Yield each zone, with those of its rows whose times state no offset."""
-    names = pd.Series("", [0])
+    names = None
     for at in named_like(table.frame, _ZONE_NAME):
         column = table.frame.iloc[:, at]
         numeric = column.dtype.kind in "iuf"
@@ -109,7 +109,10 @@ def _zones(
     if named := _or_stated(zones.zone_in, label, table.origin, zone):
         yield named, unstated
         return
-    codes, distinct = pd.factorize(names.astype("string").fillna("").str.strip())
+    codes = np.zeros(1, int)
+    distinct = [""]
+    if names is not None:
+        codes, distinct = pd.factorize(names.astype("string").fillna("").str.strip())
     for code, name in enumerate(distinct):
         if (rows := unstated & (codes == code)).any():
             find = zones.stated_zone if name else zones.zone_in_titles

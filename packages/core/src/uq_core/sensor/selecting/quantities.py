@@ -18,7 +18,7 @@ class Derived:
     quantity: Quantity
     kind: str
     channel: int
-    points: Array
+    points: Array | slice
     shares: Array  # of the region's area, at each of its points
     placed: bool  # coordinates bound the region
 
@@ -45,14 +45,16 @@ class Derived:
         areas = np.ones(geometry.points) if geometry.weights is None else geometry.weights
         quantity = Quantity(text, layout.channels[channel].units)
         shares = areas[inside] / areas[inside].sum()
-        return cls(quantity, kind, channel, np.flatnonzero(inside), shares, bool(region))
+        points = slice(None) if inside.all() else np.flatnonzero(inside)  # a slice copies nothing
+        return cls(quantity, kind, channel, points, shares, bool(region))
 
     def of(self, fields: Array) -> Array:
         """(..., points, channels) -> (...)"""
         if self.kind == "mean":
             return self.average(fields)
-        values = fields[..., self.points, self.channel].astype(np.float64)
-        return values.max(axis=-1) if self.kind == "peak" else values.min(axis=-1)
+        values = fields[..., self.points, self.channel]
+        extreme = values.max(axis=-1) if self.kind == "peak" else values.min(axis=-1)
+        return extreme.astype(np.float64)
 
     def average(self, fields: Array) -> Array:
         return fields[..., self.points, self.channel] @ self.shares
