@@ -39,6 +39,19 @@ def test_a_fine_grid_is_widened_for_the_error_of_interpolating(tmp_path):
     assert band.width.mean() < 0.1 * np.ptp(truth)
 
 
+def test_a_step_at_a_wall_is_allowed_for(tmp_path):
+    def with_step(count, seed, x):
+        inputs, field = waves(count, seed, 2, x)
+        return inputs, (field + 3) * (x > X[0])
+
+    sensor = trained_on(independent(*with_step(600, 0, X)), tmp_path)
+    near = X[0] + np.array([0.05, 0.3]) * (X[1] - X[0])
+    inputs, truth = with_step(400, 1, near)
+    band = sensor.predict(inputs[:, None], at=near[:, None])
+    assert band.within_promise.mean() > 0.95
+    assert band.covers(truth)[band.within_promise].mean(axis=0).min() >= 0.93
+
+
 def test_a_coarse_grid_promises_its_own_points_alone(tmp_path):
     sensor = trained_on(independent(*waves(600, 0, 90)), tmp_path)
     band = sensor.predict(np.zeros((1, 1, 2)), at=[[X[4]], [MIDDLES[4]]])

@@ -55,6 +55,8 @@ def the_headline_error_is_true(trained, rng):
     # A run may not know where a logged sensor stands. For a placed one it drew its own noise.
     least = ours if world.placed else np.sqrt(np.nanmean(errors**2))
     allowed = 0.07 if world.placed else 0.02
+    if world.placed and world.noise:  # two draws of it differ by up to this, but once in 1,000
+        allowed = max(allowed, 2.3 / np.sqrt(tested) * min(1, world.noise / world.residual))
     holds = (1 - allowed) * least <= said <= (1 + allowed) * ours
     expect(holds, f"the RMSE is {ours:.3g}, but is reported as {said:.3g}")
 

@@ -44,7 +44,8 @@ class InterpolationError:
                 errors = _left_out(fields, ticks, axis + 1)
                 fine = _root_mean_square(errors) <= _FINE * spread
                 inner = (*[slice(None)] * axis, slice(1, -1))
-                allowances[axis][inner] = np.where(fine, _quantile(errors / sizes, alpha), np.nan)
+                found = _with_steps(_quantile(errors / sizes, alpha))
+                allowances[axis][inner] = np.where(fine, found, np.nan)
                 allowances[axis] = _largest_nearby(allowances[axis])
         if np.isnan(allowances).all():
             return None
@@ -71,6 +72,12 @@ def _quantile(errors: Array, alpha: float) -> Array:
     gaps = np.isnan(errors).sum(axis=0)
     largest = np.where(len(errors) - gaps >= 1 / alpha - 1, np.fmax.reduce(errors), np.nan)
     return np.where(gaps > 0, largest, kth_smallest(errors, rank))
+
+
+def _with_steps(errors: Array) -> Array:
+    """Double what exceeds the usual error: a point beside a step shows only half of it."""
+    usual = np.ma.median(np.ma.masked_invalid(errors.reshape(-1, errors.shape[-1])), axis=0)
+    return errors + np.maximum(errors - usual.filled(0), 0)
 
 
 def _largest_nearby(values: Array) -> Array:
