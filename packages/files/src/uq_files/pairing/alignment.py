@@ -183,5 +183,6 @@ def _dated_step(job: Job, times: Array, finest: Step) -> Step:
             else "Each field is paired with the readings nearest to its time."
         )
     if job.tables:
-        job.notes.append("Times that state no zone or offset are read as UTC.")
+        zone = job.options.zone or "UTC"
+        job.notes.append(f"Times that state no zone or offset are read as {zone}.")
     return replace(step, instants=job.snapshots and not step.months)
