@@ -17,8 +17,13 @@ class Basis(Enum):
 
     THEOREM = "theorem"  # for fields that are exchangeable with the calibration fields
     BACKTEST = "backtest"  # measured on the periods of a record
+    SITES = "sites"  # measured at stations that were left out
+    GAPS = "gaps"  # measured on readings that were hidden, in the shapes of the real gaps
     TRACKING = "tracking"  # a long-run rate, for as long as truth keeps arriving
     NOTHING = "nothing"
+
+
+_LEFT_OUT = {Basis.SITES: "site", Basis.GAPS: "gap"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,9 @@ class Guarantee:
 
     @property
     def unit(self) -> str:
-        """What is taken to be exchangeable: a "field", or a "period" of a record."""
+        """What is taken to be exchangeable: a "field", a record's "period", a "site" or a "gap"."""
+        if self.basis in _LEFT_OUT:
+            return _LEFT_OUT[self.basis]
         return "field" if self.backtest is None else "period"
 
     def __str__(self) -> str:
@@ -100,6 +107,18 @@ def _promise(guarantee: Guarantee) -> str:
             f"Drift tracking narrowed this band to {guarantee.narrowing:.3g} of its calibrated "
             f"width, so it promises only a long-run rate near {percent(guarantee.rate)}, and only "
             "while truth keeps arriving"
+        )
+    if guarantee.basis is Basis.SITES:
+        return (
+            f"The aim is that {claim}. The band was calibrated by leaving out each of "
+            f"{guarantee.samples:,} stations. That is a measurement, not a proof: it holds for "
+            "places that are sited as the stations are, in conditions like those of the record"
+        )
+    if guarantee.basis is Basis.GAPS:
+        return (
+            f"The aim is that {claim}. The band was calibrated by hiding {guarantee.samples:,} "
+            "readings in the shapes of the real gaps. That is a measurement, not a proof: it holds "
+            "if what is missing does not depend on what it would have read"
         )
     if guarantee.backtest is not None:
         blocks = guarantee.backtest["blocks"]
