@@ -1,5 +1,11 @@
 from .formulas import Formula as Formula
 from .formulas import Recurrent as Recurrent
+from .kriging.frame import Frame as Frame
+from .kriging.kernel import Kernel as Kernel
+from .kriging.likelihood import Group as Group
+from .kriging.likelihood import groups_of as groups_of
+from .kriging.likelihood import likeliest as likeliest
+from .kriging.neighbours import neighbour_weights as neighbour_weights
 from .montecarlo import reduce_draws as reduce_draws
 from .pod import PodBackend as PodBackend
 from .pod import PodModel as PodModel
