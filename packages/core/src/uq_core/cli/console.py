@@ -14,6 +14,8 @@ console = Console(markup=False, highlight=False, emoji=False)
 
 
 class ConsoleProgress(Progress):
+    """Prints its lines, and draws a bar for each task."""
+
     def say(self, message: str) -> None:
         console.print(message, soft_wrap=True)
 

@@ -5,5 +5,8 @@ from .guarantee import Basis as Basis
 from .guarantee import Guarantee as Guarantee
 from .guarantee import guarantee_for as guarantee_for
 from .level import Level as Level
+from .level import percent as percent
+from .ranks import samples_needed as samples_needed
+from .ranks import signed_bounds as signed_bounds
 from .reasons import Cause as Cause
 from .reasons import Reason as Reason

@@ -61,6 +61,7 @@ class Band:
     causes: tuple[tuple[Reason, ...], ...] = ()  # `reasons` as values
     # In the shape of `mean`, if a window outside the promise has values that are within it.
     partly_promised: Array | None = None
+    filled: Array | None = None  # in the shape of `mean`, where `uq fill` put a value in a gap
 
     def __post_init__(self) -> None:
         fields = _one_variable(self.mean)

@@ -36,6 +36,7 @@ class Cause(Enum):
     UNTESTED_QUANTITY = "the field has changed, and too few whole truths have come to test {names}"
     MORPHED = "coordinates mean nothing on a morphed mesh without the design's own nodes"
     INTERPOLATED = "{count:,} of the values are interpolated, with an error that was not measured"
+    UNLIKE_GAP = "a gap is much longer or further from readings than any that was calibrated"
     MISSING = "missing: {sensors}"
 
     @property

@@ -3,6 +3,9 @@ from .files import check_file as check_file
 from .files import read_npy as read_npy
 from .labels import locate as locate
 from .labels import units_of as units_of
+from .outputs import DECISIONS as DECISIONS
+from .outputs import Output as Output
+from .outputs import writer_for as writer_for
 from .reader import DatedField as DatedField
 from .reader import Matched as Matched
 from .reader import Reader as Reader

@@ -24,7 +24,7 @@ NO_DECISION = np.int8(-128)  # at points outside the domain
 STATUSES = ("ok", "degraded", "suspect")  # for 0, 1 and 2, in formats that want numbers
 MARK = "drift_multiplier"  # an entry by which our own outputs are known
 _WRITERS = {".nc": "netcdf", ".npz": "npz", ".csv": "table", ".vtu": "vtu", ".pvd": "pvd"}
-_FIELDS = (*PARTS, "decision", "promised", "assumed")
+_FIELDS = (*PARTS, "decision", "promised", "assumed", "filled")
 _OUR_NAMES = (
     *(*_FIELDS, "time", "sample", "channel", "units", "point", "note", "status", "faulty_sensors"),
     *("p_value", "reason", "within_promise", "multiplier", "limit", "source", "guarantee", "file"),
@@ -76,6 +76,8 @@ class Output:
     def fields(self, band: Band) -> dict[str, Array]:
         """Arrays of (windows, *field)."""
         fields = {part: getattr(band, part) for part in PARTS} | {"promised": band.promised}
+        if band.filled is not None:
+            fields["filled"] = band.filled
         if self.limit is not None:
             fields["decision"] = np.ma.filled(band.decide(self.limit), NO_DECISION)
         return fields

@@ -26,7 +26,13 @@ EXTRAS = {
     "calibrator": (),
 }
 
-COMMAND_EXTRAS = {"export": "export", "inspect": "files", "place": "files", "serve": "serve"}
+COMMAND_EXTRAS = {
+    "export": "export",
+    "fill": "files",
+    "inspect": "files",
+    "place": "files",
+    "serve": "serve",
+}
 
 AnySpec = TypeVar("AnySpec", bound=Spec)
 

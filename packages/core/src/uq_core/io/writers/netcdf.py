@@ -24,6 +24,7 @@ _LONG_NAMES = {
     "decision": "side of the limit on which the whole band lies",
     "promised": "whether the guarantee applies to the value",
     "assumed": "whether the band only assumes that the point stays constant, as in training",
+    "filled": "whether the value fills a gap, or is a reading",
     "status": "status of the window's readings",
     "within_promise": "whether the guarantee applies to all values of the window",
     "multiplier": "factor on the calibrated width, from drift tracking",
@@ -35,6 +36,7 @@ _LONG_NAMES = {
 _FLAGS = {
     "decision": (-1, DECISIONS),
     "assumed": (0, ("calibrated", "assumed")),
+    "filled": (0, ("as_given", "filled")),
     "status": (0, STATUSES),
     "promised": (0, ("outside_the_promise", "within_the_promise")),
     "within_promise": (0, ("outside_the_promise", "within_the_promise")),
@@ -133,7 +135,7 @@ def _create_fields(
             attributes = _described(part, f"{channel.name}: ") | placed
             attributes["units"] = "" if part in _FLAGS else channel.units
             attributes["ancillary_variables"] = "" if part == "promised" else " ".join(flags)
-            fill = {"decision": NO_DECISION, "promised": None}.get(part, np.nan)
+            fill = {"decision": NO_DECISION, "promised": None, "filled": None}.get(part, np.nan)
             _create(file, part + suffix, dimensions, values, attributes, fill)
         if assumed:
             attributes = _described("assumed", f"{channel.name}: ") | placed

@@ -36,7 +36,8 @@ class VtkFile:
     def arrays(self, band: Band) -> dict[str, Array]:
         """Each part and channel of the band by name, as (windows, points)."""
         fields = self._output.fields(band)
-        fields["promised"] = fields["promised"].astype(np.int8)
+        for name in fields.keys() & {"promised", "filled"}:
+            fields[name] = fields[name].astype(np.int8)
         if "decision" in fields:  # VTK has no fill value, but ParaView gives NaN its own colour
             absent = fields["decision"] == NO_DECISION
             fields["decision"] = np.where(absent, np.float32("nan"), fields["decision"])
