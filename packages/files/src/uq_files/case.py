@@ -120,8 +120,8 @@ def _form(inputs: Inputs) -> str:
     return "one value of each" if inputs.steps == 1 else f"{inputs.steps} steps of each"
 
 
-def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
-    """Fill in the field and the inputs, where the data leaves only one choice."""
+def with_field(catalogue: Catalogue, options: FilesOptions, lone: bool = False) -> FilesOptions:
+    """Name the field's arrays. With `lone`, a table of places with no time is one survey."""
     found = catalogue.field_candidates(options.inputs)
     unread = [name for name in catalogue.skipped if not found or name in map(leaf, found)]
     if not options.field and unread:
@@ -129,7 +129,8 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
     tabular = catalogue.find(options.field[0]) is None if options.field else not found
     named = any(not is_table_file(name) for name in options.field)
     if tabular and (origin := field_table(catalogue, options)):
-        options = options.model_copy(update={"field": add_table_field(catalogue, origin, options)})
+        arrays = add_table_field(catalogue, origin, options, lone)
+        options = options.model_copy(update={"field": arrays})
         if not options.named_inputs and (len(catalogue.tables) > 1 or not named):
             catalogue.tables.pop(origin, None)  # no column of it is left to be an input
     if not options.field:
@@ -149,6 +150,13 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
         raise InputError(
             f"field names {listing(options.field)}, but the data has only {listing(fields)}."
         )
+    return options
+
+
+def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
+    """Fill in the field and the inputs, where the data leaves only one choice."""
+    options = with_field(catalogue, options)
+    fields = {catalogue.array(name).name for name in options.field}
     inputs = {array.name for array in catalogue.among(options.named_inputs).values()}
     if set(options.field) & set(options.inputs) or fields & inputs:
         raise InputError("One array is both the field and an input. Use --set sensors=N instead.")

@@ -79,7 +79,8 @@ def with_axis_names(
     return array
 
 
-def find_axes(catalogue: Catalogue, options: FilesOptions) -> AxisRoles:
+def find_axes(catalogue: Catalogue, options: FilesOptions, lone: bool = False) -> AxisRoles:
+    """With `lone`, the data may be one field, which has neither samples nor time."""
     arrays = []
     for name in options.field:
         array = with_axis_names(catalogue.array(name), options.axes, "axes", catalogue)
@@ -134,7 +135,10 @@ def find_axes(catalogue: Catalogue, options: FilesOptions) -> AxisRoles:
     if not (sample or stepwise):
         sample = _implied_sample(first, time, catalogue, options)
     space = [dim for dim in free if dim not in (sample, channel)]
-    _check_settled(first, sample, time, space, _example(first, options))
+    if lone and not (sample or time):
+        _check_lone(first, space)
+    else:
+        _check_settled(first, sample, time, space, _example(first, options))
 
     # Unnamed axes follow the convention of images, unless the usual names are in use.
     unnamed = [dim for dim in space if UNNAMED.fullmatch(dim)]
@@ -200,6 +204,15 @@ def _implied_sample(
     if UNNAMED.fullmatch(lead) and field.ndim > 2 and field.shape[0] == field.shape[1]:
         return None  # as in (64, 64, 1000), which is how MATLAB users save samples
     return lead
+
+
+def _check_lone(field: xr.DataArray, space: list[str]) -> None:
+    if not 1 <= len(space) <= 3 or (len(space) > 1 and UNNAMED.fullmatch(space[0])):
+        raise InputError(
+            f"It is not clear which axes are time or space in {field.name}, whose axes are "
+            f"{dict(field.sizes)}. Name them in order, as in --set axes=y,x for one image, or "
+            "--set axes=time,y,x or --set axes=time,station for a record."
+        )
 
 
 def _check_settled(

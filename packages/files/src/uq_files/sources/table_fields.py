@@ -61,7 +61,9 @@ def _has_columns(catalogue: Catalogue, name: str, options: FilesOptions) -> bool
         raise
 
 
-def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) -> tuple[str, ...]:
+def add_table_field(
+    catalogue: Catalogue, origin: str, options: FilesOptions, lone: bool = False
+) -> tuple[str, ...]:
     """Add the table's arrays to the catalogue, and return the names of those that are the field."""
     table = catalogue.used[origin] = catalogue.table(origin)
     named = [name for name in options.field if not is_table_file(name)]
@@ -81,6 +83,8 @@ def add_table_field(catalogue: Catalogue, origin: str, options: FilesOptions) ->
     table.give(values, "field")
     stations = Stations(roles, origin) if roles.station or roles.coordinates else None
     keys, averaged = _row_keys(roles, stations, table, options)
+    if lone and stations and list(keys) == ["row"]:  # all rows are of one survey
+        keys = {"row": (np.zeros(len(table.frame), int), None)}
     if stations:
         arrays = _long(stations, keys, values, averaged)
         if options.virtual:
