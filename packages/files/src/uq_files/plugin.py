@@ -39,4 +39,9 @@ def uq_commands() -> list[CommandSpec]:
             summary="Plan how many sensors to buy, and where to put them.",
             implementation="uq_files.commands.signatures:place",
         ),
+        CommandSpec(
+            name="fill",
+            summary="Fill the gaps of a record, a grid or a survey, with error bands.",
+            implementation="uq_files.commands.signatures:fill",
+        ),
     ]

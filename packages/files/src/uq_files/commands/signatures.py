@@ -51,3 +51,28 @@ def place(
     from uq_files.commands.proposal import print_proposal
 
     print_proposal(path, options or [], alpha, out, overwrite)
+
+
+def fill(
+    path: Annotated[Path, Argument(metavar="DATA", help="A file with gaps, or a folder of them.")],
+    out: Annotated[Path, Option(help="A .nc, .npz, .csv, .vtu or .pvd file.")],
+    options: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="How to read the data, as for the case `files`: field, missing, lower_bound...",
+        ),
+    ] = None,
+    alpha: Annotated[float, Option(help="The miss rate: 0.05 gives 95% bands.")] = 0.05,
+    limit: Annotated[
+        float | None, Option(help="Add a map of under, over and undecided against this value.")
+    ] = None,
+    unobserved: Annotated[
+        bool, Option("--unobserved", help="Also fill the points that a record never observed.")
+    ] = False,
+) -> None:
+    """Fill the gaps of a record, a grid or a survey, with bands calibrated on gaps like them."""
+    from uq_files.filling.command import fill_file
+
+    fill_file(path, options or [], out, alpha, limit, unobserved)

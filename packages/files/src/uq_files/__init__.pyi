@@ -1,0 +1,1 @@
+from .filling.bands import fill as fill

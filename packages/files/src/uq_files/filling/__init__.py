@@ -1,0 +1,1 @@
+"""Filling the gaps of a record, a grid or a survey."""

@@ -1,0 +1,67 @@
+"""Which filler suits the data, and how its readings are hidden."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from uq_core.arrays import Array, scattered
+from uq_core.data.geometry import Geometry, Grid, unit_coordinates
+from uq_core.models import Frame
+from uq_files.field.space import on_the_map
+from uq_files.filling.autoregression import Autoregression
+from uq_files.filling.guess import Filler, Guess
+from uq_files.filling.hiding import shifted_in_space, shifted_in_time
+from uq_files.filling.kriging import Places
+from uq_files.filling.movie import Movie
+from uq_files.filling.survey import Survey
+from uq_files.filling.trials import Plan
+
+_STRETCHES = 36
+# An autoregression links each pair of points, so its time and memory go with their square.
+_MOST_LINKED_POINTS = 256
+_MOST_PAIRS_AND_STEPS = 2e8
+_ALWAYS_LINKED = 16
+_LEAST_STEPS = 12
+_AROUND = 4
+
+
+def places_of(geometry: Geometry | None) -> Places | None:
+    """None where the points have only names or no order."""
+    if geometry is None or geometry.points < 2:
+        return None
+    if isinstance(geometry, Grid) and geometry.names is not None:
+        return None
+    geometry = on_the_map(geometry)
+    coordinates = geometry.coordinates
+    frame = Frame.fit(coordinates, geometry.axes)
+    return Places(frame.features(coordinates), frame.axes)
+
+
+def plan_in_time(values: Array, places: Places | None, terms: Array, learning: Array) -> Plan:
+    """For a record in which every point has a reading."""
+    steps, points = values.shape
+    gaps = np.isnan(values)
+
+    def linked(shown: Array, wanted: Array) -> Guess:
+        lessons = np.where(learning[:, None], shown, np.nan)
+        return Autoregression.fit(lessons, terms)(shown, wanted)
+
+    small = points <= _MOST_LINKED_POINTS and steps * points**2 <= _MOST_PAIRS_AND_STEPS
+    suits = points <= _ALWAYS_LINKED or (small and steps >= 2 * points)
+    filler: Filler = linked if suits and steps >= _LEAST_STEPS else Movie(places, terms, learning)
+    stretches = _stretches(steps)[:, None] if steps >= _LEAST_STEPS else _stretches(points)
+    return Plan(filler, shifted_in_time(gaps, ~gaps & learning[:, None]), stretches)
+
+
+def plan_in_space(values: Array, geometry: Geometry, places: Places, learning: Array) -> Plan:
+    """For the points that have no reading at all."""
+    known = ~np.isnan(values)
+    positions = unit_coordinates(geometry)
+    unseen = np.asarray(~known.any(axis=0))
+    masks = shifted_in_space(unseen, known & learning[:, None], positions)
+    centres = positions[scattered(len(positions), _STRETCHES)]
+    regions = KDTree(centres).query(positions)[1]
+    return Plan(Survey(places, places.around(_AROUND), learning), masks, regions)
+
+
+def _stretches(count: int) -> Array:
+    return np.arange(count) * min(_STRETCHES, count) // count
