@@ -6,8 +6,10 @@ from .protocols import ConformalCalibrator as ConformalCalibrator
 from .protocols import PredictiveDistribution as PredictiveDistribution
 from .protocols import Predictor as Predictor
 from .protocols import StochasticPredictor as StochasticPredictor
+from .sensor.base import Sensor as Sensor
+from .sensor.loading import load as load
+from .sensor.network.network_sensor import NetworkSensor as NetworkSensor
 from .sensor.virtual_sensor import VirtualSensor as VirtualSensor
-from .sensor.virtual_sensor import load as load
 from .workflows.own_model.calibration import calibrate as calibrate
 from .workflows.own_model.calibration import load_calibration as load_calibration
 from .workflows.recalibration import recalibrate as recalibrate

@@ -28,6 +28,7 @@ Listed = Annotated[tuple[Item, ...], BeforeValidator(_split_commas)]
 
 
 def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """The values as that model, or an `InputError` that says what is wrong with them."""
     try:
         return model.model_validate(values)
     except ValidationError as error:

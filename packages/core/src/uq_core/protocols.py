@@ -20,6 +20,7 @@ from uq_core.conformal.method import ShareRule as ShareRule
 from uq_core.conformal.score import PredictiveDistribution as PredictiveDistribution
 from uq_core.data.dataset import Dataset, Samples
 from uq_core.data.layout import Layout
+from uq_core.data.network import Network
 from uq_core.data.scaling import FieldScaling
 from uq_core.runtime.checkpoint import Checkpoint
 from uq_core.runtime.progress import Progress
@@ -167,4 +168,4 @@ class CaseContext:
 class Case(Protocol):
     """A source of data. `CaseSpec.implementation` names a function of this form."""
 
-    def __call__(self, options: Any, context: CaseContext) -> Dataset: ...
+    def __call__(self, options: Any, context: CaseContext) -> Dataset | Network: ...

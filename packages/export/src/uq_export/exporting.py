@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from uq_core import VirtualSensor, load
+from uq_core import Sensor, VirtualSensor, load
 from uq_core.conformal import PARTS
 from uq_core.errors import InputError
 from uq_core.runtime import staged
@@ -40,7 +40,7 @@ class Exported:
         return "\n".join(lines)
 
 
-def export(run: VirtualSensor | str | Path, out: str | Path, *, at: Any = None) -> Exported:
+def export(run: Sensor | str | Path, out: str | Path, *, at: Any = None) -> Exported:
     """Write a run as one ONNX file, once onnxruntime has given the run's own bands from it.
 
     The file takes float32 `readings` of (windows, steps, sensors). It gives `mean`, `lower` and
@@ -56,7 +56,13 @@ def export(run: VirtualSensor | str | Path, out: str | Path, *, at: Any = None) 
         raise InputError(f"--out is {out}, but must end in .onnx.")
     if out.exists() and not (out.is_file() and _is_ours(out)):
         raise InputError(f"{out} exists and is not an earlier export. Name another file.")
-    sensor = FrozenSensor(run if isinstance(run, VirtualSensor) else load(run, "cpu"))
+    given = run if isinstance(run, Sensor) else load(run, "cpu")
+    if not isinstance(given, VirtualSensor):
+        raise InputError(
+            "A network solves anew for whichever stations report, which one fixed graph cannot do. "
+            "Use `uq serve`, or train a run on fixed sensors to export."
+        )
+    sensor = FrozenSensor(given)
     metadata = describe(sensor, at)
     readings = Node("readings", (), (1, *sensor.layout.inputs.shape), np.dtype(np.float32))
     try:

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain
-from operator import attrgetter
 from pathlib import PurePath
 
 from uq_core.data.dataset import Dataset, Source
 from uq_core.data.geometry import Mesh
 from uq_core.data.layout import InputFields, Inputs
-from uq_core.data.table_options import TableOptions
+from uq_core.data.network import Network
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.axes.vocabulary import leaf
 from uq_files.field.roles import find_axes
+from uq_files.networks.training import load_network
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.pairing.controls import with_controls_as_inputs
 from uq_files.pairing.job import Job
@@ -32,10 +31,13 @@ _MORPHED = (
 )
 
 
-def load(options: FilesOptions, context: CaseContext) -> Dataset:
+def load(options: FilesOptions, context: CaseContext) -> Dataset | Network:
     if context.data is None:
         raise InputError("The case `files` needs --data PATH. `uq inspect PATH` prints a command.")
-    return assemble(open_data(context.data, options), options, context)
+    catalogue = open_data(context.data, options)
+    if options.sensors == "all":
+        return load_network(catalogue, options)
+    return assemble(catalogue, options, context)
 
 
 def assemble(
@@ -67,7 +69,7 @@ def assemble(
         f"from {what}, {_form(inputs)}."
     )
     layout = replace(
-        samples.layout, inputs=replace(inputs, missing=options.missing, tables=_settled(catalogue))
+        samples.layout, inputs=replace(inputs, missing=options.missing, tables=catalogue.settled())
     )
     if catalogue.morphed_from and isinstance(layout.geometry, Mesh):
         layout = replace(layout, geometry=replace(layout.geometry, morphed=True))
@@ -99,19 +101,6 @@ def _check_stated(job: Job) -> None:
                 raise InputError(
                     f"{role} is {name}, which is not a column{axis if role == 'time' else ''}."
                 )
-
-
-def _settled(catalogue: Catalogue) -> TableOptions:
-    """What was stated, and what the tables have shown, for those that come later."""
-    own = [table.options for table in catalogue.used.values()]
-    kept = {}
-    for name in ("quality", "good"):
-        entries = chain(*map(attrgetter(name), [catalogue.options, *own]))
-        kept[name] = tuple(dict.fromkeys(entries))
-    for name in ("time", "usual_format", "station", "value"):
-        if len(found := set(filter(None, map(attrgetter(name), own)))) == 1:
-            kept[name] = found.pop()
-    return catalogue.options.for_tables.model_copy(update=kept | {"missing": None})
 
 
 def _form(inputs: Inputs) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, model_validator
 
@@ -14,6 +14,10 @@ from uq_core.options import Listed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".out", ".xlsx", ".xlsm", ".parquet")
 _WITH_PATHS = ("field", "inputs", "controls", "table", "coordinates", "positions", "candidates")
+_NOT_OF_NETWORKS = (
+    *("positions", "reads", "survive_loss", "noise", "offset", "lag", "axes", "input_axes"),
+    *("samples", "lead", "controls", "key", "group", "split", "table"),
+)
 
 
 def is_table_file(name: str) -> bool:
@@ -52,7 +56,14 @@ class FilesOptions(TableOptions):
     )
     inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
     table: Listed[str] = Field((), description="the tables that hold the named columns")
-    sensors: int | None = Field(None, ge=1, le=1000, description="virtual sensors in all")
+    sensors: Annotated[int, Field(ge=1, le=1000)] | Literal["all"] | None = Field(
+        None, description="virtual sensors in all; or `all`, for a map between all the stations"
+    )
+    covariates: Listed[str] = Field(
+        (),
+        description="with sensors=all: what is known at every place, such as altitude, or `none`",
+    )
+    crs: str = Field("", description="with sensors=all: the projection of x and y, as EPSG:32632")
     positions: str = Field(
         "", description="of virtual sensors: a table, stations, or 'x=0,y=1; x=2,y=3'"
     )
@@ -95,6 +106,11 @@ class FilesOptions(TableOptions):
         return bool(self.sensors or self.positions)
 
     @property
+    def placed(self) -> int | None:
+        """How many virtual sensors there are to be, where that is stated."""
+        return None if self.sensors == "all" else self.sensors
+
+    @property
     def leads(self) -> tuple[int, ...]:
         return tuple(sorted(set(self.lead)))
 
@@ -131,6 +147,21 @@ class FilesOptions(TableOptions):
         high = self.upper_bound
         if low is not None and high is not None and low >= high:
             raise ValueError(f"lower_bound is {low:g}, but must be under upper_bound, {high:g}")
+        return self
+
+    @model_validator(mode="after")
+    def _fitting_a_network(self) -> Self:
+        network = self.sensors == "all"
+        for name in ("covariates", "crs"):
+            if getattr(self, name) and not network:
+                raise ValueError(f"{name} is about a map between stations. Add sensors=all")
+        stated = [name for name in _NOT_OF_NETWORKS if getattr(self, name)]
+        stated += ["window"] if (self.window or 1) > 1 else []
+        if network and stated:
+            raise ValueError(
+                f"{stated[0]} does not apply to sensors=all, which maps each step from the "
+                "stations' own readings at that step. Leave it out"
+            )
         return self
 
     @field_serializer(*_WITH_PATHS, when_used="json")

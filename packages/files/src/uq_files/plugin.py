@@ -21,6 +21,7 @@ def uq_cases() -> list[CaseSpec]:
             takes_data=True,
             reader="uq_files.predicting.readings:read_readings",
             mesh_reader="uq_files.predicting.array_readings:read_morphed_mesh",
+            network_reader="uq_files.networks.service:NetworkFiles",
             tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | FULL_SIZE}},
         )
     ]

@@ -29,6 +29,7 @@ from .steps.dated import at_steps as at_steps
 from .steps.dated import held as held
 from .steps.dated import length_of as length_of
 from .steps.dated import microseconds as microseconds
+from .steps.dated import on_step_calendar as on_step_calendar
 from .steps.dated import step_labels as step_labels
 from .steps.dated import step_starts as step_starts
 from .steps.numbered import check_span as check_span
@@ -39,6 +40,7 @@ from .steps.numbered import step_numbers as step_numbers
 from .steps.numbered import time_units as time_units
 from .steps.numbered import timed_readings as timed_readings
 from .steps.numbered import usual_gap as usual_gap
+from .steps.partial import partly_logged as partly_logged
 from .tables.columns import LABEL_NAME as LABEL_NAME
 from .tables.columns import SAMPLE_NAME as SAMPLE_NAME
 from .tables.columns import TIME_NAME as TIME_NAME

@@ -34,6 +34,9 @@ def serve(
         int | None,
         Option(min=1, metavar="SECONDS", help="When a feed counts as silent; else two steps."),
     ] = None,
+    at: Annotated[
+        Path | None, Option(help="For a network: the map, as a terrain model or a table of places.")
+    ] = None,
     device: Annotated[
         str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")
     ] = "auto",
@@ -43,11 +46,15 @@ def serve(
 
     token = token_for(host, token_file)
 
-    from uq_core import load
+    from uq_core import InputError, NetworkSensor, load
     from uq_serve.web.app import create_app
     from uq_serve.web.server import listen, web_server
 
     sensor = load(run, device)
+    if isinstance(sensor, NetworkSensor):
+        sensor = sensor.on_map(at)
+    elif at is not None:
+        raise InputError("--at is for a network. This run has its own points, so leave it out.")
     limits = Limits(body_mib, queue, keep, silent_seconds=silent_after)
     app = create_app(sensor, token, limits, store)
     listener, url = listen(host, port)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uq_core import Band, VirtualSensor
+from uq_core import Band, Sensor
 from uq_core.arrays import Array
 from uq_core.conformal import PARTS, joined
 from uq_core.data.forecast import at_one_lead
@@ -21,7 +21,6 @@ from uq_core.data.layout import Layout
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import DatedField
-from uq_core.sensor import WholeField
 from uq_serve import clock
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, RUN_FOLDER_TROUBLE, Limits, Refusal
 from uq_serve.messages import replies
@@ -45,7 +44,7 @@ _REASONS = {
 class Service:
     """One run's predictions, readings and truths."""
 
-    def __init__(self, sensor: VirtualSensor, limits: Limits, store: Path | None = None) -> None:
+    def __init__(self, sensor: Sensor, limits: Limits, store: Path | None = None) -> None:
         self.sensor = sensor
         self.limits = limits
         self.metrics = ServiceMetrics(sensor.source.simulated)
@@ -75,7 +74,8 @@ class Service:
                 yield  # calibrating a new outage is slow, so each has a turn
         band = joined(bands, len(query))
         about = self._counted(band, selection.layout)
-        if body.show and isinstance(selection, WholeField) and not self.feed.takes_pushes:
+        whole = body.points is None and not body.quantities
+        if body.show and whole and not self.feed.takes_pushes:
             self.feed.show(query)
         if body.quantities:  # a lone quantity keeps its axis too
             band = replace(band, **{p: getattr(band, p).reshape(len(query), -1) for p in PARTS})

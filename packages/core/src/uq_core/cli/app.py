@@ -100,7 +100,10 @@ def predict(
     tables: Tables = None,
     at: Annotated[
         list[str] | None,
-        Option(metavar="POINT", help="Only this point, as lat=60,lon=25, or those of a CSV file."),
+        Option(
+            metavar="POINT",
+            help="A point, as lat=60,lon=25; a table of points; or for a network, a grid.",
+        ),
     ] = None,
     quantity: Annotated[
         list[str] | None,
@@ -213,7 +216,7 @@ def plugins(
         print_options(discover(), name)
 
 
-def _make_run(workflow: Callable[..., "uq.VirtualSensor"], flags: dict[str, Any]) -> None:
+def _make_run(workflow: Callable[..., "uq.Sensor"], flags: dict[str, Any]) -> None:
     """A flag that was not given is left to the workflow's default, or to the file of settings."""
     from uq_core.cli.console import ConsoleProgress
     from uq_core.cli.summaries import print_run

@@ -37,12 +37,16 @@ class Cause(Enum):
     MORPHED = "coordinates mean nothing on a morphed mesh without the design's own nodes"
     INTERPOLATED = "{count:,} of the values are interpolated, with an error that was not measured"
     UNLIKE_GAP = "a gap is much longer or further from readings than any that was calibrated"
+    FAR = "{count:,} of the places are over {reach} from any station that reports"
+    UNLIKE_STATIONS = "at {count:,} of the places, {name} is outside the stations' {low} to {high}"
+    NO_COVARIATE = "{count:,} of the places have no {name} for this time"
     MISSING = "missing: {sensors}"
 
     @property
     def is_of_place(self) -> bool:
         """Whether it lies in the points that were asked for, and in nothing that the plant did."""
-        return self in (Cause.INTERPOLATED, Cause.MORPHED)
+        of_network = (Cause.FAR, Cause.UNLIKE_STATIONS, Cause.NO_COVARIATE)
+        return self in (Cause.INTERPOLATED, Cause.MORPHED, *of_network)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,10 @@
 """Where a field lives."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -67,6 +68,8 @@ class Grid:
     names: tuple[str, ...] | None = None  # of each point, such as a station's
     # (points, 2) latitudes and longitudes in degrees, where a curvilinear grid's axes only count.
     geographic: Array | None = None
+    # Where its axes are a map's y and x: the CF attributes of the projection, if that is known.
+    mapping: Mapping[str, Any] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

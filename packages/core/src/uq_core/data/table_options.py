@@ -47,6 +47,12 @@ class TableOptions(Options):
             words.append(values["missing"].strip())
         return values | {"missing": next(iter(numbers), None), "missing_words": words}
 
+    @property
+    def for_places(self) -> "TableOptions":
+        """What is stated of the readings' columns does not apply to a table of places."""
+        kept = ("sheet", "date_format", "usual_format", "zone", "missing", "missing_words")
+        return UNSTATED.model_copy(update={name: getattr(self, name) for name in kept})
+
     def changed(self, given: Mapping[str, Any]) -> "TableOptions":
         """These options, with others that the user states for new tables."""
         if unknown := sorted(set(given) - set(TableOptions.model_fields)):

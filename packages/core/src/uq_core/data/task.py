@@ -9,6 +9,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
+from uq_core.data.network import Places
 from uq_core.data.series import repeats_within
 
 
@@ -25,6 +26,7 @@ class Observations:
     before: "Observations | None" = None  # earlier windows of the plant, which are not asked for
     silent: bool = False  # the readings are the newest, and their successors are overdue
     believed: bool = False  # no reading is to be set aside as faulty
+    stations: Places | None = None  # in a network, where each sensor is
 
     @classmethod
     def of(cls, samples: Samples) -> "Observations":
@@ -43,7 +45,8 @@ class Observations:
         """Select windows."""
         parts = {name: getattr(self, name) for name in ("inputs", "times", "repeats", "partial")}
         taken: dict[str, Any] = {name: a[samples] for name, a in parts.items() if a is not None}
-        return replace(self, **taken)
+        stations = None if self.stations is None else self.stations.at_steps(samples)
+        return replace(self, **taken, stations=stations)
 
     def at(self, window: int) -> "Observations":
         """One window of a record, with those before it as its log."""

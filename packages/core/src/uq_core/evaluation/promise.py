@@ -8,6 +8,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
+from uq_core.conformal.guarantee import Guarantee
 from uq_core.evaluation.intervals import (
     CONSISTENT_TAIL,
     TAIL,
@@ -28,7 +29,7 @@ _MOST_PER_FIELD = 10  # independent values that one field can count for
 
 
 def judged(
-    kept: Array, risk: float, calibration: Calibration, ordered: bool, failing: int
+    kept: Array, risk: float, calibration: Calibration | Guarantee, ordered: bool, failing: int
 ) -> dict[str, Any]:
     """The entry `promised` of metrics.json.
 

@@ -87,7 +87,8 @@ def saved_band_verdict(metrics: Metrics) -> str:
             "That wider band has not been tested on new data."
         )
     if promised["verdict"] == Verdict.TOO_FEW:
-        return "More data for the calibration and the test would settle it."
+        more = "stations" if "sites" in metrics else "data for the calibration and the test"
+        return f"More {more} would settle it."
     if promised["met"]:
         return ""
     remedy = "supply truth with the command uq update, or " if "tracked" in metrics else ""
@@ -223,6 +224,7 @@ def side_by_side(metrics: Metrics) -> dict[str, Metrics]:
     titles = {
         "baseline": "Linear baseline",
         "persistence": "Persistence",
+        "inverse_distance": "Inverse distance",
         "mean_field": "Training mean",
     }
     others = {title: metrics[key] for key, title in titles.items() if key in metrics}

@@ -8,6 +8,7 @@ from .outputs import Output as Output
 from .outputs import writer_for as writer_for
 from .reader import DatedField as DatedField
 from .reader import Matched as Matched
+from .reader import NetworkReader as NetworkReader
 from .reader import Reader as Reader
 from .reader import Truth as Truth
 from .readings import array_observations as array_observations

@@ -28,7 +28,7 @@ _FIELDS = (*PARTS, "decision", "promised", "assumed", "filled")
 _OUR_NAMES = (
     *(*_FIELDS, "time", "sample", "channel", "units", "point", "note", "status", "faulty_sensors"),
     *("p_value", "reason", "within_promise", "multiplier", "limit", "source", "guarantee", "file"),
-    *("calibrated", "valid_time", "lead", "name", MARK),
+    *("calibrated", "valid_time", "lead", "name", "crs", MARK),
 )
 
 

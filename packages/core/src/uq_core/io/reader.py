@@ -9,9 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Quantity
+from uq_core.data.geometry import Geometry, Quantity
 from uq_core.data.interpolation import Probes
 from uq_core.data.layout import Layout, Step
+from uq_core.data.network import NetworkLayout, Places
 from uq_core.data.task import Observations
 from uq_core.plugins.registry import discover
 
@@ -58,6 +59,16 @@ class Reader(Protocol):
 
     def microseconds(self, time: Any, name: str, step: Step, end: bool) -> int:
         """A date as the steps count it, since 1970. An `end` includes all its day or month."""
+
+
+class NetworkReader(Protocol):
+    """Reads what a network is given in service. `CaseSpec.network_reader` names one."""
+
+    def observations(self, readings: Any, layout: NetworkLayout, units: str) -> Observations:
+        """Windows of one step, with the run's own stations first and then any new ones."""
+
+    def places(self, at: Any, layout: NetworkLayout, log: Observations) -> tuple[Geometry, Places]:
+        """The places of a table or a grid, with their covariates at the log's steps."""
 
 
 @cache

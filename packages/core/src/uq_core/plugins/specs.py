@@ -52,6 +52,7 @@ class CaseSpec:
     reader: str | None = None
     # A function from a path and the run's geometry to that geometry with the file's positions.
     mesh_reader: str | None = None
+    network_reader: str | None = None  # a `NetworkReader` class, if the case may give a `Network`
     presets: Presets = field(default_factory=dict)
     tuning: Mapping[str, Presets] = field(default_factory=dict)  # backend name -> its options
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from uq_core.data.dataset import Samples, Source
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Inputs
+from uq_core.data.network import Covariates
 from uq_core.protocols import Curve
 
 
@@ -21,6 +22,7 @@ class ModelRecord(BaseModel):
     dtype: Literal["float32", "float64"]
     ordered: bool
     source: Source
+    network: Covariates | None = None  # where every station is a sensor
 
     @classmethod
     def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":

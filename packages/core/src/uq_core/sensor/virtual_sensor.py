@@ -1,7 +1,6 @@
 """A trained, calibrated model in use."""
 
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array, row_blocks
-from uq_core.conformal.band import Band, Problems, joined
+from uq_core.conformal.band import Band
 from uq_core.conformal.guarantee import guarantee_for
 from uq_core.conformal.reasons import Reason
 from uq_core.data.forecast import valid_times
@@ -21,11 +20,12 @@ from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
 from uq_core.data.layout import Histories
 from uq_core.data.task import Observations, Task, Wanted
-from uq_core.errors import InputError, NoBandWarning, RunFolderError
+from uq_core.errors import InputError, RunFolderError
 from uq_core.inputs.checking import Finding
 from uq_core.io.readings import coordinates_in, observations_in
 from uq_core.io.truths import issued_within, truths_for
 from uq_core.runtime.files import file_hash
+from uq_core.sensor.base import Sensor
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.promise.banding import band_of
 from uq_core.sensor.promise.ruling import guarantee_of, lasting_reasons, log_reasons, rule
@@ -33,8 +33,7 @@ from uq_core.sensor.promise.verification import Verification, verify
 from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.quantity_intervals import Quantities
 from uq_core.sensor.selecting.selections import AtPoints, OtherResolution, Selection, WholeField
-from uq_core.sensor.storage.manifest import DRIFT, MANIFEST, METRICS, WEIGHTS, read_json
-from uq_core.sensor.storage.run_folder import read_run
+from uq_core.sensor.storage.manifest import DRIFT, MANIFEST
 from uq_core.sensor.storage.stored_samples import read_held_out
 from uq_core.sensor.truths.evidence import Standing
 from uq_core.sensor.truths.ledger import DriftState, Ledger
@@ -43,14 +42,8 @@ from uq_core.sensor.truths.updating import Update, apply_truths
 _CACHED_QUANTITY_SETS = 16
 
 
-class VirtualSensor:
-    """A trained, calibrated model in use. `uq.run` and `uq.load` return one.
-
-    Attributes:
-        path: its run folder.
-        layout: the sensors, the geometry and the channels.
-        source: where its training data came from.
-    """
+class VirtualSensor(Sensor):
+    """A model from fixed sensors to a field on fixed points, in use."""
 
     def __init__(self, path: Path, run: Run, device: str = "auto") -> None:
         self.path = path
@@ -68,9 +61,6 @@ class VirtualSensor:
         self._quantities = lru_cache(_CACHED_QUANTITY_SETS)(
             lambda texts: Quantities(self.layout, texts, self._model)
         )
-
-    def __repr__(self) -> str:
-        return f"VirtualSensor({str(self.path)!r})"
 
     @property
     def guarantee(self) -> str:
@@ -93,16 +83,6 @@ class VirtualSensor:
         return self._ledger.summary().revision
 
     @property
-    def weights_hash(self) -> str:
-        """The SHA-256 of the model's weights, which calibrating again does not change."""
-        return read_json(self.path, MANIFEST)["files"][WEIGHTS]
-
-    @property
-    def sensors(self) -> tuple[str, ...]:
-        """The order of the last axis, when readings are an array."""
-        return tuple(channel.name for channel in self.layout.inputs.channels)
-
-    @property
     def target(self) -> float:
         """The coverage that the band promises, such as 0.95."""
         return 1 - self.run.risk
@@ -118,32 +98,9 @@ class VirtualSensor:
         return self.run.trained.predictor.check.ranges.median
 
     @property
-    def metrics(self) -> dict[str, Any]:
-        """The contents of metrics.json."""
-        return read_json(self.path, METRICS)
-
-    @property
     def drift(self) -> DriftState:
         """The tracker's state now, including updates by other processes."""
         return self._ledger.summary().drift
-
-    def predict(
-        self, readings: Any, units: str = "", *, at: Any = None, quantities: Sequence[str] = ()
-    ) -> Band:
-        """Return a band and a status for each window of the readings.
-
-        Args:
-            readings: a table with dates and a named column for each sensor; an array of
-                (samples, steps, sensors); or the path of a file that holds either.
-            units: those of readings that declare none, such as "counts/min".
-            at: (points, axes) coordinates, to get those points instead of the whole field.
-            quantities: such as "peak" or "mean:lat=30..60", to get those instead.
-        """
-        observed = self.query(readings, units)
-        band = joined(self.bands(observed, self.select(observed, at, quantities)), len(observed))
-        if not band.has_band.all():
-            warnings.warn(str(Problems().add(band)), NoBandWarning, stacklevel=2)
-        return band
 
     def update(self, readings: Any, truth: Any, units: str = "") -> Update:
         """Feed in the truth for windows of the readings, so that later bands follow the drift.
@@ -278,20 +235,3 @@ class VirtualSensor:
             backwards = reversed(list(enumerate(findings)))
             starts |= set({(found.outage, found.faulty): at for at, found in backwards}.values())
         return [slice(*ends) for ends in pairwise([*sorted(starts), len(observed)])]
-
-
-def load(
-    run: str | Path, device: str = "auto", options: Mapping[str, Any] | None = None
-) -> VirtualSensor:
-    """Open a run folder, checking that its weights are the ones that were calibrated.
-
-    Args:
-        options: how to read tables that differ from the run's, such as `{"zone": "Asia/Tokyo"}`.
-    """
-    sensor = VirtualSensor(Path(run), read_run(Path(run), device), device)
-    if options:
-        kind = sensor.layout.inputs
-        tables = kind.tables.changed(options)
-        missing = kind.missing if tables.missing is None else tables.missing
-        sensor.layout = replace(sensor.layout, inputs=replace(kind, tables=tables, missing=missing))
-    return sensor

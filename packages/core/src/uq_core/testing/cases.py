@@ -43,11 +43,14 @@ class Loader:
         load = implementation(self.spec.implementation)
         options = self.options()
         try:
-            return load(options, CaseContext(self.data))
+            found = load(options, CaseContext(self.data))
         except InputError as error:
             if self.spec.takes_data:
                 raise CannotCheck(str(error)) from error
             raise
+        if not isinstance(found, Dataset):
+            raise CannotCheck("These checks are of samples, and a network has none.")
+        return found
 
 
 def spec_agrees_with_the_data(loader: Loader) -> None:

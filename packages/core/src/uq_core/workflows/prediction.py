@@ -4,23 +4,26 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
 from uq_core.data.geometry import Geometry
+from uq_core.data.network import NetworkLayout
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS, Output, writer_for
 from uq_core.io.readings import coordinates_in
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
+from uq_core.sensor.base import Sensor
 from uq_core.sensor.selecting.selections import AtPoints
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
 
 def predict_file(
-    sensor: VirtualSensor,
+    sensor: Sensor,
     readings: Path,
     out: Path,
     progress: Progress,
@@ -40,7 +43,9 @@ def predict_file(
         query = query.newest()
         if times is not None and times[-1] != query.times:
             progress.say("The last step is not yet wholly logged, so the one before is used.")
-    points = parse_points(at, sensor.layout.geometry) if at else None
+    points: Any = list(at) or None  # a network's reader takes them as they were typed
+    if at and not isinstance(sensor.layout, NetworkLayout):
+        points = parse_points(at, sensor.layout.geometry)
     selection = sensor.select(query, points, quantities)
     layout = selection.layout
     names = sensor.layout.geometry.names
@@ -95,7 +100,9 @@ def _closing_words(output: Output, decisions: Array) -> Iterator[str]:
         yield f"Against the limit {output.limit:g}: {', '.join(counts)}."
 
 
-def _morphed(sensor: VirtualSensor, path: Path) -> Geometry:
+def _morphed(sensor: Sensor, path: Path) -> Geometry:
+    if not isinstance(sensor, VirtualSensor):
+        raise InputError("A network has no mesh. Give its places with --at.")
     name = sensor.run.trained.history.settings["case"]
     case = discover().cases.get(name)
     if case is None or case.mesh_reader is None:

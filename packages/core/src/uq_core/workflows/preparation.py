@@ -13,6 +13,7 @@ from uq_core.data.dataset import Dataset, Samples, Source, time_label
 from uq_core.data.gaps import filled
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.low_rank import compact
+from uq_core.data.network import Network
 from uq_core.data.scaling import FieldScaling
 from uq_core.data.series import repeats_within
 from uq_core.errors import InputError
@@ -26,6 +27,7 @@ from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.held_out import as_numbers
 from uq_core.workflows.copies import without_copies
+from uq_core.workflows.network.certification import check_plan
 from uq_core.workflows.sample_selection import notes_on, one_of_each_group
 from uq_core.workflows.settings import Plan
 
@@ -70,10 +72,13 @@ class Prepared:
         return {"splits": sizes, "periods": periods, "samples": self.counts}
 
 
-def prepare(plan: Plan, progress: Progress) -> Prepared:
+def prepare(plan: Plan, progress: Progress) -> Prepared | Network:
     """Load and check the plan's data, so that nothing about it can fail after the training."""
     context = CaseContext(plan.settings.data, progress, plan.method.require)
     dataset = implementation(plan.case.implementation)(plan.case_options, context)
+    if isinstance(dataset, Network):
+        check_plan(plan, dataset)
+        return dataset
     layout = dataset.samples.layout
     discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
     data = divide(dataset, plan.method, plain=plan.settings.preset == "paper")

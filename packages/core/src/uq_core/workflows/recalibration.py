@@ -9,10 +9,14 @@ from uq_core.errors import InputError
 from uq_core.evaluation.requirements import Requirement
 from uq_core.plugins.registry import discover
 from uq_core.runtime.progress import Progress
+from uq_core.sensor.base import Sensor
+from uq_core.sensor.loading import load
+from uq_core.sensor.network.network_sensor import NetworkSensor
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.storage.stored_samples import read_baseline, read_held_out, read_samples
-from uq_core.sensor.virtual_sensor import VirtualSensor, load
+from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.certification import certify
+from uq_core.workflows.network import certification as network
 from uq_core.workflows.saving import save
 
 
@@ -30,7 +34,7 @@ def recalibrate(
     overwrite: bool = False,
     slim: bool = False,
     progress: Progress | None = None,
-) -> VirtualSensor:
+) -> Sensor:
     """Write a new run folder with the same weights, the same truths and new test metrics.
 
     What is not given stays as it was, where the calibrator can use it.
@@ -42,6 +46,15 @@ def recalibrate(
     destination.check()
     registry = discover()
     earlier = load(run, device)
+    progress = progress or Progress()
+    if isinstance(earlier, NetworkSensor):
+        level = Level(earlier.run.alpha if alpha is None else alpha, delta, confidence)
+        chosen = registry.method(calibrator or earlier.metrics["calibrator"], level)
+        left, example = network.stored_evidence(earlier)
+        return network.certify(
+            earlier.run, left, example, chosen, destination, requirements, slim, progress
+        )
+    assert isinstance(earlier, VirtualSensor)
     old = earlier.run
     calibration = old.calibration
     method = calibrator or calibration.method
@@ -55,7 +68,6 @@ def recalibrate(
     chosen = registry.method(method, level)
     layout = old.trained.layout
     chosen.require(calibration.samples, len(layout.channels))
-    progress = progress or Progress()
     held = read_held_out(Path(run), old.trained, device)
     results = certify(
         old.trained,

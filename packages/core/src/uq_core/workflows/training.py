@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import evenly
+from uq_core.data.network import Network
 from uq_core.errors import InputError
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import implementation
 from uq_core.protocols import Backend, DistributedBackend, FitContext
 from uq_core.runtime.progress import Progress
 from uq_core.runtime.team import Team
+from uq_core.sensor.base import Sensor
 from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.run import Trained
 from uq_core.sensor.storage.destination import Destination, first_free
-from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.certification import certify
 from uq_core.workflows.fitting import checkpoint_for, fit, versions, wrap
+from uq_core.workflows.network.training import train_network
 from uq_core.workflows.persistence import persistence
 from uq_core.workflows.preparation import prepare
 from uq_core.workflows.saving import save
@@ -50,7 +52,7 @@ def run(
     slim: bool | None = None,
     config: str | Path | None = None,
     progress: Progress | None = None,
-) -> VirtualSensor:
+) -> Sensor:
     """Train, calibrate, test and save a virtual sensor.
 
     The arguments are the flags of `uq run`, with `options` for `--set`. Those left at None come
@@ -62,7 +64,7 @@ def run(
     return train(make_plan(given, None if config is None else Path(config)), progress or Progress())
 
 
-def train(plan: Plan, progress: Progress) -> VirtualSensor:
+def train(plan: Plan, progress: Progress) -> Sensor:
     """Carry out a plan: prepare, fit, and then calibrate, evaluate and save."""
     settings = plan.settings
     team = Team.from_environment()
@@ -78,6 +80,8 @@ def train(plan: Plan, progress: Progress) -> VirtualSensor:
         progress.say(f"Device: {device}{chosen}{shared}")
         started = perf_counter()
         data = prepare(plan, progress)
+        if isinstance(data, Network):
+            return train_network(plan, data, destination, progress)
         loaded = perf_counter()
         alpha = plan.method.level.alpha
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)

@@ -14,6 +14,8 @@ import xarray as xr
 
 from uq_core.cli import parse_options, print_table
 from uq_core.data.dataset import time_label
+from uq_core.data.geometry import Mesh
+from uq_core.data.network import Network
 from uq_core.errors import InputError
 from uq_core.io import units_of
 from uq_core.runtime import Progress
@@ -36,6 +38,7 @@ _BOOKKEEPING = re.compile(
 )
 _SENSOR_AXIS = re.compile(r"(?i)(sensor|probe|parameter|feature)s?")
 _MOST_LISTED = 100
+_NETWORK = "If its points are stations, --set sensors=all makes a map between them instead."
 
 
 def print_inspection(path: Path, settings: list[str], flags: dict[str, Any], toml: bool) -> None:
@@ -88,7 +91,9 @@ def _proposals(catalogue: Catalogue, given: FilesOptions) -> list[dict[str, str]
     """The likeliest options, and then the same with fewer virtual sensors, for a small field."""
     options = _likeliest(catalogue, given)
     fewer = "sensors" in options and all(array.size < 2**24 for array in catalogue.arrays.values())
-    return [options, *(options | {"sensors": str(count)} for count in (4, 1) if fewer)]
+    others = [options | {"sensors": str(count)} for count in (4, 1) if fewer]
+    # One survey has no samples, and can only be a network.
+    return [options, *others, *([] if given.inputs or given.virtual else [{"sensors": "all"}])]
 
 
 def _likeliest(catalogue: Catalogue, given: FilesOptions) -> dict[str, str]:
@@ -163,6 +168,9 @@ def _tells_time(name: str, array: xr.DataArray) -> bool:
 def _dry_run(plan: Plan) -> list[str]:
     """Prepare the data just as the run will."""
     data = prepare(plan, Progress())
+    if isinstance(data, Network):
+        counts = f"Enough stations: each of {len(data.reports.stations):,} can be left out."
+        return [data.source.description, *data.source.notes, counts]
     method = plan.method
     needed = method.rule.samples_needed(method.level, data.test.targets.channels)
     counts = (
@@ -170,7 +178,10 @@ def _dry_run(plan: Plan) -> list[str]:
         f"{len(data.test)} to test. `{method.name}` at alpha {method.level.alpha} needs {needed} "
         "to calibrate."
     )
-    return [data.source.description, *data.source.notes, counts]
+    lines = [data.source.description, *data.source.notes, counts]
+    layout = data.test.layout
+    stations = isinstance(layout.geometry, Mesh) and not layout.geometry.cells
+    return [*lines, _NETWORK] if stations and layout.inputs.virtual else lines
 
 
 def _contents(catalogue: Catalogue) -> Iterator[tuple[str, str, str, str]]:

@@ -66,7 +66,7 @@ def print_proposal(
                 f"{name} lists {len(entries)} values, but the number of sensors varies here. Give "
                 "one value, one for each variable by its name, or a column of the positions table."
             )
-    sets = SensorSets(options.sensors if "sensors" in given else None)
+    sets = SensorSets(options.placed if "sensors" in given else None)
     context = CaseContext(path, require_calibration=plan.method.require)
     dataset = assemble(open_data(path, options), options, context, sets)
     split = dataset.split

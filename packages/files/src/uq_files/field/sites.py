@@ -1,5 +1,7 @@
 """A table of sites, which places a field's named points."""
 
+import pandas as pd
+
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
@@ -16,11 +18,10 @@ from uq_readers import (
 )
 
 
-def site_columns(
-    names: tuple[str, ...] | None, catalogue: Catalogue, options: FilesOptions
-) -> list[tuple[Quantity, Array]]:
-    """Place named points by a table with a row for each."""
-    origin, *stated = options.coordinates
+def site_rows(
+    names: tuple[str, ...] | None, catalogue: Catalogue, origin: str
+) -> tuple[pd.DataFrame, object]:
+    """The row of each named point, and the label of the column that names it."""
     if not names:
         raise InputError(f"{origin} places points by their names, but the field's have none.")
     table = catalogue.places(origin)
@@ -30,7 +31,16 @@ def site_columns(
     found = match_names(names, key)
     if absent := [name for name in names if name not in found]:
         raise InputError(f"{origin} must have a row for each station. It lacks {listing(absent)}.")
-    free = [at for at in range(table.shape[1]) if table.columns[at] != key.name]
+    return table.iloc[[found[name] for name in names]], key.name
+
+
+def site_columns(
+    names: tuple[str, ...] | None, catalogue: Catalogue, options: FilesOptions
+) -> list[tuple[Quantity, Array]]:
+    """Place named points by a table with a row for each."""
+    origin, *stated = options.coordinates
+    table, key = site_rows(names, catalogue, origin)
+    free = [at for at in range(table.shape[1]) if table.columns[at] != key]
     places = place_columns(table, free, stated)
     if not stated:
         check_both_axes(places.values(), table, origin, f"{origin},")
@@ -39,5 +49,4 @@ def site_columns(
             f"Which columns of {origin} are the coordinates? It has {listing(table.columns)}. Name "
             f"them after the table, as in --set coordinates={origin},x,y."
         )
-    rows = table.iloc[[found[name] for name in names]]
-    return [(axis, numbers_of(rows.iloc[:, at], axis.name)) for at, axis in places.items()]
+    return [(axis, numbers_of(table.iloc[:, at], axis.name)) for at, axis in places.items()]

@@ -120,7 +120,7 @@ class Siting:
 def place_sensors(siting: Siting) -> SensorPlacement:
     """Put sensors at the given positions, and add the best ones until there are `sensors`."""
     kept = len(siting.kept.points)
-    count = siting.options.sensors or kept
+    count = siting.options.placed or kept
     if count == kept:
         return siting.kept
     planner, among = siting.planner(count)

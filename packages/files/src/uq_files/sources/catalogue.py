@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
@@ -105,7 +107,7 @@ class Catalogue(Contents):
         """Read a table of the data's folder, or else the one at that path. `*` joins several."""
         if name not in self._read:
             options = self.options
-            asked = [*options.field, *options.inputs, *options.controls]
+            asked = [*options.field, *options.inputs, *options.controls, *options.covariates]
             keys = [options.group, options.key, options.samples, *options.coordinates]
             self._read[name] = read_tables(self._files(name), name, options.for_tables, asked, keys)
         return self._read[name]
@@ -113,6 +115,18 @@ class Catalogue(Contents):
     def places(self, name: str) -> pd.DataFrame:
         """Read a table of points. What is stated of the readings' columns does not apply to it."""
         return read_any_cells(self._files(name)[0], TableOptions(sheet=self.options.sheet)).frame
+
+    def settled(self) -> TableOptions:
+        """What was stated, and what the tables have shown, for those that come later."""
+        own = [table.options for table in self.used.values()]
+        kept = {}
+        for name in ("quality", "good"):
+            entries = chain(*map(attrgetter(name), [self.options, *own]))
+            kept[name] = tuple(dict.fromkeys(entries))
+        for name in ("time", "usual_format", "station", "value"):
+            if len(found := set(filter(None, map(attrgetter(name), own)))) == 1:
+                kept[name] = found.pop()
+        return self.options.for_tables.model_copy(update=kept | {"missing": None})
 
     def _files(self, name: str) -> list[Path]:
         folder = self.path if self.path.is_dir() else self.path.parent

@@ -140,7 +140,7 @@ def _row_keys(
     shared = None
     if roles.dated:
         name = "time"
-        shared = _on_one_clock(stations, table, options)
+        shared = on_one_clock(stations, table, options)
         times, about = _dates(frame.index if shared is None else shared)
     else:
         name = roles.name(roles.time[0])
@@ -151,7 +151,7 @@ def _row_keys(
     return keys, shared is not None
 
 
-def _on_one_clock(
+def on_one_clock(
     stations: Stations | None, table: Table, options: FilesOptions
 ) -> pd.DatetimeIndex | None:
     """The start of each row's step, where the stations have their own clocks or a step is asked."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
-from uq_core import VirtualSensor
+from uq_core import Sensor
 from uq_core.data.forecast import at_one_lead
 from uq_core.data.layout import Layout
 from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
@@ -90,7 +90,7 @@ class TruthBody(Windows):
     values: Any = None
 
 
-def bodies_for(sensor: VirtualSensor) -> tuple[type[Predict], type[TruthBody]]:
+def bodies_for(sensor: Sensor) -> tuple[type[Predict], type[TruthBody]]:
     """The two kinds of request whose arrays have this run's shapes."""
     layout = sensor.layout
     order = ", ".join(sensor.sensors)
@@ -133,7 +133,7 @@ def bodies_for(sensor: VirtualSensor) -> tuple[type[Predict], type[TruthBody]]:
     return predict, truth
 
 
-def examples_for(sensor: VirtualSensor) -> dict[str, dict[str, Any]]:
+def examples_for(sensor: Sensor) -> dict[str, dict[str, Any]]:
     """A request of each kind that this run accepts, unless it would be too long to read."""
     layout = sensor.layout
     usual = sensor.median_readings

@@ -11,7 +11,6 @@ from uq_core import Band
 from uq_core.arrays import Array
 from uq_core.conformal import PARTS
 from uq_core.evaluation import Map
-from uq_core.sensor import WholeField
 from uq_serve import clock
 from uq_serve.limits import Refusal
 from uq_serve.messages import views
@@ -187,7 +186,7 @@ class Display:
             log = shown.log.take(slice(first - len(keys) - 1))
             query = replace(earlier.take(slice(first, None)), before=log)
             due = iter(keys[first:])
-            for band in self._sensor.bands(query, WholeField(self._layout), by_outage=True):
+            for band in self._sensor.bands(query, self._sensor.select(query), by_outage=True):
                 for window in range(len(band.mean)):
                     found[next(due)] = self._at(band, window, point)
                 yield

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uq_core import VirtualSensor
+from uq_core import NetworkSensor, Sensor
 from uq_core.arrays import Array, evenly
 from uq_core.errors import InputError
 from uq_core.sensor import read_samples
@@ -12,8 +12,10 @@ _MOST_VALUES = 2**23
 _MEAN_WIDTHS = 3  # at the top of the width's scale
 
 
-def value_ranges(sensor: VirtualSensor) -> Array:
+def value_ranges(sensor: Sensor) -> Array:
     """(channels, 2): the span of the stored fields, or in a slim run, an estimate of it."""
+    if isinstance(sensor, NetworkSensor):
+        return sensor.run.usual.span[None]
     typical = sensor.mean_field
     fields = [typical]
     try:
@@ -31,13 +33,13 @@ def value_ranges(sensor: VirtualSensor) -> Array:
     return np.column_stack([np.fmin.reduce(stacked), np.fmax.reduce(stacked)])
 
 
-def width_ranges(sensor: VirtualSensor) -> Array:
+def width_ranges(sensor: Sensor) -> Array:
     """(channels, 2): from 0 to a few times the mean width of the band that was saved."""
     top = _MEAN_WIDTHS * sensor.metrics["saved_multiplier"] * _per_channel(sensor, "mean_width")
     return np.column_stack([np.zeros_like(top), top])
 
 
-def _per_channel(sensor: VirtualSensor, name: str) -> Array:
+def _per_channel(sensor: Sensor, name: str) -> Array:
     metrics = sensor.metrics
     own = metrics.get("channels", {})
     return np.array([own.get(channel.name, metrics)[name] for channel in sensor.layout.channels])

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from uq_core import Band, VirtualSensor
+from uq_core import Band, Sensor
 from uq_core.arrays import Array
 from uq_core.conformal import Cause, joined
 from uq_core.data.task import Observations
-from uq_core.sensor import WholeField
 from uq_serve import clock
 from uq_serve.limits import RUN_FOLDER_TROUBLE, Limits, Refusal
 from uq_serve.messages import replies
@@ -26,7 +25,7 @@ _RECENT_VALUES = 2**18  # in those windows together, so that checking them stays
 class Feed:
     """Pushed rows, or for a run without dates, the windows of its last whole-field requests."""
 
-    def __init__(self, sensor: VirtualSensor, path: Path, limits: Limits) -> None:
+    def __init__(self, sensor: Sensor, path: Path, limits: Limits) -> None:
         step = dated_step(sensor.layout)
         size = prod(sensor.layout.inputs.shape)
         self.sensor = sensor
@@ -153,7 +152,7 @@ class Feed:
         )
 
     def _band(self, query: Observations) -> Band:
-        return joined(self.sensor.bands(query, WholeField(self.sensor.layout)), len(query))
+        return joined(self.sensor.bands(query, self.sensor.select(query)), len(query))
 
 
 def _as_rows(query: Observations) -> Array:

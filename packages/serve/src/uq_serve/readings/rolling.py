@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from uq_core import VirtualSensor
+from uq_core import Sensor
 from uq_core.arrays import Array
 from uq_core.data.forecast import valid_times
 from uq_core.data.layout import DAY, Layout, Step
@@ -35,11 +35,11 @@ def dated_step(layout: Layout) -> Step | None:
 class DatedRows(Held):
     """Dated readings in the run's units. Changes make a new one, so a refusal changes nothing."""
 
-    sensor: VirtualSensor
+    sensor: Sensor
     step: Step
 
     @classmethod
-    def of(cls, sensor: VirtualSensor, held: Held | None = None) -> "DatedRows":
+    def of(cls, sensor: Sensor, held: Held | None = None) -> "DatedRows":
         """These rows, or none."""
         step = dated_step(sensor.layout)
         if step is None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from uq_core import Band, InputError, VirtualSensor
+from uq_core import Band, InputError, Sensor
 from uq_core.arrays import Array
 from uq_core.conformal import Cause
 from uq_core.data.task import Observations
@@ -21,7 +21,7 @@ _MOST_STEPS_TRIED = 32
 class Shown:
     """It is issued again only if its circumstances change. Checks are made when first needed."""
 
-    sensor: VirtualSensor
+    sensor: Sensor
     band: Band  # of one window
     newest: Band  # the same, unless a later step is `incomplete`
     log: Observations  # the held windows up to this one, oldest first

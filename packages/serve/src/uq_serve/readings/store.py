@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uq_core import VirtualSensor
+from uq_core import Sensor
 from uq_core.arrays import Array
 from uq_serve.limits import Refusal
 
@@ -37,7 +37,7 @@ class Held:
         return cls(np.empty(0, "M8[us]"), np.empty((0, columns)))
 
 
-def identity(sensor: VirtualSensor) -> str:
+def identity(sensor: Sensor) -> str:
     """What tells one run from another. Calibrating a run again does not change it."""
     inputs = sensor.layout.inputs
     labels = [channel.label for channel in inputs.channels]

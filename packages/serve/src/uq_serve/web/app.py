@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from uq_core import VirtualSensor
+from uq_core import Sensor
 from uq_serve.limits import LARGEST_NUMBER, RUN_FOLDER_TROUBLE, Limits
 from uq_serve.messages import replies, views
 from uq_serve.messages.bodies import Push, bodies_for
@@ -31,7 +31,7 @@ _PAGE = {
 
 
 def create_app(
-    sensor: VirtualSensor,
+    sensor: Sensor,
     token: str | None = None,
     limits: Limits | None = None,
     store: Path | None = None,

@@ -8,7 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from uq_core import VirtualSensor
+from uq_core import Sensor
 from uq_serve.limits import MOST_REPLY_VALUES, Limits
 from uq_serve.messages.bodies import examples_for
 from uq_serve.messages.replies import Error
@@ -49,7 +49,7 @@ def operation(
 
 def schema_of(
     app: FastAPI,
-    sensor: VirtualSensor,
+    sensor: Sensor,
     bodies: list[type[BaseModel]],
     limits: Limits,
     has_token: bool,

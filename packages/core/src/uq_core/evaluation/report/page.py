@@ -21,31 +21,41 @@ def render(
     title: str, subject: Subject, metrics: verdict.Metrics, source: Source, history: Any = None
 ) -> str:
     """Return the page as HTML. `history` tells how a run's model was made."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
-    )
     constant = int(subject.constant.sum())
-    summary = Summary(metrics, subject.channels, source, subject.inputs, constant)
     maps = Map(subject.geometry, subject.inputs)
-    columns = verdict.side_by_side(metrics)
-    script = (files(__package__) / "picker.js").read_text(encoding="utf-8")
     with style():
         overview, *examples = sections.misses(subject, metrics, maps)
         details = list(sections.details(subject, metrics))
-    return environment.get_template("report.html.jinja").render(
-        title=title,
-        metrics=metrics,
+    return filled(
+        "report.html.jinja",
+        title,
+        Summary(metrics, subject.channels, source, subject.inputs, constant),
+        history,
         subject=subject,
-        source=source,
-        history=history,
-        summary=summary,
         overview=overview,
         examples=examples,
         details=details,
         coastlines=bool(len(maps.coast)),
         traces=traces(subject, maps),
+    )
+
+
+def filled(template: str, title: str, summary: Summary, history: Any, **own: Any) -> str:
+    """A template, with what every report has and with its `own` values."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    )
+    columns = verdict.side_by_side(summary.metrics)
+    script = (files(__package__) / "picker.js").read_text(encoding="utf-8")
+    return environment.get_template(template).render(
+        title=title,
+        metrics=summary.metrics,
+        source=summary.source,
+        history=history,
+        summary=summary,
         columns=list(columns),
         rows=verdict.metric_rows(list(columns.values()), units=summary.units),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **own,
     )

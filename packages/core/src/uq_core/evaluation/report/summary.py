@@ -75,6 +75,11 @@ class Summary:
         found = ["New cases are like those that it was calibrated and tested on."]
         if "backtest" in self.metrics:
             found = ["The future changes no more than the record did from one period to the next."]
+        elif "sites" in self.metrics:
+            found = [
+                "A place is sited as the stations are, and is read by an instrument like theirs.",
+                "The field goes on behaving as it did in the record.",
+            ]
         elif "tracked" in self.metrics:
             found = ["The future is like the calibration period, with no drift."]
         if isinstance(self.inputs, Histories):
@@ -90,8 +95,8 @@ class Summary:
     @property
     def guarantee(self) -> str:
         """The formal sentence, with its one term of art explained."""
-        # A backtest rests on a measurement instead, and a confidence on independent samples.
-        exchangeable = not (self.metrics.get("backtest") or self.metrics.get("confidence"))
+        # The first two rest on a measurement instead, and a confidence on independent samples.
+        exchangeable = not any(map(self.metrics.get, ("backtest", "sites", "confidence")))
         return self.metrics["guarantee"] + (_EXCHANGEABLE if exchangeable else "")
 
     @property

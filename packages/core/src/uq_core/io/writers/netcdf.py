@@ -48,6 +48,8 @@ _LABELS = {
 }
 _CHUNK_VALUES = 2**14
 _ON_EARTH = {NORTH: ("latitude", "Y"), EAST: ("longitude", "X")}
+_PROJECTED = [("projection_y_coordinate", "Y"), ("projection_x_coordinate", "X")]
+_MAPPING = "crs"
 
 
 def is_ours(path: Path) -> bool:
@@ -91,8 +93,13 @@ def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:
     file.dimensions = dict(zip(dimensions, (None, *geometry.shape), strict=True))
     file.resize_dimension(first, output.samples)
 
+    projected = {}
+    if isinstance(geometry, Grid) and geometry.mapping is not None:
+        projected = dict(zip(coordinates, _PROJECTED, strict=True))
+        if geometry.mapping:
+            _create(file, _MAPPING, (), np.zeros((), np.int32), geometry.mapping)
     for axis, (name, values) in zip(geometry.axes, coordinates.items(), strict=True):
-        standard, letter = _ON_EARTH.get(axis.standard_units, ("", ""))
+        standard, letter = _ON_EARTH.get(axis.standard_units, projected.get(name, ("", "")))
         described = {"long_name": axis.name, "units": axis.standard_units}
         described |= {"standard_name": standard, "axis": letter if on_grid else ""}
         _create(file, name, (name if on_grid else "point",), values, described)[:] = values
@@ -127,7 +134,7 @@ def _create_fields(
     """One variable for each part of the band and each channel, since units differ by channel."""
     assumed = {} if band.assumed is None else output.by_channel(band.assumed)
     fields = output.fields(band)
-    placed = {"coordinates": " ".join(labels)}
+    placed = {"coordinates": " ".join(labels), "grid_mapping": _MAPPING if _MAPPING in file else ""}
     for channel, suffix in zip(output.layout.channels, output.suffixes, strict=True):
         flags = ["status", "within_promise", f"promised{suffix}"]
         flags += [f"assumed{suffix}"] if assumed else []

@@ -52,6 +52,11 @@ class Frame:
         """Whether positions are longitudes and latitudes."""
         return self.axes == 3
 
+    @property
+    def others(self) -> Array:
+        """The numbers of the columns that are no part of the position."""
+        return self.order[min(self.axes, 2) :]
+
     def features(self, columns: Array) -> Array:
         """(..., features), for (..., columns)."""
         features = columns[..., self.order]

@@ -23,14 +23,14 @@ class Reporting:
 
         self.known = known
         self._corrects = known.mean() > 0.5
-        self._whole = np.zeros_like(covariance)
-        self._whole_determinant = 0.0
+        self.whole = np.zeros_like(covariance)  # the inverse for all sites, where it is needed
+        self._determinant = 0.0
         if self._corrects:
             factor = np.linalg.cholesky(covariance)
             half = np.tril(lapack.dpotri(factor, lower=True)[0])
-            self._whole = half + np.tril(half, -1).T
-            self._whole_determinant = 2 * np.log(np.diag(factor)).sum()
-        source = self._whole if self._corrects else covariance
+            self.whole = half + np.tril(half, -1).T
+            self._determinant = 2 * np.log(np.diag(factor)).sum()
+        source = self.whole if self._corrects else covariance
         picked = known != self._corrects
         counts = picked.sum(axis=1)
         # Steps that pick as many sites are inverted together.
@@ -44,23 +44,23 @@ class Reporting:
     def solve(self, values: Array) -> Array:
         """(steps, sites): each step's inverse times its values. Absent ones may be anything."""
         values = np.where(self.known, values, 0.0)
-        first = values @ self._whole if self._corrects else values
+        first = values @ self.whole if self._corrects else values
         picked = np.zeros_like(first)
         for steps, sites, root in self._groups:
             half = root @ first[steps[:, None], sites, None]
             picked[steps[:, None], sites] = (half.mT @ root)[:, 0]
-        return (first - picked @ self._whole) * self.known if self._corrects else picked
+        return (first - picked @ self.whole) * self.known if self._corrects else picked
 
     def log_determinants(self) -> Array:
         """(steps,), of the covariances."""
-        found = np.full(len(self.known), self._whole_determinant)
+        found = np.full(len(self.known), self._determinant)
         for steps, _, root in self._groups:
             found[steps] -= 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         return found
 
     def summed(self, weights: Array) -> Array:
         """(sites, sites): the weighted sum of the steps' inverses."""
-        size = len(self._whole)
+        size = len(self.whole)
         total = np.zeros(size * size)
         for steps, sites, root in self._groups:
             cells = sites[:, :, None] * size + sites[:, None, :]
@@ -68,11 +68,11 @@ class Reporting:
         picked = total.reshape(size, size)
         if not self._corrects:
             return picked
-        return weights.sum() * self._whole - self._whole @ picked @ self._whole
+        return weights.sum() * self.whole - self.whole @ picked @ self.whole
 
     def explained(self, cross: Array) -> Array:
         """(steps, places): the variance that each step's sites explain, for (sites, places)."""
-        mapped = self._whole @ cross if self._corrects else cross
+        mapped = self.whole @ cross if self._corrects else cross
         found = np.zeros((len(self.known), cross.shape[1]))
         for steps, sites, root in self._groups:
             most = max(1, 2**17 // (sites.shape[1] * cross.shape[1]))
@@ -85,4 +85,4 @@ class Reporting:
     @cached_property
     def diagonal(self) -> Array:
         """(steps, sites): one over each site's variance, given the others. NaN where absent."""
-        return np.where(self.known, self.explained(np.eye(len(self._whole))), np.nan)
+        return np.where(self.known, self.explained(np.eye(len(self.whole))), np.nan)

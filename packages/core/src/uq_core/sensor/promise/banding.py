@@ -1,6 +1,7 @@
 """From the outcomes of windows to the `Band` that users get."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.band import Band
 from uq_core.conformal.guarantee import weakest
 from uq_core.conformal.reasons import in_words
+from uq_core.inputs.checking import Finding
 from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.promise.ruling import Ruling
 from uq_core.sensor.run import Run
@@ -33,11 +35,25 @@ def band_of(
                 for field, values in zip(fields, parts, strict=True):
                     field[sample] = values.reshape(shape)
     score = run.calibration.score
+    findings = [outcome.finding for outcome in outcomes]
+    return replace(
+        ruled_band(fields, rulings, findings, run.trained.predictor.check.names),
+        multipliers=tuple(standing.multiplier for standing in standings),
+        has_band=np.array([outcome.predicted is not None for outcome in outcomes]),
+        masked=selection.marks(~score.present),
+        assumed=None if score.assumed is None else selection.marks(score.assumed),
+        p_value=tuple(outcome.p_value for outcome in outcomes),
+    )
+
+
+def ruled_band(
+    fields: Array, rulings: Sequence[Ruling], findings: Sequence[Finding], sensors: Sequence[str]
+) -> Band:
+    """The (3, windows, *field) mean and limits, with all that was ruled and found."""
 
     def names(numbers: tuple[int, ...]) -> tuple[str, ...]:
-        return tuple(run.trained.predictor.check.names[at] for at in sorted(set(numbers)))
+        return tuple(sensors[at] for at in sorted(set(numbers)))
 
-    findings = [outcome.finding for outcome in outcomes]
     terms = weakest(ruling.guarantee for ruling in rulings)
     return Band(
         fields[0],
@@ -45,18 +61,13 @@ def band_of(
         fields[2],
         str(terms),
         terms=terms,
-        calibrated=not any(reason.cause.is_of_place for reason in rulings[0].reasons),
-        multipliers=tuple(standing.multiplier for standing in standings),
-        has_band=np.array([outcome.predicted is not None for outcome in outcomes]),
+        calibrated=not any(reason.cause.is_of_place for own in rulings for reason in own.reasons),
         within_promise=np.array([ruling.within_promise for ruling in rulings]),
-        partly_promised=_partly_promised(rulings, shape),
-        masked=selection.marks(~score.present),
-        assumed=None if score.assumed is None else selection.marks(score.assumed),
+        partly_promised=_partly_promised(rulings, fields.shape[2:]),
         status=tuple(ruling.status for ruling in rulings),
         faulty_sensors=tuple(names(found.missing + found.faulty) for found in findings),
         missing_sensors=tuple(names(found.missing) for found in findings),
         expected=tuple(found.expected for found in findings),
-        p_value=tuple(outcome.p_value for outcome in outcomes),
         causes=tuple(ruling.reasons for ruling in rulings),
         reasons=tuple(in_words(ruling.reasons) for ruling in rulings),
     )

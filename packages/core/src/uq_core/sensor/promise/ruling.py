@@ -3,7 +3,7 @@
 Predictions, decisions, files, the service and the export all show this result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +35,12 @@ class Ruling:
     status: str  # "ok", "degraded" or "suspect"
     promised: Array | bool  # for each output, as (points, channels), or for all of them
 
+    @classmethod
+    def of(cls, guarantee: Guarantee, reasons: Sequence[Reason], alarm: bool) -> "Ruling":
+        """What these reasons leave of the guarantee. An `alarm` says that something is wrong."""
+        status = "suspect" if alarm else "degraded" if reasons else "ok"
+        return cls(guarantee, tuple(reasons), status, _promised(reasons))
+
     @property
     def within_promise(self) -> bool:
         return self.promised is True
@@ -57,10 +63,9 @@ def rule(
     further += lasting_reasons(run, standing, selection)
     alarm = outcome.is_alarming(run.alarm_rate) or any(r.cause in _ALARMS for r in further)
     reasons += further
-    status = "suspect" if alarm else "degraded" if reasons else "ok"
     gaps = bool(outcome.finding.missing)
     guarantee = guarantee_of(run, standing, selection, outcome.undated, gaps)
-    return Ruling(guarantee, tuple(reasons), status, _promised(reasons))
+    return Ruling.of(guarantee, reasons, alarm)
 
 
 def is_ok(
@@ -145,7 +150,7 @@ def _of_prediction(run: Run, outcome: Outcome, standing: Standing) -> Iterator[R
             yield Reason(Cause.OUTSIDE_OWN_BAND, tuple(names[at] for at in sensors))
 
 
-def _promised(reasons: list[Reason]) -> Array | bool:
+def _promised(reasons: Sequence[Reason]) -> Array | bool:
     outside = [reason.outputs for reason in reasons if reason.withdraws]
     if not outside:
         return True

@@ -35,18 +35,20 @@ class Verification:
     """Whether a plant's log behaves like the training data. `str()` says it in words.
 
     `inside` gives, for each sensor that the others can predict, the share of its readings that lay
-    within the 95% band for that prediction.
+    within the band for that prediction.
     """
 
     inside: dict[str, float]
     disagreeing: tuple[str, ...]
     windows: int
     frozen: tuple[str, ...] = ()  # those of the disagreeing sensors that keep repeating a reading
+    against: tuple[str, ...] = ()  # what speaks against a network's log as a whole
+    level: float = LEVEL
 
     @property
     def agrees(self) -> bool:
-        """Whether no sensor disagrees."""
-        return not self.disagreeing
+        """Whether no sensor disagrees, and nor does the log as a whole."""
+        return not (self.disagreeing or self.against)
 
     def __str__(self) -> str:
         if self.frozen:
@@ -56,13 +58,15 @@ class Verification:
             )
         lines = [
             f"Each sensor was predicted from the others in {self.windows} windows. About "
-            f"{LEVEL:.0%} of its readings should lie within the band:"
+            f"{self.level:.0%} of its readings should lie within the band:"
         ]
         for name, share in self.inside.items():
             mark = " (disagrees)" if name in self.disagreeing else ""
             lines.append(f"  {name}: {share:.0%}{mark}")
         if self.agrees:
             lines.append("The log agrees with the run. This tests the field at the sensors only.")
+        elif self.against:
+            lines.append(f"The log DISAGREES with the run: {'; '.join(self.against)}.")
         else:
             where = ", ".join(self.disagreeing)
             lines.append(f"The log DISAGREES with the run at {where}. {_ADVICE}")

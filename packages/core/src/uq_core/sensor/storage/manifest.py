@@ -38,7 +38,7 @@ class Manifest(BaseModel):
     model: ModelRecord
     history: History
     calibration: dict[str, Any]  # a readable copy of the calibration file's header
-    files: dict[str, str]  # name -> SHA-256
+    files: dict[str, str] = {}  # name -> SHA-256
 
 
 def damaged(folder: Path, what: str) -> RunFolderError:
@@ -67,6 +67,14 @@ def write_json(path: Path, values: Any) -> None:
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     values = manifest.model_dump(mode="json")
     write_json(folder / MANIFEST, values | {_DIGEST: settings_key(values)})
+
+
+def finish(folder: Path, manifest: Manifest, metrics: dict[str, Any], report: str) -> None:
+    """Write a run's results, and then the manifest of all that is in its folder."""
+    write_json(folder / METRICS, metrics)
+    (folder / REPORT).write_text(report, encoding="utf-8")
+    files = {path.name: file_hash(path) for path in sorted(folder.iterdir())}
+    write_manifest(folder, manifest.model_copy(update={"files": files}))
 
 
 def _is_sealed(values: dict[str, Any]) -> bool:

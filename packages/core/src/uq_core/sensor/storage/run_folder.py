@@ -6,7 +6,6 @@ from typing import Any, cast
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.score import Score
 from uq_core.data.layout import Layout
-from uq_core.errors import InputError
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.plugins.registry import discover, implementation
 from uq_core.predictors.chain import rebuilt, states_of
@@ -28,15 +27,11 @@ from uq_core.sensor.storage import stored_arrays as stored
 from uq_core.sensor.storage.manifest import (
     CALIBRATION,
     MANIFEST,
-    METRICS,
-    REPORT,
     SETUP,
     WEIGHTS,
     Manifest,
     damaged,
-    read_manifest,
-    write_json,
-    write_manifest,
+    finish,
 )
 from uq_core.sensor.storage.migration import StoredParts, migrate
 
@@ -68,17 +63,11 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     header |= {name: getattr(run, name) for name in _OPERATION} | {"guarantee": str(run.guarantee)}
     header |= {"weights": file_hash(folder / WEIGHTS), "setup": _setup_key(folder, record)}
     save_arrays(folder / CALIBRATION, arrays, header)
-    write_json(folder / METRICS, metrics)
-    (folder / REPORT).write_text(report, encoding="utf-8")
-    files = {path.name: file_hash(path) for path in sorted(folder.iterdir())}
-    manifest = Manifest(model=record, history=trained.history, calibration=header, files=files)
-    write_manifest(folder, manifest)
+    manifest = Manifest(model=record, history=trained.history, calibration=header)
+    finish(folder, manifest, metrics, report)
 
 
-def read_run(folder: Path, device: str) -> Run:
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f"device is '{device}', but must be auto, cpu or cuda.")
-    manifest = read_manifest(folder)
+def read_run(folder: Path, manifest: Manifest, device: str) -> Run:
     record = manifest.model
     arrays, header = stored.load(folder, manifest, CALIBRATION)
     if (folder / WEIGHTS).is_file() and file_hash(folder / WEIGHTS) != header["weights"]:

@@ -1,0 +1,112 @@
+"""report.html of a network: errors at left-out stations, the width, and where the promise ends."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from uq_core.arrays import Array
+from uq_core.data.dataset import Source
+from uq_core.data.geometry import Grid, Mesh
+from uq_core.data.network import NetworkLayout
+from uq_core.evaluation.left_out import SiteTest
+from uq_core.evaluation.report.drawing import style
+from uq_core.evaluation.report.maps import Map
+from uq_core.evaluation.report.page import filled
+from uq_core.evaluation.report.sections import Panel, Section
+from uq_core.evaluation.report.summary import Summary
+from uq_core.evaluation.verdict import Metrics, amount
+
+_PROMISE = {"within the promise": "#d1e5f0", "too far from a station": "#f4a582"}
+_COVERED = {"as promised": "#d1e5f0", "up to thrice the misses": "#fee090", "more": "#a50026"}
+_MOST_MARKED = 1000
+_WORST = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One step's band on a grid around the stations. The arrays are (points,)."""
+
+    grid: Grid
+    mean: Array
+    width: Array
+    far: Array
+    limits: list[str]  # in words: how far a place may be from a station, and its covariates
+
+
+def render_network(
+    layout: NetworkLayout,
+    sites: Array,
+    test: SiteTest,
+    example: Example,
+    metrics: Metrics,
+    source: Source,
+    history: Any,
+) -> str:
+    """Return the page as HTML. `sites` are the numbers of the test's stations."""
+    stations = layout.geometry
+    assert isinstance(stations, Mesh) and stations.names
+    names = tuple(stations.names[at] for at in sites)
+    tested = Mesh(stations.axes[:2], stations.coordinates[sites, :2], names=names)
+    with style():
+        errors = list(_at_stations(layout, tested, test, metrics["alpha"]))
+        maps = list(_between_stations(layout, example))
+    text = "The maps are of the last step at which most stations report."
+    if others := [*layout.fixed[2:], *layout.covariates.varying]:
+        text += (
+            f" For these pictures alone, {', '.join(own.name for own in others)} is taken from the "
+            "stations nearby."
+        )
+    sections = [
+        Section(
+            "How did it do at stations that it had not seen?",
+            "Each dot is a station, predicted from the others by a model fitted without it.",
+            errors,
+        ),
+        Section("How wide is the band, and where does the promise end?", text, maps),
+    ]
+    return filled(
+        "network.html.jinja",
+        f"Map of {layout.channels[0].name.replace('_', ' ')} from its stations",
+        Summary(metrics, layout.channels, source),
+        history,
+        sections=sections,
+        coastlines=bool(len(Map(example.grid).coast)),
+    )
+
+
+def _at_stations(
+    layout: NetworkLayout, mesh: Mesh, test: SiteTest, alpha: float
+) -> Iterator[Panel]:
+    maps = Map(mesh)
+    units = layout.channels[0].units
+    suffix = f" ({units})" if units else ""
+    rmse = np.sqrt(test.by_site((test.mean - test.truth) ** 2))
+    bias = test.by_site(test.mean - test.truth)
+    worst = np.argsort(-np.nan_to_num(rmse))[:_WORST]
+    named = ", ".join(f"{(mesh.names or ())[at]} ({amount(rmse[at], units)})" for at in worst)
+    top = float(np.nanquantile(rmse, 0.98))
+    yield Panel("Error", maps.field(rmse, f"RMSE{suffix}", 0, top, "magma_r"), f"Worst: {named}.")
+    top = float(np.nanquantile(np.abs(bias), 0.98))
+    image = maps.field(bias, f"prediction - truth{suffix}", -top, top, "PuOr")
+    yield Panel("Mean error", image, "What is peculiar to a site stays with it.")
+    missed = test.by_site(test.beyond > 0)
+    codes = np.where(np.isnan(missed), np.nan, np.searchsorted([alpha, 3 * alpha], missed))
+    caption = "The promise is an average over sites, so some sites always fall short of it."
+    yield Panel("Coverage", maps.classes(codes, _COVERED), caption)
+
+
+def _between_stations(layout: NetworkLayout, example: Example) -> Iterator[Panel]:
+    positions = tuple(own[:2][::-1] for own in layout.inputs.positions)
+    marked = replace(layout.inputs, positions=positions)  # type: ignore[arg-type]
+    maps = Map(example.grid, marked if len(positions) <= _MOST_MARKED else None)
+    quantity = layout.channels[0]
+    ends = float(np.min(example.mean)), float(np.max(example.mean))
+    yield Panel("Prediction", maps.field(example.mean, quantity.label, *ends, "viridis"))
+    ends = float(np.min(example.width)), float(np.max(example.width))
+    image = maps.field(example.width, f"width of {quantity.label}", *ends, "magma")
+    yield Panel("Width of the band", image)
+    image = maps.classes(example.far.astype(float), _PROMISE)
+    caption = f"A place is within the promise if {', and '.join(example.limits)}."
+    yield Panel("Where the promise ends", image, caption)

@@ -1,0 +1,60 @@
+"""The scale on which a field is kriged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_core.arrays import Array
+
+_LEAST_VARIATION = 0.25  # deviation over mean, below which a power changes next to nothing
+
+
+@dataclass(frozen=True)
+class Power:
+    """The readings themselves (1), their square roots (1/2) or their logarithms (0).
+
+    The roots and logarithms are shifted to pass through 0 and mirrored there, so that any reading
+    has one.
+    """
+
+    exponent: float = 1.0
+    unit: float = 1.0  # of the shift
+
+    @classmethod
+    def candidates(cls, values: Array) -> list["Power"]:
+        """Those worth trying: the others only for amounts that vary about as much as they are."""
+        known = values[~np.isnan(values)]
+        if known.min() < 0 or known.std() <= _LEAST_VARIATION * known.mean():
+            return [cls()]
+        unit = 0.1 * float(np.median(known[known > 0]))
+        return [cls(), cls(0.5, unit), cls(0.0, unit)]
+
+    def forward(self, values: Array) -> Array:
+        """From physical units."""
+        if self.exponent == 1:
+            return values
+        sizes = np.abs(values) / self.unit
+        return np.copysign(np.sqrt(1 + sizes) - 1 if self.exponent else np.log1p(sizes), values)
+
+    def inverse(self, values: Array) -> Array:
+        """To physical units."""
+        if self.exponent == 1:
+            return values
+        sizes = np.abs(values)
+        if self.exponent:
+            sizes += 2
+            sizes *= values
+        else:
+            with np.errstate(over="ignore"):
+                np.copysign(np.expm1(sizes, out=sizes), values, out=sizes)
+        sizes *= self.unit
+        return sizes
+
+    def mean(self, centre: Array, deviation: Array) -> Array:
+        """In physical units, by two-point quadrature, which is exact for a square."""
+        if self.exponent == 1:
+            return centre
+        total = self.inverse(centre - deviation)
+        total += self.inverse(centre + deviation)
+        total /= 2
+        return total

@@ -1,0 +1,1 @@
+"""`uq run` and `uq calibrate` for a network of stations."""

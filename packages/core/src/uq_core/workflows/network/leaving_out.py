@@ -1,0 +1,89 @@
+"""Predicting each station from the others, by a model that has not seen it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uq_core.arrays import Array, scattered
+from uq_core.data.geometry import Quantity
+from uq_core.data.network import Reports
+from uq_core.evaluation.left_out import LeftOut
+from uq_core.models.kriging.choice import Choice, fit_model
+from uq_core.models.kriging.conditioning import MOST_EXACT, by_distance
+from uq_core.models.kriging.frame import Frame
+from uq_core.models.kriging.place_model import PlaceModel
+from uq_core.models.kriging.process import standing_still
+from uq_core.runtime.progress import Progress
+
+_FOLDS = 10
+_MOST_HIDDEN = 5000
+# Among more stations than this, a tenth of them hardly moves the kernels.
+_MOST_REFITTED = 320
+_MEASURED_STEPS = 40
+
+
+def folds_of(reports: Reports, seed: int) -> list[Array]:
+    """Marks of the stations to hide in turn. A very large network needs only one such set."""
+    count = len(reports.stations)
+    ranks = np.random.default_rng(seed).permutation(count)
+    if count > MOST_EXACT:
+        return [ranks < min(count // _FOLDS, _MOST_HIDDEN)]
+    return [ranks % _FOLDS == at for at in range(min(count, _FOLDS))]
+
+
+def leave_out(
+    reports: Reports,
+    axes: Sequence[Quantity],
+    choice: Choice,
+    fitted: PlaceModel,
+    folds: list[Array],
+    tested: Array,
+    progress: Progress,
+) -> LeftOut:
+    """`fitted` has seen every station, but none of the `tested` steps unless all are."""
+    earlier = reports if tested.all() else reports.at_steps(np.flatnonzero(~tested))
+    like = None if len(reports.stations) <= _MOST_REFITTED else fitted
+    found = []
+    with progress.task("Leaving stations out", len(folds)) as advance:
+        for hidden in folds:
+            model = fit_model(earlier.without(hidden), axes, choice, like)
+            places = reports.stations.only(hidden)
+            places = replace(places, columns=np.nan_to_num(places.columns))
+            centre, deviation = model.given(reports.without(hidden)).at(places)
+            rival = _inverse_distance(reports, hidden, fitted.scales.frame)
+            truth = np.where(np.isnan(centre), np.nan, reports.values[:, hidden])
+            found.append([truth, centre, deviation, rival])
+            advance(1)
+    truth, centre, deviation, rival = map(np.hstack, zip(*found, strict=True))
+    scores = np.abs(choice.power.forward(truth) - centre) / deviation
+    sites = np.concatenate([np.flatnonzero(hidden) for hidden in folds])
+    return LeftOut(truth, scores, centre, deviation, rival, sites, tested)
+
+
+def nearest_reporting(reports: Reports, frame: Frame, folds: list[Array]) -> Array:
+    """From some of the hidden readings to the nearest that was not hidden, in features."""
+    from scipy.spatial import KDTree
+
+    distances = [np.empty(0)]
+    for step in scattered(len(reports), _MEASURED_STEPS):
+        own = reports.at_steps(np.array([step]))
+        known = ~np.isnan(own.values[0])
+        positions = frame.features(own.stations.columns[0])[:, : frame.axes]
+        for hidden in folds:
+            if (known & ~hidden).any():
+                tree = KDTree(positions[known & ~hidden])
+                distances.append(tree.query(positions[known & hidden])[0])
+    return np.concatenate(distances)
+
+
+def _inverse_distance(reports: Reports, hidden: Array, frame: Frame) -> Array:
+    found = np.full((len(reports), hidden.sum()), np.nan)
+    for steps, used in standing_still(reports.without(hidden)):
+        positions = frame.features(reports.stations.at_steps(steps).columns[0])[:, : frame.axes]
+        wanted = np.nan_to_num(positions[hidden])
+        weights = by_distance(positions[used], wanted, lambda away: np.maximum(away, 1e-6) ** -2)
+        values = reports.values[steps, used]
+        total = np.isfinite(values).astype(float) @ weights
+        found[steps] = np.nan_to_num(values) @ weights / np.where(total > 0, total, np.nan)
+    return found

@@ -1,0 +1,1 @@
+"""Reading stations, and the places that are wanted, for `sensors=all`."""
