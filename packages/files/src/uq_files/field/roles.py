@@ -137,7 +137,7 @@ def find_axes(catalogue: Catalogue, options: FilesOptions, lone: bool = False) -
     space = [dim for dim in free if dim not in (sample, channel)]
     if lone and not (sample or time):
         _check_lone(first, space)
-    else:
+    elif space or not lone:  # one series has no axis of space
         _check_settled(first, sample, time, space, _example(first, options))
 
     # Unnamed axes follow the convention of images, unless the usual names are in use.

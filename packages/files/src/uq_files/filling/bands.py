@@ -91,14 +91,14 @@ def _estimates(
     seen = ~gaps.all(axis=0)
     if gaps[:, seen].any():
         own = values.compress(seen, axis=1)
-        among = places and Places(places.features[seen], places.axes)
+        among = places and places.take(seen)
         plan = plan_in_time(own, among, calendar_terms(field.times, len(own)), learning)
         yield gaps & seen, estimate(plan, own, np.isnan(own), learning, alpha, progress)
     if unobserved and places and not seen.all():
         # A step with no reading can only lean on filled values, which no trial has tested.
         empty = np.asarray(gaps.all(axis=1))
         values[empty] = channel[empty]
-        plan = plan_in_space(values, field.layout.geometry, places, learning & ~empty)
+        plan = plan_in_space(values, places, learning & ~empty)
         wanted = gaps & ~seen
         found = estimate(plan, values, wanted, learning & ~empty, alpha, progress)
         yield wanted, replace(found, promised=found.promised & ~empty[np.nonzero(wanted)[0]])

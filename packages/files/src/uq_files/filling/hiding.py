@@ -20,8 +20,12 @@ _MOST_STEPS = 150
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
 
 
-def shifted_in_time(gaps: Array, known: Array) -> Iterator[Array]:
-    """Yield (steps, points) masks without end: the gaps of another time, laid over the readings."""
+def shifted_in_time(gaps: Array, known: Array, positions: Array | None) -> Iterator[Array]:
+    """Yield (steps, points) masks without end: the gaps of another time, laid over the readings.
+
+    Args:
+        positions: as for `shifted_in_space`. With them, the gaps come from another place too.
+    """
     rng = np.random.default_rng(0)
     steps, points = np.nonzero(gaps)
     length, width = gaps.shape
@@ -37,6 +41,9 @@ def shifted_in_time(gaps: Array, known: Array) -> Iterator[Array]:
         moves = rng.integers(width if roving else 1, size=copies)
         moved = np.zeros_like(gaps)
         moved[(steps + shifts[:, None]) % length, (points + moves[:, None]) % width] = True
+        if positions is not None:
+            sources = _wrapped(positions + rng.uniform(-1, 1, positions.shape[1]))
+            moved = moved[:, KDTree(positions, balanced_tree=False).query(sources)[1]]
         # Gaps that start together are kept together, as in an outage of the whole network.
         starts = np.maximum(nearest_readings(~moved)[0], -1) + 1
         hidden = _thinned(moved & known, starts, known, rng)

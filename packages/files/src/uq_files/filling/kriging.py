@@ -25,6 +25,10 @@ class Places:
 
     features: Array  # (points, features)
     axes: int  # how many of the features are the position
+    positions: Array  # (points, any), with each of the data's own axes in [-1, 1]
+
+    def take(self, points: Array) -> "Places":
+        return Places(self.features[points], self.axes, self.positions[points])
 
     def kernel(self, values: Array) -> Kernel:
         """The likeliest for (steps, points) values of about unit spread."""

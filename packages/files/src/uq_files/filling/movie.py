@@ -11,7 +11,7 @@ from uq_files.filling.guess import Guess, columns
 from uq_files.filling.kriging import Kriging, Places
 from uq_files.filling.series import bridged, cycles_of, levels_and_swing, mean_of_readings
 
-_NEIGHBOURS = 10
+_NEIGHBOURS = 8
 _AROUND = 4
 _SWEEPS = 2
 _MOST_MODES = 40
@@ -127,4 +127,5 @@ def _from_modes(whole: Array, known: Array, learning: Array) -> Array:
 def _by_likeness(departures: Array) -> Places:
     sizes, modes = leading_directions(departures, _LOADINGS, np.random.default_rng(0))
     loadings = (modes.T * sizes).astype(np.float64)
-    return Places(loadings / (np.sqrt(loadings.var(axis=0).sum()) or 1.0), axes=1)
+    features = loadings / (np.sqrt(loadings.var(axis=0).sum()) or 1.0)
+    return Places(features, axes=1, positions=np.tanh(features))

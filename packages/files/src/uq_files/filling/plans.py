@@ -21,6 +21,7 @@ _MOST_LINKED_POINTS = 256
 _MOST_PAIRS_AND_STEPS = 2e8
 _ALWAYS_LINKED = 16
 _LEAST_STEPS = 12
+_SHORT = 30
 _AROUND = 4
 
 
@@ -30,10 +31,10 @@ def places_of(geometry: Geometry | None) -> Places | None:
         return None
     if isinstance(geometry, Grid) and geometry.names is not None:
         return None
-    geometry = on_the_map(geometry)
-    coordinates = geometry.coordinates
-    frame = Frame.fit(coordinates, geometry.axes)
-    return Places(frame.features(coordinates), frame.axes)
+    mapped = on_the_map(geometry)
+    coordinates = mapped.coordinates
+    frame = Frame.fit(coordinates, mapped.axes)
+    return Places(frame.features(coordinates), frame.axes, unit_coordinates(geometry))
 
 
 def plan_in_time(values: Array, places: Places | None, terms: Array, learning: Array) -> Plan:
@@ -49,13 +50,15 @@ def plan_in_time(values: Array, places: Places | None, terms: Array, learning: A
     suits = points <= _ALWAYS_LINKED or (small and steps >= 2 * points)
     filler: Filler = linked if suits and steps >= _LEAST_STEPS else Movie(places, terms, learning)
     stretches = _stretches(steps)[:, None] if steps >= _LEAST_STEPS else _stretches(points)
-    return Plan(filler, shifted_in_time(gaps, ~gaps & learning[:, None]), stretches)
+    # In a short record, a point with one more gap has much less of a past than the real gaps have.
+    positions = places.positions if places and steps < _SHORT and not suits else None
+    return Plan(filler, shifted_in_time(gaps, ~gaps & learning[:, None], positions), stretches)
 
 
-def plan_in_space(values: Array, geometry: Geometry, places: Places, learning: Array) -> Plan:
+def plan_in_space(values: Array, places: Places, learning: Array) -> Plan:
     """For the points that have no reading at all."""
     known = ~np.isnan(values)
-    positions = unit_coordinates(geometry)
+    positions = places.positions
     unseen = np.asarray(~known.any(axis=0))
     masks = shifted_in_space(unseen, known & learning[:, None], positions)
     centres = positions[scattered(len(positions), _STRETCHES)]

@@ -14,9 +14,9 @@ from uq_files.filling.guess import Filler, Guess
 from uq_files.filling.limits import margin, score_limits, within_reach
 
 FOLDS = 3
-_LEAST_TRIALS = 2
 _MOST_TRIALS = 10
-_VALUES_FOR_TRIALS = 3_200_000  # the trials together go through about so many
+_VALUES_FOR_TRIALS = 3_000_000  # the trials together go through about so many
+_NARROWEST = 0.05  # the quantile of the trials' scales under which no gap's may lie
 _MOST_KEPT = 500_000
 
 
@@ -64,7 +64,7 @@ class _Units:
 def estimate(
     plan: Plan, values: Array, wanted: Array, learning: Array, alpha: float, progress: Progress
 ) -> Estimates:
-    """Each hidden reading is scored by a filler and a correction that were never given its value.
+    """A hidden reading is scored by a filler fitted without it, and trees from other regions.
 
     Args:
         values: (steps, points), with NaN at the gaps.
@@ -73,7 +73,7 @@ def estimate(
     lessons = np.where(learning[:, None], values, np.nan)
     units = _Units.fit(lessons[~np.isnan(lessons)])
     lessons = units.forward(lessons)
-    count = int(np.clip(_VALUES_FOR_TRIALS // values.size, _LEAST_TRIALS, _MOST_TRIALS))
+    count = int(np.clip(round(_VALUES_FOR_TRIALS / values.size), 1, _MOST_TRIALS))
     masks = [next(plan.masks) for _ in range(count)]
     _check_enough(int(np.any(masks, axis=0).sum()), alpha)
 
@@ -92,13 +92,14 @@ def estimate(
         advance(1)
 
         regions = np.broadcast_to(plan.regions, values.shape).flat[hidden]
-        scores = np.empty(len(hidden))
+        errors = np.empty(len(hidden))
+        scales = np.empty(len(hidden))
         mean_and_scale = np.zeros((2, len(real.mean)))
         for fold in range(FOLDS):
             own = regions % FOLDS == fold
             correction = Correction.fit(tried.take(~own), truth[~own])
-            mean, scale = correction(tried.take(own))
-            scores[own] = (truth[own] - mean) / scale
+            mean, scales[own] = correction(tried.take(own))
+            errors[own] = truth[own] - mean
             mean_and_scale += correction(real)
             advance(1)
 
@@ -107,6 +108,10 @@ def estimate(
     once = order[np.unique(hidden[order], return_index=True)[1]]
     _check_enough(len(once), alpha)
     mean, scale = mean_and_scale / FOLDS
+    # Where every other step is missing, say, no trial can test a gap as short as the real ones.
+    # The filler's word that those are easier is not taken.
+    scale = np.maximum(scale, np.quantile(scales, _NARROWEST))
+    scores = errors / scales
     scale *= margin(scores[once], regions[once], alpha)
     limits = mean + scale * score_limits(scores[once], tried.spread[once], real.spread, alpha)
     promised = within_reach(tried.reach[once], real.reach, alpha)

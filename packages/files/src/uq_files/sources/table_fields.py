@@ -18,6 +18,7 @@ from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
+from uq_files.sources.survey_table import add_survey, survey_places
 from uq_readers import (
     LocalDays,
     Roles,
@@ -73,6 +74,9 @@ def add_table_field(
             f"{origin} has no column {listing(absent)}: only {listing(table.frame.columns)}."
         )
     roles = _roles(table, options, [*named, *options.named_inputs, options.group])
+    placing = survey_places(roles, options, _stated_axes(options)) if lone else None
+    if placing is not None:
+        return add_survey(catalogue, table, roles, placing, [at for at, _ in found.values()])
     values = [at for at, _ in found.values()] or roles.values
     if not values:
         raise InputError(
@@ -83,8 +87,6 @@ def add_table_field(
     table.give(values, "field")
     stations = Stations(roles, origin) if roles.station or roles.coordinates else None
     keys, averaged = _row_keys(roles, stations, table, options)
-    if lone and stations and list(keys) == ["row"]:  # all rows are of one survey
-        keys = {"row": (np.zeros(len(table.frame), int), None)}
     if stations:
         arrays = _long(stations, keys, values, averaged)
         if options.virtual:
