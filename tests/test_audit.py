@@ -6,6 +6,7 @@ for package in ("uq_files", "uq_serve", "uq_export"):
     pytest.importorskip(package)
 
 from tests.audit.mends import REMOVALS  # noqa: E402
+from tests.audit.networks.search import NetworkDraw  # noqa: E402
 from tests.audit.search import Draw  # noqa: E402
 
 # Together they hold each kind of world, and take about half a minute.
@@ -15,6 +16,12 @@ SEEDS = [1, 2, 9, 10, 11, 14, 21]
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_draw_finds_no_wrong_answer(seed):
     draw = Draw(seed)
+    assert not [draw.describe(find) for find in draw.finds()]
+
+
+@pytest.mark.parametrize("seed", [5, 7])
+def test_a_network_draw_finds_no_wrong_answer(seed):
+    draw = NetworkDraw(seed)
     assert not [draw.describe(find) for find in draw.finds()]
 
 

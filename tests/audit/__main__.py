@@ -6,7 +6,7 @@ import secrets
 import sys
 import time
 
-from .search import Draw
+from .networks.search import draw_of
 
 
 def main() -> int:
@@ -22,7 +22,7 @@ def main() -> int:
 
     start, draws, finds = time.monotonic(), 0, 0
     for seed in itertools.islice(itertools.count(first), given.count):
-        draw, draws = Draw(seed), draws + 1
+        draw, draws = draw_of(seed), draws + 1
         for find in draw.finds():
             print(draw.describe(find), flush=True)
             finds += 1

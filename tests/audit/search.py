@@ -59,11 +59,11 @@ class Draw:
 
     def play(self, replay: int = 0, only: Find | None = None) -> Iterator[Find]:
         """Yield each failure of a check, in all stories or in that of an earlier find."""
-        with _workplace() as folder:
+        with workplace() as folder:
             try:
                 trained = train(self.world, folder, self._rng("training", replay))
             except Exception as error:
-                yield Find("training", _in_words(error))
+                yield Find("training", in_words(error))
                 return
             yield from self._check(RUN_CHECKS, trained, only)
             for number in range(len(self.stories)):
@@ -94,7 +94,7 @@ class Draw:
             # With faulty readings, a true field can be so far off that it is taken for a slip.
             excused = "Check its units" in str(error) and not play.knowledge.sound
             if not excused:
-                yield Find("service", _in_words(error), False, number, play.spell.number)
+                yield Find("service", in_words(error), False, number, play.spell.number)
 
     def _check(self, registry, subject, only: Find | None, *place: int) -> Iterator[Find]:
         # Each check has a generator of its own, so that adding one leaves the others as they were.
@@ -107,7 +107,7 @@ class Draw:
             except Wrong as wrong:
                 yield Find(check.name, str(wrong), isinstance(wrong, ByChance), *place)
             except Exception as error:
-                yield Find(check.name, _in_words(error), False, *place)
+                yield Find(check.name, in_words(error), False, *place)
 
     def _recurs(self, find: Find) -> bool:
         again = 0
@@ -122,7 +122,7 @@ class Draw:
 
 
 @contextmanager
-def _workplace() -> Iterator[Path]:
+def workplace() -> Iterator[Path]:
     """A folder for one play. The report is left out, since it is slow to draw."""
     no_report = mock.patch("uq_core.workflows.saving.run_report", lambda *_, **__: "")
     with tempfile.TemporaryDirectory() as folder, no_report, warnings.catch_warnings():
@@ -130,7 +130,7 @@ def _workplace() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _in_words(error: Exception) -> str:
+def in_words(error: Exception) -> str:
     """All that the audit sends is valid, so a refusal is a find, as a crash is."""
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames if Path(__file__).parent in Path(frame.filename).parents]

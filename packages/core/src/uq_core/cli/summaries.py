@@ -19,7 +19,9 @@ def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     from uq_core.sensor.storage.manifest import read_manifest
 
     model = read_manifest(folder).model
-    summary = Summary(metrics, model.channels, model.source, model.inputs)
+    summary = Summary(
+        metrics, model.channels, model.source, None if model.network else model.inputs
+    )
     columns = side_by_side(metrics)
     untracked = [{**column, "tracked": None} for column in columns.values()]
     print_table(["Test split", *columns], metric_rows(untracked, brief=True, units=summary.units))

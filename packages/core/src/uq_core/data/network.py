@@ -9,7 +9,8 @@ from uq_core.data.dataset import Source
 from uq_core.data.geometry import EAST, NORTH, Grid, Mesh, Quantity
 from uq_core.data.layout import Histories, Layout
 
-_NEARBY = 3
+_NEARBY = 16
+_CELLS = 120
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,12 @@ class NetworkLayout(Layout):
         """What the columns are."""
         return (*self.covariates.axes, *self.covariates.static)
 
-    def around(self, cells: int = 120) -> tuple[Grid, "Places"]:
-        """A grid that spans the stations. Any other column is that of the stations nearby."""
-        from scipy.spatial import KDTree
+    def around(self, within: bool = False) -> tuple[Grid, "Places"]:
+        """A grid that spans the stations. Any other column is that of the stations nearby.
+
+        With `within`, the cells outside the stations' convex hull have NaN columns.
+        """
+        from scipy.spatial import Delaunay, KDTree
 
         axes = self.covariates.axes[:2]
         positions = self.columns[:, : len(axes)].copy()
@@ -65,13 +69,18 @@ class NetworkLayout(Layout):
         for axis, own in zip(axes, positions.T, strict=True):
             ends = np.array([own.min(), own.max()]) + np.array([-0.1, 0.1]) * (np.ptp(own) or 1)
             ends = ends.clip(-90, 90) if axis.standard_units == NORTH else ends
-            ticks.append(np.linspace(ends[0], ends[1], cells))
+            ticks.append(np.linspace(ends[0], ends[1], _CELLS))
         grid = Grid(axes[::-1], tuple(ticks[::-1]))
         points = grid.coordinates[:, ::-1]
-        distances, nearest = KDTree(positions).query(points, list(range(1, _NEARBY + 1)))
-        weights = 1 / np.maximum(distances, 1e-9) ** 2
+        distances, nearest = KDTree(positions).query(
+            points, list(range(1, min(_NEARBY, len(positions)) + 1))
+        )
+        weights = 1 / np.maximum(distances, 1e-9) ** 3
         others = np.einsum("pn,pnc->pc", weights, self.columns[nearest, len(axes) :])
-        return grid, Places.standing(np.hstack([points, others / weights.sum(axis=1)[:, None]]))
+        columns = np.hstack([points, others / weights.sum(axis=1)[:, None]])
+        if within and np.linalg.matrix_rank(positions - positions[0]) == 2:
+            columns[Delaunay(positions).find_simplex(points) < 0] = np.nan
+        return grid, Places.standing(columns)
 
 
 @dataclass(frozen=True, eq=False)

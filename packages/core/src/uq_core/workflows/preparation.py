@@ -78,10 +78,11 @@ def prepare(plan: Plan, progress: Progress) -> Prepared | Network:
     dataset = implementation(plan.case.implementation)(plan.case_options, context)
     if isinstance(dataset, Network):
         check_plan(plan, dataset)
-        return dataset
-    layout = dataset.samples.layout
-    discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
-    data = divide(dataset, plan.method, plain=plan.settings.preset == "paper")
+        data: Prepared | Network = dataset
+    else:
+        layout = dataset.samples.layout
+        discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
+        data = divide(dataset, plan.method, plain=plan.settings.preset == "paper")
     for line in (data.source.description, *data.source.notes):
         progress.say(line)
     return data

@@ -14,6 +14,7 @@ from uq_core.runtime import staged
 from uq_files.case import assemble
 from uq_files.commands.command_line import plan_of, printable, run_command
 from uq_files.commands.comparison import Accuracy, Comparison
+from uq_files.commands.next_station import is_network, print_next_stations
 from uq_files.commands.picture import draw
 from uq_files.field.space import on_the_map
 from uq_files.options import FilesOptions
@@ -56,6 +57,10 @@ def print_proposal(
     """Print the table, and write the positions to `out` and the picture beside it."""
     given = parse_options(settings)
     picture = out.with_suffix(".png")
+    if is_network(path, given):
+        _check_paths(out, picture, overwrite)
+        print_next_stations(path, given, alpha, out, picture)
+        return
     plan = plan_of(path, "pod", {"alpha": alpha}, {"sensors": str(_USUAL_COUNT)} | given)
     _check_paths(out, picture, overwrite)
     options = plan.case_options

@@ -31,7 +31,9 @@ def inspect(
 
 
 def place(
-    path: Annotated[Path, Argument(help="A data file with the field, or a folder of them.")],
+    path: Annotated[
+        Path, Argument(help="A data file with the field, a folder of them, or a network's run.")
+    ],
     options: Annotated[
         list[str] | None,
         Option(
@@ -47,7 +49,10 @@ def place(
     ] = Path("positions.csv"),
     overwrite: Annotated[bool, Option("--overwrite", help="Replace those two files.")] = False,
 ) -> None:
-    """Show error and band width against the number of sensors, and write their positions."""
+    """Show error and band width against the number of sensors, and write their positions.
+
+    For a network, with sensors=all, say where further stations would help most.
+    """
     from uq_files.commands.proposal import print_proposal
 
     print_proposal(path, options or [], alpha, out, overwrite)

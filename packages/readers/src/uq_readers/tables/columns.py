@@ -130,8 +130,8 @@ def coordinate_columns(table: pd.DataFrame, axes: Sequence[Quantity]) -> Array:
 
 def numbers_of(column: pd.Series, name: str) -> Array:
     """A column's finite numbers, with NaN at its gaps."""
-    if column.dtype == np.float64:
-        values = column.to_numpy()
+    if column.dtype in (np.float64, np.float32):
+        values = column.to_numpy(np.float64)
         bad = np.isinf(values)
     else:
         cells = column.astype(object) if is_text(column) else column

@@ -211,6 +211,9 @@ def reading_columns(frame: pd.DataFrame, among: Iterable[int]) -> list[int]:
 
 def _holds_readings(column: pd.Series, name: str) -> bool:
     """One stray word must be reported as such, and not hide its column."""
+    names_rows = any(words.fullmatch(name) for words in (_COUNTERS, LABEL_NAME, _ROW_NUMBERS))
+    if column.dtype.kind == "f" and not names_rows:
+        return column.count() > 0
     cells = column.iloc[:_SURVEYED_CELLS].dropna()
     cells = cells if len(cells) else column.dropna()
     numbers = pd.to_numeric(cells.astype(object), errors="coerce").dropna().astype(float)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model,
 from uq_core import Sensor
 from uq_core.data.forecast import at_one_lead
 from uq_core.data.layout import Layout
+from uq_core.data.network import NetworkLayout
 from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
 
 _STAMP = r"^(1[7-9]|2[01])\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:[0-5]\d)$"
@@ -94,7 +95,8 @@ def bodies_for(sensor: Sensor) -> tuple[type[Predict], type[TruthBody]]:
     """The two kinds of request whose arrays have this run's shapes."""
     layout = sensor.layout
     order = ", ".join(sensor.sensors)
-    axes = [axis.name for axis in layout.geometry.axes]
+    placing = layout.fixed if isinstance(layout, NetworkLayout) else layout.geometry.axes
+    axes = [axis.name for axis in placing]
 
     def optional(kind: Any, description: str) -> Any:
         return kind | None, Field(None, description=description)
@@ -141,9 +143,14 @@ def examples_for(sensor: Sensor) -> dict[str, dict[str, Any]]:
     examples: dict[str, Any] = {"Push": {"rows": [{"time": _EXAMPLE_TIME, "values": values}]}}
     if np.prod(layout.inputs.shape) <= _MOST_EXAMPLE_VALUES:
         point = int(np.argmax(np.isfinite(sensor.mean_field).all(axis=1)))
+        place = (
+            layout.columns[0]
+            if isinstance(layout, NetworkLayout)
+            else layout.geometry.coordinates[point]
+        )
         examples["Predict"] = {
             "readings": [np.broadcast_to(usual, layout.inputs.shape).tolist()],
-            "points": [layout.geometry.coordinates[point].tolist()],
+            "points": [place.tolist()],
         }
         # With no value, trying the example leaves the drift tracker alone.
         unobserved = np.full((1, *_channel_axis(layout)), None).tolist()

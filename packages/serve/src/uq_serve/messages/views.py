@@ -17,6 +17,7 @@ ConditionName = Literal[
     "coverage in doubt",
     "step incomplete",
     "collecting",
+    "partly covered",
     "waiting",
 ]
 Level = Literal["ok", "note", "warning", "alarm"]

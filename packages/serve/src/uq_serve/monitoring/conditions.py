@@ -70,7 +70,10 @@ def _window(shown: Shown) -> Iterator[Condition]:
     reason = f"{words[:1].upper()}{words[1:]}."
     aside = [name for name in window.faulty_sensors if name not in window.missing_sensors]
     lacking = (Cause.NO_BAND, Cause.NO_BAND_FOR_OUTAGE, Cause.TOO_LITTLE_LEFT, Cause.MISSING)
-    if window.has_band and any(each.withdraws for each in reasons):
+    if shown.band.promised.any() and reasons and all(each.cause.is_of_place for each in reasons):
+        advice = f"{reason} There, the band is only a guide. A map below shows where."
+        yield _condition("partly covered", "note", advice)
+    elif window.has_band and any(each.withdraws for each in reasons):
         subject = "Where it is marked, the band" if shown.band.promised.any() else "The band"
         advice = f"{reason} {subject} is only a guide, so base no decision on it. "
         if aside:

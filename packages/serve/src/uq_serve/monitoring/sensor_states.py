@@ -70,7 +70,8 @@ def _in_use(shown: Shown, at: int, since: str) -> _Words:
     if gaps.any():
         return "gap", "warning", "It is reporting, but the window still holds an earlier gap."
     # Where the input as a whole is in doubt, no single sensor has been cleared.
-    if not shown.band.has_band[0] or not (shown.band.within_promise[0] or shown.aside[-1].any()):
+    doubted = any(own.withdraws and not own.cause.is_of_place for own in shown.band.causes[0])
+    if not shown.band.has_band[0] or (doubted and not shown.aside[-1].any()):
         return "unchecked" if shown.collected is None else "reporting", "note", ""
     if shown.aside[:, at].any():
         return "sound again", "ok", f"Not set aside since {since}."

@@ -27,6 +27,7 @@ HISTORY_WINDOWS = 30
 _KEPT_PICTURES = 16
 _KEPT_VALUES = 2000
 _DECISIONS = {"under": "#92c5de", "undecided": "#fee090", "over": "#b2182b"}
+_PROMISE = {"within the promise": "#d1e5f0", "outside it": "#f4a582"}
 _ASSUMED = "constant in training, so the band assumes that it stays so"
 
 
@@ -70,11 +71,15 @@ class Display:
         shown = self._shown()
         pictures = []
         if shown and shown.band.has_band[0]:
-            for subject in ("field", "width", *([] if limit is None else [limit])):
+            subjects: list[str | float] = ["field", "width"]
+            subjects += [] if shown.band.partly_promised is None else ["promise"]
+            for subject in (*subjects, *([] if limit is None else [limit])):
                 key = (shown.revision, channel, subject)
                 drawn = key not in self._pictures
                 if drawn and isinstance(subject, float):
                     self._pictures[key] = self._decisions(shown, channel, subject)
+                elif drawn and subject == "promise":
+                    self._pictures[key] = self._promise(shown, channel)
                 elif drawn:
                     self._pictures[key] = self._field(shown, channel, subject == "width")
                 pictures.append(self._pictures[key])
@@ -149,6 +154,16 @@ class Display:
             caption=f"{span.strip()}. {self._map.note}",
             image=self._map.field(values, label, low, high, "magma" if width else "viridis"),
             scale=[low, high],
+        )
+
+    def _promise(self, shown: Shown, channel: int) -> views.Picture:
+        outside = ~self._by_point(shown.band.promised)[:, channel]
+        codes = np.where(self._marked(shown.band.masked, channel), np.nan, outside)
+        return views.Picture(
+            title="Where the promise holds",
+            caption=f"{outside.sum():,} points are outside it. {self._map.note}",
+            image=self._map.classes(codes, _PROMISE),
+            scale=None,
         )
 
     def _decisions(self, shown: Shown, channel: int, limit: float) -> views.Picture:

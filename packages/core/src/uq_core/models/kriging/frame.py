@@ -57,6 +57,10 @@ class Frame:
         """The numbers of the columns that are no part of the position."""
         return self.order[min(self.axes, 2) :]
 
+    def positions(self, columns: Array) -> Array:
+        """Those of the features that are the position."""
+        return self.features(columns)[..., : self.axes]
+
     def features(self, columns: Array) -> Array:
         """(..., features), for (..., columns)."""
         features = columns[..., self.order]

@@ -33,7 +33,7 @@ class Kernel:
         deviations = [3.0, 2.0, *[2.0] * covariates]
         for length in _LENGTHS:
             means += [np.log(0.4), -np.log(length), 0, 0, *[np.log(0.2)] * covariates]
-            deviations += [2.0, 1.5, 0.3, 0.3, *[1.5] * covariates]
+            deviations += [2.0, 1.5, 0.1, 0.1, *[1.5] * covariates]
         return cls(np.array(means), axes), np.array(deviations)
 
     @property
@@ -105,13 +105,15 @@ class Kernel:
 
     @cached_property
     def _parts(self) -> Array:
-        """For each: its log variance, log inverse length, stretch, shear, and those of covariates."""
+        """For each: log variance, log inverse length, stretch, shear, and covariates' lengths."""
         return self.parameters[2 + self._covariates :].reshape(2, -1)
 
     def _metric(self, part: Array) -> Array:
         metric = np.diag(np.exp([part[1]] * self.axes + list(part[4:])))
         if self.axes > 1:
-            metric[:2, :2] = metric[0, 0] * np.array([[np.exp(part[2]), part[3]], [0, np.exp(-part[2])]])
+            metric[:2, :2] = metric[0, 0] * np.array(
+                [[np.exp(part[2]), part[3]], [0, np.exp(-part[2])]]
+            )
         return metric
 
     def _from_metric(self, part: Array, outer: Array) -> list[float]:

@@ -46,15 +46,17 @@ class Power:
             sizes *= values
         else:
             with np.errstate(over="ignore"):
-                np.copysign(np.expm1(sizes, out=sizes), values, out=sizes)
+                np.exp(sizes, out=sizes)
+            sizes -= 1
+            np.copysign(sizes, values, out=sizes)
         sizes *= self.unit
         return sizes
 
     def mean(self, centre: Array, deviation: Array) -> Array:
-        """In physical units, by two-point quadrature, which is exact for a square."""
+        """In physical units, of an amount that is normal on this scale."""
         if self.exponent == 1:
             return centre
-        total = self.inverse(centre - deviation)
-        total += self.inverse(centre + deviation)
-        total /= 2
-        return total
+        if self.exponent:
+            return self.inverse(centre) + self.unit * deviation**2
+        # A wide band must not carry the mean out to its far tail.
+        return self.inverse(centre + np.minimum(deviation, 1) * deviation / 2)

@@ -122,7 +122,8 @@ class Conditioned:
             lasting = process.lasting.at(features)
             mean += lasting.mean
             variance += lasting.variance
-        return Estimate(mean, np.maximum(variance, process.spread**2 * process.kernel.nugget))
+        least = process.spread**2 * process.kernel.nugget  # which rounding may have passed
+        return Estimate(mean, np.maximum(variance, least, out=variance))
 
     @cached_property
     def left_out(self) -> Estimate:

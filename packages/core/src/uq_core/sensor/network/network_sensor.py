@@ -12,7 +12,7 @@ import numpy as np
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.band import Band
 from uq_core.conformal.reasons import Cause, Reason
-from uq_core.data.geometry import Geometry
+from uq_core.data.geometry import Geometry, Grid
 from uq_core.data.network import NetworkLayout, Places
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
@@ -22,7 +22,8 @@ from uq_core.models.kriging.conditioning import MOST_EXACT
 from uq_core.plugins.registry import discover, implementation
 from uq_core.sensor.base import Sensor
 from uq_core.sensor.network.network_run import NetworkRun
-from uq_core.sensor.network.review import RECENT_STEPS, Review
+from uq_core.sensor.network.next_station import Advice, advice
+from uq_core.sensor.network.review import RECENT_STEPS, Review, reports_of
 from uq_core.sensor.network.ruling import rule
 from uq_core.sensor.promise.banding import ruled_band
 from uq_core.sensor.promise.verification import Verification
@@ -30,6 +31,8 @@ from uq_core.sensor.truths.ledger import DriftState
 from uq_core.sensor.truths.updating import Update
 
 _BATCH_VALUES = 2**23
+_CACHED_VALUES = 2**14
+_NO_LOG = Observations(np.empty(0))
 _NO_TRUTHS = (
     "A network takes no truths, since every measurement is a station. Add it to the readings, "
     "with its coordinates."
@@ -73,14 +76,25 @@ class NetworkSensor(Sensor):
                 "no standing map. Use `uq predict --at`."
             )
         if at is not None:
-            geometry, places = self._reader.places(at, self.layout, Observations(np.empty(0)))
+            geometry, places = self._reader.places(at, self.layout, _NO_LOG)
         elif self.layout.columns.shape[1] > 2:
             return self
         else:
             geometry, places = self.layout.around()
         sensor = NetworkSensor(self.path, self.run, places)
-        sensor.layout = replace(self.layout, geometry=geometry)
+        kind = self.layout.inputs
+        if isinstance(geometry, Grid):
+            kind = replace(kind, positions=self._on_grid(geometry, places))  # type: ignore[arg-type]
+        sensor.layout = replace(self.layout, inputs=kind, geometry=geometry)
         return sensor
+
+    def next_stations(self, at: Any = None, count: int = 1) -> Advice:
+        """Where further stations would help most, among these places or else among the stations."""
+        if at is None:
+            return advice(self.run, *self.layout.around(within=True), count)
+        # A covariate's own values do not bear on the variance.
+        layout = replace(self.layout, covariates=replace(self.layout.covariates, varying=()))
+        return advice(self.run, *self._reader.places(at, layout, _NO_LOG), count)
 
     @property
     def guarantee(self) -> str:
@@ -121,7 +135,7 @@ class NetworkSensor(Sensor):
     def query(self, readings: Any, units: str = "") -> Observations:
         """Read a table or a file of stations. Those that are new must come with coordinates."""
         if isinstance(readings, Observations):
-            return readings
+            return self._placed(readings)
         return self._reader.observations(readings, self.layout, units)
 
     def select(
@@ -139,8 +153,7 @@ class NetworkSensor(Sensor):
         elif self._map is not None:
             places = self._map
         else:
-            assert observed.stations is not None
-            own = observed.stations.only(slice(len(self.layout.columns)))
+            own = reports_of(self._placed(observed)).stations.only(slice(len(self.layout.columns)))
             places = replace(own, columns=self.layout.columns[None])
         return AtPlaces(replace(self.layout, geometry=geometry), places)
 
@@ -148,7 +161,7 @@ class NetworkSensor(Sensor):
         self, observed: Observations, selection: AtPlaces, by_outage: bool = False
     ) -> Iterator[Band]:
         """Yield the bands batch by batch, so that a long record needs little memory."""
-        for steps, review, reasons in self._reviews(observed, len(selection.places)):
+        for steps, review, reasons in self._reviews(self._placed(observed), len(selection.places)):
             places = selection.places.at_steps(steps)
             fields = self._fields(review, places, selection.inside)
             rulings = list(rule(review, reasons, places, selection.inside))
@@ -197,9 +210,21 @@ class NetworkSensor(Sensor):
         assert name is not None
         return implementation(name)()
 
+    def _on_grid(self, grid: Grid, places: Places) -> tuple[tuple[float, ...], ...]:
+        """Each station's cell, on the grid's own axes. NaN for one that is off the grid."""
+        from scipy.spatial import KDTree
+
+        frame = self.run.model.scales.frame
+        cells = KDTree(frame.positions(places.columns[0]))
+        distances, nearest = cells.query(frame.positions(self.layout.columns))
+        on_grid = distances <= cells.query(cells.data[nearest], [min(3, grid.points)])[0][:, 0]
+        return tuple(map(tuple, np.where(on_grid[:, None], grid.coordinates[nearest], np.nan)))
+
     def _placed(self, observed: Observations) -> Observations:
         """Windows that were not cut by `query` are of the run's own stations."""
-        return observed if observed.stations else self.query(observed.inputs)
+        if observed.stations is not None:
+            return observed
+        return replace(observed, stations=self.query(observed.inputs).stations)
 
     def _reviews(
         self, observed: Observations, places: int
@@ -223,9 +248,12 @@ class NetworkSensor(Sensor):
         values = review.given.without(review.aside).values
         negative = (values < 0).any(axis=1, keepdims=True)
         wanted = places.only(inside)
-        found = np.full((3, len(values), len(wanted)), np.nan, run.record.dtype)
+        found = np.empty((3, len(values), len(wanted)))
         for steps, part, centre, deviation in review.posterior.pieces(wanted):
-            found[:, steps, part] = run.interval(centre, deviation, run.threshold, negative[steps])
+            written = found[:, steps, part]
+            for rows in row_blocks(*centre.shape, _CACHED_VALUES):
+                pair = centre[rows], deviation[rows]
+                written[:, rows] = run.interval(*pair, run.threshold, negative[steps][rows])
         found[:, review.counts == 0] = np.nan
         own = np.flatnonzero(wanted.numbers >= 0)
         stations = review.given.stations.columns[:, wanted.numbers[own]]
@@ -236,6 +264,6 @@ class NetworkSensor(Sensor):
         found[:, :, own] = mean, np.minimum(lower, mean), np.maximum(upper, mean)
         if inside.all():
             return found
-        whole = np.full((3, len(values), len(places)), np.nan, found.dtype)
+        whole = np.full((3, len(values), len(places)), np.nan)
         whole[:, :, inside] = found
         return whole

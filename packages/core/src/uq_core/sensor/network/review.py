@@ -104,7 +104,7 @@ class Review:
         """(steps, places): whether a marked station lies within so many reaches."""
         scales = self.run.model.scales
         axes = scales.frame.axes
-        positions = scales.frame.features(places.columns[0])[:, :axes]
+        positions = scales.frame.positions(places.columns[0])
         marked = replace(self.posterior.reports, values=np.where(marks, 0.0, np.nan))
         found = np.zeros((len(marks), len(places)), dtype=bool)
         distance = reaches * self.run.usual.reach

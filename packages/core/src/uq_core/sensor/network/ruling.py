@@ -13,6 +13,7 @@ from uq_core.sensor.network.review import Review
 from uq_core.sensor.promise.ruling import Ruling
 
 _AROUND_A_FAULT = 2  # reaches
+_NO_ALARMS = (Cause.PARTLY_LOGGED, Cause.TOO_LITTLE_LEFT)
 
 
 def rule(
@@ -30,9 +31,11 @@ def rule(
     def at(marks: Array, cause: Cause, sensors: tuple[str, ...] = (), **facts: str) -> list[Reason]:
         if not (count := int(np.count_nonzero(marks))):
             return []
-        outputs = np.zeros((len(inside), 1), dtype=bool)
-        outputs[inside, 0] = marks
-        return [Reason(cause, sensors, {"count": count, **facts}, outputs)]
+        outputs = marks
+        if len(marks) < len(inside):
+            outputs = np.zeros(len(inside), dtype=bool)
+            outputs[inside] = marks
+        return [Reason(cause, sensors, {"count": count, **facts}, outputs[:, None])]
 
     def unlike(values: Array, ends: Array, quantity: Quantity) -> list[Reason]:
         low, high = (amount(float(end), quantity.units) for end in ends)
@@ -47,7 +50,7 @@ def rule(
         for cause, marks in faults.items():
             if marks[step].any():
                 reasons += at(around[cause][step], cause, review.named(marks[step]))
-        alarm = any(reason.cause is not Cause.PARTLY_LOGGED for reason in reasons)
+        alarm = not review.counts[step] or any(own.cause not in _NO_ALARMS for own in reasons)
         if review.counts[step]:
             reasons += [*at(far[step], Cause.FAR, reach=reach), *lasting]
         for number, quantity in enumerate(run.layout.covariates.varying):

@@ -122,7 +122,7 @@ def _example(sensor: NetworkSensor, reports: Reports) -> Example:
     grid, places = sensor.layout.around()
     frame = sensor.run.model.scales.frame
     reporting = reports.stations.only(~np.isnan(reports.values[0]))
-    positions = (frame.features(own.columns[0])[:, : frame.axes] for own in (reporting, places))
+    positions = (frame.positions(own.columns[0]) for own in (reporting, places))
     nearest = KDTree(next(positions)).query(next(positions))[1]
     places = replace(places, varying=reporting.varying[:, nearest])
     observed = Observations(reports.values[:, None], stations=reports.stations)

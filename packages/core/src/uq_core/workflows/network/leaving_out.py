@@ -69,7 +69,7 @@ def nearest_reporting(reports: Reports, frame: Frame, folds: list[Array]) -> Arr
     for step in scattered(len(reports), _MEASURED_STEPS):
         own = reports.at_steps(np.array([step]))
         known = ~np.isnan(own.values[0])
-        positions = frame.features(own.stations.columns[0])[:, : frame.axes]
+        positions = frame.positions(own.stations.columns[0])
         for hidden in folds:
             if (known & ~hidden).any():
                 tree = KDTree(positions[known & ~hidden])
@@ -80,7 +80,7 @@ def nearest_reporting(reports: Reports, frame: Frame, folds: list[Array]) -> Arr
 def _inverse_distance(reports: Reports, hidden: Array, frame: Frame) -> Array:
     found = np.full((len(reports), hidden.sum()), np.nan)
     for steps, used in standing_still(reports.without(hidden)):
-        positions = frame.features(reports.stations.at_steps(steps).columns[0])[:, : frame.axes]
+        positions = frame.positions(reports.stations.at_steps(steps).columns[0])
         wanted = np.nan_to_num(positions[hidden])
         weights = by_distance(positions[used], wanted, lambda away: np.maximum(away, 1e-6) ** -2)
         values = reports.values[steps, used]

@@ -49,7 +49,7 @@ def train_network(
         model = fit_model(earlier, axes, choice)
     if len(steps) < len(network.reports):
         notes.append(f"{len(steps):,} of the {len(network.reports):,} steps are used.")
-    for line in (network.source.description, *network.source.notes, *notes):
+    for line in notes:
         progress.say(line)
     folds = folds_of(reports, plan.settings.seed)
     left = leave_out(reports, axes, choice, model, folds, tested, progress)
@@ -108,8 +108,8 @@ def _without_wild(reports: Reports, axes: Sequence[Quantity]) -> tuple[Reports, 
         return reports, []
     names = np.array(reports.stations.names)[wild.any(axis=0)]
     note = (
-        f"{wild.sum():,} readings, as of {', '.join(names[:3])}, are wildly unlike those of the "
-        "stations around, and were left out."
+        f"Readings that are wildly unlike those around them are left out: {wild.sum():,}, first "
+        f"at {', '.join(names[:3])}."
     )
     return reports.without(wild), [note]
 

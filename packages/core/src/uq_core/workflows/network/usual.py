@@ -62,4 +62,4 @@ def _most_repeats(record: Array) -> Array:
         return np.full(2, np.inf)
     spells = repeats(record, 1)
     own = np.quantile(spells.max(axis=0), 0.9, method="higher")
-    return np.array([2 * own + 5, 2 * shared_repeats(record, spells).max() + 1])
+    return np.array([2 * own + 5, 2 * shared_repeats(record, spells).max()])

@@ -1,0 +1,1 @@
+"""The draws in which every station is a sensor."""
