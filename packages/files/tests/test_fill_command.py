@@ -84,13 +84,14 @@ def test_channels_are_filled_apart_within_their_bounds_and_precision(tmp_path):
     np.testing.assert_array_equal(out["lower"][..., 1], data.v)
 
 
-@pytest.mark.parametrize("placing", ["", "x,y", "survey.csv"])
+@pytest.mark.parametrize("placing", ["", "x,y", "sites.csv"])
 def test_a_survey_in_a_table_has_every_gap_filled(tmp_path, placing):
     x, y = np.random.default_rng(0).uniform(0, 3, (2, 150))
     truth = np.sin(x) + np.cos(y)
     table = pd.DataFrame({"x": x, "y": y, "dose": np.where(np.arange(150) % 6 < 5, truth, np.nan)})
     table.insert(0, "station", [f"S{at}" for at in range(150)])
     table.to_csv(tmp_path / "survey.csv", index=False)
+    table[["station", "x", "y"]][::-1].to_csv(tmp_path / "sites.csv", index=False)
     options = ["field=dose", f"coordinates={placing}"]
     signatures.fill(tmp_path / "survey.csv", tmp_path / "out.vtu", options, alpha=0.2)
     out = meshio.read(tmp_path / "out.vtu")

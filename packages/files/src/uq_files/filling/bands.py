@@ -88,7 +88,7 @@ def _estimates(
     """Yield each kind of gap in one channel, and its estimates. The caller writes those into it."""
     values = channel.astype(np.float64)
     gaps = np.isnan(values)
-    seen = ~gaps.all(axis=0)
+    seen = np.asarray(~gaps.all(axis=0))
     if gaps[:, seen].any():
         own = values.compress(seen, axis=1)
         among = places and places.take(seen)

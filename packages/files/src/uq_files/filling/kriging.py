@@ -30,12 +30,13 @@ class Places:
     def take(self, points: Array) -> "Places":
         return Places(self.features[points], self.axes, self.positions[points])
 
-    def kernel(self, values: Array) -> Kernel:
+    def kernel(self, values: Array, seed: int = 0) -> Kernel:
         """The likeliest for (steps, points) values of about unit spread."""
         counts = np.isfinite(values).sum(axis=1)
         full = np.flatnonzero(counts >= counts.max() / 2)
         values = values[full[scattered(len(full), _STEPS_FITTED)]]
         seen = np.flatnonzero(np.isfinite(values).any(axis=0))
+        seen = np.random.default_rng(seed).permutation(seen)
         chosen = (seen[sites] for sites in groups_of(self.features[seen], self.axes))
         groups = [Group(self.features[sites], values[:, sites]) for sites in chosen]
         return likeliest(groups, self.axes)
@@ -53,9 +54,12 @@ class Kriging:
         features: (points, features)
         known: (points,) booleans, of which one must be true. All other points are predicted.
         count: how many readings predict a gap, beside as many earlier gaps.
+        seed: of the order of the gaps.
     """
 
-    def __init__(self, kernel: Kernel, features: Array, known: Array, count: int) -> None:
+    def __init__(
+        self, kernel: Kernel, features: Array, known: Array, count: int, seed: int = 0
+    ) -> None:
         gaps = np.flatnonzero(~known)
         mapped = features @ kernel.metric().T
         self.nearest = _Finder(mapped, np.flatnonzero(known), count)(mapped[gaps])
@@ -63,7 +67,7 @@ class Kriging:
         closest = self.nearest[:, :_FOR_DEVIATION]
         self.deviations = np.sqrt(neighbour_weights(kernel, features, closest, features[gaps])[1])
         self._levels = []
-        order = np.random.default_rng(0).permutation(len(gaps))
+        order = np.random.default_rng(seed).permutation(len(gaps))
         start = 0
         while start < len(gaps):
             level = np.sort(order[start : max(_FIRST_LEVEL, _GROWTH * start)])

@@ -1,5 +1,7 @@
 """Which filler suits the data, and how its readings are hidden."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -23,6 +25,8 @@ _ALWAYS_LINKED = 16
 _LEAST_STEPS = 12
 _SHORT = 30
 _AROUND = 4
+_MEMBERS = 4
+_FEW_POINTS = 5000  # the kernel is fitted on most of them, so members would hardly differ
 
 
 def places_of(geometry: Geometry | None) -> Places | None:
@@ -63,7 +67,9 @@ def plan_in_space(values: Array, places: Places, learning: Array) -> Plan:
     masks = shifted_in_space(unseen, known & learning[:, None], positions)
     centres = positions[scattered(len(positions), _STRETCHES)]
     regions = KDTree(centres).query(positions)[1]
-    return Plan(Survey(places, places.around(_AROUND), learning), masks, regions)
+    survey = Survey(places, places.around(_AROUND), learning)
+    members = _MEMBERS if len(values) == 1 and len(positions) > _FEW_POINTS else 1
+    return Plan(survey, masks, regions, replace(survey, members=members))
 
 
 def _stretches(count: int) -> Array:

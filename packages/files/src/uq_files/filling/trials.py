@@ -27,6 +27,8 @@ class Plan:
     filler: Filler
     masks: Iterator[Array]  # of readings to hide
     regions: Array  # numbers of stretches of time or space, which broadcast to (steps, points)
+    # The mean of several such fillers, for the real gaps. It errs no more than they do on average.
+    ensemble: Filler | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ def estimate(
         tried = Guess.joined(guesses)
         hidden = np.concatenate(cells)
         truth = lessons.ravel()[hidden]
-        real = plan.filler(units.forward(values), wanted)
+        real = (plan.ensemble or plan.filler)(units.forward(values), wanted)
         advance(1)
 
         regions = np.broadcast_to(plan.regions, values.shape).flat[hidden]
