@@ -231,6 +231,16 @@ def test_a_bound_from_the_data_gives_way_to_the_readings_and_to_truths(tmp_path)
     assert sensor.predict(usual[:, None]).lower.min() < 20
 
 
+def test_a_forecast_doubts_readings_under_the_value_on_which_they_rested(tmp_path):
+    heat = 30 * np.random.default_rng(0).random((100, 1)) * np.linspace(0, 1, 12)
+    field = 120 + heat.reshape(-1, 1) * (1 + X)
+    hours = pd.date_range("2020-01-01", periods=len(field), freq="h")
+    log = pd.DataFrame(field[:, list(GAUGES.values())], hours, GAUGES)
+    sensor = trained_on(record(log, field, window=1, leads=(1,)), tmp_path)
+    starts = np.array([120.0, 117.0])[:, None, None] + np.zeros(len(GAUGES))
+    assert sensor.predict(starts).within_promise.tolist() == [True, False]
+
+
 def test_correcting_a_partial_truth_restores_the_bound_that_it_crossed(tmp_path):
     rng = np.random.default_rng(0)
     sensor = trained_on(independent(*from_rest(rng, 800, 20)), tmp_path)

@@ -98,6 +98,13 @@ def test_unknown_marks_are_asked_about(tmp_path, marks):
     assert not np.isnan(readings(tmp_path, log, quality="none")).any()
 
 
+def test_a_log_that_is_bad_throughout_is_not_taken_for_a_good_one(tmp_path):
+    sensor = run(tmp_path, LONG)
+    assert np.isnan(sensor.query(LONG.assign(OPCQuality=24)).inputs).all()
+    with pytest.raises(InputError, match="may mark bad readings"):
+        sensor.query(LONG.assign(quality=24))
+
+
 def test_each_column_of_marks_has_its_own(tmp_path):
     log = marked(192, 0).assign(flag=(LONG.index == 7).astype(int))
     options = advice(lambda: readings(tmp_path, log), "good")

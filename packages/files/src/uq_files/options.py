@@ -47,7 +47,17 @@ def _checked(entries: tuple[str, ...]) -> tuple[str, ...]:
     return entries
 
 
+def _as_count(value: Any) -> Any:
+    word = value.strip().lower() if isinstance(value, str) else ""
+    if word.isalpha() and word != "all":
+        raise ValueError("it must be a number, or `all`")
+    return word or value
+
+
 PerSensor = Annotated[tuple[str, ...], BeforeValidator(_as_entries), AfterValidator(_checked)]
+Count = Annotated[
+    Annotated[int, Field(ge=1, le=1000)] | Literal["all"] | None, BeforeValidator(_as_count)
+]
 
 
 class FilesOptions(TableOptions):
@@ -56,7 +66,7 @@ class FilesOptions(TableOptions):
     )
     inputs: Listed[str] = Field((), description="arrays, columns or whole tables to predict from")
     table: Listed[str] = Field((), description="the tables that hold the named columns")
-    sensors: Annotated[int, Field(ge=1, le=1000)] | Literal["all"] | None = Field(
+    sensors: Count = Field(
         None, description="virtual sensors in all; or `all`, for a map between all the stations"
     )
     covariates: Listed[str] = Field(

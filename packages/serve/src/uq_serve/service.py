@@ -24,7 +24,7 @@ from uq_core.io import DatedField
 from uq_serve import clock
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, RUN_FOLDER_TROUBLE, Limits, Refusal
 from uq_serve.messages import replies
-from uq_serve.messages.bodies import Predict, Push, Row, TruthBody, Windows
+from uq_serve.messages.bodies import Predict, Push, Row, TruthBody, Windows, point_columns
 from uq_serve.messages.replies import named
 from uq_serve.monitoring.conditions import conditions
 from uq_serve.monitoring.metrics import ServiceMetrics
@@ -191,5 +191,5 @@ def _true_values(body: TruthBody, layout: Layout) -> Array | pd.DataFrame:
         )
     if whole:
         return values
-    names = [quantity.name for quantity in (*layout.geometry.axes, *layout.channels)]
+    names = [quantity.name for quantity in (*point_columns(layout), *layout.channels)]
     return pd.DataFrame(np.column_stack([body.points, values]), columns=names)

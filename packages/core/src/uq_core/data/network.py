@@ -78,7 +78,9 @@ class NetworkLayout(Layout):
         weights = 1 / np.maximum(distances, 1e-9) ** 3
         others = np.einsum("pn,pnc->pc", weights, self.columns[nearest, len(axes) :])
         columns = np.hstack([points, others / weights.sum(axis=1)[:, None]])
-        if within and np.linalg.matrix_rank(positions - positions[0]) == 2:
+        if within and len(axes) == 1:
+            columns[(points[:, 0] < positions.min()) | (points[:, 0] > positions.max())] = np.nan
+        elif within and np.linalg.matrix_rank(positions - positions[0]) == 2:
             columns[Delaunay(positions).find_simplex(points) < 0] = np.nan
         return grid, Places.standing(columns)
 
@@ -140,6 +142,11 @@ class Reports:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def reporting(self) -> Array:
+        """(stations,): whether each has any reading."""
+        return np.asarray(~np.isnan(self.values).all(axis=0))
 
     def at_steps(self, steps: slice | Array) -> "Reports":
         """Select steps."""

@@ -155,7 +155,11 @@ class InputCheck:
         """Where a record's sensors can be judged by one another, their range is not used."""
         if isinstance(self.kind, InputFields):
             return np.zeros((len(windows), len(self.names)))
-        return self.ranges.beyond(windows) * (~self.predictable | (self.kind.step is None))
+        beyond = self.ranges.beyond(windows) * (~self.predictable | (self.kind.step is None))
+        if not self.kind.leads or self.ranges.resting is None:
+            return beyond
+        # A forecast has no band for the present, in which such a reading would show.
+        return np.maximum(beyond, self.ranges.beyond_rest(windows) * self.measured)
 
     def _sensor_scores(self, scaled: Array, stuck: Array, believed: Array) -> Array:
         if not self.measured.any():

@@ -12,6 +12,10 @@ from uq_core.data.geometry import Quantity
 _BEYOND_BULK = 2.0
 _BEYOND_EXTREMES = 0.5
 _CLEARLY_BEYOND = 0.1  # as a share of the whole training range
+# Readings rest on an extreme if this share of them lies within that share of the range from it.
+_RESTING_SHARE = 0.03
+_RESTING_REACH = 0.005
+_BEYOND_REST = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +26,31 @@ class InputRanges:
     median: Array
     high: Array
     extremes: Array  # (2, channels), of the training readings that were not spikes
+    resting: Array | None = None  # (2, channels): whether they rest there, as at a cold start
 
     @classmethod
     def fit(cls, inputs: Array, sound: bool = False) -> "InputRanges":
         """Where all readings are known to be `sound`, none of them is taken for a spike."""
         columns = inputs.reshape(-1, inputs.shape[-1]).T
         found = np.array([_limits(column[np.isfinite(column)], sound) for column in columns]).T
-        return cls(found[0], found[1], found[2], found[3:])
+        extremes = found[3:]
+        reach = _RESTING_REACH * np.ptp(extremes, axis=0)
+        near = [np.abs(columns.T - extreme) < reach for extreme in extremes]
+        return cls(found[0], found[1], found[2], extremes, np.mean(near, axis=1) >= _RESTING_SHARE)
 
     def beyond(self, windows: Array) -> Array:
         """(samples, channels): over 1 where a reading clearly passes the training extremes."""
         least, most = self.extremes
         excess = np.fmax.reduce(np.maximum(least - windows, windows - most), axis=1, initial=0)
         return excess / np.maximum(_CLEARLY_BEYOND * (most - least), 1e-6 * np.abs(most) + 1e-300)
+
+    def beyond_rest(self, windows: Array) -> Array:
+        """Likewise, but only for an extreme on which the readings rest, and so more keenly."""
+        assert self.resting is not None
+        least, most = self.extremes
+        under, over = self.resting / np.maximum(_BEYOND_REST * (most - least), 1e-300)
+        excess = np.maximum((least - windows) * under, (windows - most) * over)
+        return np.fmax.reduce(excess, axis=1, initial=0)
 
     def outside(self, inputs: Array) -> Array:
         return (inputs < self.low) | (inputs > self.high)

@@ -169,7 +169,7 @@ def _dry_run(plan: Plan) -> list[str]:
     """Prepare the data just as the run will."""
     data = prepare(plan, Progress())
     if isinstance(data, Network):
-        counts = f"Enough stations: each of {len(data.reports.stations):,} can be left out."
+        counts = f"Enough stations: each of {data.reports.reporting.sum():,} can be left out."
         return [data.source.description, *data.source.notes, counts]
     method = plan.method
     needed = method.rule.samples_needed(method.level, data.test.targets.channels)

@@ -1,7 +1,6 @@
 """What `uq place` does for a network: say where further stations would help most."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 import uq_core as uq
 from uq_core.cli import print_table
 from uq_core.data.geometry import Quantity
+from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.evaluation import Map
 from uq_core.io import spreadsheet_text
@@ -20,7 +20,7 @@ _COUNT = 5
 
 def is_network(path: Path, given: dict[str, str]) -> bool:
     """A run folder can only be asked about as a network."""
-    return given.get("sensors") == "all" or (path / "run.json").is_file()
+    return given.get("sensors", "").lower() == "all" or (path / "run.json").is_file()
 
 
 def print_next_stations(
@@ -43,7 +43,7 @@ def print_next_stations(
     names = [own[at] if own else f"new {turn}" for turn, at in enumerate(advice.chosen, 1)]
     table.insert(0, "name", list(map(spreadsheet_text, names)), allow_duplicates=True)
     positions = tuple(map(tuple, advice.geometry.coordinates[advice.chosen]))
-    marks = replace(layout.inputs, channels=tuple(map(Quantity, names)), positions=positions)  # type: ignore[arg-type]
+    marks = Histories(tuple(map(Quantity, names)), 1, positions=positions)
     shares = 100 * advice.shares
     label = "error variance that one station would remove (%)"
     with staged(out) as draft:

@@ -28,7 +28,7 @@ _SAME_TIME = 0.05  # of a step
 
 
 def load_network(catalogue: Catalogue, options: FilesOptions) -> Network:
-    """Stations that never report are left out."""
+    """A station that never reports is kept if it has a place, since it may report later."""
     sites = _sites(catalogue, options)
     assert sites.readings is not None
     values = sites.variables[sites.readings]()
@@ -44,11 +44,9 @@ def load_network(catalogue: Catalogue, options: FilesOptions) -> Network:
     if lacking := np.count_nonzero(~np.isnan(values) & ~stations.described()):
         notes.append(f"{lacking:,} readings lack a covariate at their time, and are left out.")
     reports = Reports(values, stations).without(~stations.described())
-    used = np.flatnonzero(~np.isnan(reports.values).all(axis=0))
-    if not len(used):
+    if not reports.reporting.any():
         raise InputError(f"Every value of {sites.readings.name} is missing.")
-    if len(used) < sites.count:
-        notes.append(f"{sites.count - len(used)} stations never report, and are left out.")
+    used = np.flatnonzero(reports.reporting | ~np.isnan(stations.first_columns().sum(axis=1)))
     names = tuple(names[at] for at in used)
     stations = replace(stations.only(used), numbers=np.arange(len(used)), names=names)
     first = stations.first_columns()
@@ -69,7 +67,7 @@ def load_network(catalogue: Catalogue, options: FilesOptions) -> Network:
             "covariate",
         )
         notes += [table.described(), *table.notes]
-    source = Source(_description(catalogue, layout, len(values)), False, notes=tuple(notes))
+    source = Source(_description(catalogue, layout, reports), False, notes=tuple(notes))
     return Network(layout, reports, times, source)
 
 
@@ -179,12 +177,14 @@ def _check_bounds(values: Array, options: FilesOptions) -> None:
         )
 
 
-def _description(catalogue: Catalogue, layout: NetworkLayout, steps: int) -> str:
+def _description(catalogue: Catalogue, layout: NetworkLayout, reports: Reports) -> str:
+    steps = len(reports)
     covariates = layout.covariates
     when = "in one survey" if steps == 1 else f"at {steps:,} times"
     words = (
-        f"Data from {catalogue.path.name}: {layout.channels[0].name} at {len(layout.columns):,} "
-        f"stations {when}, placed by {listing(axis.name for axis in covariates.axes)}"
+        f"Data from {catalogue.path.name}: {layout.channels[0].name} at "
+        f"{reports.reporting.sum():,} stations {when}, placed by "
+        f"{listing(axis.name for axis in covariates.axes)}"
     )
     if used := (*covariates.static, *covariates.varying):
         words += f", with the covariates {listing((own.name for own in used), 12)}"

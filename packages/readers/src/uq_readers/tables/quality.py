@@ -28,6 +28,7 @@ _OF_ALL = re.compile(r"(?i)(data|value|opc|tag|sensor|result|reading|is|q)?")
 _GOOD = re.compile(r"(?i)good.*|ok|valid|pass(ed)?|approved")
 _BAD = re.compile(r"(?i)(bad|uncertain|questionable|suspect|invalid|fail|error|missing|stale).*")
 _OPC_GOOD = range(192, 256)
+_OPC_BAD = frozenset(map(str, range(0, 128, 4)))  # and uncertain
 _MOST_CODES = 32
 
 
@@ -101,12 +102,13 @@ def _judged(column: pd.Series, name: str, table: Table, alone: bool) -> tuple[Ar
     marks = [str(mark).strip().removesuffix(".0").casefold() for mark in distinct]
     entries = [entry.casefold().rpartition("=") for entry in table.options.good]
     usable = {mark for owner, _, mark in entries if owner in ("", name.casefold())}
-    opc = "192" in {*marks, *usable} and all(mark.isdigit() and int(mark) < 256 for mark in marks)
+    opc = "192" in {*marks, *usable} or "opc" in name.casefold()
+    opc &= all(mark.isdigit() and int(mark) < 256 for mark in marks)
     usable.update(map(str, _OPC_GOOD if opc else ()))
     good = [mark for mark in marks if mark in usable or _GOOD.fullmatch(mark)]
     if not usable and not all(mark in good or _BAD.fullmatch(mark) for mark in marks):
-        # One mark on every row tells none apart, but a quality of 0 may be OPC's word for bad.
-        if len(marks) > 1 or codes.min() < 0 or (marks == ["0"] and "qual" in name.lower()):
+        # One mark on every row tells none apart, but a quality such as 0 or 24 may be OPC's bad.
+        if len(marks) > 1 or codes.min() < 0 or (marks[0] in _OPC_BAD and "qual" in name.lower()):
             commonest = ["none", *distinct][np.bincount(codes + 1).argmax()]
             entry = str(commonest if alone else f"{name}={commonest}").removesuffix(".0")
             option = setting("good", [*table.options.good, entry])

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model,
 
 from uq_core import Sensor
 from uq_core.data.forecast import at_one_lead
+from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Layout
 from uq_core.data.network import NetworkLayout
 from uq_serve.limits import LARGEST_NUMBER, MOST_POINTS, MOST_QUANTITIES, MOST_ROWS, MOST_WINDOWS
@@ -95,8 +96,7 @@ def bodies_for(sensor: Sensor) -> tuple[type[Predict], type[TruthBody]]:
     """The two kinds of request whose arrays have this run's shapes."""
     layout = sensor.layout
     order = ", ".join(sensor.sensors)
-    placing = layout.fixed if isinstance(layout, NetworkLayout) else layout.geometry.axes
-    axes = [axis.name for axis in placing]
+    axes = [axis.name for axis in point_columns(layout)]
 
     def optional(kind: Any, description: str) -> Any:
         return kind | None, Field(None, description=description)
@@ -156,6 +156,11 @@ def examples_for(sensor: Sensor) -> dict[str, dict[str, Any]]:
         unobserved = np.full((1, *_channel_axis(layout)), None).tolist()
         examples["Truth"] = examples["Predict"] | {"values": unobserved}
     return examples
+
+
+def point_columns(layout: Layout) -> tuple[Quantity, ...]:
+    """What a request says of a point: its coordinates, and for a network its covariates."""
+    return layout.fixed if isinstance(layout, NetworkLayout) else layout.geometry.axes
 
 
 def _channel_axis(layout: Layout) -> tuple[int, ...]:

@@ -1,14 +1,15 @@
 """report.html of a network: errors at left-out stations, the width, and where the promise ends."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Source
-from uq_core.data.geometry import Grid, Mesh
+from uq_core.data.geometry import Grid, Mesh, Quantity
+from uq_core.data.layout import Histories
 from uq_core.data.network import NetworkLayout
 from uq_core.evaluation.left_out import SiteTest
 from uq_core.evaluation.report.drawing import style
@@ -26,12 +27,14 @@ _WORST = 3
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """One step's band on a grid around the stations. The arrays are (points,)."""
+    """One step's band on a grid around the stations. Its first arrays are (points,)."""
 
     grid: Grid
     mean: Array
     width: Array
     far: Array
+    stations: Array  # (stations, columns), of those that report
+    names: list[str]
     limits: list[str]  # in words: how far a place may be from a station, and its covariates
 
 
@@ -98,8 +101,8 @@ def _at_stations(
 
 
 def _between_stations(layout: NetworkLayout, example: Example) -> Iterator[Panel]:
-    positions = tuple(own[:2][::-1] for own in layout.inputs.positions)
-    marked = replace(layout.inputs, positions=positions)  # type: ignore[arg-type]
+    positions = tuple(map(tuple, example.stations[:, : len(example.grid.axes)][:, ::-1].tolist()))
+    marked = Histories(tuple(map(Quantity, example.names)), 1, positions=positions)
     maps = Map(example.grid, marked if len(positions) <= _MOST_MARKED else None)
     quantity = layout.channels[0]
     ends = float(np.min(example.mean)), float(np.max(example.mean))

@@ -54,8 +54,9 @@ def fit_model(
 
 def choose(reports: Reports, axes: Sequence[Quantity]) -> Choice:
     """The power by its error and its band, and then the stations' noise by its error."""
+    reports = reports.only(reports.reporting)
     counts = np.count_nonzero(~np.isnan(reports.values), axis=0)
-    recorded = np.median(counts[counts > 0]) >= _LEAST_HISTORY and len(counts) <= MOST_EXACT
+    recorded = np.median(counts) >= _LEAST_HISTORY and len(counts) <= MOST_EXACT
     lasting = bool(recorded and len(reports.stations.movers()) <= len(counts) / 4)
     powers = Power.candidates(reports.values)
     if len(counts) > _JUDGED_STATIONS:

@@ -60,7 +60,8 @@ def likeliest(groups: Sequence[Group], axes: int, start: Kernel | None = None) -
             gradient += slope
         return total / count, gradient / count
 
-    bounds = np.column_stack([prior.parameters - 6 * deviations, prior.parameters + 4 * deviations])
+    # These only keep the covariance within what floats can factorise.
+    bounds = prior.parameters[:, None] + np.outer(np.maximum(deviations, 1), [-6, 4])
     limits = {"maxiter": 60, "ftol": 1e-5, "gtol": 1e-5}
     first = (start or prior).parameters
     found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options=limits)

@@ -26,7 +26,7 @@ class Usual:
     surprises: Array  # the largest of each step, ascending
     surprise: Array  # (): beyond which a reading is set aside
     repeats: Array  # (2,): of one station's reading, and of most stations' at once
-    medians: Array  # (stations,) of the readings
+    medians: Array  # (stations,) of the readings; NaN for one that never reported
     span: Array  # (2,): of nearly all readings
 
 

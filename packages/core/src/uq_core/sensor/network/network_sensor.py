@@ -130,7 +130,8 @@ class NetworkSensor(Sensor):
     @property
     def median_readings(self) -> Array:
         """(sensors,): the median of each one's training readings."""
-        return self.run.usual.medians
+        medians = self.run.usual.medians
+        return np.where(np.isnan(medians), np.nanmedian(medians), medians)
 
     def query(self, readings: Any, units: str = "") -> Observations:
         """Read a table or a file of stations. Those that are new must come with coordinates."""

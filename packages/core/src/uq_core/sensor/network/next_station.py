@@ -28,9 +28,10 @@ class Advice:
 
 def advice(run: NetworkRun, geometry: Geometry, places: Places, count: int) -> Advice:
     """Choose greedily among the places, for the mean variance over them, with all stations on."""
-    if len(run.layout.columns) > MOST_EXACT:
+    working = np.flatnonzero(~np.isnan(run.usual.medians))
+    if len(working) > MOST_EXACT:
         raise InputError(
-            f"The run has {len(run.layout.columns):,} stations, and this advice is for up to "
+            f"The run has {len(working):,} stations, and this advice is for up to "
             f"{MOST_EXACT:,}. Train a run on the region in question."
         )
     frame = run.model.scales.frame
@@ -39,9 +40,9 @@ def advice(run: NetworkRun, geometry: Geometry, places: Places, count: int) -> A
     tried = inside[scattered(len(inside), _MOST_CANDIDATES)]
     candidates = frame.features(places.columns[0, tried])
     targets = candidates[scattered(len(tried), _MAP_POINTS)]
-    stations = frame.features(run.layout.columns)
+    stations = frame.features(run.layout.columns[working])
     kernel = process.kernel
-    inverse = np.linalg.inv(kernel.among(stations) + np.diag(process.noise[: len(stations)]))
+    inverse = np.linalg.inv(kernel.among(stations) + np.diag(process.noise[working]))
     lasting = process.lasting
     noise = process.spread**2 * (kernel.nugget + process.noise[-1])
     noise += lasting.spread**2 * lasting.kernel.nugget if lasting else 0

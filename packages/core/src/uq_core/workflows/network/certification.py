@@ -37,7 +37,7 @@ def check_plan(plan: Plan, network: Network) -> None:
             f"The backend `{plan.backend.name}` needs fixed sensors and points. With sensors=all, "
             "leave --backend out."
         )
-    check_method(plan.method, len(network.reports.stations))
+    check_method(plan.method, int(network.reports.reporting.sum()))
 
 
 def check_method(method: Method, stations: int) -> None:
@@ -131,9 +131,12 @@ def _example(sensor: NetworkSensor, reports: Reports) -> Example:
     for reason in band.causes[0]:
         if reason.cause is Cause.FAR and reason.outputs is not None:
             far = reason.outputs.ravel()
+    names = np.array(sensor.sensors)[reporting.numbers].tolist()
     limits = [f"a station within {sensor.run.reach} reports"]
     for column, ends in sensor.run.ranges.items():
         quantity = sensor.layout.fixed[column]
         low, high = (amount(float(end), quantity.units) for end in ends)
         limits.append(f"its {quantity.name} is from {low} to {high}")
-    return Example(grid, band.mean.ravel(), band.width.ravel(), far, limits)
+    return Example(
+        grid, band.mean.ravel(), band.width.ravel(), far, reporting.columns[0], names, limits
+    )

@@ -25,11 +25,11 @@ _MEASURED_STEPS = 40
 
 def folds_of(reports: Reports, seed: int) -> list[Array]:
     """Marks of the stations to hide in turn. A very large network needs only one such set."""
-    count = len(reports.stations)
-    ranks = np.random.default_rng(seed).permutation(count)
-    if count > MOST_EXACT:
-        return [ranks < min(count // _FOLDS, _MOST_HIDDEN)]
-    return [ranks % _FOLDS == at for at in range(min(count, _FOLDS))]
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(reports.reporting))
+    folds = [shuffled[at::_FOLDS] for at in range(min(len(shuffled), _FOLDS))]
+    if len(shuffled) > MOST_EXACT:
+        folds = [folds[0][:_MOST_HIDDEN]]
+    return [np.isin(np.arange(len(reports.stations)), fold) for fold in folds]
 
 
 def leave_out(
@@ -43,7 +43,7 @@ def leave_out(
 ) -> LeftOut:
     """`fitted` has seen every station, but none of the `tested` steps unless all are."""
     earlier = reports if tested.all() else reports.at_steps(np.flatnonzero(~tested))
-    like = None if len(reports.stations) <= _MOST_REFITTED else fitted
+    like = None if reports.reporting.sum() <= _MOST_REFITTED else fitted
     found = []
     with progress.task("Leaving stations out", len(folds)) as advance:
         for hidden in folds:

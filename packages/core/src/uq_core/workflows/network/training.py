@@ -97,7 +97,7 @@ def _fitted_steps(reports: Reports) -> Array:
             "At no time do three stations report together. If they keep their own clocks, give "
             "them a common step, as in --set step=1h."
         )
-    most = np.clip(_STEPS_BY_PAIRS / len(reports.stations) ** 2, _LEAST_STEPS, _MOST_STEPS)
+    most = np.clip(_STEPS_BY_PAIRS / int(reports.reporting.sum()) ** 2, _LEAST_STEPS, _MOST_STEPS)
     return steps[scattered(len(steps), int(most))]
 
 

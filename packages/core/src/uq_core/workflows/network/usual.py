@@ -26,7 +26,7 @@ def usual_of(
     """
     posterior = model.given(reports)
     known = ~np.isnan(reports.values)
-    stations = reports.stations
+    stations = reports.stations.only(reports.reporting)
     largest = np.sort(surprises(posterior).max(axis=1))
     surprise = _ROOM * np.quantile(largest, 1 - alarm_rate, method="higher")
     fewest = np.quantile(known.sum(axis=1), alarm_rate, method="lower")
