@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 from uq_core.models import Kernel
 from uq_files import fill
-from uq_files.filling import trials
+from uq_files.filling import plans, trials
 from uq_files.filling.hiding import shifted_in_space, shifted_in_time
 from uq_files.filling.kriging import Kriging
 from uq_files.filling.limits import margin, score_limits
@@ -74,7 +74,8 @@ def test_the_smoother_agrees_with_dense_conditioning(share):
     np.testing.assert_allclose(draws.std(axis=0), smoother.deviations(), rtol=0.2)
 
 
-def test_kriging_from_coarse_to_fine_is_close_to_exact_kriging():
+@pytest.mark.parametrize(("wide", "share"), [(False, 0.3), (True, 0.1)])
+def test_kriging_from_coarse_to_fine_is_close_to_exact_kriging(wide, share):
     rng = np.random.default_rng(0)
     places = rng.uniform(-1, 1, (500, 2))
     kernel = Kernel.prior(2, 2)[0]
@@ -86,10 +87,10 @@ def test_kriging_from_coarse_to_fine_is_close_to_exact_kriging():
     )
 
     filled = np.where(known, values, np.nan)
-    Kriging(kernel, places, known, 16).fill(filled)
+    Kriging(kernel, places, known, 16, wide=wide).fill(filled)
 
-    # The two errors add in squares, so this is under 5% more than the least error.
-    assert np.abs(filled[~known] - exact).mean() < 0.3 * np.abs(values[~known] - exact).mean()
+    # The two errors add in squares, so a share of 0.3 is under 5% more than the least error.
+    assert np.abs(filled[~known] - exact).mean() < share * np.abs(values[~known] - exact).mean()
 
 
 def test_hidden_readings_have_the_shapes_of_the_gaps_in_a_record():
@@ -165,7 +166,9 @@ def test_gaps_shorter_than_any_trial_can_make_get_no_narrower_band():
     assert error_and_coverage(band, truth)[1] > 0.88
 
 
-def test_the_holes_of_an_image_are_filled():
+def test_the_holes_of_an_image_are_filled(monkeypatch):
+    monkeypatch.setattr(plans, "_FEW_POINTS", 1000)
+    monkeypatch.setattr(plans, "_MEMBERS", 2)
     noise = 0.05 * np.random.default_rng(2).standard_normal((40, 40))
     truth = xr.DataArray(smooth((40, 40), 3, seed=0) + noise, dims=("y", "x"))
     band = fill(truth.where(smooth((40, 40), 1, seed=1) < 0.7))

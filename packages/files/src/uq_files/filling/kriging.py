@@ -4,6 +4,7 @@ Each gap is predicted from the nearest readings and the nearest gaps that came b
 lies on the far side of a hole reaches its middle.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,12 @@ _FIRST_LEVEL = 8
 _MOST_AT_ONCE = 2**16
 _FOR_DEVIATION = 6
 _STEPS_FITTED = 8
+# The nearest readings to the middle of a hole all lie at one spot of its edge. So the first gaps,
+# on which all later ones lean, also take readings from ever thinner sets.
+_LEADING_GAPS = 1024
+_OF_EACH_SET = 28
+_THINNING = 8
+_THINNEST = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +62,17 @@ class Kriging:
         known: (points,) booleans, of which one must be true. All other points are predicted.
         count: how many readings predict a gap, beside as many earlier gaps.
         seed: of the order of the gaps.
+        wide: whether the first gaps take far readings too, at a cost of about a second.
     """
 
     def __init__(
-        self, kernel: Kernel, features: Array, known: Array, count: int, seed: int = 0
+        self,
+        kernel: Kernel,
+        features: Array,
+        known: Array,
+        count: int,
+        seed: int = 0,
+        wide: bool = False,
     ) -> None:
         gaps = np.flatnonzero(~known)
         mapped = features @ kernel.metric().T
@@ -67,7 +81,9 @@ class Kriging:
         closest = self.nearest[:, :_FOR_DEVIATION]
         self.deviations = np.sqrt(neighbour_weights(kernel, features, closest, features[gaps])[1])
         self._levels = []
-        order = np.random.default_rng(seed).permutation(len(gaps))
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(len(gaps))
+        far = list(_thinned(mapped, rng.permutation(np.flatnonzero(known)))) if wide else []
         start = 0
         while start < len(gaps):
             level = np.sort(order[start : max(_FIRST_LEVEL, _GROWTH * start)])
@@ -75,6 +91,8 @@ class Kriging:
             for part in blocks(len(level), _MOST_AT_ONCE):
                 points = gaps[level[part]]
                 chosen = self.nearest[level[part]]
+                if far and start < _LEADING_GAPS:
+                    chosen = np.hstack([finder(mapped[points]) for finder in far])
                 if earlier:
                     chosen = np.hstack([chosen, earlier(mapped[points])])
                 weights, _ = neighbour_weights(kernel, features, chosen, features[points])
@@ -101,3 +119,11 @@ class _Finder:
             nearest = self._tree.query(places[part], self._count)[1]
             found[part] = self._points[nearest.reshape(-1, self._count)]
         return found
+
+
+def _thinned(mapped: Array, shuffled: Array) -> Iterator[_Finder]:
+    """The sets are disjoint, so that no reading is chosen twice."""
+    while len(shuffled):
+        rest = len(shuffled) // _THINNING if len(shuffled) > _THINNEST else 0
+        yield _Finder(mapped, shuffled[rest:], _OF_EACH_SET)
+        shuffled = shuffled[:rest]

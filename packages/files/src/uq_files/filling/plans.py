@@ -26,7 +26,7 @@ _LEAST_STEPS = 12
 _SHORT = 30
 _AROUND = 4
 _MEMBERS = 4
-_FEW_POINTS = 5000  # the kernel is fitted on most of them, so members would hardly differ
+_FEW_POINTS = 5000  # for which an ensemble and far readings do not repay their time
 
 
 def places_of(geometry: Geometry | None) -> Places | None:
@@ -67,9 +67,9 @@ def plan_in_space(values: Array, places: Places, learning: Array) -> Plan:
     masks = shifted_in_space(unseen, known & learning[:, None], positions)
     centres = positions[scattered(len(positions), _STRETCHES)]
     regions = KDTree(centres).query(positions)[1]
-    survey = Survey(places, places.around(_AROUND), learning)
-    members = _MEMBERS if len(values) == 1 and len(positions) > _FEW_POINTS else 1
-    return Plan(survey, masks, regions, replace(survey, members=members))
+    large = len(values) == 1 and len(positions) > _FEW_POINTS
+    survey = Survey(places, places.around(_AROUND), learning, wide=large)
+    return Plan(survey, masks, regions, replace(survey, members=_MEMBERS) if large else None)
 
 
 def _stretches(count: int) -> Array:

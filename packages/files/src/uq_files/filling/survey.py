@@ -19,6 +19,7 @@ class Survey:
     places: Places
     around: Array  # (points, few): the nearest other points
     learning: Array  # (steps,) booleans
+    wide: bool  # as for `Kriging`
     members: int = 1  # each has its own patches to fit the kernel on, and its own order of gaps
 
     def __call__(self, values: Array, wanted: Array) -> Guess:
@@ -35,7 +36,7 @@ class Survey:
         for step in np.flatnonzero(wanted.any(axis=1)):
             known = ~np.isnan(values[step])
             if kriging is None or not np.array_equal(known, pattern):
-                kriging = Kriging(kernel, self.places.features, known, _NEIGHBOURS, seed)
+                kriging = Kriging(kernel, self.places.features, known, _NEIGHBOURS, seed, self.wide)
                 pattern = known
             guesses.append(self._guess(kriging, values[step], size).take(wanted[step, ~known]))
         return Guess.joined(guesses)
