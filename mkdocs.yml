@@ -32,6 +32,8 @@ nav:
   - index.md
   - Guides:
       - tutorial.md
+      - networks.md
+      - gaps.md
       - plant.md
       - operation.md
       - planning.md

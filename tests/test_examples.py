@@ -13,6 +13,7 @@ EXPECTED = {
     "own_data": ("uq_files", r"covered +(8[5-9]|9\d)\.\d%"),
     "own_model": ("uq_torch", r"(8[6-9]|9[0-4])\.\d%"),
     "simulation_folder": ("uq_files", r"MPa, between \d"),
+    "station_map": ("uq_files", r"(?s)(9\d|100)% of the simulated map.*covers 9[3-8]%"),
     "simulator_to_plant": (
         "uq_export",
         r"(?s)like the simulator: log agrees, 9\d%.*unlike it: log disagrees, [1-6]\d%"

@@ -116,7 +116,7 @@ def test_a_new_station_counts_once_its_rows_carry_coordinates(sensor):
     readings = temperatures(more, 3)
     before = sensor.predict(LOG, at=PLACES)
     after = sensor.predict(pd.concat([long(LOG, STATIONS), long(readings, more)]), at=PLACES)
-    assert rmse(after) ** 2 - 0.18 < 0.7 * (rmse(before) ** 2 - 0.18)  # less noise and offsets
+    assert rmse(after) < 0.95 * rmse(before)  # 0.42 of each is the sites' own
     assert after.width.mean() < before.width.mean()
     with pytest.warns(UserWarning, match=r"N0 .* no known position"):
         np.testing.assert_allclose(sensor.predict(LOG.join(readings), at=PLACES).mean, before.mean)

@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from uq_core.errors import InputError
+from uq_readers.runs import factorized
 from uq_readers.tables.columns import first_cell
 from uq_readers.times.dates import DATE
 
@@ -38,7 +39,7 @@ def with_numbers(table: pd.DataFrame, commas: bool, separator: str, origin: str)
     for at, (name, column) in enumerate(list(table.items())):
         if column.dtype.kind != "O" or DATE.match(first_cell(column)):
             continue
-        codes, distinct = pd.factorize(column)
+        codes, distinct = factorized(column)
         text = pd.Series(distinct, dtype="string").str.strip().str.replace("\u2212", "-")
         text = text.mask(text.isin(GAPS))
         if text.str.isdigit().all() and text.str.fullmatch(PADDED.pattern).any():

@@ -90,7 +90,8 @@ def _of_stem(stem: str, names: list[str], own: int) -> list[int]:
 def _holds_marks(column: pd.Series, named: bool) -> bool:
     """The quality of steam is a reading, and words such as `Good` are marks under any name."""
     if not is_text(column):
-        return named and column.nunique() <= _MOST_CODES and not (column.astype(float) % 1).any()
+        codes = column.unique() if named else ()
+        return named and len(codes) <= _MOST_CODES and not (pd.Series(codes, dtype=float) % 1).any()
     words = set(map(str, column.iloc[:1000].dropna()))
     known = all(_GOOD.fullmatch(word) or _BAD.fullmatch(word) for word in words)
     return named or (known and any(word.lower().startswith("good") for word in words))

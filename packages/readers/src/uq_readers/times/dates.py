@@ -10,6 +10,7 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError
+from uq_readers.runs import in_runs
 from uq_readers.times.zones import ahead_of_utc
 
 DATE = re.compile(
@@ -82,6 +83,9 @@ def stamps_in_text(text: pd.Series, options: TableOptions, origin: str) -> Stamp
         local, ahead, order = stamps_in_text(pd.Series(text.cat.categories), options, origin)
         codes = text.cat.codes.to_numpy()
         return Stamps(_at(codes, local), ahead[codes], order)
+    if runs := in_runs(text):
+        local, ahead, order = stamps_in_text(runs[0], options, origin)
+        return Stamps(local.repeat(runs[1]), ahead.repeat(runs[1]), order)
     for form in filter(None, [options.date_format, "ISO8601"]):
         with suppress(ValueError, re.error):
             pd.to_datetime(text[:10], format=form)  # which fails sooner than the whole would

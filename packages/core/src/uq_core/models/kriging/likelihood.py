@@ -26,7 +26,7 @@ class Group:
 
 
 def groups_of(places: Array, axes: int) -> Iterator[Array]:
-    """Yield numbers of sites. A large set gives patches at every spacing, up to its whole extent."""
+    """Yield numbers of sites. A large set gives patches at every spacing, up to its extent."""
     from scipy.spatial import KDTree
 
     if len(places) <= 2 * _GROUP:
