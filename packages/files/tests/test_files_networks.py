@@ -200,6 +200,14 @@ def test_units_spellings_and_finer_readings_change_nothing(sensor):
     assert causes(sensor.predict(hours[:-8], at=PLACES[:1])) == {Cause.PARTLY_LOGGED}
 
 
+def test_a_spreadsheet_s_serial_dates_are_asked_about(sensor):
+    log = LOG.set_axis(pd.Index(45292 + np.arange(len(LOG)), name="time"))
+    with pytest.raises(InputError, match="date_format=excel"):
+        sensor.predict(log)
+    stated = uq.load(sensor.path, options={"date_format": "excel"})
+    np.testing.assert_array_equal(stated.predict(log).times, DAYS)
+
+
 def test_a_wide_table_with_a_table_of_sites_trains_the_same_run(sensor, tmp_path, no_report):
     STATIONS[::-1].to_csv(tmp_path / "sites.csv", sep=";", decimal=",")
     other = trained(tmp_path, LOG, coordinates="sites.csv")
@@ -293,6 +301,8 @@ def test_a_place_that_lacks_something_is_refused(sensor, places, words):
         (LOG, {}, "Where are the stations"),
         (long(LOG.iloc[:, :9], STATIONS), {}, "needs at least 19.*--alpha 0.1"),
         (long(LOG, STATIONS), {"covariates": "slope"}, "slope is not among"),
+        (long(LOG, STATIONS).drop(columns="time"), {}, "no column of times"),
+        (long(LOG, STATIONS.assign(**{"altitude [m]": "820 m"})), {}, "'820 m'"),
         (long(LOG, STATIONS), {"lead": 1}, "lead does not apply"),
         (long(LOG, STATIONS), {"lower_bound": 15}, "passes the stated bound"),
     ],

@@ -66,6 +66,8 @@ def table_sites(
         return _wide(table, roles, positions_of(frame, field) or roles.values, field)
     sites, pivot = _long(table, roles, clock) if timed else _survey(table, roles)
     numeric = reading_columns(frame, (at for at in free if at not in roles.station + roles.time))
+    # A height that is not a number is an error, and no reason to pass its column over.
+    numeric = sorted({*numeric, *named_like(frame, HEIGHT, [*(field or ()), *covariates])})
     columns = dict.fromkeys([*found, *roles.taken, *numeric])
     quantities = {at: found.get(at, roles.columns[at]) for at in columns}
     for at, quantity in quantities.items():
@@ -73,6 +75,8 @@ def table_sites(
     sites.axes = list(found.values())
     others = [at for at in numeric if at not in found]
     sites.describing = [quantities[at] for at in others if HEIGHT.fullmatch(roles.name(at))]
+    if field is not None and not timed:
+        _check_one_time(table, [*roles.station, *found])
     if field is not None:
         value = _value_column(table, roles, field, others)
         values, (units,) = in_units(roles, value, np.zeros(len(frame), dtype=int))
@@ -81,6 +85,16 @@ def table_sites(
         sites.variables[sites.readings] = partial(pivot, lambda: values, value)
         table.give([value], "field")
     return sites
+
+
+def _check_one_time(table: Table, keys: list[int]) -> None:
+    """A record whose times were not recognised would otherwise be one crowded survey."""
+    if (repeated := table.frame.iloc[:, keys].duplicated()).mean() > 0.3:
+        raise InputError(
+            f"{table.origin} has no column of times, but its stations have several rows, first in "
+            f"data row {repeated.argmax() + 1}. Name that column with --set time=COLUMN, and its "
+            "form with --set date_format=FORMAT. For one survey, keep one row of each."
+        )
 
 
 def _numbers(roles: Roles, at: int) -> Array:

@@ -141,6 +141,11 @@ def _windows(values: Array, stations: Places, times: pd.Index | None, step: Step
     """One for each step that has a row. Finer readings are averaged, as any run's are."""
     dates = times if isinstance(times, pd.DatetimeIndex) else None
     partial = None
+    if step.dated and dates is None and times is not None and times.name is not None:
+        raise InputError(
+            f"The readings' {times.name} holds plain numbers, but the run's times are dates. State "
+            "their form, as in --set date_format=excel or unix."
+        )
     if dates is not None and step.dated:
         labels = step_labels(dates, step, slow=True)
         if not labels.is_unique:
