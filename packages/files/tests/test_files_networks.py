@@ -117,7 +117,12 @@ def test_a_new_station_counts_once_its_rows_carry_coordinates(sensor):
     before = sensor.predict(LOG, at=PLACES)
     after = sensor.predict(pd.concat([long(LOG, STATIONS), long(readings, more)]), at=PLACES)
     assert rmse(after) < 0.95 * rmse(before)  # 0.42 of each is the sites' own
-    assert after.width.mean() < before.width.mean()
+    assert after.covers(TRUTH)[after.promised].mean() > 0.92
+    remote = more[:1].assign(lon=12.0)
+    rows = pd.concat([long(LOG, STATIONS), long(temperatures(remote, 3), remote)])
+    alone, served = (sensor.predict(log, at=remote.values + 0.01) for log in (LOG, rows))
+    assert served.promised.all() and not alone.promised.any()
+    assert served.width.mean() < 0.6 * alone.width.mean()
     with pytest.warns(UserWarning, match=r"N0 .* no known position"):
         np.testing.assert_allclose(sensor.predict(LOG.join(readings), at=PLACES).mean, before.mean)
     with pytest.raises(InputError, match=r"N0 .* needs its altitude"):

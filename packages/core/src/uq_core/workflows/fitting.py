@@ -1,10 +1,8 @@
 """Training: the deployed model, the models of a backtest's blocks, and the wrappers around them."""
 
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -109,15 +107,6 @@ def _unseen(fitted: Fitted, data: Prepared) -> HeldOut | None:
         return None
     rows, model = fitted.fit.validation
     return HeldOut(data.train.take(rows), (model,))
-
-
-def versions(plan: Plan) -> dict[str, str]:
-    packages = [spec.implementation.split(".")[0] for spec in (plan.backend, plan.case)]
-    found = {}
-    for name in dict.fromkeys(["uq_core", *packages, "numpy", *plan.backend.libraries]):
-        with suppress(ModuleNotFoundError):  # a module need not be named after its distribution
-            found[name.replace("_", "-")] = version(name)
-    return found
 
 
 def checkpoint_for(plan: Plan, training: Samples, context: FitContext) -> Checkpoint:

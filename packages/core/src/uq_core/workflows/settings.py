@@ -2,7 +2,9 @@
 
 import tomllib
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,6 +76,15 @@ class Plan:
             "backend_options": self.backend_options.model_dump(mode="json"),
             "case_options": self.case_options.model_dump(mode="json"),
         }
+
+    def versions(self) -> dict[str, str]:
+        """Of the packages that the run depends on."""
+        packages = [spec.implementation.split(".")[0] for spec in (self.backend, self.case)]
+        found = {}
+        for name in dict.fromkeys(["uq_core", *packages, "numpy", *self.backend.libraries]):
+            with suppress(ModuleNotFoundError):  # a module need not be named after its distribution
+                found[name.replace("_", "-")] = version(name)
+        return found
 
 
 def gather(given: Mapping[str, Any], config: Path | None) -> Settings:

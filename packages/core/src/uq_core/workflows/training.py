@@ -22,7 +22,7 @@ from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.run import Trained
 from uq_core.sensor.storage.destination import Destination, first_free
 from uq_core.workflows.certification import certify
-from uq_core.workflows.fitting import checkpoint_for, fit, versions, wrap
+from uq_core.workflows.fitting import checkpoint_for, fit, wrap
 from uq_core.workflows.network.training import train_network
 from uq_core.workflows.persistence import persistence
 from uq_core.workflows.preparation import prepare
@@ -114,7 +114,7 @@ def train(plan: Plan, progress: Progress) -> Sensor:
     }
     record = ModelRecord.of(plan.backend.name, data.train, data.source)
     curves = fitted.fit.curves
-    history = History(settings=plan.record(), versions=versions(plan), curves=curves, facts=facts)
+    history = History(settings=plan.record(), versions=plan.versions(), curves=curves, facts=facts)
     mean_field = data.scaling.centre
     trained = Trained(record, history, layout, predictor, data.score, mean_field, data.cross_check)
     published = plan.backend.published_rule if paper else None

@@ -247,12 +247,12 @@ class NetworkSensor(Sensor):
         """(3, steps, places). At one of the stations, the mean is its reading."""
         run = self.run
         values = review.given.without(review.aside).values
-        negative = (values < 0).any(axis=1, keepdims=True)
+        negative = np.fmin.reduce(values, axis=1, keepdims=True) < 0
         wanted = places.only(inside)
         found = np.empty((3, len(values), len(wanted)))
         for steps, part, centre, deviation in review.posterior.pieces(wanted):
             written = found[:, steps, part]
-            for rows in row_blocks(*centre.shape, _CACHED_VALUES):
+            for rows in row_blocks(len(centre), centre.shape[1], _CACHED_VALUES):
                 pair = centre[rows], deviation[rows]
                 written[:, rows] = run.interval(*pair, run.threshold, negative[steps][rows])
         found[:, review.counts == 0] = np.nan

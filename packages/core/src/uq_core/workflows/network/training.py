@@ -19,7 +19,6 @@ from uq_core.sensor.network.network_sensor import NetworkSensor
 from uq_core.sensor.network.screening import screen
 from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.storage.destination import Destination
-from uq_core.workflows.fitting import versions
 from uq_core.workflows.network.certification import certify
 from uq_core.workflows.network.leaving_out import folds_of, leave_out, nearest_reporting
 from uq_core.workflows.network.usual import usual_of
@@ -78,7 +77,7 @@ def train_network(
         source=replace(network.source, notes=(*network.source.notes, *notes)),
         network=layout.covariates,
     )
-    history = History(settings=plan.record(), versions=versions(plan), curves=(), facts=facts)
+    history = History(settings=plan.record(), versions=plan.versions(), curves=(), facts=facts)
     run = NetworkRun(record, history, layout, model, usual, plan.method.level.alpha, 0, 0.0)
     # The report's maps are of the last step at which most stations report.
     counts = np.count_nonzero(~np.isnan(reports.values), axis=1)
