@@ -118,6 +118,6 @@ def checkpoint_for(plan: Plan, training: Samples, context: FitContext) -> Checkp
         data.update(b"" if array is None else array.tobytes())
     for batch in () if fields.factors else fields.batches():
         data.update(np.ascontiguousarray(fields.read(batch)).data)
-    job = [plan.record(), context.alpha, versions(plan), context.device, data.hexdigest()]
+    job = [plan.record(), context.alpha, plan.versions(), context.device, data.hexdigest()]
     path = cache_folder() / "training" / f"{settings_key(job)}.safetensors"
     return Checkpoint(path, context.team.leads)
