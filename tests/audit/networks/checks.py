@@ -6,13 +6,14 @@ import xarray as xr
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
+import uq_files
 from uq_core.cli.app import app
 from uq_serve.web.app import create_app
 
 from ..chance import most_misses
 from ..checks.base import expect, require, require_same
 from ..interfaces import Answer
-from ..registry import Registry
+from ..registry import Registry, pick
 from .service import PLACES
 
 CHECKS = Registry()
@@ -124,3 +125,29 @@ def the_service_agrees(served, rng):
     ours = Answer(*parts, [window["within_promise"]], [window["status"]])
     step = pd.DatetimeIndex([pd.Timestamp(window["time"]).tz_localize(None)])
     require_same(served.answer(log).at(step), ours, "the service")
+
+
+@CHECKS.add(weight=0.35)
+def filled_gaps_are_covered_and_readings_stay(served, rng):
+    """Each gap is a run of steps at one station, or at all of them, or in a survey, one site."""
+    world = served.world
+    steps = 1 if world.steps == 1 else pick(rng, [60, 300])
+    sites = world.sites(500 if steps == 1 else world.stations, rng)
+    rows = world.rows(sites, "s", world.weather(steps, served.rng), "2022-01-01", served.rng)
+    truth = rows.field.to_numpy().reshape(steps, -1)
+    length = 1 if steps == 1 else pick(rng, [1, 3, 10])
+    width = 1 if steps == 300 and rng.random() < 0.3 else len(sites)
+    runs = served.rng.random((steps // length, width)) < pick(rng, [0.1, 0.3])
+    gaps = np.broadcast_to(runs.repeat(length, axis=0), truth.shape)
+    path = served.folder / "gappy.csv"
+    rows = rows.assign(field=np.where(gaps, np.nan, truth).ravel())
+    rows.drop(columns=["time"] if steps == 1 else []).to_csv(path, index=False)
+    band = uq_files.fill(path, world.alpha, field="field")
+    for part in (band.mean, band.lower, band.upper):
+        require(np.isclose(part, truth, rtol=1e-14)[~gaps], "a reading has changed")
+    counted = gaps & band.promised & ~np.isnan(band.mean)
+    expect(counted.sum() >= 0.7 * gaps.sum(), "few of the gaps are promised")
+    cases = int(runs.sum())
+    allowed = most_misses(cases, world.alpha, cases, 1) / max(cases, 1)
+    missed = 1 - band.covers(truth)[counted].mean()
+    expect(missed <= allowed, f"{missed:.1%} of the filled values are missed, over {allowed:.1%}")

@@ -27,6 +27,7 @@ class Served:
     log: pd.DataFrame
     truth: pd.DataFrame
     spare: pd.DataFrame  # the rows of stations that the run never saw
+    rng: np.random.Generator  # of the data, which a replay draws anew
     sound: bool = True  # so that nearly all should be within the promise
     void: slice | None = None  # steps that must be wholly outside it
 
@@ -45,7 +46,7 @@ class Served:
         log = record if world.steps == 1 else _reported(world, sites, now, start, rng)
         truth = world.rows(world.sites(PLACES, rng), "p", now, start, rng)
         spare = world.rows(world.sites(world.stations // 2, rng), "n", now, start, rng)
-        return cls(world, uq.load(run), folder, log, truth, spare)
+        return cls(world, uq.load(run), folder, log, truth, spare, rng)
 
     @property
     def places(self):
