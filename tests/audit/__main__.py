@@ -7,6 +7,7 @@ import sys
 import time
 
 from .networks.search import draw_of
+from .search import Draw
 
 
 def main() -> int:
@@ -15,6 +16,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, help="of the first draw; a new one if unset")
     parser.add_argument("--count", type=int, help="stop after so many draws")
     parser.add_argument("--first", action="store_true", help="stop at the first draw with a find")
+    parser.add_argument("--no-networks", action="store_true", help="draw only fixed sensors")
     given = parser.parse_args()
     first = secrets.randbelow(10**9) if given.seed is None else given.seed
     minutes = given.minutes or (float("inf") if given.count else 1)
@@ -22,7 +24,8 @@ def main() -> int:
 
     start, draws, finds = time.monotonic(), 0, 0
     for seed in itertools.islice(itertools.count(first), given.count):
-        draw, draws = draw_of(seed), draws + 1
+        draw = Draw(seed) if given.no_networks else draw_of(seed)
+        draws += 1
         for find in draw.finds():
             print(draw.describe(find), flush=True)
             finds += 1
