@@ -26,6 +26,7 @@ class Level:
 
 
 def percent(share: float) -> str:
+    """A share in words, such as `95%`."""
     return f"{100 * share:.10g}%"
 
 
