@@ -168,6 +168,7 @@ def test_a_wrong_reading_is_set_aside_and_withdraws_the_promise_around_it(sensor
     wrong = LOG.assign(S5=LOG.S5 + 30)
     band = sensor.predict(wrong, at=pd.concat([STATIONS.loc[["S5"]], PLACES]))
     assert (band.status[-1], band.faulty_sensors[-1]) == ("suspect", ("S5",))
+    assert sensor.verify(wrong).disagreeing == ("S5",)
     assert not band.promised[:, 0].any() and band.promised.any()
     np.testing.assert_allclose(
         band.mean[:, 1:], sensor.predict(LOG.drop(columns="S5"), at=PLACES).mean
@@ -213,6 +214,51 @@ def test_a_spreadsheet_s_serial_dates_are_asked_about(sensor):
     np.testing.assert_array_equal(stated.predict(log).times, DAYS)
 
 
+def test_twin_instruments_do_not_vouch_for_each_other(sensor, tmp_path, no_report):
+    twins = STATIONS[:30].assign(lon=STATIONS.lon + 0.001).rename(lambda name: f"{name}b")
+    copies = LOG.iloc[:, :30].add_suffix("b") + np.random.default_rng(0).normal(0, 0.02, (80, 30))
+    rows = pd.concat([long(LOG, STATIONS), long(copies, twins)])
+    paired = trained(tmp_path, rows)
+    band = paired.predict(rows, at=PLACES)
+    assert band.promised.mean() > 0.9
+    assert band.covers(TRUTH)[band.promised].mean() > 0.92
+    assert paired.metrics["rmse"] == pytest.approx(rmse(band), rel=0.3)
+
+
+def test_a_name_lends_its_altitude_only_at_its_own_position(sensor):
+    elsewhere = STATIONS[["lon", "lat"]].assign(lon=STATIONS.lon + 0.1)
+    assert sensor.predict(LOG, at=STATIONS[["lon", "lat"]].round(4)).has_band.all()
+    with pytest.raises(InputError, match="needs each place's altitude"):
+        sensor.predict(LOG, at=elsewhere)
+    with pytest.raises(InputError, match="has moved"):
+        sensor.predict(long(LOG, elsewhere))
+
+
+def test_a_log_of_another_variable_is_refused(sensor):
+    with pytest.raises(InputError, match="no readings of T, only tmin"):
+        sensor.predict(xr.DataArray(LOG, name="tmin"))
+
+
+def test_a_mast_s_height_is_no_altitude(sensor):
+    ticks = {"lat": [46.4, 46.6], "lon": [10.4, 10.6], "height": 500}
+    terrain = xr.DataArray(np.full((2, 2), 1500.0), ticks, ["lat", "lon"], "Band1")
+    corner = sensor.predict(LOG, at=[[10.4, 46.4, 1500]]).mean[:, 0]
+    log = xr.DataArray(LOG).assign_coords(height=2)
+    np.testing.assert_allclose(sensor.predict(log, at=terrain).mean[:, 0, 0], corner)
+    np.testing.assert_allclose(sensor.predict(LOG, at=terrain[:1]).mean[:, 0], corner)
+
+
+def test_readings_on_their_own_clocks_and_beyond_a_bound(tmp_path, no_report):
+    rows = long(LOG, STATIONS)
+    rows["time"] += pd.to_timedelta(np.random.default_rng(0).integers(0, 22, len(rows)), "h")
+    sensor = trained(tmp_path, rows, step="1D", upper_bound=LOG.max(axis=None) + 0.1)
+    band = sensor.predict(rows, at=PLACES)
+    np.testing.assert_array_equal(band.times, DAYS)
+    assert band.promised.mean() > 0.9
+    with pytest.warns(uq.NoBandWarning):
+        assert not sensor.predict(0 * LOG + LOG.max(axis=None) + 1, at=PLACES).promised.any()
+
+
 def test_a_wide_table_with_a_table_of_sites_trains_the_same_run(sensor, tmp_path, no_report):
     STATIONS[::-1].to_csv(tmp_path / "sites.csv", sep=";", decimal=",")
     other = trained(tmp_path, LOG, coordinates="sites.csv")
@@ -239,6 +285,8 @@ def test_a_weather_model_is_corrected_by_the_stations(sensor, tmp_path, no_repor
     places["forecast"][0, -1, 3] = np.nan
     band = corrected.predict(record, at=places)
     assert Cause.NO_COVARIATE in causes(band) and not band.promised[-1, 3]
+    with pytest.raises(InputError, match="at no time of the readings"):
+        corrected.predict(record.isel(time=[5]), at=places.isel(time=4))
     with pytest.raises(InputError, match="needs each place's forecast"):
         corrected.predict(record, at=PLACES)
     with pytest.raises(InputError, match="needs forecast_0 at each station"):

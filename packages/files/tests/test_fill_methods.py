@@ -74,8 +74,7 @@ def test_the_smoother_agrees_with_dense_conditioning(share):
     np.testing.assert_allclose(draws.std(axis=0), smoother.deviations(), rtol=0.2)
 
 
-@pytest.mark.parametrize(("wide", "share"), [(False, 0.3), (True, 0.1)])
-def test_kriging_from_coarse_to_fine_is_close_to_exact_kriging(wide, share):
+def test_kriging_from_coarse_to_fine_is_close_to_exact_kriging():
     rng = np.random.default_rng(0)
     places = rng.uniform(-1, 1, (500, 2))
     kernel = Kernel.prior(2, 2)[0]
@@ -87,10 +86,10 @@ def test_kriging_from_coarse_to_fine_is_close_to_exact_kriging(wide, share):
     )
 
     filled = np.where(known, values, np.nan)
-    Kriging(kernel, places, known, 16, wide=wide).fill(filled)
+    Kriging(kernel, places, known, 16).fill(filled)
 
-    # The two errors add in squares, so a share of 0.3 is under 5% more than the least error.
-    assert np.abs(filled[~known] - exact).mean() < share * np.abs(values[~known] - exact).mean()
+    # The two errors add in squares, so a 0.3 of 0.3 is under 5% more than the least error.
+    assert np.abs(filled[~known] - exact).mean() < 0.3 * np.abs(values[~known] - exact).mean()
 
 
 def test_hidden_readings_have_the_shapes_of_the_gaps_in_a_record():
@@ -166,8 +165,7 @@ def test_gaps_shorter_than_any_trial_can_make_get_no_narrower_band():
     assert error_and_coverage(band, truth)[1] > 0.88
 
 
-def test_the_holes_of_an_image_are_filled(monkeypatch):
-    monkeypatch.setattr(plans, "_FEW_POINTS", 1000)
+def test_the_holes_of_an_image_are_filled():
     monkeypatch.setattr(plans, "_MEMBERS", 2)
     noise = 0.05 * np.random.default_rng(2).standard_normal((40, 40))
     truth = xr.DataArray(smooth((40, 40), 3, seed=0) + noise, dims=("y", "x"))
@@ -217,3 +215,10 @@ def test_steps_that_are_not_learnt_from_change_no_gap_far_from_them():
     first, second = (fill(data, learn_from=learning) for data in (gappy, changed))
     np.testing.assert_allclose(first.upper[:350], second.upper[:350], atol=1e-4)
     assert not np.allclose(first.upper[400:], second.upper[400:])
+
+
+def test_gaps_shorter_than_any_trial_can_make_are_not_promised():
+    values = np.random.default_rng(0).normal(size=(200, 3)).cumsum(axis=0)
+    values[1:-1:2] = np.nan
+    band = fill(xr.DataArray(values, dims=("time", "station")))
+    assert band.filled.sum() == 297 and not band.promised[band.filled].any()

@@ -49,6 +49,7 @@ from .tables.columns import column_quantities as column_quantities
 from .tables.columns import coordinate_columns as coordinate_columns
 from .tables.columns import find_columns as find_columns
 from .tables.columns import in_time_order as in_time_order
+from .tables.columns import is_text as is_text
 from .tables.columns import named_like as named_like
 from .tables.columns import numbers_of as numbers_of
 from .tables.columns import positions_of as positions_of

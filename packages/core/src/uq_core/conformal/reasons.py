@@ -36,7 +36,7 @@ class Cause(Enum):
     UNTESTED_QUANTITY = "the field has changed, and too few whole truths have come to test {names}"
     MORPHED = "coordinates mean nothing on a morphed mesh without the design's own nodes"
     INTERPOLATED = "{count:,} of the values are interpolated, with an error that was not measured"
-    UNLIKE_GAP = "a gap is much longer or further from readings than any that was calibrated"
+    UNLIKE_GAP = "a gap is much further from readings, or nearer, than any that was calibrated"
     FAR = "{count:,} of the places are over {reach} from any station that reports"
     UNLIKE_STATIONS = "at {count:,} of the places, {name} is outside the stations' {low} to {high}"
     NO_COVARIATE = "{count:,} of the places have no {name} for this time"

@@ -22,6 +22,7 @@ class Covariates:
     varying: tuple[Quantity, ...] = ()  # such as a weather model's output
     crs: str = ""  # the projection of the coordinates, where it is known
     moving: tuple[int, ...] = ()  # the stations whose every reading needs its own position
+    own_clocks: bool = False  # a step is the mean of whatever rows fell in it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +52,13 @@ class NetworkLayout(Layout):
         """What the columns are."""
         return (*self.covariates.axes, *self.covariates.static)
 
+    def beyond_bounds(self, values: Array) -> Array:
+        """Which readings pass a bound that was stated."""
+        low = -np.inf if self.lower_bound is None else self.lower_bound
+        high = np.inf if self.upper_bound is None else self.upper_bound
+        # A file in single precision holds 0.1 as a slightly different number.
+        return (values < low - 1e-6 * abs(low)) | (values > high + 1e-6 * abs(high))
+
     def around(self, within: bool = False) -> tuple[Grid, "Places"]:
         """A grid that spans the stations. Any other column is that of the stations nearby.
 
@@ -78,6 +86,9 @@ class NetworkLayout(Layout):
         weights = 1 / np.maximum(distances, 1e-9) ** 3
         others = np.einsum("pn,pnc->pc", weights, self.columns[nearest, len(axes) :])
         columns = np.hstack([points, others / weights.sum(axis=1)[:, None]])
+        if axes[0].standard_units == EAST:  # as the stations write theirs
+            least = 0 if self.columns[:, 0].max() > 180 else -180
+            columns[:, 0] = (columns[:, 0] - least) % 360 + least
         if within and len(axes) == 1:
             columns[(points[:, 0] < positions.min()) | (points[:, 0] > positions.max())] = np.nan
         elif within and np.linalg.matrix_rank(positions - positions[0]) == 2:

@@ -27,6 +27,7 @@ class Observations:
     silent: bool = False  # the readings are the newest, and their successors are overdue
     believed: bool = False  # no reading is to be set aside as faulty
     stations: Places | None = None  # in a network, where each sensor is
+    ticks: Array | None = None  # and each window's time, where that is a plain number
 
     @classmethod
     def of(cls, samples: Samples) -> "Observations":
@@ -43,7 +44,8 @@ class Observations:
 
     def take(self, samples: slice | Array) -> "Observations":
         """Select windows."""
-        parts = {name: getattr(self, name) for name in ("inputs", "times", "repeats", "partial")}
+        names = ("inputs", "times", "repeats", "partial", "ticks")
+        parts = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {name: a[samples] for name, a in parts.items() if a is not None}
         stations = None if self.stations is None else self.stations.at_steps(samples)
         return replace(self, **taken, stations=stations)

@@ -26,11 +26,6 @@ class Guess:
         parts = ([getattr(guess, part.name) for guess in guesses] for part in fields(cls))
         return cls(*map(np.concatenate, parts))
 
-    @classmethod
-    def averaged(cls, guesses: Sequence["Guess"]) -> "Guess":
-        parts = ([getattr(guess, part.name) for guess in guesses] for part in fields(cls))
-        return cls(*(np.mean(part, axis=0) for part in parts))
-
 
 # From (steps, points) values with NaN at the gaps, and booleans that mark the wanted gaps.
 Filler = Callable[[Array, Array], Guess]

@@ -4,7 +4,6 @@ Each gap is predicted from the nearest readings and the nearest gaps that came b
 lies on the far side of a hole reaches its middle.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +17,6 @@ _FIRST_LEVEL = 8
 _MOST_AT_ONCE = 2**16
 _FOR_DEVIATION = 6
 _STEPS_FITTED = 8
-# The nearest readings to the middle of a hole all lie at one spot of its edge. So the first gaps,
-# on which all later ones lean, also take readings from ever thinner sets.
-_LEADING_GAPS = 1024
-_OF_EACH_SET = 28
-_THINNING = 8
-_THINNEST = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +30,13 @@ class Places:
     def take(self, points: Array) -> "Places":
         return Places(self.features[points], self.axes, self.positions[points])
 
-    def kernel(self, values: Array, seed: int = 0) -> Kernel:
+    def kernel(self, values: Array) -> Kernel:
         """The likeliest for (steps, points) values of about unit spread."""
         counts = np.isfinite(values).sum(axis=1)
         full = np.flatnonzero(counts >= counts.max() / 2)
         values = values[full[scattered(len(full), _STEPS_FITTED)]]
         seen = np.flatnonzero(np.isfinite(values).any(axis=0))
-        seen = np.random.default_rng(seed).permutation(seen)
+        seen = np.random.default_rng(0).permutation(seen)
         chosen = (seen[sites] for sites in groups_of(self.features[seen], self.axes))
         groups = [Group(self.features[sites], values[:, sites]) for sites in chosen]
         return likeliest(groups, self.axes)
@@ -61,19 +54,9 @@ class Kriging:
         features: (points, features)
         known: (points,) booleans, of which one must be true. All other points are predicted.
         count: how many readings predict a gap, beside as many earlier gaps.
-        seed: of the order of the gaps.
-        wide: whether the first gaps take far readings too, at a cost of about a second.
     """
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        features: Array,
-        known: Array,
-        count: int,
-        seed: int = 0,
-        wide: bool = False,
-    ) -> None:
+    def __init__(self, kernel: Kernel, features: Array, known: Array, count: int) -> None:
         gaps = np.flatnonzero(~known)
         mapped = features @ kernel.metric().T
         self.nearest = _Finder(mapped, np.flatnonzero(known), count)(mapped[gaps])
@@ -81,9 +64,7 @@ class Kriging:
         closest = self.nearest[:, :_FOR_DEVIATION]
         self.deviations = np.sqrt(neighbour_weights(kernel, features, closest, features[gaps])[1])
         self._levels = []
-        rng = np.random.default_rng(seed)
-        order = rng.permutation(len(gaps))
-        far = list(_thinned(mapped, rng.permutation(np.flatnonzero(known)))) if wide else []
+        order = np.random.default_rng(0).permutation(len(gaps))
         start = 0
         while start < len(gaps):
             level = np.sort(order[start : max(_FIRST_LEVEL, _GROWTH * start)])
@@ -91,8 +72,6 @@ class Kriging:
             for part in blocks(len(level), _MOST_AT_ONCE):
                 points = gaps[level[part]]
                 chosen = self.nearest[level[part]]
-                if far and start < _LEADING_GAPS:
-                    chosen = np.hstack([finder(mapped[points]) for finder in far])
                 if earlier:
                     chosen = np.hstack([chosen, earlier(mapped[points])])
                 weights, _ = neighbour_weights(kernel, features, chosen, features[points])
@@ -119,11 +98,3 @@ class _Finder:
             nearest = self._tree.query(places[part], self._count)[1]
             found[part] = self._points[nearest.reshape(-1, self._count)]
         return found
-
-
-def _thinned(mapped: Array, shuffled: Array) -> Iterator[_Finder]:
-    """The sets are disjoint, so that no reading is chosen twice."""
-    while len(shuffled):
-        rest = len(shuffled) // _THINNING if len(shuffled) > _THINNEST else 0
-        yield _Finder(mapped, shuffled[rest:], _OF_EACH_SET)
-        shuffled = shuffled[:rest]

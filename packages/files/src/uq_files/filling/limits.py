@@ -55,6 +55,10 @@ def margin(scores: Array, regions: Array, alpha: float) -> float:
 
 
 def within_reach(calibrated: Array, wanted: Array, alpha: float) -> Array:
-    """Whether each real gap is at most a little further from data than enough hidden ones were."""
+    """Whether each real gap is about as far from data as some of the hidden ones were.
+
+    Where every other step is missing, say, no trial can make a gap as short as the real ones.
+    """
     furthest = np.sort(calibrated, axis=0)[-samples_needed(alpha)]
-    return (wanted <= _FAR * furthest).all(axis=1)
+    alike = (wanted <= _FAR * furthest).all(axis=1)
+    return alike & (_FAR * wanted[:, 0] >= calibrated[:, 0].min())

@@ -1,7 +1,5 @@
 """Which filler suits the data, and how its readings are hidden."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -25,8 +23,6 @@ _ALWAYS_LINKED = 16
 _LEAST_STEPS = 12
 _SHORT = 30
 _AROUND = 4
-_MEMBERS = 4
-_FEW_POINTS = 5000  # for which an ensemble and far readings do not repay their time
 
 
 def places_of(geometry: Geometry | None) -> Places | None:
@@ -67,9 +63,7 @@ def plan_in_space(values: Array, places: Places, learning: Array) -> Plan:
     masks = shifted_in_space(unseen, known & learning[:, None], positions)
     centres = positions[scattered(len(positions), _STRETCHES)]
     regions = KDTree(centres).query(positions)[1]
-    large = len(values) == 1 and len(positions) > _FEW_POINTS
-    survey = Survey(places, places.around(_AROUND), learning, wide=large)
-    return Plan(survey, masks, regions, replace(survey, members=_MEMBERS) if large else None)
+    return Plan(Survey(places, places.around(_AROUND), learning), masks, regions)
 
 
 def _stretches(count: int) -> Array:

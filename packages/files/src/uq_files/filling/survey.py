@@ -19,24 +19,18 @@ class Survey:
     places: Places
     around: Array  # (points, few): the nearest other points
     learning: Array  # (steps,) booleans
-    wide: bool  # as for `Kriging`
-    members: int = 1  # each has its own patches to fit the kernel on, and its own order of gaps
 
     def __call__(self, values: Array, wanted: Array) -> Guess:
-        guesses = [self._member(values, wanted, seed) for seed in range(self.members)]
-        return Guess.averaged(guesses)
-
-    def _member(self, values: Array, wanted: Array, seed: int) -> Guess:
         anomalies = (values - mean_of_readings(values, axis=1))[self.learning]
         size = float(np.nanstd(anomalies)) or 1.0
-        kernel = self.places.kernel(anomalies / size, seed)
+        kernel = self.places.kernel(anomalies / size)
         guesses = []
         kriging = None
         pattern = np.empty(0, bool)
         for step in np.flatnonzero(wanted.any(axis=1)):
             known = ~np.isnan(values[step])
             if kriging is None or not np.array_equal(known, pattern):
-                kriging = Kriging(kernel, self.places.features, known, _NEIGHBOURS, seed, self.wide)
+                kriging = Kriging(kernel, self.places.features, known, _NEIGHBOURS)
                 pattern = known
             guesses.append(self._guess(kriging, values[step], size).take(wanted[step, ~known]))
         return Guess.joined(guesses)

@@ -27,8 +27,6 @@ class Plan:
     filler: Filler
     masks: Iterator[Array]  # of readings to hide
     regions: Array  # numbers of stretches of time or space, which broadcast to (steps, points)
-    # The mean of several such fillers, for the real gaps. It errs no more than they do on average.
-    ensemble: Filler | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +88,7 @@ def estimate(
         tried = Guess.joined(guesses)
         hidden = np.concatenate(cells)
         truth = lessons.ravel()[hidden]
-        real = (plan.ensemble or plan.filler)(units.forward(values), wanted)
+        real = plan.filler(units.forward(values), wanted)
         advance(1)
 
         regions = np.broadcast_to(plan.regions, values.shape).flat[hidden]
@@ -110,8 +108,7 @@ def estimate(
     once = order[np.unique(hidden[order], return_index=True)[1]]
     _check_enough(len(once), alpha)
     mean, scale = mean_and_scale / FOLDS
-    # Where every other step is missing, say, no trial can test a gap as short as the real ones.
-    # The filler's word that those are easier is not taken.
+    # The filler's word that a gap is easier than nearly all of the trials is not taken.
     scale = np.maximum(scale, np.quantile(scales, _NARROWEST))
     scores = errors / scales
     scale *= margin(scores[once], regions[once], alpha)

@@ -10,12 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Quantity
+from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.missing import without
+from uq_core.data.table_options import UNSTATED, TableOptions
 from uq_core.errors import InputError
 from uq_core.io import units_of
 from uq_files.axes.timeline import axis_period, axis_times
-from uq_files.axes.vocabulary import dims, is_time, leaf, quantity
+from uq_files.axes.vocabulary import TIME_AXIS, dims, is_time, leaf, quantity
 from uq_files.field.space import grid_of, point_names
 from uq_files.field.stored import channel_names
 from uq_files.formats.guards import check_size
@@ -32,20 +33,26 @@ def array_sites(
     arrays: Mapping[str, xr.DataArray],
     field: xr.DataArray | None,
     axes: Sequence[str] = (),
-    missing: float | None = None,
+    options: TableOptions = UNSTATED,
 ) -> Sites:
     """Read the stations of a field, or with none, all the places that the arrays describe.
 
     Args:
         axes: the names of the coordinates, which are looked for before any others.
     """
-    known = {str(name): own for array in arrays.values() for name, own in array.coords.items()}
-    coordinates = set(known)
-    known |= {leaf(name): array.rename(leaf(name)) for name, array in arrays.items()}
-    timed = [field] if field is not None else list(known.values())
+    coordinates = {str(name) for array in arrays.values() for name in array.coords}
+    stepped = any(is_time(own, dim) for own in arrays.values() for dim in dims(own))
+    data = {leaf(n): _along_time(own, stepped) for n, own in arrays.items() if n not in coordinates}
+    known = {str(n): c for own in (*arrays.values(), *data.values()) for n, c in own.coords.items()}
+    known |= {name: array.rename(name) for name, array in data.items()}
+    field = None if field is None else _along_time(field, stepped)
+    timed = [field] if field is not None else list(data.values())
     clock = next(((own, dim) for own in timed for dim in dims(own) if is_time(own, dim)), None)
     time = clock[1] if clock else None
-    numeric = [own for name, own in known.items() if own.dtype.kind in "biuf" and name != time]
+    stamps = [name for name, own in known.items() if _holds_dates(own)]
+    numeric = [
+        own for n, own in known.items() if own.dtype.kind in "biuf" and n not in (time, *stamps)
+    ]
     placing = [own for own in numeric if field is None or set(own.dims) <= set(field.dims)]
     stated = match_names(axes, (own.name for own in placing), plain_axis)
     found = [placing[at] for at in stated.values()]
@@ -58,6 +65,16 @@ def array_sites(
     shape = {dim: sizes[dim] for dim in space}
     if field is not None and found:
         _check_one_value(field, shape, found)
+    if (
+        field is not None
+        and not clock
+        and any(known[name].ndim for name in stamps)
+        and options.time != "none"
+    ):
+        raise InputError(
+            f"Each reading of {field.name} has its own time. Save them as a table, with a row for "
+            "each. If they are one survey, --set time=none."
+        )
     sites = Sites(origin, prod(shape.values()), axes=list(map(quantity, found)))
     order: Array | slice = slice(None)
     if clock:
@@ -69,18 +86,18 @@ def array_sites(
         members = prod(own.sizes[dim] for dim in across)
         if (across and not set(space) <= set(own.dims)) or members > _MOST_MEMBERS:
             continue
+        # A lone number, such as a mast's height, describes the instrument and not a place.
+        if space and not own.ndim and not any(own is axis for axis in found):
+            continue
+        if own.attrs.get("standard_name") == "surface_altitude":
+            sites.terrain.append(quantity(own))
         names = channel_names(own, across) if members > 1 else (quantity(own),)
         for member, name in zip(np.ndindex(*(own.sizes[d] for d in across)), names, strict=True):
             one = own.isel(dict(zip(across, member, strict=True)))
-            sites.variables[name] = partial(_values, one, time, shape, order, missing)
-        # A whole number with no units, such as that of a region, is a label.
-        measures = own.dtype.kind == "f" or units_of(own)
-        given = own.name in coordinates and measures and not rank_of(own)
-        if (
-            (given or HEIGHT.fullmatch(str(own.name)))
-            and dims(own) == space
-            and space != [own.name]
-        ):
+            sites.variables[name] = partial(_values, one, time, shape, order, options.missing)
+        given = own.name in coordinates and not rank_of(own) and space != [own.name]
+        along = [dim for dim in dims(own) if dim != time or own.sizes[dim] > 1]
+        if (given or HEIGHT.fullmatch(str(own.name))) and along == space:
             sites.describing.append(quantity(own))
     sites.crs = crs_in(known.values())
     on_space = xr.DataArray(np.broadcast_to(0, tuple(shape.values())), dims=space)
@@ -89,13 +106,40 @@ def array_sites(
     if len(space) == 1:
         sites.names = point_names(on_space, space[0])
     elif len(space) == 2 and field is None:
-        grid = grid_of(on_space, tuple(space))
+        if min(shape.values()) > 1:
+            grid = grid_of(on_space, tuple(space))
+        else:  # one row has no cells whose areas could be worked out
+            ticks = [on_space[dim] for dim in space]
+            grid = Grid(tuple(map(quantity, ticks)), tuple(own.values for own in ticks))
         mapped = all(dim in known and rank_of(known[dim]) for dim in space)
         sites.grid = replace(grid, mapping=grid_mapping(sites.crs) if mapped else None)
     if field is not None:
         sites.readings = Quantity(leaf(field.name), units_of(field))
-        sites.variables[sites.readings] = partial(_values, field, time, shape, order, missing)
+        sites.variables[sites.readings] = partial(
+            _values, field, time, shape, order, options.missing
+        )
     return sites
+
+
+def _holds_dates(array: xr.DataArray) -> bool:
+    return array.dtype.kind == "M" or " since " in units_of(array)
+
+
+def _along_time(array: xr.DataArray, stepped: bool) -> xr.DataArray:
+    """A time that was picked out is an axis again, and a forecast's is its time of validity.
+
+    `stepped` says that some array of the file has an axis of time.
+    """
+    stamps = [str(name) for name, own in array.coords.items() if own.ndim < 2 and _holds_dates(own)]
+    picked = [
+        str(n) for n, own in array.coords.items() if not own.ndim and TIME_AXIS.fullmatch(str(n))
+    ]
+    if "valid_time" in stamps and array["valid_time"].ndim:
+        return array.swap_dims({array["valid_time"].dims[0]: "valid_time"})
+    if stepped:
+        return array
+    lone = sorted({*(name for name in stamps if not array[name].ndim), *picked})
+    return array.expand_dims("valid_time" if "valid_time" in lone else lone[-1:])
 
 
 def _check_one_value(
@@ -111,7 +155,7 @@ def _check_one_value(
 
 def _times(origin: str, array: xr.DataArray, dim: str) -> tuple[pd.Index, Array]:
     times = axis_times(array, dim)
-    index = pd.Index(np.arange(array.sizes[dim]) if times is None else times)
+    index = pd.RangeIndex(array.sizes[dim]) if times is None else pd.Index(times, name=dim)
     if index.has_duplicates:
         raise InputError(f"{origin} has the time {index[index.duplicated()][0]} twice. Keep one.")
     return index.sort_values(return_indexer=True)

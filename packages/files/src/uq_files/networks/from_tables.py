@@ -21,6 +21,7 @@ from uq_readers import (
     check_both_axes,
     in_time_order,
     in_units,
+    is_text,
     listing,
     named_like,
     numbers_of,
@@ -29,7 +30,7 @@ from uq_readers import (
     reading_columns,
 )
 
-Clock = Callable[[Stations], pd.DatetimeIndex | None]
+Clock = Callable[[Stations, bool], pd.DatetimeIndex | None]
 
 
 def table_sites(
@@ -37,7 +38,7 @@ def table_sites(
     field: Sequence[str] | None,
     covariates: Sequence[str] = (),
     axes: Sequence[str] = (),
-    clock: Clock = lambda stations: None,
+    clock: Clock = lambda stations, tracks: None,
     timed: bool = True,
 ) -> Sites:
     """Read a table whose times are applied.
@@ -46,17 +47,20 @@ def table_sites(
         field: the names of its readings, which may be none to have them found. With None, the
             table is of places.
         axes: the names of its coordinates, where they are stated.
-        clock: gives each row's step, where the stations' times are to be put together.
+        clock: gives each row's step, where the stations' times are to be put together. It is
+            told whether the rows are of nameless sensors that keep moving.
         timed: whether its times count. If not, each row is a place.
     """
     frame = table.frame
     roles = Roles(frame, table.options, [*(field or ()), *covariates], None, axes)
     free = [at for at in range(frame.shape[1]) if at not in roles.taken]
     found = place_columns(frame, free, axes)
-    if not axes:
+    if not axes:  # a height has its own length in the model, as any covariate has
+        flat = {at: axis for at, axis in found.items() if not HEIGHT.fullmatch(axis.name)}
+        found = flat or (found if roles.station or roles.times is None else {})
         check_both_axes(found.values(), frame, table.origin)
     roles.coordinates = found
-    timed = timed and roles.times is not None
+    timed = timed and roles.times is not None and table.options.time != "none"
     if not (timed and roles.station):
         labels = named_like(frame, LABEL_NAME, [*(field or ()), *covariates])
         labels = [at for at in labels if frame.dtypes.iloc[at].kind != "f"]
@@ -98,6 +102,11 @@ def _check_one_time(table: Table, keys: list[int]) -> None:
 
 
 def _numbers(roles: Roles, at: int) -> Array:
+    if not reading_columns(roles.frame, [at]) and is_text(roles.frame.iloc[:, at]):
+        raise InputError(
+            f"{roles.name(at)} holds words such as '{roles.frame.iloc[0, at]}', but must be "
+            "numbers. Put units in the header. For classes, give each a column of 0 and 1."
+        )
     return without(roles.options.missing, numbers_of(roles.frame.iloc[:, at], roles.name(at)))
 
 
@@ -133,14 +142,14 @@ def _long(table: Table, roles: Roles, clock: Clock) -> tuple[Sites, Callable[...
     assert roles.times is not None
     stations = Stations(roles, table.origin)
     tracks = not roles.station and 2 * len(stations.names) > len(table.frame)
-    shared = clock(stations) if roles.dated and not tracks else None
+    shared = clock(stations, tracks) if roles.dated else None
     rows, times = pd.factorize(roles.times if shared is None else shared, sort=True)
     if (rows < 0).any():
         raise InputError(f"Data row {rows.argmin() + 1} of {table.origin} has no time. Add one.")
     if tracks:  # nameless sensors that keep moving take a place in each step's queue
         stations.codes = pd.Series(rows).groupby(rows).cumcount().to_numpy()
         stations.names = np.arange(stations.codes.max() + 1).astype(str)
-    names = tuple(stations.names) if roles.station else None
+    names = _station_names(stations, rows) if roles.station else None
     times = pd.Index(times, name=roles.times.name)
 
     def pivot(read: Callable[[], Array], at: int) -> Array:
@@ -152,7 +161,23 @@ def _long(table: Table, roles: Roles, clock: Clock) -> tuple[Sites, Callable[...
             return stations.table_of(rows, values, at)
         return stations.table_of(rows, values, at, shared is not None)
 
-    return Sites(table.origin, len(stations.names), times, names), pivot
+    sites = Sites(table.origin, len(stations.names), times, names, own_clocks=shared is not None)
+    if shared is not None and len(times) > 1:
+        last = (roles.times - shared).to_series().groupby(rows).max()
+        sites.unfinished = bool(last.iloc[-1] < last.iloc[:-1].median() / 2)
+    return sites, pivot
+
+
+def _station_names(stations: Stations, rows: Array) -> tuple[str, ...]:
+    """A station that was moved is one site for each position. The newest keeps its name."""
+    names = stations.names.copy()
+    if len(stations.roles.station) == 1:
+        order = np.argsort(rows, kind="stable")
+        labels = stations.roles.frame.iloc[order, stations.roles.station[0]].to_numpy()
+        sites = pd.Series(stations.codes[order]).groupby(labels).agg(["last", "nunique"])
+        moved = sites[sites["nunique"] > 1]
+        names[moved["last"]] = moved.index.astype(str)
+    return tuple(names)
 
 
 def _wide(table: Table, roles: Roles, columns: list[int], field: Sequence[str]) -> Sites:

@@ -17,7 +17,9 @@ from uq_files.networks.columns import check_positions, named, positions_in, with
 from uq_files.networks.sites import Sites, stacked, standing
 from uq_readers import at_steps, listing, match_names, partly_logged, step_labels
 
-_SAME_PLACE = 1e-5  # of the network's extent
+# Shares of the network's extent. A name vouches for a position that was rounded.
+_SAME_PLACE = 1e-5
+_NOT_MOVED = 2e-3
 
 
 def observations_of(sites: Sites, layout: NetworkLayout, units: str) -> Observations:
@@ -39,13 +41,13 @@ def observations_of(sites: Sites, layout: NetworkLayout, units: str) -> Observat
         whole[:, slots] = array
         return whole
 
-    columns = placed(given)
-    stored = layout.columns.copy()
-    stored[list(covariates.moving)] = np.nan
-    columns[:, :own] = np.where(np.isnan(columns[:, :own]), stored, columns[:, :own])
-    varying = placed(stacked([_varying(sites, each) for each in covariates.varying], sites.count))
     every = np.arange(len(names))
-    stations = Places(columns, varying, np.where(every < own, every, -1), tuple(names))
+    own_numbers = np.where(every < own, every, -1)
+    # The first position of a sensor that moves says nothing of its present one.
+    standing_numbers = np.where(np.isin(every, covariates.moving), -1, own_numbers)
+    columns = completed(placed(given), standing_numbers, layout)
+    varying = placed(stacked([_varying(sites, each) for each in covariates.varying], sites.count))
+    stations = Places(columns, varying, own_numbers, tuple(names))
     values = _without_unplaced(placed(values), stations, sites, layout)
     known = ~np.isnan(values)
     check_positions(stations, known, covariates.axes, sites.origin)
@@ -53,22 +55,33 @@ def observations_of(sites: Sites, layout: NetworkLayout, units: str) -> Observat
         lacking = (known & np.isnan(columns[..., at])).any(axis=0)
         if lacking.any() and sites.named(quantity.name) is None:
             raise InputError(
-                f"The station {named(stations, lacking)} is new to the run, which needs its "
+                f"The station {named(stations, lacking)} is new or has moved, so the run needs its "
                 f"{quantity.name}. Add that to {sites.origin}."
             )
     stations = with_gaps_filled(stations, covariates.axes, covariates.static, known, warnings.warn)
-    return _windows(values, stations, sites.times, layout.inputs.step or Step())
+    return _windows(values, stations, sites, layout.inputs.step or Step())
 
 
 def columns_in(sites: Sites, layout: NetworkLayout) -> Array:
     """(steps or 1, sites, columns), with NaN for what the sites do not say."""
     covariates = layout.covariates
+    sites.rename_for(covariates.static)
     absent = np.full((1, sites.count), np.nan)
     layers = positions_in(sites, covariates) or []
     layers += [absent] * (len(covariates.axes) - len(layers))
     for quantity in covariates.static:
         layers.append(absent if (own := sites.values(quantity)) is None else standing(own))
     return stacked(layers, sites.count)
+
+
+def completed(columns: Array, numbers: Array, layout: NetworkLayout) -> Array:
+    """Add what the run knows of its own stations, unless they are said to stand elsewhere."""
+    axes = min(2, len(layout.covariates.axes))
+    stored = layout.columns[numbers]
+    away = np.abs(columns - stored)[..., :axes]
+    elsewhere = away > _NOT_MOVED * np.ptp(layout.columns[:, :axes], axis=0).max()
+    there = (numbers >= 0)[:, None] & ~elsewhere.any(axis=2, keepdims=True)
+    return np.where(np.isnan(columns) & there, stored, columns)
 
 
 def station_numbers(sites: Sites, columns: Array, layout: NetworkLayout) -> Array:
@@ -137,13 +150,18 @@ def _without_unplaced(
     return values
 
 
-def _windows(values: Array, stations: Places, times: pd.Index | None, step: Step) -> Observations:
+def _windows(values: Array, stations: Places, sites: Sites, step: Step) -> Observations:
     """One for each step that has a row. Finer readings are averaged, as any run's are."""
+    times = sites.times
     dates = times if isinstance(times, pd.DatetimeIndex) else None
+    ticks = times if dates is None and times is not None and times.name is not None else None
     partial = None
-    if step.dated and dates is None and times is not None and times.name is not None:
+    if sites.unfinished:
+        partial = np.zeros((len(values), 1, values.shape[1]), dtype=bool)
+        partial[-1] = ~np.isnan(values[-1])
+    if step.dated and ticks is not None:
         raise InputError(
-            f"The readings' {times.name} holds plain numbers, but the run's times are dates. State "
+            f"The readings' {ticks.name} holds plain numbers, but the run's times are dates. State "
             "their form, as in --set date_format=excel or unix."
         )
     if dates is not None and step.dated:
@@ -166,6 +184,7 @@ def _windows(values: Array, stations: Places, times: pd.Index | None, step: Step
         partial=partial,
         in_order=times is not None,
         stations=stations,
+        ticks=None if ticks is None else ticks.to_numpy(),
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from uq_core.data.geometry import Geometry
 from uq_core.data.network import NetworkLayout, Places
+from uq_core.data.table_options import TableOptions
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import array_observations, read_npy
@@ -20,7 +21,10 @@ from uq_files.networks.logs import observations_of
 from uq_files.networks.sites import Sites
 from uq_files.networks.wanted import places_of, typed_places
 from uq_files.options import is_table_file
-from uq_readers import Table, find_columns, interpreted, listing, match_names
+from uq_files.sources.table_fields import common_steps
+from uq_readers import Stations, Table, find_columns, interpreted, length_of, listing, match_names
+
+_UNNAMED = "field"
 
 
 class NetworkFiles:
@@ -59,9 +63,12 @@ def _has_suffix(text: str) -> bool:
     return Path(text).suffix[1:].isalpha()
 
 
+def _options(layout: NetworkLayout) -> TableOptions:
+    return layout.inputs.tables.model_copy(update={"missing": layout.inputs.missing})
+
+
 def _cells(given: Any, layout: NetworkLayout, of_places: bool = False) -> Table | None:
-    options = layout.inputs.tables.model_copy(update={"missing": layout.inputs.missing})
-    options = options.for_places if of_places else options
+    options = _options(layout).for_places if of_places else _options(layout)
     if isinstance(given, dict):
         try:
             given = pd.DataFrame({name: np.atleast_1d(column) for name, column in given.items()})
@@ -91,7 +98,13 @@ def _log_in(cells: Table, layout: NetworkLayout) -> Sites:
     stations = layout.inputs.channels if len(layout.columns) <= 10_000 else ()
     taken = [field, *_names(layout)]
     table = interpreted(cells, [*taken, *(own.name for own in stations)], _axes(cells, layout))
-    return table_sites(table, [field], _names(layout), _axes(table, layout))
+    step = layout.inputs.step
+
+    def clock(stations: Stations, tracks: bool) -> pd.DatetimeIndex | None:
+        shared = step and step.seconds and (tracks or layout.covariates.own_clocks)
+        return common_steps(table.frame.index, length_of(step)) if step and shared else None
+
+    return table_sites(table, [field], _names(layout), _axes(table, layout), clock)
 
 
 def _places_in(cells: Table, layout: NetworkLayout) -> Sites:
@@ -115,17 +128,22 @@ def _in_arrays(given: Any, layout: NetworkLayout, with_field: bool) -> Sites:
         arrays = {n: a.rename(n) for n, a in catalogue.arrays.items() if n not in catalogue.skipped}
         variables = [name for name in catalogue.variables() if name in arrays]
     else:
-        arrays = given.data_vars if hasattr(given, "data_vars") else {given.name or "field": given}
+        arrays = given.data_vars if hasattr(given, "data_vars") else {given.name or _UNNAMED: given}
         variables = list(arrays)
         arrays = {str(name): own.rename(name) for name, own in {**given.coords, **arrays}.items()}
     name = layout.channels[0].name
-    found = [variables[at] for at in match_names([name], variables).values()]
-    found = found or [own for own in variables if own not in _names(layout)]
-    if with_field and len(found) != 1:
-        raise InputError(f"{origin} has no readings of {name}. It has: {listing(variables)}.")
+    options = _options(layout)
+    found = list(
+        map(variables.__getitem__, match_names([*options.value, name], variables).values())
+    )
+    found = found or [own for own in variables if own == _UNNAMED]
+    if with_field and not found:
+        raise InputError(
+            f"{origin} has no readings of {name}, only {listing(variables)}. If one of those is "
+            "the field, rename it or add --set value=NAME."
+        )
     axes = [axis.name for axis in layout.covariates.axes]
-    field = arrays[found[0]] if with_field else None
-    return array_sites(origin, arrays, field, axes, layout.inputs.missing)
+    return array_sites(origin, arrays, arrays[found[0]] if with_field else None, axes, options)
 
 
 def _in_order(readings: Any, layout: NetworkLayout) -> Sites:

@@ -7,11 +7,11 @@ import pandas as pd
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Source
-from uq_core.data.geometry import Mesh, Quantity
+from uq_core.data.geometry import EAST, NORTH, Mesh, Quantity
 from uq_core.data.layout import Histories, Step
 from uq_core.data.network import Covariates, Network, NetworkLayout, Places, Reports
 from uq_core.errors import InputError
-from uq_files.axes.timeline import on_calendar, usual_step
+from uq_files.axes.timeline import on_calendar, step_seconds, usual_step
 from uq_files.field.sites import site_rows
 from uq_files.networks.columns import check_positions, with_gaps_filled
 from uq_files.networks.from_arrays import array_sites
@@ -20,8 +20,8 @@ from uq_files.networks.projections import is_geographic, parsed
 from uq_files.networks.sites import HEIGHT, Sites, stacked, standing
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.table_fields import field_table, on_one_clock
-from uq_readers import Table, length_of, listing, on_step_calendar, step_starts
+from uq_files.sources.table_fields import common_steps, field_table, on_one_clock
+from uq_readers import Stations, Table, length_of, listing, on_step_calendar, step_starts
 
 _MOST_COVARIATES = 100
 _SAME_TIME = 0.05  # of a step
@@ -52,15 +52,19 @@ def load_network(catalogue: Catalogue, options: FilesOptions) -> Network:
     first = stations.first_columns()
     step, times = _clock(sites)
     crs = str(parsed(options.crs).to_wkt()) if options.crs else sites.crs
-    covariates = Covariates(
-        axes, static, varying, "" if is_geographic(axes) else crs, tuple(stations.movers().tolist())
-    )
+    movers = tuple(stations.movers().tolist())
+    crs = "" if is_geographic(axes) else crs
+    covariates = Covariates(axes, static, varying, crs, movers, sites.own_clocks)
     kind = Histories((), 1, step, missing=options.missing, tables=catalogue.settled())
     mesh = Mesh(axes, first[:, : len(axes)], names=names)
     layout = NetworkLayout.of(kind, mesh, sites.readings, covariates, first[:, len(axes) :])
     layout = replace(layout, lower_bound=options.lower_bound, upper_bound=options.upper_bound)
     reports = Reports(reports.values[:, used], stations)
-    _check_bounds(reports.values, options)
+    if layout.beyond_bounds(values).any():
+        raise InputError(
+            f"The readings run from {np.nanmin(values):g} to {np.nanmax(values):g}, which passes "
+            "the stated bound. Correct it, or if such a value marks a gap, --set missing=VALUE."
+        )
     for table in catalogue.used.values():
         table.give(
             (at for at, label in enumerate(table.frame) if _is_among(label, static + varying)),
@@ -93,13 +97,15 @@ def _sites(catalogue: Catalogue, options: FilesOptions) -> Sites:
         sound = {
             name: own for name, own in catalogue.arrays.items() if name not in catalogue.skipped
         }
-        sites = array_sites(catalogue.path.name, sound, field, axes, options.missing)
+        sites = array_sites(catalogue.path.name, sound, field, axes, options)
     elif origin := field_table(catalogue, options):
         table = catalogue.used[origin] = catalogue.table(origin)
         named = [name for name in options.field if not is_table_file(name)]
-        sites = table_sites(
-            table, named, options.covariates, axes, lambda own: on_one_clock(own, table, options)
-        )
+
+        def clock(stations: Stations, tracks: bool) -> pd.DatetimeIndex | None:
+            return None if tracks and not options.step else on_one_clock(stations, table, options)
+
+        sites = table_sites(table, named, options.covariates, axes, clock)
     elif options.field:
         catalogue.array(options.field[0])  # which says what there is instead
     else:
@@ -118,6 +124,17 @@ def _sites(catalogue: Catalogue, options: FilesOptions) -> Sites:
             f"Where are the stations of {sites.origin}? Name their coordinates, as in --set "
             "coordinates=x,y, or a table with a row for each, as in --set coordinates=sites.csv."
         )
+    if options.step and not sites.own_clocks:
+        if not isinstance(sites.times, pd.DatetimeIndex):
+            raise InputError(f"step needs dates, and {sites.origin} has none. Leave it out.")
+        sites.average(common_steps(sites.times, pd.Timedelta(seconds=step_seconds(options.step))))
+    if options.crs and parsed(options.crs).is_geographic:
+        for at, units in enumerate((EAST, NORTH)[: len(sites.axes)]):
+            axis = sites.axes[at]
+            sites.axes[at] = (
+                axis if axis.standard_units in (EAST, NORTH) else replace(axis, units=units)
+            )
+            sites.variables[sites.axes[at]] = sites.variables.pop(axis)
     if is_geographic(sites.axes[1::-1]):
         sites.axes[:2] = sites.axes[1::-1]
     return sites
@@ -148,8 +165,15 @@ def _covariates(
     varying = tuple(own for own in stated if own not in static)
     if not static and "none" not in options.covariates:
         found = (own for own in sites.describing if own != sites.readings)
-        static = [own for own in found if len(pd.unique(sites.variables[own]().ravel())) > 1]
+        static = [own for own in found if _measures(own, sites.variables[own]())]
     return tuple(own for own in static if own not in sites.axes), varying
+
+
+def _measures(quantity: Quantity, values: Array) -> bool:
+    """A whole number with no units, such as that of a region or a year, is a label."""
+    values = values[~np.isnan(values)]
+    label = not (quantity.units or HEIGHT.fullmatch(quantity.name) or (values % 1).any())
+    return len(np.unique(values)) > 1 and not label
 
 
 def _clock(sites: Sites) -> tuple[Step, Array | None]:
@@ -164,17 +188,6 @@ def _clock(sites: Sites) -> tuple[Step, Array | None]:
     if starts.is_unique and np.abs(starts - given).max() <= _SAME_TIME * length_of(step):
         return step, starts.to_numpy()
     return Step(), given
-
-
-def _check_bounds(values: Array, options: FilesOptions) -> None:
-    low = np.nanmin(values)
-    high = np.nanmax(values)
-    under = options.lower_bound is not None and low < options.lower_bound
-    if under or (options.upper_bound is not None and high > options.upper_bound):
-        raise InputError(
-            f"The readings run from {low:g} to {high:g}, which passes the stated bound. Correct "
-            "the bound, or if such a value marks a gap, add --set missing=VALUE."
-        )
 
 
 def _description(catalogue: Catalogue, layout: NetworkLayout, reports: Reports) -> str:

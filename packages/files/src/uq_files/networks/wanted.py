@@ -1,7 +1,6 @@
 """The places at which a network is asked for a band."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from uq_core.data.network import NetworkLayout, Places
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_files.networks.columns import check_positions, named
-from uq_files.networks.logs import columns_in, on_steps, station_numbers
+from uq_files.networks.logs import columns_in, completed, on_steps, station_numbers
 from uq_files.networks.sites import Sites, stacked
 from uq_readers import listing, match_names
 
@@ -21,14 +20,11 @@ from uq_readers import listing, match_names
 def places_of(sites: Sites, layout: NetworkLayout, log: Observations) -> tuple[Geometry, Places]:
     """On a grid, a cell with no covariate is outside the domain. In a table, it is an error."""
     covariates = layout.covariates
-    _name_lone_layer(sites, layout)
     columns = columns_in(sites, layout)
     numbers = np.full(sites.count, -1)
     if sites.names:
         numbers = station_numbers(sites, np.full_like(columns, np.nan), layout)
-        columns = np.where(
-            np.isnan(columns) & (numbers >= 0)[:, None], layout.columns[numbers], columns
-        )
+        columns = completed(columns, numbers, layout)
     if len(columns) > 1:
         raise InputError(f"The places of {sites.origin} move. Give each position its own name.")
     varying = stacked(
@@ -40,7 +36,7 @@ def places_of(sites: Sites, layout: NetworkLayout, log: Observations) -> tuple[G
         if absent.all() and sites.named(quantity.name) is None:
             raise InputError(
                 f"The run needs each place's {quantity.name}, but {sites.origin} has only "
-                f"{listing(own.name for own in sites.variables)}. Add it."
+                f"{listing(own.name for own in sites.variables)}. Add it, or give it that name."
             )
         if absent.all() or (absent.any() and sites.grid is None and quantity in layout.fixed):
             raise InputError(
@@ -79,38 +75,24 @@ def _typed(entry: str, names: list[str], example: Array) -> dict[str, float]:
         ) from None
 
 
-def _name_lone_layer(sites: Sites, layout: NetworkLayout) -> None:
-    """A terrain model's only layer is the run's only static covariate, whatever its name."""
-    static = layout.covariates.static
-    if sites.grid is None or len(static) != 1 or sites.named(static[0].name):
-        return
-    layers = [own for own in sites.variables if _is_unnamed(own)]
-    if len(layers) == 1:
-        sites.variables[replace(layers[0], name=static[0].name)] = sites.variables.pop(layers[0])
-
-
-def _is_unnamed(layer: Quantity) -> bool:
-    """As GDAL and rioxarray call a band that has no description."""
-    return layer.name.casefold().replace(" ", "") in ("band1", "band_data", "field")
-
-
 def _at_steps(sites: Sites, quantity: Quantity, layout: NetworkLayout, log: Observations) -> Array:
     """(the log's steps, places) of a varying covariate."""
     values = sites.values(quantity)
     if values is None:
         return np.full((1, sites.count), np.nan)
-    if isinstance(sites.times, pd.DatetimeIndex) and log.times is not None:
-        values = np.broadcast_to(values, (len(sites.times), sites.count))
-        found = on_steps(values, sites.times, layout.inputs.step or Step())
-        if not found.index.isin(log.times).any():
+    asked = log.ticks if log.times is None else log.times
+    if sites.times is None or asked is None or isinstance(sites.times, pd.RangeIndex):
+        if len(values) != len(log):
             raise InputError(
-                f"{sites.origin} has {quantity.name} from {sites.times[0]} to {sites.times[-1]}, "
-                "which is at no time of the readings. Give it for their times."
+                f"{sites.origin} has {quantity.name} at {len(values)} times, but the readings have "
+                f"{len(log)}. Give both their times."
             )
-        return found.reindex(log.times).to_numpy()
-    if len(values) != len(log):
+        return values
+    values = np.broadcast_to(values, (len(sites.times), sites.count))
+    found = on_steps(values, sites.times, layout.inputs.step or Step())
+    if found.index.get_indexer(pd.Index(asked)).max() < 0:
         raise InputError(
-            f"{sites.origin} has {quantity.name} at {len(values)} times, but the readings have "
-            f"{len(log)}. Give both dates, or the same times."
+            f"{sites.origin} has {quantity.name} from {sites.times[0]} to {sites.times[-1]}, "
+            "which is at no time of the readings. Give it for their times."
         )
-    return values
+    return found.reindex(asked).to_numpy()

@@ -167,7 +167,7 @@ def on_one_clock(
         step = stations.spacing
     else:
         step = pd.Timedelta(seconds=step_seconds(options.step))
-    starts = (times + _SAME_TIME * step).floor(step)
+    starts = common_steps(times, step)
     if not options.step and ((times - starts) > _SAME_TIME * step).any():
         raise InputError(
             f"The stations of {table.origin} report at different times. Give them a common step, "
@@ -177,6 +177,11 @@ def on_one_clock(
         f"The rows of {table.name} are averaged over steps of {step.total_seconds():g} s."
     )
     return starts
+
+
+def common_steps(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.DatetimeIndex:
+    """The start of each time's step. A clock may run a little early."""
+    return (times + _SAME_TIME * step).floor(step)
 
 
 def _dates(index: pd.DatetimeIndex) -> tuple[Array, dict[str, Any]]:

@@ -18,7 +18,7 @@ class Power:
     """
 
     exponent: float = 1.0
-    unit: float = 1.0  # of the shift
+    unit: float = 0.0  # of the shift, for an amount, which is never under 0
 
     @classmethod
     def candidates(cls, values: Array) -> list["Power"]:
@@ -27,7 +27,7 @@ class Power:
         if known.min() < 0 or known.std() <= _LEAST_VARIATION * known.mean():
             return [cls()]
         unit = 0.1 * float(np.median(known[known > 0]))
-        return [cls(), cls(0.5, unit), cls(0.0, unit)]
+        return [cls(exponent, unit) for exponent in (1.0, 0.5, 0.0)]
 
     def forward(self, values: Array) -> Array:
         """From physical units."""

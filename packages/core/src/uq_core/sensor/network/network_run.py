@@ -82,7 +82,7 @@ class NetworkRun:
         found[1] = power.inverse(centre - half)
         found[2] = power.inverse(centre + half)
         low = self.layout.lower_bound
-        if low is None and power.exponent != 1:
+        if low is None and power.unit:
             np.maximum(found, np.where(negative, -np.inf, 0.0), out=found)
         if low is not None or self.layout.upper_bound is not None:
             np.clip(found, low, self.layout.upper_bound, out=found)

@@ -32,6 +32,7 @@ from uq_core.sensor.truths.updating import Update
 
 _BATCH_VALUES = 2**23
 _CACHED_VALUES = 2**14
+_OFTEN = 0.1  # a share of a station's readings
 _NO_LOG = Observations(np.empty(0))
 _NO_TRUTHS = (
     "A network takes no truths, since every measurement is a station. Add it to the readings, "
@@ -185,17 +186,21 @@ class NetworkSensor(Sensor):
     def verify(self, readings: Any, units: str = "") -> Verification:
         """Test from a log alone whether the band holds, by leaving each station out of it."""
         observed = self.query(readings, units)
-        missed, counts = np.zeros((2, observed.inputs.shape[2]))
+        missed, aside, counts = np.zeros((3, observed.inputs.shape[2]))
         against: dict[Cause, Reason] = {}
         for _, review, reasons in self._reviews(observed, 1):
             missed += (review.misses() | review.aside).sum(axis=0)
+            aside += review.aside.sum(axis=0)
             counts += (~np.isnan(review.given.values)).sum(axis=0)
             against |= {reason.cause: reason for own in reasons for reason in own}
         seen = np.flatnonzero(counts)
         inside = {review.names[at]: float(1 - missed[at] / counts[at]) for at in seen}
+        faulty = tuple(review.names[at] for at in np.flatnonzero(aside > 1 + _OFTEN * counts))
         grave = (Cause.FROZEN, Cause.LOW_COVERAGE, Cause.UNUSUAL_INPUT)
         reasons_against = tuple(str(against[cause]) for cause in grave if cause in against)
-        return Verification(inside, (), len(observed), against=reasons_against, level=self.target)
+        return Verification(
+            inside, faulty, len(observed), against=reasons_against, level=self.target
+        )
 
     def update(self, readings: Any, truth: Any, units: str = "") -> Update:
         """Refuse, since a measurement belongs among the readings."""

@@ -39,9 +39,11 @@ class Review:
         repeats = np.zeros(given.values.shape) if observed.repeats is None else observed.repeats
         self.frozen = shared_repeats(given.values, repeats) > run.usual.repeats[1]
         self.stuck = (repeats > run.usual.repeats[0]) & ~self.frozen[:, None]
-        self.screened = screen(run.model, given.without(self.stuck), float(run.usual.surprise))
+        self.impossible = run.layout.beyond_bounds(given.values)
+        unbelieved = self.stuck | self.impossible
+        self.screened = screen(run.model, given.without(unbelieved), float(run.usual.surprise))
         self.posterior = self.screened.posterior
-        self.aside = self.stuck | self.screened.disagreeing
+        self.aside = unbelieved | self.screened.disagreeing
         self.counts = np.count_nonzero(~np.isnan(self.posterior.reports.values), axis=1)
 
     def misses(self) -> Array:

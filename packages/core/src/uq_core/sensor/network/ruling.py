@@ -23,7 +23,11 @@ def rule(
     run = review.run
     wanted = places.only(inside)
     far = ~review.near(~np.isnan(review.posterior.reports.values), wanted, 1)
-    faults = {Cause.STUCK: review.stuck, Cause.DISAGREES: review.screened.disagreeing}
+    faults = {
+        Cause.STUCK: review.stuck,
+        Cause.BEYOND_RANGE: review.impossible,
+        Cause.DISAGREES: review.screened.disagreeing,
+    }
     around = {cause: review.near(own, wanted, _AROUND_A_FAULT) for cause, own in faults.items()}
     guarantee = run.guarantee
     reach = run.reach

@@ -21,15 +21,43 @@ _MOST_HIDDEN = 5000
 # Among more stations than this, a tenth of them hardly moves the kernels.
 _MOST_REFITTED = 320
 _MEASURED_STEPS = 40
+# Two stations are close within this share of the usual distance to so many others.
+_CLOSE = 0.12
+_AROUND = 8
 
 
-def folds_of(reports: Reports, seed: int) -> list[Array]:
-    """Marks of the stations to hide in turn. A very large network needs only one such set."""
-    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(reports.reporting))
-    folds = [shuffled[at::_FOLDS] for at in range(min(len(shuffled), _FOLDS))]
-    if len(shuffled) > MOST_EXACT:
-        folds = [folds[0][:_MOST_HIDDEN]]
+def folds_of(reports: Reports, model: PlaceModel, seed: int) -> list[Array]:
+    """Marks of the stations to hide in turn. A very large network needs only one such set.
+
+    Stations that stand close together are hidden together, since a new place has no such twin.
+    """
+    stations = np.flatnonzero(reports.reporting)
+    sites = _sites(reports.only(stations), model)
+    ranks = np.random.default_rng(seed).permutation(sites.max() + 1)[sites]
+    if len(stations) > MOST_EXACT:
+        folds = [stations[ranks < min(ranks.max() // _FOLDS, _MOST_HIDDEN)]]
+    else:
+        folds = [stations[ranks % _FOLDS == at] for at in np.unique(ranks % _FOLDS)]
     return [np.isin(np.arange(len(reports.stations)), fold) for fold in folds]
+
+
+def _sites(reports: Reports, model: PlaceModel) -> Array:
+    """A number for each station, which those that stand close together share."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    count = len(reports.stations)
+    tree = KDTree(model.scales.frame.positions(reports.stations.first_columns()))
+    distances, nearest = tree.query(tree.data, min(count, _AROUND + 1))
+    close = distances <= _CLOSE * np.median(distances[:, -1])
+    close[reports.stations.movers()] = False
+    links = coo_array(
+        (np.ones(close.sum()), (np.nonzero(close)[0], nearest[close])), (count, count)
+    )
+    sites = connected_components(links, directed=False)[1]
+    # With most stations at one spot, none could be left out otherwise.
+    return sites if np.bincount(sites).max() <= count / 3 else np.arange(count)
 
 
 def leave_out(

@@ -50,7 +50,7 @@ def train_network(
         notes.append(f"{len(steps):,} of the {len(network.reports):,} steps are used.")
     for line in notes:
         progress.say(line)
-    folds = folds_of(reports, plan.settings.seed)
+    folds = folds_of(reports, model, plan.settings.seed)
     left = leave_out(reports, axes, choice, model, folds, tested, progress)
     model = model if tested.all() else fit_model(reports, axes, choice)
     distances = nearest_reporting(reports, model.scales.frame, folds)
@@ -94,7 +94,7 @@ def _fitted_steps(reports: Reports) -> Array:
     if not len(steps):
         raise InputError(
             "At no time do three stations report together. If they keep their own clocks, give "
-            "them a common step, as in --set step=1h."
+            "them a common step, as in --set step=1h. For one survey, --set time=none."
         )
     most = np.clip(_STEPS_BY_PAIRS / int(reports.reporting.sum()) ** 2, _LEAST_STEPS, _MOST_STEPS)
     return steps[scattered(len(steps), int(most))]
