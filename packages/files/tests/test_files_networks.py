@@ -245,7 +245,7 @@ def test_a_mast_s_height_is_no_altitude(sensor):
     corner = sensor.predict(LOG, at=[[10.4, 46.4, 1500]]).mean[:, 0]
     log = xr.DataArray(LOG).assign_coords(height=2)
     np.testing.assert_allclose(sensor.predict(log, at=terrain).mean[:, 0, 0], corner)
-    np.testing.assert_allclose(sensor.predict(LOG, at=terrain[:1]).mean[:, 0], corner)
+    np.testing.assert_allclose(sensor.predict(LOG, at=terrain[:1]).mean[:, 0, 0], corner)
 
 
 def test_readings_on_their_own_clocks_and_beyond_a_bound(tmp_path, no_report):

@@ -38,5 +38,4 @@ def test_the_gaps_of_beijings_air_quality():
 def test_the_clouds_of_a_satellite_image():
     truth = xr.load_dataset(NETWORKS / "heaton_temps.nc").temp_truth
     band = fill(NETWORKS / "heaton_temps.nc", field="temp")
-    # PyKrige errs by 1.61. The best published error, about 1.10, is not reached.
-    check(band, truth.values, values=42_740, error=1.3, interval_score=10.49)
+    check(band, truth.values, values=42_740, error=1.15, interval_score=10.49)

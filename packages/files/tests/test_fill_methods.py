@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 from uq_core.models import Kernel
 from uq_files import fill
-from uq_files.filling import plans, trials
+from uq_files.filling import trials
 from uq_files.filling.hiding import shifted_in_space, shifted_in_time
 from uq_files.filling.kriging import Kriging
 from uq_files.filling.limits import margin, score_limits
@@ -166,7 +166,6 @@ def test_gaps_shorter_than_any_trial_can_make_get_no_narrower_band():
 
 
 def test_the_holes_of_an_image_are_filled():
-    monkeypatch.setattr(plans, "_MEMBERS", 2)
     noise = 0.05 * np.random.default_rng(2).standard_normal((40, 40))
     truth = xr.DataArray(smooth((40, 40), 3, seed=0) + noise, dims=("y", "x"))
     band = fill(truth.where(smooth((40, 40), 1, seed=1) < 0.7))

@@ -59,6 +59,8 @@ def within_reach(calibrated: Array, wanted: Array, alpha: float) -> Array:
 
     Where every other step is missing, say, no trial can make a gap as short as the real ones.
     """
-    furthest = np.sort(calibrated, axis=0)[-samples_needed(alpha)]
-    alike = (wanted <= _FAR * furthest).all(axis=1)
-    return alike & (_FAR * wanted[:, 0] >= calibrated[:, 0].min())
+    ordered = np.sort(calibrated, axis=0)
+    enough = samples_needed(alpha)
+    nearer = _FAR * wanted[:, 0] < ordered[enough - 1, 0]
+    # A few such gaps are only the easy end of those that were tested.
+    return (wanted <= _FAR * ordered[-enough]).all(axis=1) & ~(nearer & (nearer.mean() > 0.5))
