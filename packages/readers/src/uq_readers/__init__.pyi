@@ -25,7 +25,9 @@ from .names import split_units as split_units
 from .names import text_of as text_of
 from .steps.dated import JITTER as JITTER
 from .steps.dated import MONTH as MONTH
+from .steps.dated import SAME_TIME as SAME_TIME
 from .steps.dated import at_steps as at_steps
+from .steps.dated import common_steps as common_steps
 from .steps.dated import held as held
 from .steps.dated import length_of as length_of
 from .steps.dated import microseconds as microseconds

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from uq_core.errors import InputError
 
@@ -68,6 +69,7 @@ def text_of(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+@lru_cache(2**14)
 def plain_axis(name: str) -> str:
     """For `match_names`: `Latitude` and `SITE_LAT` are `lat`, and `X Location` is `x`."""
     return _AXES.get(_FILLERS.sub("", name.casefold()), plain_name(name))

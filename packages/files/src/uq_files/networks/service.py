@@ -21,8 +21,16 @@ from uq_files.networks.logs import observations_of
 from uq_files.networks.sites import Sites
 from uq_files.networks.wanted import places_of, typed_places
 from uq_files.options import is_table_file
-from uq_files.sources.table_fields import common_steps
-from uq_readers import Stations, Table, find_columns, interpreted, length_of, listing, match_names
+from uq_readers import (
+    Stations,
+    Table,
+    common_steps,
+    find_columns,
+    interpreted,
+    length_of,
+    listing,
+    match_names,
+)
 
 _UNNAMED = "field"
 

@@ -20,11 +20,19 @@ from uq_files.networks.projections import is_geographic, parsed
 from uq_files.networks.sites import HEIGHT, Sites, stacked, standing
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
-from uq_files.sources.table_fields import common_steps, field_table, on_one_clock
-from uq_readers import Stations, Table, length_of, listing, on_step_calendar, step_starts
+from uq_files.sources.table_fields import field_table, on_one_clock
+from uq_readers import (
+    SAME_TIME,
+    Stations,
+    Table,
+    common_steps,
+    length_of,
+    listing,
+    on_step_calendar,
+    step_starts,
+)
 
 _MOST_COVARIATES = 100
-_SAME_TIME = 0.05  # of a step
 
 
 def load_network(catalogue: Catalogue, options: FilesOptions) -> Network:
@@ -185,7 +193,7 @@ def _clock(sites: Sites) -> tuple[Step, Array | None]:
     step = usual_step(given, sites.snapshots)
     starts = step_starts(times, step)
     given = on_calendar(given, step)
-    if starts.is_unique and np.abs(starts - given).max() <= _SAME_TIME * length_of(step):
+    if starts.is_unique and np.abs(starts - given).max() <= SAME_TIME * length_of(step):
         return step, starts.to_numpy()
     return Step(), given
 

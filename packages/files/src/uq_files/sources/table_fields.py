@@ -20,11 +20,13 @@ from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
 from uq_files.sources.survey_table import add_survey, survey_places
 from uq_readers import (
+    SAME_TIME,
     LocalDays,
     Roles,
     Stations,
     Table,
     check_both_axes,
+    common_steps,
     find_columns,
     in_units,
     listing,
@@ -33,7 +35,6 @@ from uq_readers import (
     split_units,
 )
 
-_SAME_TIME = 0.05  # of a step
 Keys = dict[str, tuple[Array, xr.Variable | None]]  # by axis: each row's place on it, and its ticks
 
 
@@ -168,7 +169,7 @@ def on_one_clock(
     else:
         step = pd.Timedelta(seconds=step_seconds(options.step))
     starts = common_steps(times, step)
-    if not options.step and ((times - starts) > _SAME_TIME * step).any():
+    if not options.step and ((times - starts) > SAME_TIME * step).any():
         raise InputError(
             f"The stations of {table.origin} report at different times. Give them a common step, "
             f"as in --set step={step.total_seconds():g}s, over which readings are averaged."
@@ -177,11 +178,6 @@ def on_one_clock(
         f"The rows of {table.name} are averaged over steps of {step.total_seconds():g} s."
     )
     return starts
-
-
-def common_steps(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.DatetimeIndex:
-    """The start of each time's step. A clock may run a little early."""
-    return (times + _SAME_TIME * step).floor(step)
 
 
 def _dates(index: pd.DatetimeIndex) -> tuple[Array, dict[str, Any]]:

@@ -14,6 +14,7 @@ from uq_readers.times.zones import own_days
 MONTH = 30.4375 * DAY
 MOST_STEPS = 5_000_000
 JITTER = 0.01  # the share of its spacing by which a logger's clock may run late
+SAME_TIME = 0.05  # the share of a step by which stations' clocks may differ
 _MOST_AHEAD = pd.Timedelta(hours=14)  # of any zone, from UTC
 
 
@@ -65,6 +66,11 @@ def step_starts(
     closing = (left >= pd.Timedelta(seconds=0.9)) & (left <= pd.Timedelta(minutes=1))
     closing &= length >= pd.Timedelta(days=1)
     return (held.where(~closing, times.floor(length)) + offset).as_unit("us")
+
+
+def common_steps(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.DatetimeIndex:
+    """The start of each time's step. A clock may run a little early."""
+    return (times + SAME_TIME * step).floor(step)
 
 
 def on_step_calendar(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -36,10 +37,15 @@ def setting(option: str, values: Iterable[object]) -> str:
 
 def column_quantities(table: pd.DataFrame) -> list[Quantity]:
     """Each column's name and units. In `T (inlet)` beside `T (outlet)`, all of it is the name."""
-    split = {str(label).strip(): split_units(label) for label in table.columns}
+    return list(_quantities(tuple(map(str, table.columns.tolist()))))
+
+
+@lru_cache(16)  # each role asks again
+def _quantities(labels: tuple[str, ...]) -> list[Quantity]:
+    split = {label.strip(): split_units(label) for label in labels}
     uses = Counter(name for name, _ in split.values())
     own = {label: Quantity(*parts) for label, parts in split.items() if uses[parts[0]] == 1}
-    return [own.get(label, Quantity(label)) for label in map(str.strip, map(str, table.columns))]
+    return [own.get(label, Quantity(label)) for label in map(str.strip, labels)]
 
 
 def column_names(table: pd.DataFrame) -> list[str]:

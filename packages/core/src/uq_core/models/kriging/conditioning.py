@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from uq_core.arrays import Array
 from uq_core.models.kriging.kernel import Kernel, distances_between
@@ -46,11 +47,11 @@ class ExactKriging:
         self.reporting = Reporting(covariance, ~np.isnan(values))
         self._solved = self.reporting.solve(values)
 
-    def at(self, places: Array) -> Estimate:
+    def at(self, places: Array, dtype: DTypeLike = float) -> Estimate:
         """Of new readings at (places, features)."""
         cross = self._kernel.between(self._sites, places) + self._extra(places)
-        variance = self._kernel.variance(places) - self.reporting.explained(cross)
-        return Estimate(self._solved @ cross, variance)
+        variance = self.reporting.unexplained(cross, self._kernel.variance(places), dtype)
+        return Estimate((self._solved @ cross).astype(dtype, copy=False), variance)
 
     def left_out(self) -> Estimate:
         """Of each reading, from the others of its step. NaN at gaps."""
@@ -67,9 +68,10 @@ class NeighbourKriging:
         self._values = values
         self._noise = noise
 
-    def at(self, places: Array) -> Estimate:
+    def at(self, places: Array, dtype: DTypeLike = float) -> Estimate:
         """Of new readings at (places, features)."""
-        return self._from(surrounding(self._kernel, self._sites, places), places)
+        mean, variance = self._from(surrounding(self._kernel, self._sites, places), places)
+        return Estimate(mean.astype(dtype), variance.astype(dtype))
 
     def left_out(self) -> Estimate:
         """Of each reading, from the others of its step."""

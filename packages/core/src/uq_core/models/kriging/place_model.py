@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.data.network import Places, Reports
@@ -74,7 +75,9 @@ class Posterior:
         self._squares = (reports.values - self.as_new.mean) ** 2 / self.as_new.variance
         self.amplitudes = amplitudes(self._squares)
 
-    def pieces(self, places: Places) -> Iterator[tuple[slice, slice, Array, Array]]:
+    def pieces(
+        self, places: Places, dtype: DTypeLike = float
+    ) -> Iterator[tuple[slice, slice, Array, Array]]:
         """Yield steps and places, with their centres and deviations, in parts that fit a cache.
 
         The places must stand still. A step with no reading gets any values, or none.
@@ -84,8 +87,8 @@ class Posterior:
             size = max(len(self.amplitudes[steps]), len(used) if len(used) <= MOST_EXACT else 4)
             for part in row_blocks(len(places), size, _BLOCK_VALUES):
                 own = featured.at_steps(steps).only(part)
-                centre, variance = conditioned.at(own)
-                total, count = self._around(steps, used, own)
+                centre, variance = conditioned.at(own, dtype)
+                total, count = self._around(steps, used, own, dtype)
                 variance *= total
                 variance /= count
                 yield steps, part, centre, np.sqrt(variance, out=variance)
@@ -108,14 +111,18 @@ class Posterior:
             scores[steps, used] = np.sqrt(squares * (count - 1) / (total - squares))
         return scores
 
-    def _around(self, steps: slice, used: Array, places: Places) -> tuple[Array, Array]:
+    def _around(
+        self, steps: slice, used: Array, places: Places, dtype: DTypeLike = float
+    ) -> tuple[Array, Array]:
         """The weighted sum of the squared standard errors near each place, and its weight."""
         sites = self.reports.stations.at_steps(steps).columns[0, used, : self._axes]
         positions = places.columns[0, :, : self._axes]
-        weights = by_distance(sites, positions, lambda away: np.exp(-away / self.model.spacing))
+        weights = by_distance(
+            sites, positions, lambda away: np.exp(away.astype(dtype) / -self.model.spacing)
+        )
         squares = self._squares[steps, used]
-        total = np.nan_to_num(squares) @ weights
-        total += _STEP_WEIGHT * self.amplitudes[steps]
-        count = np.isfinite(squares).astype(float) @ weights
+        total = np.nan_to_num(squares).astype(dtype) @ weights
+        total += _STEP_WEIGHT * self.amplitudes[steps].astype(dtype)
+        count = np.isfinite(squares).astype(dtype) @ weights
         count += _STEP_WEIGHT
         return total, count

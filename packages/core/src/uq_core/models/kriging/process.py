@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from uq_core.arrays import Array
 from uq_core.data.network import Places, Reports
@@ -107,21 +108,21 @@ class Conditioned:
             else NeighbourKriging(process.kernel, sites, rest, noise)
         )
 
-    def at(self, places: Places) -> Estimate:
+    def at(self, places: Places, dtype: DTypeLike = float) -> Estimate:
         """Of the readings of new stations at these places."""
         process = self._process
         features = places.columns[0]
-        mean, variance = self._kriging.at(features)
+        mean, variance = self._kriging.at(features, dtype)
         mean *= process.spread
-        mean += self._level
+        mean += self._level.astype(dtype)
         if len(process.slopes):
             mean += places.varying @ process.slopes
-        variance += process.noise[-1]
+        variance += float(process.noise[-1])
         variance *= process.spread**2
         if process.lasting is not None:
             lasting = process.lasting.at(features)
-            mean += lasting.mean
-            variance += lasting.variance
+            mean += lasting.mean.astype(dtype)
+            variance += lasting.variance.astype(dtype)
         least = process.spread**2 * process.kernel.nugget  # which rounding may have passed
         return Estimate(mean, np.maximum(variance, least, out=variance))
 

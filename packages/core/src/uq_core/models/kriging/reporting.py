@@ -3,8 +3,11 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, row_blocks
+
+_CACHED_VALUES = 2**17
 
 
 class Reporting:
@@ -19,16 +22,15 @@ class Reporting:
     """
 
     def __init__(self, covariance: Array, known: Array) -> None:
-        from scipy.linalg import lapack
-
         self.known = known
         self._corrects = known.mean() > 0.5
         self.whole = np.zeros_like(covariance)  # the inverse for all sites, where it is needed
         self._determinant = 0.0
         if self._corrects:
             factor = np.linalg.cholesky(covariance)
-            half = np.tril(lapack.dpotri(factor, lower=True)[0])
-            self.whole = half + np.tril(half, -1).T
+            # SciPy's LAPACK has threads of its own, which would compete with NumPy's.
+            half = np.linalg.inv(factor)
+            self.whole = half.T @ half
             self._determinant = 2 * np.log(np.diag(factor)).sum()
         source = self.whole if self._corrects else covariance
         picked = known != self._corrects
@@ -70,19 +72,27 @@ class Reporting:
             return picked
         return weights.sum() * self.whole - self.whole @ picked @ self.whole
 
-    def explained(self, cross: Array) -> Array:
-        """(steps, places): the variance that each step's sites explain, for (sites, places)."""
-        mapped = self.whole @ cross if self._corrects else cross
-        found = np.zeros((len(self.known), cross.shape[1]))
+    def unexplained(self, cross: Array, variance: Array, dtype: DTypeLike = float) -> Array:
+        """(steps, places): what each step's sites leave of the places' variance.
+
+        `cross` is (sites, places). Only the small corrections are worked out in `dtype`.
+        """
+        mapped = cross
+        if self._corrects:
+            mapped = self.whole @ cross
+            variance = (variance - np.einsum("sp,sp->p", mapped, cross)).astype(dtype)
+            mapped = mapped.astype(dtype, copy=False)
+        found = np.zeros((len(self.known), cross.shape[1]), mapped.dtype)
         for steps, sites, root in self._groups:
-            most = max(1, 2**17 // (sites.shape[1] * cross.shape[1]))
-            for start in range(0, len(steps), most):
-                part = slice(start, start + most)
+            root = root.astype(mapped.dtype, copy=False)
+            for part in row_blocks(len(steps), sites.shape[1] * cross.shape[1], _CACHED_VALUES):
                 half = root[part] @ mapped[sites[part]]
                 found[steps[part]] = np.einsum("tsp,tsp->tp", half, half)
-        return np.einsum("sp,sp->p", mapped, cross) - found if self._corrects else found
+        combine = np.add if self._corrects else np.subtract
+        return combine(variance, found, out=found).astype(dtype, copy=False)
 
     @cached_property
     def diagonal(self) -> Array:
         """(steps, sites): one over each site's variance, given the others. NaN where absent."""
-        return np.where(self.known, self.explained(np.eye(len(self.whole))), np.nan)
+        size = len(self.whole)
+        return np.where(self.known, -self.unexplained(np.eye(size), np.zeros(size)), np.nan)

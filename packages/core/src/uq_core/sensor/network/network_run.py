@@ -77,13 +77,13 @@ class NetworkRun:
         """
         power = self.model.scales.power
         half = threshold * deviation
-        found = np.empty((3, *centre.shape))
+        found = np.empty((3, *centre.shape), centre.dtype)
         found[0] = power.mean(centre, np.minimum(deviation, half))
         found[1] = power.inverse(centre - half)
         found[2] = power.inverse(centre + half)
         low = self.layout.lower_bound
         if low is None and power.unit:
-            np.maximum(found, np.where(negative, -np.inf, 0.0), out=found)
+            np.maximum(found, np.where(negative, -np.inf, 0).astype(found.dtype), out=found)
         if low is not None or self.layout.upper_bound is not None:
             np.clip(found, low, self.layout.upper_bound, out=found)
         return found

@@ -31,7 +31,7 @@ from uq_core.sensor.truths.ledger import DriftState
 from uq_core.sensor.truths.updating import Update
 
 _BATCH_VALUES = 2**23
-_CACHED_VALUES = 2**14
+_CACHED_VALUES = 2**16
 _OFTEN = 0.1  # a share of a station's readings
 _NO_LOG = Observations(np.empty(0))
 _NO_TRUTHS = (
@@ -254,8 +254,8 @@ class NetworkSensor(Sensor):
         values = review.given.without(review.aside).values
         negative = np.fmin.reduce(values, axis=1, keepdims=True) < 0
         wanted = places.only(inside)
-        found = np.empty((3, len(values), len(wanted)))
-        for steps, part, centre, deviation in review.posterior.pieces(wanted):
+        found = np.empty((3, len(values), len(wanted)), run.record.dtype)
+        for steps, part, centre, deviation in review.posterior.pieces(wanted, found.dtype):
             written = found[:, steps, part]
             for rows in row_blocks(len(centre), centre.shape[1], _CACHED_VALUES):
                 pair = centre[rows], deviation[rows]
@@ -270,6 +270,6 @@ class NetworkSensor(Sensor):
         found[:, :, own] = mean, np.minimum(lower, mean), np.maximum(upper, mean)
         if inside.all():
             return found
-        whole = np.full((3, len(values), len(places)), np.nan)
+        whole = np.full((3, len(values), len(places)), np.nan, found.dtype)
         whole[:, :, inside] = found
         return whole

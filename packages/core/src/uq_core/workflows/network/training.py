@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,7 @@ _LEAST_FOR_LATER_TEST = 20  # steps
 _MOST_STEPS = 5000
 _LEAST_STEPS = 12
 _STEPS_BY_PAIRS = 2e8  # steps times pairs of stations, which is what a fit costs
+_SINGLE_RANGE = 1e3
 _WILD = 25.0  # deviations from what the other stations imply
 
 
@@ -72,7 +73,7 @@ def train_network(
         channels=layout.channels,
         geometry="mesh",
         axes=axes,
-        dtype="float64",
+        dtype=_precision(reports.values, process.spread, choice),
         ordered=network.times is not None,
         source=replace(network.source, notes=(*network.source.notes, *notes)),
         network=layout.covariates,
@@ -111,6 +112,13 @@ def _without_wild(reports: Reports, axes: Sequence[Quantity]) -> tuple[Reports, 
         f"at {', '.join(names[:3])}."
     )
     return reports.without(wild), [note]
+
+
+def _precision(values: Array, spread: float, choice: Choice) -> Literal["float32", "float64"]:
+    """That of the data, unless single precision could not resolve the band."""
+    single = np.array_equal(values, values.astype(np.float32), equal_nan=True)
+    resolved = np.nanmax(np.abs(choice.power.forward(values))) < _SINGLE_RANGE * spread
+    return "float32" if single and resolved else "float64"
 
 
 def _tested(count: int) -> Array:
