@@ -32,7 +32,10 @@ def install(session: nox.Session, extras: list[str], *more: str) -> None:
     # Modules are compiled on first import, and tests start many processes that need the result.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
     chosen = ",".join(name for name in extras if name not in ALWAYS)
-    session.install("--no-compile", "--quiet", f".[{chosen}]", *more)
+    # One build tool for all our packages saves half a minute in each session.
+    session.install("--no-compile", "--quiet", "hatchling>=1.27")
+    session.install("--no-compile", "--quiet", "--no-build-isolation", f".[{chosen}]")
+    session.install("--no-compile", "--quiet", *more)
 
 
 def pytest(session: nox.Session, markers: str, *targets: str) -> None:

@@ -135,7 +135,8 @@ def _stored(parts: Array, field: GappyField) -> Array:
     stored = parts.astype(field.values.dtype)
     stored[1] = np.where(stored[1] > parts[1], np.nextafter(stored[1], -np.inf), stored[1])
     stored[2] = np.where(stored[2] < parts[2], np.nextafter(stored[2], np.inf), stored[2])
-    return np.clip(stored, field.layout.lower_bound, field.layout.upper_bound)
+    bounds = field.layout.lower_bound, field.layout.upper_bound
+    return stored if bounds == (None, None) else np.clip(stored, *bounds)
 
 
 def _band(field: GappyField, parts: Array, promised: Array, terms: Guarantee | None) -> Band:

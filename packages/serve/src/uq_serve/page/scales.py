@@ -15,7 +15,7 @@ _MEAN_WIDTHS = 3  # at the top of the width's scale
 def value_ranges(sensor: Sensor) -> Array:
     """(channels, 2): the span of the stored fields, or in a slim run, an estimate of it."""
     if isinstance(sensor, NetworkSensor):
-        return sensor.run.usual.span[None]
+        return sensor.span[None]
     typical = sensor.mean_field
     fields = [typical]
     try:

@@ -134,6 +134,11 @@ class NetworkSensor(Sensor):
         medians = self.run.usual.medians
         return np.where(np.isnan(medians), np.nanmedian(medians), medians)
 
+    @property
+    def span(self) -> Array:
+        """The two values between which nearly all training readings lay."""
+        return self.run.usual.span
+
     def query(self, readings: Any, units: str = "") -> Observations:
         """Read a table or a file of stations. Those that are new must come with coordinates."""
         if isinstance(readings, Observations):
