@@ -314,3 +314,16 @@ def test_a_run_that_was_saved_wider_is_never_exported_narrower(tmp_path):
     saved = sensor.drift.multiplier
     assert sensor.update(*pipe(300, 1, "2021-01-01")).multiplier < saved / 1.5
     assert float(export(sensor, tmp_path / "calm.onnx").metadata["multiplier"]) == saved
+
+
+def test_a_perfect_sensor_that_a_truth_has_contradicted_does_not_stop_the_export(tmp_path):
+    fields = 50 + pipe(900, seed=0)[1]
+    points = [1, 4, 8]
+    sensor = trained_on(independent(fields[:, points], fields, virtual=True), tmp_path / "run")
+    sensor.update(fields[:1, None, points], fields[:1] + 0.01)
+    export(sensor, tmp_path / "sensor.onnx")
+    session = onnxruntime.InferenceSession(str(tmp_path / "sensor.onnx"))
+    readings = fields[:20, None, points].astype(np.float32)
+    mean, ok = session.run(["mean", "ok"], {"readings": readings})
+    np.testing.assert_allclose(mean[ok][:, points], readings[ok, 0], atol=1e-3)
+    assert ok.sum() > 15

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from uq_core import Band
 from uq_core.arrays import BLOCK_VALUES, Array, evenly, row_blocks
 from uq_core.conformal import PARTS
 from uq_core.errors import InputError
@@ -51,11 +52,25 @@ def check(model: bytes, sensor: FrozenSensor, at: Any) -> Agreement:
             raise _mismatch("it does not refuse the same windows")
         if ok.any():
             band = sensor.predict(windows[batch][ok], at=at)
+            width = _judged_widths(band, windows[batch][ok])
             for part, field in zip(PARTS, fields, strict=True):
-                difference = max(difference, _share(field[ok], getattr(band, part), band.width))
+                difference = max(difference, _share(field[ok], getattr(band, part), width))
     if difference > TOLERANCE:
         raise _mismatch(f"its values differ by {difference:.1%} of the band's width")
     return Agreement(int(expected.sum()), int((~expected).sum()), difference)
+
+
+def _judged_widths(band: Band, windows: Array) -> Array:
+    """The widths. Where the mean copies a perfect sensor, that reading's rounding is tolerated."""
+    width = band.width
+    rounding = np.spacing(np.abs(band.mean).astype(np.float32))
+    for window in np.flatnonzero(
+        (width < rounding / TOLERANCE).reshape(len(width), -1).any(axis=1)
+    ):
+        away = np.abs(band.mean[window, ..., None] - windows[window].ravel()[-windows.shape[-1] :])
+        copies = away.min(axis=-1) <= rounding[window] + width[window]
+        width[window] = np.maximum(width[window], copies * rounding[window] / TOLERANCE)
+    return width
 
 
 def _share(ours: Array, theirs: Array, width: Array) -> float:
