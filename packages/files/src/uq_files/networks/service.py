@@ -24,6 +24,7 @@ from uq_files.options import is_table_file
 from uq_readers import (
     Stations,
     Table,
+    as_frame,
     common_steps,
     find_columns,
     interpreted,
@@ -77,11 +78,7 @@ def _options(layout: NetworkLayout) -> TableOptions:
 
 def _cells(given: Any, layout: NetworkLayout, of_places: bool = False) -> Table | None:
     options = _options(layout).for_places if of_places else _options(layout)
-    if isinstance(given, dict):
-        try:
-            given = pd.DataFrame({name: np.atleast_1d(column) for name, column in given.items()})
-        except ValueError as error:
-            raise InputError(f"The columns do not make a table: {error}.") from None
+    given = as_frame(given) if isinstance(given, dict) else given
     if isinstance(given, pd.DataFrame):
         if given.empty:
             raise InputError("The table has no rows, or no columns.")

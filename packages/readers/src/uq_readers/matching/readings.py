@@ -49,6 +49,14 @@ def match_points(points: pd.DataFrame | Path, axes: Sequence[Quantity]) -> Array
     return coordinate_columns(points, axes)
 
 
+def as_frame(columns: dict[Any, Any]) -> pd.DataFrame:
+    """A dictionary of columns, or of single values, as a table."""
+    try:
+        return pd.DataFrame({name: np.atleast_1d(column) for name, column in columns.items()})
+    except ValueError as error:
+        raise InputError(f"The columns do not make a table: {error}.") from None
+
+
 def as_table(
     given: Any, kind: Inputs, wanted: Iterable[Quantity], axes: Iterable[Quantity] = ()
 ) -> Table:
@@ -56,11 +64,7 @@ def as_table(
     options = kind.tables.model_copy(update={"missing": kind.missing})
     if not ((kind.step and kind.step.dated) or options.date_format):
         options = options.model_copy(update={"date_format": "number"})
-    if isinstance(given, dict):
-        try:
-            given = pd.DataFrame({name: np.atleast_1d(column) for name, column in given.items()})
-        except ValueError as error:
-            raise InputError(f"The columns do not make a table: {error}.") from None
+    given = as_frame(given) if isinstance(given, dict) else given
     if isinstance(given, pd.DataFrame):
         cells = Table(given, "the table", options)
     else:
