@@ -231,12 +231,14 @@ def test_a_bound_from_the_data_gives_way_to_the_readings_and_to_truths(tmp_path)
     assert sensor.predict(usual[:, None]).lower.min() < 20
 
 
-def test_a_forecast_doubts_readings_under_the_value_on_which_they_rested(tmp_path):
+@pytest.mark.parametrize("noise", [0, 0.4])
+def test_a_forecast_doubts_readings_under_the_value_on_which_they_rested(tmp_path, noise):
     heat = 30 * np.random.default_rng(0).random((100, 1)) * np.linspace(0, 1, 12)
     field = 120 + heat.reshape(-1, 1) * (1 + X)
     hours = pd.date_range("2020-01-01", periods=len(field), freq="h")
     log = pd.DataFrame(field[:, list(GAUGES.values())], hours, GAUGES)
-    sensor = trained_on(record(log, field, window=1, leads=(1,)), tmp_path)
+    stated = (Instrument(noise),) * len(GAUGES)
+    sensor = trained_on(record(log, field, window=1, leads=(1,), instruments=stated), tmp_path)
     starts = np.array([120.0, 117.0])[:, None, None] + np.zeros(len(GAUGES))
     assert sensor.predict(starts).within_promise.tolist() == [True, False]
 

@@ -55,7 +55,8 @@ class InputCheck:
         for at in np.flatnonzero(np.isnan(windows).all(axis=(0, 1))):
             name = kind.channels[at].name
             raise InputError(f"{name} has no reading in the training part. Leave it out.")
-        ranges = InputRanges.fit(windows, sound=kind.virtual)
+        noise = np.array([own.noise for own in kind.instruments] or [0.0])
+        ranges = InputRanges.fit(windows, kind.virtual, noise)
         spaced = windows[:: 1 + windows.size // 2**22].astype(np.float64)
         tame = np.where(ranges.outside(spaced), np.nan, spaced)
         relations = Relations.fit(tame)

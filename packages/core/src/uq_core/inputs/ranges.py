@@ -29,12 +29,16 @@ class InputRanges:
     resting: Array | None = None  # (2, channels): whether they rest there, as at a cold start
 
     @classmethod
-    def fit(cls, inputs: Array, sound: bool = False) -> "InputRanges":
-        """Where all readings are known to be `sound`, none of them is taken for a spike."""
+    def fit(cls, inputs: Array, sound: bool = False, noise: Array | float = 0) -> "InputRanges":
+        """Where all readings are known to be `sound`, none of them is taken for a spike.
+
+        `noise` is each channel's stated deviation, which blurs a value on which its readings rest.
+        """
         columns = inputs.reshape(-1, inputs.shape[-1]).T
         found = np.array([_limits(column[np.isfinite(column)], sound) for column in columns]).T
         extremes = found[3:]
-        reach = _RESTING_REACH * np.ptp(extremes, axis=0)
+        least = _RESTING_REACH * np.ptp(extremes, axis=0)
+        reach = np.clip(4 * noise, least, 10 * least)
         near = [np.abs(columns.T - extreme) < reach for extreme in extremes]
         return cls(found[0], found[1], found[2], extremes, np.mean(near, axis=1) >= _RESTING_SHARE)
 
