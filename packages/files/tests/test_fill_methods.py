@@ -157,6 +157,13 @@ def test_bands_hold_on_pure_noise_which_a_model_that_saw_the_hidden_values_would
     assert 0.86 < error_and_coverage(band, truth.values)[1] < 0.96
 
 
+def test_bands_hold_where_the_fit_to_all_readings_is_far_surer_than_the_trials_fits():
+    truth = smooth((300, 60), (0, 3), seed=0) + 0.02 * smooth((300, 60), 0, seed=1)
+    gaps = np.random.default_rng(2).random(truth.shape) < 0.3
+    band = fill(xr.DataArray(np.where(gaps, np.nan, truth), dims=("time", "station")))
+    assert error_and_coverage(band, truth)[1] > 0.935
+
+
 def test_gaps_shorter_than_any_trial_can_make_get_no_narrower_band():
     truth = smooth((500, 5), (4, 1), seed=0) + 0.05 * smooth((500, 5), 0, seed=1)
     values = truth.copy()

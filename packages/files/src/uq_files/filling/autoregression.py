@@ -73,11 +73,20 @@ class Autoregression:
         )
         return Guess(
             mean=whole[wanted],
-            spread=smoother.deviations()[wanted[gaps]],
+            spread=smoother.deviations()[wanted[gaps]] / self._lone_deviation(),
             rivals=columns([straight[wanted], -anomalies[wanted]]),
             clues=columns(clues),
             reach=columns(reach_in_time(~gaps, wanted)),
         )
+
+    def _lone_deviation(self) -> float:
+        """The typical deviation of a gap that has all other readings about it.
+
+        A fit to more readings is surer of itself, often by more than it has earned. In this unit,
+        the spreads of the real gaps can be compared with those of the trials' fits.
+        """
+        precisions = (self.taps**2).sum(axis=(0, 1))
+        return float(np.median(precisions) ** -0.5)
 
 
 def _roughly_filled(values: Array, rng: np.random.Generator) -> Array:
