@@ -101,7 +101,7 @@ def find_header(
         above = [at for at in wide if at < first]
         if not above or kinds[first][0] != usual[0] or set(kinds[first]) - {"", *usual}:
             continue
-        while above[1:] and any(kinds[above[-1]]) and filled[above[-2]] >= fullest:
+        while above[1:] and _may_be_data(rows[above[-1]], usual) and filled[above[-2]] >= fullest:
             first = above.pop()  # a row of data that starts with a gap or a fault
         names = rows[above[-1]]
         if any(kinds[above[-1]]) and re.search(r"\d", names[0]):
@@ -117,6 +117,14 @@ def find_header(
     raise InputError(
         f"{origin} has no column names. Add a line that names each column, or if its numbers are "
         f"the names, --set header={data[0] + 1}."
+    )
+
+
+def _may_be_data(row: list[str], usual: tuple[str, ...]) -> bool:
+    """It has a number or a date, or only gaps where the other rows have those."""
+    values = (cell.strip() for cell, kind in zip(row, usual, strict=False) if kind)
+    return any(map(kind_of, row)) or (
+        len(row) >= len(usual) and all(cell in GAPS for cell in values)
     )
 
 
