@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import scipy.io
 import xarray as xr
 from pyproj import Transformer
 from typer.testing import CliRunner
@@ -396,3 +397,23 @@ def test_inspect_finds_the_command_for_a_survey(tmp_path, capsys):
     STATIONS.assign(T=LOG.iloc[0]).to_csv(tmp_path / "survey.csv")
     print_inspection(tmp_path / "survey.csv", [], {}, False)
     assert "--set sensors=all" in capsys.readouterr().out.splitlines()[-1]
+
+
+def test_unnamed_arrays_of_other_sizes_do_not_stop_an_inspection(tmp_path, capsys):
+    snapshots = np.random.default_rng(0).normal(size=(20, 200))
+    scipy.io.savemat(tmp_path / "snapshots.mat", {"temp": snapshots, "nx": 5, "ny": 4})
+    print_inspection(tmp_path / "snapshots.mat", [], {}, toml=False)
+    assert "axes=x,time" in capsys.readouterr().out
+
+
+def test_a_coordinate_of_another_length_is_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "survey.npz", temp=rng.random(50), x=rng.random(40), y=rng.random(50))
+    with pytest.raises(InputError, match=r"x has the axes \{'dim_0': 40\}"):
+        uq.run(
+            "auto",
+            "files",
+            data=tmp_path / "survey.npz",
+            out=tmp_path / "run",
+            options={"sensors": "all", "field": "temp"},
+        )

@@ -1,6 +1,6 @@
 """Stations, or a grid of places, in labelled arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -63,6 +63,14 @@ def array_sites(
     space.sort(key=lambda dim: (rank_of(known[dim]) or 0) if dim in known else 0)
     sizes = {dim: size for own in spread for dim, size in own.sizes.items()}
     shape = {dim: sizes[dim] for dim in space}
+    if unfit := [own for own in found if not _has_sizes(own, sizes)]:
+        raise InputError(
+            f"In {origin}, {unfit[0].name} has the axes {dict(unfit[0].sizes)}, but the places "
+            f"have {shape}. Save each coordinate on the axes of the places, as NetCDF can."
+        )
+    # In a file that does not name its axes, unrelated arrays share names such as dim_0.
+    known = {name: own for name, own in known.items() if _has_sizes(own, sizes)}
+    numeric = [own for own in numeric if _has_sizes(own, sizes)]
     if field is not None and found:
         _check_one_value(field, shape, found)
     if (
@@ -119,6 +127,10 @@ def array_sites(
             _values, field, time, shape, order, options.missing
         )
     return sites
+
+
+def _has_sizes(array: xr.DataArray, sizes: Mapping[Hashable, int]) -> bool:
+    return all(sizes.get(dim, size) == size for dim, size in array.sizes.items())
 
 
 def _holds_dates(array: xr.DataArray) -> bool:
