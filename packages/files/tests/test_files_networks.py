@@ -410,10 +410,4 @@ def test_a_coordinate_of_another_length_is_refused(tmp_path):
     rng = np.random.default_rng(0)
     np.savez(tmp_path / "survey.npz", temp=rng.random(50), x=rng.random(40), y=rng.random(50))
     with pytest.raises(InputError, match=r"x has the axes \{'dim_0': 40\}"):
-        uq.run(
-            "auto",
-            "files",
-            data=tmp_path / "survey.npz",
-            out=tmp_path / "run",
-            options={"sensors": "all", "field": "temp"},
-        )
+        trained(tmp_path, name="survey.npz", field="temp")
