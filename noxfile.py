@@ -20,6 +20,7 @@ FRAMEWORKS = ["torch", "jax"]
 PLAIN = [name for name in PACKAGES if name not in FRAMEWORKS]
 CASES = ["dose", "darcy", "cavity", "plasticity"]
 FORMATS = ["excel", "parquet", "vtk", "zarr"]
+PROTOCOLS = ["mqtt", "opcua"]
 PYTEST = ["pytest", "hypothesis"]
 SERVICE_TESTS = ["httpx", "playwright", "schemathesis"]
 PEERS = ["crepes==0.9.1", "scikit-learn"]
@@ -57,7 +58,7 @@ def framework_tests(name: str) -> list[str]:
 @nox.session
 def core(session: nox.Session) -> None:
     """Every package that needs neither torch nor JAX, without them."""
-    install(session, [*PLAIN, *FORMATS, "dask"], *PYTEST, *PEERS, *SERVICE_TESTS)
+    install(session, [*PLAIN, *FORMATS, *PROTOCOLS, "dask"], *PYTEST, *PEERS, *SERVICE_TESTS)
     pytest(session, "not slow", *folders(PLAIN), "tests")
     session.install("--quiet", "--no-deps", "./examples/plugin")
     for plugin in ("example", *CASES):
@@ -110,7 +111,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    install(session, PACKAGES, "mypy~=2.5.0")
+    install(session, [*PACKAGES, *PROTOCOLS], "mypy~=2.5.0")
     session.run("mypy", *(f"packages/{name}/src" for name in PACKAGES))
 
 
@@ -127,7 +128,7 @@ def docs(session: nox.Session) -> None:
 def slow(session: nox.Session) -> None:
     """The long validations. Some need CalculiX (ccx) or OpenFOAM, and skip without them."""
     checkers = ["compliance-checker", *PEERS, *SERVICE_TESTS]
-    install(session, [*PACKAGES, *FORMATS, "dask"], *PYTEST, *checkers)
+    install(session, [*PACKAGES, *FORMATS, *PROTOCOLS, "dask"], *PYTEST, *checkers)
     pytest(session, "slow", "packages", "tests")
 
 
@@ -183,6 +184,5 @@ def dev(session: nox.Session) -> None:
     """Make .venv, with every package editable."""
     session.run("python3", "-m", "venv", ".venv")
     editable = [word for name in PACKAGES for word in ("-e", f"packages/{name}")]
-    session.run(
-        ".venv/bin/pip", "install", TORCH, *editable, *PYTEST, "ruff", "mypy", "nox", *SERVICE_TESTS
-    )
+    tools = [*PYTEST, "ruff", "mypy", "nox", *SERVICE_TESTS, "paho-mqtt", "asyncua"]
+    session.run(".venv/bin/pip", "install", TORCH, *editable, *tools)

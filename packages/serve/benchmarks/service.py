@@ -35,8 +35,8 @@ WINDOWS = 16
 
 
 @contextmanager
-def served(run: Path) -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, "-m", "uq_core", "serve", str(run), "--port", "0"]
+def served(run: Path, *flags: str) -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-m", "uq_core", "serve", str(run), "--port", "0", *flags]
     environment = {name: v for name, v in os.environ.items() if name != "UQ_SERVE_TOKEN"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         try:

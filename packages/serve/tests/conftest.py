@@ -1,15 +1,20 @@
 """Small simulated runs, and servers of them on 127.0.0.1."""
 
 import json
+import os
+import re
 import shutil
+import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
 import httpx
 import jsonschema_rs
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
@@ -53,9 +58,9 @@ def serve():
     """Start a server, and return a client that checks every JSON reply against the schema."""
     with ExitStack() as stack:
 
-        def start(sensor, token=None, port=0, store=None, **chosen):
+        def start(sensor, token=None, port=0, store=None, step=None, plant=None, **chosen):
             limits = Limits(**chosen)
-            app = create_app(sensor, token, limits, store)
+            app = create_app(sensor, token, limits, store, step, plant)
             listener, url = listen("127.0.0.1", port)
             server = web_server(app, limits)
             thread = threading.Thread(target=server.run, args=([listener],))
@@ -121,6 +126,95 @@ def trained_plate(tmp_path_factory):
 @pytest.fixture
 def plate(trained_plate, tmp_path):
     return uq.load(shutil.copytree(trained_plate.path, tmp_path / "plate"))
+
+
+def heated_bars(runs, steps, seed):
+    """A bar with two wandering heaters, every 120 units of time, and its four thermometers."""
+    xarray = pytest.importorskip("xarray")
+    rng, x = np.random.default_rng(seed), np.linspace(0, 1, 9)
+    heat = rng.standard_normal((steps, runs, 2))
+    for step in range(1, steps):
+        heat[step] = 0.8 * heat[step - 1] + 0.6 * heat[step]
+    field = 60 + 5 * heat.swapaxes(0, 1) @ [x, 1 - x] + rng.normal(0, 0.1, (runs, steps, 9))
+    read = field[..., [0, 3, 5, 8]] + rng.normal(0, 0.1, (runs, steps, 4))
+    arrays = {
+        "T": (("run", "time", "x"), field, {"units": "degC"}),
+        **{
+            name: (("run", "time"), read[..., at], {"units": "degC"})
+            for at, name in enumerate("ABCD")
+        },
+    }
+    return xarray.Dataset(arrays, {"time": 120.0 * np.arange(steps), "x": x})
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """`simulated(time_units, **options)`: a fresh copy of a run that was trained on those bars."""
+    pytest.importorskip("uq_files")
+    made = {}
+
+    def of(units="s", **options):
+        if (key := (units, *options.items())) not in made:
+            bars = heated_bars(260, 7, seed=0)
+            bars.time.attrs |= {"units": units} if units else {}
+            options = {"field": "T", "inputs": "A,B,C,D", "window": 3} | options
+            bars.to_netcdf(data := tmp_path_factory.mktemp("bars") / "bars.nc")
+            out = data.with_name("run")
+            made[key] = uq.run("pod", "files", data=data, options=options, out=out).path
+        return uq.load(shutil.copytree(made[key], tmp_path_factory.mktemp("live") / "run"))
+
+    return of
+
+
+@pytest.fixture(scope="session")
+def bar_log():
+    """`bar_log(steps)`: a plant's log that ends just now, and its true fields."""
+
+    def of(steps, apart="120s"):
+        bar = heated_bars(1, steps, seed=1).isel(run=0)
+        end = pd.Timestamp.now("UTC").floor("s").tz_localize(None)
+        times = pd.date_range(end=end, periods=steps, freq=apart, unit="us")
+        return pd.DataFrame({name: bar[name].values for name in "ABCD"}, times), bar["T"].values
+
+    return of
+
+
+@pytest.fixture(scope="session")
+def soon():
+    """`soon(find)`: its first true result. The limit only keeps a broken test from hanging."""
+
+    def wait(find):
+        deadline = time.monotonic() + 90
+        while not (found := find()):
+            assert time.monotonic() < deadline, "it never came true"
+            time.sleep(0.03)
+        return found
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def served():
+    """`with served(run, *flags) as (process, client)`: `uq serve`, as a process of its own."""
+
+    @contextmanager
+    def start(run, *flags):
+        command = [sys.executable, "-m", "uq_core", "serve", run, "--port", "0", *flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+                with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+                    yield server, client
+            finally:
+                server.kill()
+
+    return start
+
+
+@pytest.fixture(autouse=True)
+def _no_credentials(monkeypatch):
+    for name in filter(re.compile("UQ_(SERVE|MQTT|OPCUA)_").match, list(os.environ)):
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,11 @@
 """`uq serve` as a process on 127.0.0.1: its guards, and kills."""
 
-import re
 import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -19,23 +18,6 @@ from uq_serve.web.server import listen
 
 UQ = [sys.executable, "-m", "uq_core"]
 TOKEN = "a-token-for-these-tests"
-
-
-@pytest.fixture(autouse=True)
-def _no_token(monkeypatch):
-    monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
-
-
-@contextmanager
-def served(run, *options):
-    command = [*UQ, "serve", run, "--port", "0", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-                yield server, client
-        finally:
-            server.kill()
 
 
 def test_the_command_costs_other_commands_no_heavy_import():
@@ -75,7 +57,7 @@ def test_a_port_in_use_is_explained():
 
 
 @pytest.mark.parametrize("kills", [1, pytest.param(8, marks=pytest.mark.slow)])
-def test_a_kill_during_updates_loses_none_that_was_acknowledged(trained, tmp_path, kills):
+def test_a_kill_during_updates_loses_none_that_was_acknowledged(trained, served, tmp_path, kills):
     run = shutil.copytree(trained.path, tmp_path / "run")
     samples = read_samples(run, trained.layout, "test")
     fields = samples.targets.read(slice(None)).reshape(-1, *trained.layout.field_shape)
@@ -105,7 +87,7 @@ def test_a_kill_during_updates_loses_none_that_was_acknowledged(trained, tmp_pat
 
 
 @pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.slow)])
-def test_a_kill_during_pushes_loses_no_acknowledged_reading(trained, tmp_path, rows, kills):
+def test_a_kill_during_pushes_loses_no_acknowledged_reading(trained, served, tmp_path, rows, kills):
     run, acknowledged = shutil.copytree(trained.path, tmp_path / "run"), []
 
     def send(client, enough):

@@ -10,6 +10,11 @@ def now() -> np.datetime64:
     return np.datetime64(time.time_ns() // 1000, "us")
 
 
+def microseconds() -> int:
+    """Now, since 1970."""
+    return int(now().astype(np.int64))
+
+
 def seconds_since(moment: np.datetime64) -> float:
     """Never under 0, even if the clock was set back."""
     return max(0.0, float((now() - moment) / np.timedelta64(1, "s")))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from uq_serve.limits import Limits
+from uq_serve.limits import Limits, Refusal
+from uq_serve.plant.settings import Plant
 
 
 def serve(
@@ -37,6 +38,31 @@ def serve(
     at: Annotated[
         Path | None, Option(help="For a network: the map, as a terrain model or a table of places.")
     ] = None,
+    step: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="How long a step lasts, as 2min, if the run cannot know."),
+    ] = None,
+    source: Annotated[
+        str | None,
+        Option(metavar="URL", help="Read a plant: mqtts://HOST, mqtt://HOST or opc.tcp://HOST."),
+    ] = None,
+    tags: Annotated[
+        Path | None, Option(help="For --source: a table with the columns tag, sensor and unit.")
+    ] = None,
+    publish: Annotated[
+        str | None, Option(metavar="URL", help="Publish the status to mqtts://HOST/TOPIC.")
+    ] = None,
+    quantity: Annotated[
+        list[str] | None, Option(help="For --publish: such as peak. It may be repeated.")
+    ] = None,
+    credentials: Annotated[
+        Path | None,
+        Option(help="A file of lines such as UQ_MQTT_PASSWORD=...; else the environment is read."),
+    ] = None,
+    insecure: Annotated[
+        bool,
+        Option("--insecure", help="Allow a password without TLS, and OPC UA without security."),
+    ] = False,
     device: Annotated[
         str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")
     ] = "auto",
@@ -47,6 +73,7 @@ def serve(
     token = token_for(host, token_file)
 
     from uq_core import InputError, NetworkSensor, load
+    from uq_serve.readings.cadence import assumption
     from uq_serve.web.app import create_app
     from uq_serve.web.server import listen, web_server
 
@@ -56,9 +83,15 @@ def serve(
     elif at is not None:
         raise InputError("--at is for a network. This run has its own points, so leave it out.")
     limits = Limits(body_mib, queue, keep, silent_seconds=silent_after)
-    app = create_app(sensor, token, limits, store)
+    plant = Plant(source, tags, publish, tuple(quantity or ()), credentials, insecure)
+    try:
+        app = create_app(sensor, token, limits, store, step, plant)
+    except Refusal as refusal:  # a source cannot do without its store
+        raise InputError(str(refusal)) from None
     listener, url = listen(host, port)
     notes = " Its data is simulated." if sensor.source.simulated else ""
     notes += " Requests need the token." if token else ""
+    if step is None and (assumed := assumption(sensor.layout)):
+        notes += f" {assumed}"
     print(f"Serving {run} at {url} until Ctrl+C.{notes}", flush=True)
     web_server(app, limits).run([listener])

@@ -27,6 +27,7 @@ class Limits:
     work_seconds: float = 60  # for all turns of one request
     stall_seconds: float = 10  # for a request's headers, or with no part of a reply taken
     silent_seconds: float | None = None  # with no new reading; by default, two steps
+    settle_seconds: float = 1  # for the rest of a source's readings of one time
 
 
 class Refusal(Exception):

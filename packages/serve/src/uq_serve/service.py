@@ -23,13 +23,15 @@ from uq_core.errors import InputError
 from uq_core.io import DatedField
 from uq_serve import clock
 from uq_serve.limits import MOST_REPLY_VALUES, MOST_WINDOWS, RUN_FOLDER_TROUBLE, Limits, Refusal
-from uq_serve.messages import replies
+from uq_serve.messages import replies, views
 from uq_serve.messages.bodies import Predict, Push, Row, TruthBody, Windows, point_columns
 from uq_serve.messages.replies import named
 from uq_serve.monitoring.conditions import conditions
+from uq_serve.monitoring.link import Link
 from uq_serve.monitoring.metrics import ServiceMetrics
 from uq_serve.readings.feed import Feed
 from uq_serve.readings.rolling import DatedRows
+from uq_serve.readings.snapshots import rows_of
 from uq_serve.readings.store import FILE
 from uq_serve.work_queue import Turns
 
@@ -44,11 +46,14 @@ _REASONS = {
 class Service:
     """One run's predictions, readings and truths."""
 
-    def __init__(self, sensor: Sensor, limits: Limits, store: Path | None = None) -> None:
+    def __init__(
+        self, sensor: Sensor, limits: Limits, store: Path | None = None, connected: bool = False
+    ) -> None:
         self.sensor = sensor
         self.limits = limits
         self.metrics = ServiceMetrics(sensor.source.simulated)
-        self.feed = Feed(sensor, store or sensor.path / FILE, limits)
+        self.links: Sequence[Link] = ()
+        self.feed = Feed(sensor, store or sensor.path / FILE, limits, connected)
         # An alarm must be back in the metrics before any request. Trouble shows in `/state`.
         with suppress(Refusal, *RUN_FOLDER_TROUBLE):
             self.feed.refresh()
@@ -75,7 +80,7 @@ class Service:
         band = joined(bands, len(query))
         about = self._counted(band, selection.layout)
         whole = body.points is None and not body.quantities
-        if body.show and whole and not self.feed.takes_pushes:
+        if body.show and whole and not self.feed.follows_rows:
             self.feed.show(query)
         if body.quantities:  # a lone quantity keeps its axis too
             band = replace(band, **{p: getattr(band, p).reshape(len(query), -1) for p in PARTS})
@@ -85,8 +90,11 @@ class Service:
         """The reply to `/readings`, once they are on disk."""
         held = self.feed.dated_rows()
         held = held.pushed(body.rows, body.units, self.limits.keep, clock.now(), body.restart)
-        about = self._counted(self.feed.keep(held), self.sensor.layout)
-        return replies.as_json(replies.Pushed(**dict(about), held_rows=len(held.times)))
+        return replies.as_json(replies.Pushed(**dict(self.keep(held)), held_rows=len(held.times)))
+
+    def keep(self, held: DatedRows) -> replies.About:
+        """Store these rows in place of those that are held, and issue their newest band."""
+        return self._counted(self.feed.keep(held), self.sensor.layout)
 
     def truth(self, body: TruthBody) -> bytes:
         """The reply to `/truth`, once it is on disk."""
@@ -101,7 +109,13 @@ class Service:
 
     def scraped(self, queue: int) -> bytes:
         """The reply to `/metrics`."""
-        return self.metrics.text(self.feed.shown, conditions(self.feed), self.drift(), queue)
+        links = self.link_states()
+        found = conditions(self.feed, links)
+        return self.metrics.text(self.feed.shown, found, self.drift(), queue, links)
+
+    def link_states(self) -> list[views.LinkState]:
+        """Of the source, and of the broker that is published to."""
+        return [link.state() for link in self.links]
 
     def drift(self) -> replies.Drift:
         """The tracker's state now."""
@@ -146,7 +160,7 @@ class Service:
         return self.feed.newest(held) if body.time is None else held.at(np.datetime64(body.time))
 
     def _cut(self, rows: Sequence[Row], units: str) -> Observations:
-        given = DatedRows.of(self.sensor).merged(rows, units)
+        given = rows_of(self.sensor).merged(rows, units)
         first, last = given.times[[0, -1]]
         if last - first > (given.steps + MOST_WINDOWS) * given.length:
             raise InputError(
@@ -167,7 +181,7 @@ class Service:
         if body.rows:
             query = self._cut(body.rows, body.units)
         else:
-            query = self.feed.dated_rows().valid_at(time)
+            query, time = self.feed.dated_rows().valid_at(time)
         if isinstance(truth, pd.DataFrame):
             return query, truth.set_axis(pd.DatetimeIndex([time] * len(truth), tz="UTC"))
         return query, DatedField(time, truth)

@@ -13,6 +13,7 @@ ConditionName = Literal[
     "no band",
     "low coverage",
     "unlike the training data",
+    "disconnected",
     "degraded",
     "coverage in doubt",
     "step incomplete",
@@ -21,6 +22,7 @@ ConditionName = Literal[
     "waiting",
 ]
 Level = Literal["ok", "note", "warning", "alarm"]
+Rejection = Literal["unreadable", "bad quality", "no time", "too old", "in the future", "no tag"]
 
 
 class Condition(Reply):
@@ -46,6 +48,19 @@ class SensorState(Reply):
     detail: str
 
 
+class LinkState(Reply):
+    """A connection to the plant. Its counts start with the service."""
+
+    role: Literal["source", "publisher"]
+    address: str
+    connected: bool
+    trouble: str = Field(description="Why it does not work, if it does not.")
+    messages: int = Field(description="Taken from a source, or published.")
+    age_seconds: float | None = Field(description="Since the last of those.")
+    rejected: dict[Rejection, int] = Field(description="What a source left out, by its reason.")
+    last_rejected: str
+
+
 class State(Reply):
     """The page, but for its pictures."""
 
@@ -62,6 +77,7 @@ class State(Reply):
     latest: About | None
     widths: list[float | None] = Field(description="Of the latest band: each channel's mean.")
     pushed: bool = Field(description="Whether the page shows pushed readings, or requests.")
+    links: list[LinkState]
     age_seconds: float | None = Field(description="Since the last new reading came.")
     revision: str = Field(description="It changes whenever /maps and /place would.")
 

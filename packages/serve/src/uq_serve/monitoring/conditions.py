@@ -6,27 +6,34 @@ from typing import get_args
 from uq_core.conformal import Cause, Reason
 from uq_core.sensor import DOUBTING_CHANCE, DriftState
 from uq_serve import clock
-from uq_serve.messages.views import Condition, ConditionName, Level
+from uq_serve.messages.views import Condition, ConditionName, Level, LinkState
+from uq_serve.readings.cadence import assumption
 from uq_serve.readings.feed import Feed
 from uq_serve.readings.shown import Shown
 
 _OWN_CONDITION = (Cause.SILENT, Cause.LOW_COVERAGE, Cause.UNLIKE_PLANT)
 
 
-def conditions(feed: Feed) -> list[Condition]:
+def conditions(feed: Feed, links: Sequence[LinkState] = ()) -> list[Condition]:
     """Return all that keeps the page from being green, gravest first."""
     shown = feed.shown
     reasons = feed.sensor.doubts if shown is None else shown.band.causes[0]
     found = list(_coverage(feed.sensor.drift, feed.sensor.target, reasons))
     if shown is None:
         advice = "No readings have come yet. Push them to /readings."
-        if not feed.takes_pushes:
+        if any(link.role == "source" for link in links):
+            advice = "No step's readings have come from the source yet."
+        elif not feed.takes_pushes:
             advice = "No whole field has been asked of /predict yet."
         if feed.store.foreign:
             advice += " The stored readings belong to another run, so they are not used."
         found.append(_condition("waiting", "note", advice))
     else:
         found += [*_silence(shown), *_window(shown)]
+    for link in links:
+        if link.trouble:
+            advice = f"The {link.role}, {link.address}, does not work. {link.trouble}"
+            found.append(_condition("disconnected", "warning", advice))
     return sorted(found, key=lambda condition: get_args(ConditionName).index(condition.name))
 
 
@@ -58,9 +65,10 @@ def _silence(shown: Shown) -> Iterator[Condition]:
         age = clock.in_words(clock.seconds_since(shown.advanced))
         advice = (
             f"No new reading has come for {age}, so the maps do not show the "
-            "present. Check the logger and the program that sends its readings."
+            "present. Check the logger and the program that sends its readings. "
+            f"{assumption(shown.sensor.layout)}"
         )
-        yield _condition("silent", "alarm", advice)
+        yield _condition("silent", "alarm", advice.strip())
 
 
 def _window(shown: Shown) -> Iterator[Condition]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import nan
-from typing import get_args
+from typing import Any, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from uq_serve.messages.replies import About, Drift
-from uq_serve.messages.views import Condition, ConditionName
+from uq_serve.messages.views import Condition, ConditionName, LinkState
 from uq_serve.readings.shown import Shown
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -47,7 +47,12 @@ class ServiceMetrics:
             self._windows.labels(window.status, str(window.has_band).lower()).inc()
 
     def text(
-        self, shown: Shown | None, conditions: Sequence[Condition], drift: Drift, queue: int
+        self,
+        shown: Shown | None,
+        conditions: Sequence[Condition],
+        drift: Drift,
+        queue: int,
+        links: Sequence[LinkState],
     ) -> bytes:
         """All metrics, in Prometheus's text format."""
         gauges = CollectorRegistry()
@@ -82,4 +87,19 @@ class ServiceMetrics:
         gauge("target_coverage", "What the calibration promises").set(drift.target)
         gauge("drift_multiplier", "Of the calibrated width").set(drift.multiplier)
         gauge("simulated", "1 if the run was trained on simulated data").set(self._simulated)
+        _add_links(gauges, links)
         return generate_latest(self._registry) + generate_latest(gauges)
+
+
+def _add_links(registry: CollectorRegistry, links: Sequence[LinkState]) -> None:
+    own: dict[str, Any] = {"namespace": "uq_link", "registry": registry}
+    connected = Gauge("connected", "1 while the source or the publisher is", ["role"], **own)
+    age = Gauge("message_age_seconds", "Since its last message", ["role"], **own)
+    messages = Counter("messages", "Taken from a source, or published", ["role"], **own)
+    rejected = Counter("rejected", "What a source left out", ["reason"], **own)
+    for link in links:
+        connected.labels(link.role).set(link.connected)
+        age.labels(link.role).set(nan if link.age_seconds is None else link.age_seconds)
+        messages.labels(link.role).inc(link.messages)
+        for reason, count in link.rejected.items():
+            rejected.labels(reason).inc(count)

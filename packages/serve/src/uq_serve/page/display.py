@@ -45,6 +45,7 @@ class Display:
     def state(self) -> bytes:
         """The reply to `/state`."""
         shown = self._shown()
+        links = self._service.link_states()
         verified = shown.verification if shown else None
         widths = np.ma.masked_invalid(self._by_point(shown.band.width)) if shown else None
         state = views.State(
@@ -53,14 +54,15 @@ class Display:
             source=self._sensor.source.description,
             channels=named(self._layout.channels),
             axes=named(self._layout.geometry.axes),
-            conditions=conditions(self._service.feed),
+            conditions=conditions(self._service.feed, links),
             guarantee=shown.about.guarantee if shown and shown.band.promised.any() else None,
             sensors=self._sensor_states(shown) if shown else [],
             verified_windows=verified.windows if verified else None,
             drift=self._service.drift(),
             latest=shown.about if shown else None,
             widths=[] if widths is None else widths.mean(axis=0).tolist(),
-            pushed=self._service.feed.takes_pushes,
+            pushed=self._service.feed.follows_rows,
+            links=links,
             age_seconds=clock.seconds_since(shown.advanced) if shown else None,
             revision=shown.revision if shown else "",
         )

@@ -14,8 +14,10 @@ from uq_core.data.task import Observations
 from uq_serve import clock
 from uq_serve.limits import RUN_FOLDER_TROUBLE, Limits, Refusal
 from uq_serve.messages import replies
-from uq_serve.readings.rolling import SILENT_STEPS, DatedRows, dated_step
+from uq_serve.readings.cadence import live_step
+from uq_serve.readings.rolling import SILENT_STEPS, DatedRows
 from uq_serve.readings.shown import Shown
+from uq_serve.readings.snapshots import rows_of
 from uq_serve.readings.store import Held, Store, identity
 
 RECENT_WINDOWS = 100
@@ -23,21 +25,30 @@ _RECENT_VALUES = 2**18  # in those windows together, so that checking them stays
 
 
 class Feed:
-    """Pushed rows, or for a run without dates, the windows of its last whole-field requests."""
+    """Pushed rows. Until a run without dates has any, the windows of its whole-field requests.
 
-    def __init__(self, sensor: Sensor, path: Path, limits: Limits) -> None:
-        step = dated_step(sensor.layout)
+    Args:
+        connected: whether a source feeds it, so that no request may take over the page.
+    """
+
+    def __init__(self, sensor: Sensor, path: Path, limits: Limits, connected: bool = False) -> None:
+        step = sensor.layout.inputs.step
         size = prod(sensor.layout.inputs.shape)
         self.sensor = sensor
-        self.takes_pushes = step is not None
-        self.store = Store(path, identity(sensor), len(sensor.sensors) if step else size)
+        self.takes_pushes = live_step(sensor.layout) is not None
+        self.store = Store(path, identity(sensor), size)
+        self._dated = step is not None and step.dated
+        self._connected = connected
         self.shown: Shown | None = None
         self._held = self.store.held  # what `shown` was made from
+        self._loaded = self._held  # the same, unless what is stored is of no use
         self._recent = max(2, min(RECENT_WINDOWS, _RECENT_VALUES // size))
         self._silent_seconds = limits.silent_seconds
-        if limits.silent_seconds is None and self.takes_pushes:
-            length = DatedRows.of(sensor).length
-            self._silent_seconds = SILENT_STEPS * float(length / np.timedelta64(1, "s"))
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether the page is kept for dated rows, and so shows no requests."""
+        return self._dated or self._connected or isinstance(self._held, DatedRows)
 
     def refresh(self) -> None:
         """Take up what another process has stored, new truths, and a silence that has begun."""
@@ -52,7 +63,7 @@ class Feed:
     def dated_rows(self) -> DatedRows:
         """The pushed rows."""
         self._take_up()
-        return self._held if isinstance(self._held, DatedRows) else DatedRows.of(self.sensor)
+        return self._held if isinstance(self._held, DatedRows) else rows_of(self.sensor)
 
     def newest(self, held: Held) -> Observations:
         """The last window, with its log."""
@@ -77,7 +88,7 @@ class Feed:
         """Store the rows and show them. Return the band of their newest window."""
         shown = self._shown(rows)
         self.store.save(rows)
-        self._held = rows
+        self._held = self._loaded = rows
         self.shown = shown
         return shown.newest
 
@@ -91,19 +102,26 @@ class Feed:
             values = np.vstack([held.values, _as_rows(query)])[-self._recent :]
             held = Held(times, values, now[0])
             with suppress(Refusal):
-                self.store.save(held)
+                # A plant's rows outlast a start without --step.
+                if not self._loaded.dated:
+                    self.store.save(held)
+                self._loaded = self.store.held
             self.shown = self._shown(held)
-            self._held = self.store.held = held
+            self._held = held
 
     def _take_up(self) -> bool:
         """Show what another process has stored, and return whether there was any."""
         held = self.store.load()
-        if held is self._held:
+        if held is self._loaded:
             return False
-        if self.takes_pushes:
-            held = self.store.held = DatedRows.of(self.sensor, held)
+        # Early releases did not mark rows as dated, since only dated runs had any.
+        if self._dated or (held.dated and self.takes_pushes):
+            held = self.store.held = rows_of(self.sensor, held)
+        elif held.dated or self._connected:  # the service was started with other options then
+            self._loaded = held
+            return False
         self.shown = self._shown(held)
-        self._held = held
+        self._held = self._loaded = held
         return True
 
     def _is_last(self, query: Observations) -> bool:
@@ -118,9 +136,12 @@ class Feed:
     def _is_silent(self, held: Held) -> bool:
         if isinstance(held, DatedRows) and held.only_controls:
             return True
-        if self._silent_seconds is None or held.advanced is None:
+        allowed = self._silent_seconds
+        if allowed is None and isinstance(held, DatedRows):
+            allowed = SILENT_STEPS * float(held.length / np.timedelta64(1, "s"))
+        if allowed is None or held.advanced is None:
             return False
-        return clock.seconds_since(held.advanced) > self._silent_seconds
+        return clock.seconds_since(held.advanced) > allowed
 
     def _circumstances(self, held: Held) -> tuple[str, bool]:
         return self.sensor.revision, self._is_silent(held)

@@ -10,7 +10,7 @@ import pandas as pd
 from uq_core import Sensor
 from uq_core.arrays import Array
 from uq_core.data.forecast import valid_times
-from uq_core.data.layout import DAY, Layout, Step
+from uq_core.data.layout import DAY, Step
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import convert
@@ -18,17 +18,12 @@ from uq_readers import step_labels, step_starts
 from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.messages.bodies import Row
 from uq_serve.messages.replies import stamp
+from uq_serve.readings.cadence import assumption, live_step, why_not_live
 from uq_serve.readings.store import Held
 
 SILENT_STEPS = 2
-_CLOCK_ERROR = np.timedelta64(5, "m")
+CLOCK_ERROR = np.timedelta64(5, "m")
 _RESTART = "Nothing was stored. If the time is right, push it with `restart`, to start afresh."
-
-
-def dated_step(layout: Layout) -> Step | None:
-    """The run's step, if it was trained on a dated record and so takes pushes."""
-    step = layout.inputs.step
-    return step if step is not None and step.dated else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,17 +32,14 @@ class DatedRows(Held):
 
     sensor: Sensor
     step: Step
+    dated: bool = True
 
     @classmethod
     def of(cls, sensor: Sensor, held: Held | None = None) -> "DatedRows":
         """These rows, or none."""
-        step = dated_step(sensor.layout)
+        step = live_step(sensor.layout)
         if step is None:
-            raise Refusal(
-                409,
-                "This run was not trained on a dated record, so it takes no dated rows. Send whole "
-                "windows as `readings`, to /predict or /truth.",
-            )
+            raise Refusal(409, why_not_live(sensor.layout))
         held = held or Held.nothing(len(sensor.sensors))
         return cls(held.times, held.values, held.advanced, held.dropped, sensor=sensor, step=step)
 
@@ -60,6 +52,10 @@ class DatedRows(Held):
     def steps(self) -> int:
         """Of a window."""
         return self.sensor.layout.inputs.shape[0]
+
+    def reach(self, keep: int) -> np.timedelta64:
+        """How far behind the newest row the oldest is kept."""
+        return (self.steps + keep) * self.length
 
     def merged(self, rows: Sequence[Row], units: str) -> "DatedRows":
         """A later value replaces an earlier one of the same sensor and time."""
@@ -82,10 +78,15 @@ class DatedRows(Held):
         self, rows: Sequence[Row], units: str, keep: int, now: np.datetime64, restart: bool = False
     ) -> "DatedRows":
         """Add rows, and let go of those more than `keep` steps behind the newest window."""
-        reach = (self.steps + keep) * self.length
         if not restart:
-            self._check_times(np.unique(np.array([row.time for row in rows], "M8[us]")), reach, now)
-        merged = (DatedRows.of(self.sensor) if restart else self).merged(rows, units)
+            self._check_clock(rows, now)
+            times = np.unique(np.array([row.time for row in rows], "M8[us]"))
+            self._check_times(times, self.reach(keep), now)
+        merged = (self.of(self.sensor) if restart else self).merged(rows, units)
+        return self.succeeded_by(merged, keep, now)
+
+    def succeeded_by(self, merged: "DatedRows", keep: int, now: np.datetime64) -> "DatedRows":
+        """The newest of those rows, which count as having come `now` if they go beyond these."""
         times = merged.times
         most = MOST_HELD_VALUES // len(self.sensor.sensors)
         if len(times) > most and times[-most - 1] > times[-1] - (self.steps + 2) * self.length:
@@ -93,7 +94,7 @@ class DatedRows(Held):
                 f"One window would hold over {most:,} rows. Average the readings over longer "
                 "periods before pushing them."
             )
-        first = max(int(times.searchsorted(times[-1] - reach)), len(times) - most)
+        first = max(int(times.searchsorted(times[-1] - self.reach(keep))), len(times) - most)
         # Rows that are sent again, even with `restart`, are no sign of a live feed.
         advanced = self.advanced is None or merged.last_reading not in (None, self.last_reading)
         return replace(
@@ -139,19 +140,15 @@ class DatedRows(Held):
             return log
         return log.take(slice(int(log.times.searchsorted(query.times[0]))))
 
-    def valid_at(self, time: np.datetime64) -> Observations:
-        """The held windows that a truth of this time is a forecast's truth for."""
+    def valid_at(self, time: np.datetime64) -> tuple[Observations, np.datetime64]:
+        """The forecasts for this time, and the time at which they count as valid."""
         log = self.log()
         start = step_starts(pd.DatetimeIndex([time]), self.step).to_numpy()
         valid = valid_times(self.sensor.layout, log.times)
         assert valid is not None
         if not len(found := np.flatnonzero((valid == start).any(axis=1))):
-            raise Refusal(
-                409,
-                f"No held forecast is valid at {stamp(time)}. Those held are valid from "
-                f"{stamp(valid.min())} to {stamp(valid.max())}. Send its `rows` with the request.",
-            )
-        return log.take(found)
+            raise self._no_forecast(time, valid.min(), valid.max())
+        return log.take(found), time
 
     def at(self, time: np.datetime64) -> Observations:
         """The window that ends at the step of this pushed row, or else at the step of this time."""
@@ -162,7 +159,19 @@ class DatedRows(Held):
         one = pd.DateOffset(months=self.step.months, seconds=self.step.seconds)
         if labels[0] <= moment < starts[at] + one and at >= self._first_whole(starts):
             return query.take(slice(at, at + 1))
-        raise Refusal(
+        raise self._no_window(time)
+
+    def _no_forecast(
+        self, time: np.datetime64, first: np.datetime64, last: np.datetime64
+    ) -> Refusal:
+        return Refusal(
+            409,
+            f"No held forecast is valid at {stamp(time)}. Those held are valid from "
+            f"{stamp(first)} to {stamp(last)}. Send its `rows` with the request.",
+        )
+
+    def _no_window(self, time: np.datetime64) -> Refusal:
+        return Refusal(
             409,
             f"No pushed window ends at {stamp(time)}. The readings held run from "
             f"{stamp(self.times[0])} to {stamp(self.times[-1])}. Send its `rows` with the request.",
@@ -180,8 +189,7 @@ class DatedRows(Held):
 
         All rows go in, since a logger may have frozen long before the newest window.
         """
-        if not len(self.times):
-            raise Refusal(409, "No readings were pushed yet. Push some, or send them as `rows`.")
+        self._check_any()
         # Two empty rows in front make gaps of the steps that nothing was pushed for.
         front = pd.DatetimeIndex(self.times[0] - (self.steps + np.array([2, 1])) * self.length)
         table = self.table().reindex(front.append(pd.DatetimeIndex(self.times)))
@@ -189,11 +197,24 @@ class DatedRows(Held):
             table.tz_localize("UTC")
         )
 
+    def _check_any(self) -> None:
+        if not len(self.times):
+            raise Refusal(409, "No readings were pushed yet. Push some, or send them as `rows`.")
+
+    def _check_clock(self, rows: Sequence[Row], now: np.datetime64) -> None:
+        """Only the plans of a forecast's controls lie ahead."""
+        kind = self.sensor.layout.inputs
+        clock = now + self.length + CLOCK_ERROR
+        horizon = clock + max(kind.leads, default=0) * self.length
+        if (last := self.last_reading) is not None and last > clock:
+            return  # a restart has taken such times
+        for row in rows:
+            read = {name for name, value in row.values.items() if value is not None}
+            if row.time > (horizon if read and read <= set(kind.controls) else clock):
+                raise Refusal(409, f"{stamp(row.time)} is in the future. {_RESTART}")
+
     def _check_times(self, times: Array, reach: np.timedelta64, now: np.datetime64) -> None:
         """One mistyped time would otherwise push every real reading out of the window."""
-        clock = now + self.length + _CLOCK_ERROR
-        if times[-1] > clock and not (self.times[-1:] > clock).any():
-            raise Refusal(409, f"{stamp(times[-1])} is in the future. {_RESTART}")
         # A feed that was really down for a month may come back a month later.
         allowed = (self.steps + 1) * self.length
         if self.advanced is not None:
@@ -210,5 +231,5 @@ class DatedRows(Held):
             raise Refusal(
                 409,
                 f"{stamp(times[at + 1])} is more than a window after the reading before it, at "
-                f"{stamp(times[at])}. {_RESTART}",
+                f"{stamp(times[at])}. {_RESTART} {assumption(self.sensor.layout)}".strip(),
             )

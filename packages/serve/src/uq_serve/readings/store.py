@@ -30,6 +30,7 @@ class Held:
     values: Array  # (times, columns), NaN at gaps
     advanced: np.datetime64 | None = None  # the server's clock when the newest row came
     dropped: np.datetime64 | None = None  # the time of the newest row that was let go
+    dated: bool = False  # the rows are a plant's, and not the windows of requests
 
     @classmethod
     def nothing(cls, columns: int) -> "Held":
@@ -62,14 +63,17 @@ class Store:
             run, revision, *times = self._header(database)
             self.foreign = run != self._run
             if self.foreign and self._revision:
-                raise Refusal(503, f"Another run now uses {self.path.name}. Give each a --store.")
+                raise self._taken()
             if not self.foreign and revision and revision != self._revision:
                 rows = database.execute("SELECT * FROM readings ORDER BY microseconds").fetchall()
                 values = np.frombuffer(b"".join(row[1] for row in rows), "<f8")
+                advanced, dropped = (t if t is None else np.datetime64(t, "us") for t in times)
                 self.held = Held(
                     np.array([row[0] for row in rows], "M8[us]"),
-                    values.reshape(len(rows), self.held.values.shape[1]),
-                    *(None if time is None else np.datetime64(time, "us") for time in times),
+                    values.reshape(len(rows), -1 if rows else self.held.values.shape[1]),
+                    advanced,
+                    dropped,
+                    dated=bool(database.execute("PRAGMA user_version").fetchone()[0]),
                 )
                 self._revision = revision
         return self.held
@@ -81,9 +85,12 @@ class Store:
             found = self._header(database)[1]
             if found not in ("", self._revision):
                 raise Refusal(503, "Another service stored readings meanwhile. Send these again.")
-            old = self.held if found else Held.nothing(held.values.shape[1])  # it may be deleted
-            for table in _TABLES:
-                database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            old = self.held
+            _create_tables(database)
+            if not found or old.dated != held.dated:  # the file may have been deleted
+                old = Held.nothing(held.values.shape[1])
+                database.execute("DELETE FROM readings")
+            database.execute(f"PRAGMA user_version = {held.dated:d}")
             gone = np.setdiff1d(old.times, held.times).astype(np.int64)[:, None].tolist()
             database.executemany("DELETE FROM readings WHERE microseconds = ?", gone)
             database.executemany("REPLACE INTO readings VALUES (?, ?)", _changed(old, held))
@@ -91,6 +98,22 @@ class Store:
             database.execute("REPLACE INTO feed VALUES (?, ?, ?, ?)", (self._run, revision, *times))
         self.held = held
         self._revision = revision
+
+    @contextmanager
+    def opened(self, writing: bool) -> Iterator[sqlite3.Connection]:
+        """A transaction on the inbox's tables, from any thread. It is on disk once it ends."""
+        with self._transaction("IMMEDIATE" if writing else "DEFERRED") as database:
+            if self._header(database)[0] != self._run:
+                raise self._taken()
+            if writing:
+                _create_tables(database)
+                database.execute(
+                    "INSERT OR IGNORE INTO feed VALUES (?, '', NULL, NULL)", [self._run]
+                )
+            yield database
+
+    def _taken(self) -> Refusal:
+        return Refusal(503, f"Another run now uses {self.path.name}. Give each a --store.")
 
     def _header(self, database: sqlite3.Connection) -> tuple[str, str, int | None, int | None]:
         begun = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'feed'").fetchone()
@@ -121,6 +144,11 @@ class Store:
                 503,
                 f"{self.path.name} is damaged: {error}. Delete it, and push the readings again.",
             ) from None
+
+
+def _create_tables(database: sqlite3.Connection) -> None:
+    for table in _TABLES:
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
 
 
 def _changed(old: Held, new: Held) -> Iterator[tuple[int, bytes]]:

@@ -17,6 +17,9 @@ from uq_serve.messages import replies, views
 from uq_serve.messages.bodies import Push, bodies_for
 from uq_serve.monitoring.metrics import TEXT
 from uq_serve.page.display import Display
+from uq_serve.plant.connection import Connection
+from uq_serve.plant.settings import Plant
+from uq_serve.readings.cadence import at_step
 from uq_serve.service import Service
 from uq_serve.web.gate import Gate, error_reply
 from uq_serve.web.parsing import JSON, NPZ, Model, check_headers, parse, receive
@@ -35,17 +38,24 @@ def create_app(
     token: str | None = None,
     limits: Limits | None = None,
     store: Path | None = None,
+    step: str | None = None,
+    plant: Plant | None = None,
 ) -> FastAPI:
     """Return the ASGI application. With no token, serve it on loopback only.
 
     `store` is the file that keeps pushed readings; by default it is in the run folder.
+    `step` is how long the run's step lasts, such as `2min`, where the run does not know.
     """
     limits = limits or Limits()
-    service = Service(sensor, limits, store)
+    plant = plant or Plant()
+    sensor = at_step(sensor, step)
+    service = Service(sensor, limits, store, connected=bool(plant.source or plant.publish))
+    connection = Connection(plant, service)
     queue = WorkQueue(limits)
     predict_body, truth_body = bodies_for(sensor)
     display = Display(service)
     app = FastAPI(
+        lifespan=lambda app: connection.running(queue),
         docs_url=None,  # FastAPI's own pages load scripts from other sites
         redoc_url=None,
         redirect_slashes=False,

@@ -51,6 +51,13 @@ function showSensors(sensors) {
   )));
 }
 
+function describeLink({ role, address, connected, messages, age_seconds: age, rejected, last_rejected: last }) {
+  const counts = Object.entries(rejected).filter(([, count]) => count).map(([why, count]) => `${count} ${why}`);
+  const traffic = messages ? `Messages: ${messages}, the last ${duration(age)} ago.` : "No messages yet.";
+  const leftOut = counts.length ? ` Left out: ${counts.join(", ")}. The last: ${last}` : "";
+  return `The ${role}, ${address}, is ${connected ? "" : "not "}connected. ${traffic}${leftOut}`;
+}
+
 function showState() {
   const { drift, latest: about, conditions } = state;
   const [gravest = WELL, ...others] = conditions;
@@ -89,6 +96,7 @@ function showState() {
     fillChoices();
   }
   showSensors(state.sensors);
+  part("links").replaceChildren(...state.links.map((link) => element("li", {}, describeLink(link))));
   part("sensors").classList.toggle("stale", gravest.name === "silent");
 }
 
