@@ -35,7 +35,8 @@ ROLE = {"cf_role": "timeseries_id"}
 
 def new_readings(path, sensor="u_0"):
     layout = Layout(Histories((Quantity(sensor),), 1), None, (Quantity("u"),))
-    return read_readings(path)(layout)
+    read = read_readings(path)(layout)
+    return getattr(read, "frame", read)
 
 
 def saved(folder, dataset, name="d.nc", engine="h5netcdf"):

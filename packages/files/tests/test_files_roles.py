@@ -413,3 +413,31 @@ def test_the_nodes_of_designs_may_move(tmp_path):
     assert (
         dataset(tmp_path, field="u", sensors=2, samples="file").samples.layout.geometry.points == 6
     )
+
+
+def test_a_slash_is_part_of_a_column_s_name(tmp_path):
+    table = WIDE.set_axis(["A/Flow [l/s]", "B/Flow [m3/h]", "c"], axis=1).reset_index()
+    layout = dataset(saved(tmp_path, table), field="A/Flow,B/Flow").samples.layout
+    assert [channel.name for channel in layout.channels] == ["A/Flow", "B/Flow"]
+
+
+def test_two_stations_of_a_wide_table_cannot_share_a_name(tmp_path):
+    table = WIDE.set_axis(list("aab"), axis=1).reset_index()
+    with pytest.raises(InputError, match=r"Two columns of log\.csv are named a"):
+        dataset(saved(tmp_path, table), sensors=1)
+
+
+@pytest.mark.parametrize("cell", [None, "2021w07"])
+def test_a_field_s_time_that_is_no_number_is_named(tmp_path, cell):
+    table = WIDE.assign(time=[*range(199), cell])
+    with pytest.raises(InputError, match=r"in data row 200\. Give each row a number, or a date"):
+        dataset(saved(tmp_path, table), sensors=1)
+
+
+def test_a_coordinate_under_an_unknown_name_becomes_no_field(tmp_path):
+    table = LONG.merge(SITES.set_axis(["tag", "r", "z"], axis=1)).drop(columns="tag")
+    path = saved(tmp_path, table.rename(columns={"value": "T"}))
+    options = advice(lambda: dataset(path, sensors=1), "coordinates")
+    layout = dataset(path, sensors=1, **options).samples.layout
+    assert [channel.name for channel in layout.channels] == ["T"]
+    assert {axis.name for axis in layout.geometry.axes} == {"r", "z"}

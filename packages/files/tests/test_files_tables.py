@@ -105,7 +105,7 @@ def test_a_workbook_may_have_a_title_and_notes_but_two_tables_need_a_choice(tmp_
 def test_new_readings_may_be_a_netcdf_log(tmp_path):
     flow = xr.DataArray(CLEAN["flow"].to_numpy(), {"time": TIMES}, attrs={"units": "l/s"})
     xr.Dataset({"flow": flow}).to_netcdf(tmp_path / "log.nc")
-    table = read_readings(tmp_path / "log.nc")(Layout(SENSORS, None, (Quantity("T"),)))
+    table = read_readings(tmp_path / "log.nc")(Layout(SENSORS, None, (Quantity("T"),))).frame
     assert list(table.index) == list(TIMES.tz_localize("UTC"))
     per_minute = sensor_columns(table, Histories((Quantity("flow", "l/min"),), 1))
     np.testing.assert_allclose(per_minute["flow"], 60 * CLEAN["flow"])

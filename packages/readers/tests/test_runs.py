@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uq_readers.runs import factorized, in_runs
+from uq_core.data.table_options import TableOptions
+from uq_readers import Roles, Stations
+from uq_readers.runs import factorized, in_runs, ranked
 from uq_readers.tables.time_columns import index_by_time
 
 
@@ -25,3 +27,17 @@ def test_repeated_times_keep_their_rows_and_offsets():
     times = pd.date_range("2024-03-30", periods=400, freq="h", tz="Europe/Berlin").repeat(30)
     table = pd.DataFrame({"time": times.astype(str), "value": range(len(times))})
     np.testing.assert_array_equal(index_by_time(table, "the table").index, times.tz_convert(None))
+
+
+def test_times_are_ranked_as_pandas_does():
+    hours = pd.date_range("2024-01-01", periods=50, freq="h")
+    for times in (hours.repeat(3), hours[np.random.default_rng(0).integers(50, size=200)]):
+        for ours, theirs in zip(ranked(times), pd.factorize(times, sort=True), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def test_sensors_on_their_own_clocks_are_averaged_where_a_step_holds_two():
+    table = pd.DataFrame({"tag": list("abab"), "value": [1.0, np.nan, 3, 5]})
+    stations = Stations(Roles(table, TableOptions(station="tag")), "the log")
+    means = stations.table_of(np.array([0, 0, 0, 1]), table.value.to_numpy(), 1, averaged=True)
+    np.testing.assert_array_equal(means, [[2, np.nan], [np.nan, 5]])

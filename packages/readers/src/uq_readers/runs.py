@@ -8,6 +8,7 @@ import pandas as pd
 from uq_core.arrays import Array
 
 _SURVEYED = 10_000
+_FIRST_SLOTS = 1000  # of a hash table. One that grows with the distinct cells stays in the cache
 
 
 def in_runs(column: pd.Series) -> tuple[pd.Series, Array] | None:
@@ -20,11 +21,22 @@ def in_runs(column: pd.Series) -> tuple[pd.Series, Array] | None:
 
 
 def factorized(column: pd.Series) -> tuple[Array, Any]:
-    """As `pandas.factorize`, but comparing neighbours is quicker than hashing them."""
+    """As `pandas.factorize`, but categories keep their order, and runs are spared the hashing."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), column.cat.categories
     if (runs := in_runs(column)) is None:
         return pd.factorize(_cells(column))
     codes, distinct = pd.factorize(runs[0])
-    return np.repeat(codes, runs[1]), distinct
+    return np.repeat(codes.astype(np.min_scalar_type(-1 - len(distinct))), runs[1]), distinct
+
+
+def ranked(times: pd.Index) -> tuple[Array, pd.Index]:
+    """The place of each among the distinct times in order, and those."""
+    if not isinstance(times, pd.DatetimeIndex) or times.tz:
+        return pd.factorize(times, sort=True)
+    codes, ticks = pd.factorize(times.asi8, size_hint=_FIRST_SLOTS)
+    distinct, order = pd.DatetimeIndex(ticks.view(times.dtype)).sort_values(return_indexer=True)
+    return (np.argsort(order)[codes] if (np.diff(order) < 0).any() else codes), distinct
 
 
 def _changes(column: pd.Series) -> Array:

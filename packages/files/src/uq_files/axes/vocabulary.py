@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # predicting from a table needs no xarray
     import xarray as xr
 
 FILE_AXIS = "file"
+COLUMN = "uq_column"  # the attribute that holds a column's name, in which a slash parts no groups
 UNNAMED = re.compile(r"(phony_)?dim_?\d+")
 TIME_AXIS = re.compile(
     TIME_NAME.pattern + r"|(?i:t.?coord\w*|(date|datetime|timestamp|year|month|day|hour|frame)s?)"
@@ -29,7 +30,7 @@ def leaf(name: object) -> str:
 
 
 def quantity(array: xr.DataArray) -> Quantity:
-    return Quantity(leaf(array.name), units_of(array))
+    return Quantity(array.attrs.get(COLUMN) or leaf(array.name), units_of(array))
 
 
 def is_latitude(axis: Quantity) -> bool:

@@ -132,6 +132,11 @@ def find_axes(catalogue: Catalogue, options: FilesOptions, lone: bool = False) -
     texts = [dim for dim in free if CHANNEL_NAME.fullmatch(dim) or first[dim].dtype.kind in "OSU"]
     # A lone axis of stations is where the field lies.
     channel = only("channel", texts) if len(free) > 1 else None
+    if not (lone or sample or time) and free and {*free} - {channel} <= {*catalogue.meshes}:
+        raise InputError(
+            f"{first.name} is a single result on a mesh, but a run needs many. Give --data a "
+            "folder with a file for each simulation or step."
+        )
     if not (sample or stepwise):
         sample = _implied_sample(first, time, catalogue, options)
     space = [dim for dim in free if dim not in (sample, channel)]

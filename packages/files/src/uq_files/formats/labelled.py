@@ -88,11 +88,12 @@ def _add_group(contents: Contents, path: Path, group: str, dataset: xr.Dataset) 
                 faults[dim] = mesh
             else:
                 contents.meshes[dim] = mesh
+    bounds = {str(own.attrs.get("bounds")) for own in dataset.variables.values()}
     for name, variable in dataset.variables.items():
         dims = list(map(str, variable.dims))
         array = lazy_array(path, variable.shape, variable.dtype, partial(read, variable), dims)
         array = array.assign_coords(dataset[name].coords).assign_attrs(variable.attrs)
-        array.encoding["coordinate"] = name in dataset.coords
+        array.encoding["coordinate"] = name in dataset.coords or name in bounds
         for dim in faults.keys() & dims:
             array.attrs[MESH_FAULT] = faults[dim]
         add_array(contents, f"{group}/{name}".lstrip("/"), array, variable)

@@ -20,10 +20,10 @@ from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions
 from uq_files.pairing.array_inputs import as_channels
 from uq_files.sources.catalogue import open_data
-from uq_readers import SAMPLE_NAME, listing
+from uq_readers import SAMPLE_NAME, Table, listing
 
 
-def read_arrays(path: Path, layout: Layout) -> pd.DataFrame | xr.DataArray:
+def read_arrays(path: Path, layout: Layout) -> Table | xr.DataArray:
     """Logs along a time axis become a table."""
     arrays = _readable(path)
     logs = []
@@ -43,7 +43,7 @@ def read_arrays(path: Path, layout: Layout) -> pd.DataFrame | xr.DataArray:
             raise InputError(f"The logs in {path} have different times. Save them on one axis.")
         table = pd.concat(logs, axis=1)
         dated = isinstance(table.index, pd.DatetimeIndex)
-        return table.tz_localize("UTC") if dated else table.reset_index()
+        return Table(table.tz_localize("UTC") if dated else table.reset_index(), str(path))
     if len(arrays) != 1:
         raise InputError(
             f"{path} holds the arrays {listing(arrays)}, but new inputs are one array, or logs "

@@ -60,7 +60,7 @@ def check_times_read(origin: str, table: pd.DataFrame, otherwise: str) -> None:
         )
 
 
-def check_distinct(channels: Iterable[Quantity]) -> None:
+def check_distinct(channels: Iterable[Quantity], what: str = "inputs") -> None:
     names = pd.Index([channel.name for channel in channels])
     for name in names[names.duplicated()]:
-        raise InputError(f"Two inputs are named {name}. Rename or drop one.")
+        raise InputError(f"Two {what} are named {name}. Rename or drop one.")

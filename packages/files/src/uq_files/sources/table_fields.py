@@ -9,15 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from uq_core.arrays import Array
-from uq_core.data.layout import DAY
+from uq_core.data.layout import DAY, Histories
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_files.axes.timeline import step_seconds
-from uq_files.axes.vocabulary import FILE_AXIS
+from uq_files.axes.vocabulary import COLUMN, FILE_AXIS
 from uq_files.formats.contents import AT_ONE_POINT, STACKED
 from uq_files.formats.guards import check_size
 from uq_files.options import FilesOptions, is_table_file
 from uq_files.sources.catalogue import Catalogue
+from uq_files.sources.columns import check_distinct
 from uq_files.sources.survey_table import add_survey, survey_places
 from uq_readers import (
     SAME_TIME,
@@ -32,7 +33,9 @@ from uq_readers import (
     listing,
     numbers_of,
     own_days,
+    setting,
     split_units,
+    timed_readings,
 )
 
 Keys = dict[str, tuple[Array, xr.Variable | None]]  # by axis: each row's place on it, and its ticks
@@ -83,6 +86,7 @@ def add_table_field(
         raise InputError(
             f"{origin} has no column of readings among {listing(table.frame.columns)}."
         )
+    check_distinct((roles.columns[at] for at in values), f"columns of {origin}")
     roles.unit = roles.unit if len(values) == 1 else []  # it cannot speak of several fields
     roles.record_in(table)
     table.give(values, "field")
@@ -90,6 +94,8 @@ def add_table_field(
     keys, averaged = _row_keys(roles, stations, table, options)
     if stations:
         arrays = _long(stations, keys, values, averaged)
+        if not (found or roles.station or options.coordinates or table.options.value):
+            _check_none_places(arrays, roles, origin)
         if options.virtual:
             stations.settle(table, values)
         places = stations.places()
@@ -99,7 +105,7 @@ def add_table_field(
         arrays = _wide(origin, roles, keys, values, averaged)
     for name, array in arrays.items():
         about = {STACKED: array.dims[0]} if array.dims[0] in (FILE_AXIS, "row") else {}
-        catalogue.arrays[name] = array.assign_attrs(about)
+        catalogue.arrays[name] = array.assign_attrs(about | {COLUMN: name})
     return tuple(arrays)
 
 
@@ -147,7 +153,8 @@ def _row_keys(
         times, about = _dates(frame.index if shared is None else shared)
     else:
         name = roles.name(roles.time[0])
-        times = numbers_of(frame.iloc[:, roles.time[0]], name)
+        no_sensors = Histories((), 1, tables=table.options)
+        times = timed_readings(frame.iloc[:, roles.time[:1]], no_sensors).index.to_numpy()
         about = {"units": roles.columns[roles.time[0]].units}
     codes, ticks = pd.factorize(times, sort=True)
     keys[name] = (codes, xr.Variable(name, ticks, about | {"axis": "T"}))
@@ -229,7 +236,8 @@ def _wide(
         ]
         raise InputError(
             f"{origin} has different values for {', '.join(where)}, first in data row {row + 1}. "
-            "Keep one row, or name the column that tells them apart with --set station=COLUMN."
+            "Keep one row, or name the column that tells them apart with --set station=COLUMN. "
+            "If it holds the time of day, add it to those of the date: --set time=DATE,COLUMN."
         )
     by_row = groups.mean() if averaged else groups.first()
     values = by_row.reindex(range(rows.max() + 1)).to_numpy()
@@ -271,6 +279,19 @@ def _long(
             array = array.swap_dims({axis: next(iter(coords))}).sortby(list(coords))
         arrays[name] = array
     return arrays
+
+
+def _check_none_places(arrays: dict[str, xr.DataArray], roles: Roles, origin: str) -> None:
+    """A column that never changes at a point may be a coordinate whose name is not known."""
+    for name, array in arrays.items():
+        cells = pd.DataFrame(array.values.reshape(-1, array.shape[-1]))
+        fixed = len(cells) > 1 and not (cells.max() > cells.min()).any()
+        if fixed and len(arrays) > 1 and cells.max().nunique() > 1:
+            axes = setting("coordinates", [name, *map(roles.name, roles.coordinates)])
+            raise InputError(
+                f"In {origin}, {name} never changes at a point. If it is a coordinate, add {axes}. "
+                "If not, name the field's columns with --set field=NAME."
+            )
 
 
 def _check_same_points(origin: str, keys: Keys, points: Array) -> None:

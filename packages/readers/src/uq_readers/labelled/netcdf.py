@@ -145,6 +145,7 @@ def decoded(
             del variables[axis]
             fault = f"an axis {axis} that is {fault}"
             variables |= {n: refused(n, v, fault) for n, v in variables.items() if axis in v.dims}
+    variables |= _dated_axes(variables)
     snapshots = any(is_snapshot(variable.attrs) for variable in variables.values())
     for name, ticks in variables.items():
         bounds = variables.get(ticks.attrs.get("bounds"))
@@ -159,6 +160,18 @@ def decoded(
                 variables[name] = xr.Variable(ticks.dims, edges[..., 0], about)
     coords = {name: variables.pop(name) for name in stored.coords if name in variables}
     return xr.Dataset(variables, coords, stored.attrs)
+
+
+def _dated_axes(variables: Mapping[Any, xr.Variable]) -> dict[Any, xr.Variable]:
+    """An axis of time that only counts takes the dates along it, if there is one set of them."""
+    found = {}
+    for name, ticks in variables.items():
+        if ticks.dims == (name,) and ticks.attrs.get("axis") == "T" and not units_of(ticks):
+            along = [own for own in variables.values() if own.dims == (name,)]
+            dated = [own for own in along if own.attrs.get("standard_name") == "time"]
+            dated = [own for own in dated if " since " in units_of(own)]
+            found[name] = dated[0] if len(dated) == 1 else ticks
+    return found
 
 
 def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.Dataset:
@@ -185,7 +198,7 @@ def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.
             else xr.backends.H5NetCDFStore.open(name, group=group, phony_dims="sort")
         )
         with opened():
-            stored = xr.open_dataset(store, **AS_STORED)
+            stored = xr.open_dataset(store, drop_variables=_namesakes(store.ds), **AS_STORED)
         dataset = decoded(stored, _DEFAULT_FILL, opened)
     except (ValueError, OSError, IndexError):
         raise InputError(
@@ -193,6 +206,16 @@ def open_netcdf(path: Path, group: str | None = None, dates: bool = True) -> xr.
             "again, or if it is whole, convert it with `nccopy -k nc4`."
         ) from None
     return with_dates(dataset) if dates else dataset
+
+
+def _namesakes(file: Any) -> list[str]:
+    """A lone label may have the name of an axis that it is not along, which xarray refuses."""
+    found = {name: file.variables[name] for name in file.dimensions if name in file.variables}
+    return [
+        name
+        for name, own in found.items()
+        if name not in own.dimensions and len(own.shape) < 2 and own[...].dtype.kind == "S"
+    ]
 
 
 def with_dates(dataset: xr.Dataset) -> xr.Dataset:

@@ -17,13 +17,22 @@ from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import array_observations, least_sensors
 from uq_readers.labelled.readings import unlabelled
+from uq_readers.names import listing
 from uq_readers.steps.dated import at_steps, held
 from uq_readers.steps.numbered import numbered_record, table_histories
 from uq_readers.steps.partial import partly_logged
-from uq_readers.tables.columns import column_names, coordinate_columns, find_columns, sensor_columns
+from uq_readers.tables.columns import (
+    SAMPLE_NAME,
+    column_names,
+    coordinate_columns,
+    find_columns,
+    named_like,
+    sensor_columns,
+    time_columns,
+)
 from uq_readers.tables.interpreting import interpreted, read_table
 from uq_readers.tables.long import widened
-from uq_readers.tables.table import Table
+from uq_readers.tables.table import IN_MEMORY, Table
 from uq_readers.tables.text import read_cells
 
 MOST_EMPTY_WINDOWS = 100  # in a row; a longer stretch with no reading is left out
@@ -66,7 +75,7 @@ def as_table(
         options = options.model_copy(update={"date_format": "number"})
     given = as_frame(given) if isinstance(given, dict) else given
     if isinstance(given, pd.DataFrame):
-        cells = Table(given, "the table", options)
+        cells = Table(given, IN_MEMORY, options)
     else:
         cells = (
             read_cells(given, options)
@@ -116,6 +125,7 @@ def table_observations(given: Any, kind: Histories, units: str) -> Observations:
         repeats=None if kind.step is None else repeats(values, kind.steps),
         partial=None if partial is None else windows(partial[: len(values)], kind.steps),
         in_order=kind.step is not None,
+        ticks=ends.to_numpy() if ends.name and ends.dtype.kind == "f" else None,
     )
     return _without_long_gaps(observed, values) if dated else observed
 
@@ -157,5 +167,17 @@ def _with_every_sensor(given: Table, kind: Histories) -> pd.DataFrame:
             f"The readings have no column {', '.join(absent)}, and at least {needed} of the run's "
             f"{len(kind.channels)} sensors must be there. Their columns: {columns}."
         )
+    _warn_of_dropped(given, table, [at for at, _ in found.values()])
     gaps = pd.DataFrame(np.nan, table.index, absent)
     return pd.concat([table, gaps], axis=1) if absent else table
+
+
+def _warn_of_dropped(given: Table, wide: pd.DataFrame, sensors: list[int]) -> None:
+    used = {*sensors, *named_like(wide, SAMPLE_NAME)[:1]}
+    if not isinstance(wide.index, pd.DatetimeIndex):
+        used.update(time_columns(wide, given.options.time)[:1])
+    others = [name for at, name in enumerate(column_names(wide)) if at not in used]
+    others += [] if wide is given.frame else given.unused
+    if left_out := [name or "a column with no name" for name in others]:
+        given.notes.append(f"Of {given.name}, the run leaves out: {listing(left_out)}.")
+    given.warn()

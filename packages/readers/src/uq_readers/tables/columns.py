@@ -81,13 +81,6 @@ def is_text(column: pd.Series) -> bool:
     return column.dtype.kind in "OU"
 
 
-def coded(column: pd.Series) -> tuple[Array, pd.Index]:
-    """As `pandas.factorize`, but in no set order, so that categories need no work."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.codes.to_numpy(), column.cat.categories
-    return pd.factorize(column)
-
-
 def first_cell(column: pd.Series) -> str:
     """The text of the first that is filled."""
     start = column.iloc[:1] if len(column) and pd.notna(column.iloc[0]) else column.dropna()

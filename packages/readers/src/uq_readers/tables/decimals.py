@@ -11,22 +11,8 @@ from uq_readers.runs import factorized
 from uq_readers.tables.columns import first_cell
 from uq_readers.times.dates import DATE
 
-GAPS: tuple[str, ...] = (
-    "",
-    "-",
-    "null",
-    "NULL",
-    "Null",
-    "nan",
-    "NaN",
-    "NAN",
-    "na",
-    "NA",
-    "n/a",
-    "N/A",
-    "#N/A",
-)
-GAPS += ("?", "--", "---")
+GAPS: tuple[str, ...] = ("", "-", "--", "---", "?", "null", "NULL", "Null")
+GAPS += ("nan", "NaN", "NAN", "na", "NA", "n/a", "N/A", "#N/A")
 PADDED = re.compile(r"0\d+")
 NUMBER = re.compile("[-+\u2212]?(\\d[\\d.,' \u00a0\u202f]*|[.,]\\d+)([eE][-+]?\\d+)?")
 COMMA = re.compile("[-+]?[0-9]*,[0-9]+([eE][-+]?[0-9]+)?")
@@ -51,7 +37,8 @@ def with_numbers(table: pd.DataFrame, commas: bool, separator: str, origin: str)
             table.isetitem(at, take(numbers, codes, allow_fill=True))
         else:
             labels = pd.Categorical(text, text.dropna().unique())
-            table.isetitem(at, labels.take(codes, allow_fill=True))
+            codes = np.append(labels.codes, np.int8(-1))[codes]  # a gap's code picks the last
+            table.isetitem(at, pd.Categorical.from_codes(codes, dtype=labels.dtype, validate=False))
     return table
 
 

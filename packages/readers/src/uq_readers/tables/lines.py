@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from typing import NamedTuple
 
 from uq_core.errors import InputError
 from uq_readers.names import split_units
@@ -10,7 +11,7 @@ from uq_readers.tables.decimals import GAPS, NUMBER
 from uq_readers.tables.table import MOST_COLUMNS
 from uq_readers.times.dates import DATE
 
-_SPACED_CELL = r'"[^"]*"|(?:[#%] *)?\S+(?: [\[(].*?[\])])*(?: @ \S+)?'
+_SPACED_CELL = r'"[^"]*"|(?:[#%] *)?\S+(?: [\[(].*?[\])])*(?: @ (?:\S+, )*\S+)?'
 _COMMENTS = ("#", "%")
 _SUMMARY = re.compile(r"(?i)(grand )?totals?|sum|mean|average|avg|(min|max)(imum)?|count|```")
 _FORMATS = re.compile(r"\d+[sdn]")  # as USGS writes under the names
@@ -18,6 +19,14 @@ _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
     r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*|\d+[sdn]"
 )
+
+
+class Header(NamedTuple):
+    """The numbers of a table's lines, counted from 0."""
+
+    data: int
+    names: int
+    units: int | None = None
 
 
 def without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[str, int]:
@@ -38,12 +47,6 @@ def without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[s
             count += 1
         end = start - 1
     return text[:end] if count else text, count
-
-
-def is_title(line: str, names: list[str], separator: str) -> bool:
-    """Whether a line above the data is other than that of the names."""
-    own = [split_units(cell.lstrip("#% "))[0] for cell in cells_of(line, separator)]
-    return own != [split_units(name)[0] for name in names]
 
 
 def separator_of(lines: list[str]) -> str:
@@ -74,69 +77,85 @@ def kind_of(cell: str) -> str:
     return "date" if DATE.match(cell) else "number" if NUMBER.fullmatch(cell) else ""
 
 
-def find_header(
-    rows: dict[int, list[str]], origin: str, stated: int | None
-) -> tuple[int, list[str], tuple[str, ...]]:
-    """Return the number of the first line of data, the column names, and each column's kind."""
-    kinds = {at: tuple(map(kind_of, row)) for at, row in rows.items()}
-    data = [at for at, row in rows.items() if any(kinds[at]) and not row[0].startswith(_COMMENTS)]
-    if not data:
+def usual_kinds(rows: dict[int, list[str]], origin: str) -> tuple[str, ...]:
+    """The kind of each cell in most rows of data."""
+    kinds = Counter(tuple(map(kind_of, row)) for row in reversed(rows.values()) if _is_data(row))
+    if not kinds:
         raise InputError(f"{origin} holds no rows of numbers. Is it a complete CSV export?")
-    usual = Counter(kinds[at] for at in reversed(data)).most_common(1)[0][0]
+    usual = kinds.most_common(1)[0][0]
     if len(usual) > MOST_COLUMNS:
         raise InputError(f"{origin} has {len(usual):,} columns, and the limit is {MOST_COLUMNS:,}.")
+    return usual
+
+
+def find_header(
+    rows: dict[int, list[str]], usual: tuple[str, ...], origin: str, stated: int | None
+) -> Header:
+    """Where the names stand, by the rows of data under them."""
+    data = [at for at, row in rows.items() if _is_data(row)]
     lines = list(rows)
     if stated and stated - 1 in rows and stated <= data[-1]:
         # Another table of the run may have its data in that line.
         numbered = stated - 1 == data[0] and "date" not in usual
-        if numbered or kinds[stated - 1] != usual:
-            return min(at for at in data if at >= stated), _labels(rows[stated - 1], []), usual
+        if numbered or tuple(map(kind_of, rows[stated - 1])) != usual:
+            return Header(min(at for at in data if at >= stated), stated - 1)
     if rows[lines[0]][0] == "TOA5" and len(lines) > 4:  # Campbell's loggers write four lines
-        return lines[4], _labels(rows[lines[1]], rows[lines[2]]), usual
+        return Header(lines[4], lines[1], lines[2])
     # Titles, and lines such as `Exported,2024-01-31`, fill fewer cells than a line of names does.
     filled = {at: sum(map(bool, map(str.strip, row))) + (not row[0]) for at, row in rows.items()}
     wide = [at for at in lines if 2 * filled[at] > sum(map(bool, usual))]
     fullest = min(len(usual), max(filled[at] for at in data))
     for first in data:
         above = [at for at in wide if at < first]
-        if not above or kinds[first][0] != usual[0] or set(kinds[first]) - {"", *usual}:
+        kinds = list(map(kind_of, rows[first]))
+        if not above or kinds[0] != usual[0] or set(kinds) - {"", *usual}:
             continue
         while above[1:] and _may_be_data(rows[above[-1]], usual) and filled[above[-2]] >= fullest:
             first = above.pop()  # a row of data that starts with a gap or a fault
         names = rows[above[-1]]
-        if any(kinds[above[-1]]) and re.search(r"\d", names[0]):
+        if any(map(kind_of, names)) and re.search(r"\d", names[0]):
             break
         first = min([first, *(at for at in data if at > above[-1] and len(rows[at]) >= len(usual))])
-        if above[1:] and not any(kinds[above[-2]]) and _are_units(names):
-            return first, _labels(rows[above[-2]], names), usual
-        return first, _labels(names, []), usual
+        if above[1:] and not any(map(kind_of, rows[above[-2]])) and _are_units(names):
+            return Header(first, above[-2], above[-1])
+        return Header(first, above[-1])
     top = rows[data[0]]
     numbered = all(map(str.isdigit, top)) and len(set(top)) == len(top) > 2
     if numbered and data[1:] and all("." in cell or cell in GAPS for cell in rows[data[1]]):
-        return data[1], top, usual  # stations that are named by numbers, above their readings
+        return Header(data[1], data[0])  # stations that are named by numbers, above their readings
     raise InputError(
         f"{origin} has no column names. Add a line that names each column, or if its numbers are "
         f"the names, --set header={data[0] + 1}."
     )
 
 
+def labels_of(lines: list[str], header: Header, separator: str, width: int) -> list[str]:
+    """The names with their units. Unquoted names may hold the separator, as `f(x, y)` does."""
+    line = lines[header.names]
+    names = cells_of(line, separator)
+    apart = r"\s\s+" if separator == " " else re.escape(separator) + r"(?![^()]*\)| \w+=)"
+    if len(names) > width == len(whole := re.split(apart, line.strip())):
+        names = whole
+    names[0] = re.sub("^(#|% )[# ]*", "", names[0])
+    labels = [" ".join(name.split()) for name in names]
+    units = [] if header.units is None else cells_of(lines[header.units], separator)
+    for at, unit in enumerate(unit.strip() for unit in units[: len(labels)]):
+        if unit not in GAPS and not _FORMATS.fullmatch(unit) and not split_units(labels[at])[1]:
+            labels[at] += f" [{unit.strip('[]()')}]"
+    return labels
+
+
+def _is_data(row: list[str]) -> bool:
+    return any(map(kind_of, row)) and not row[0].startswith(_COMMENTS)
+
+
 def _may_be_data(row: list[str], usual: tuple[str, ...]) -> bool:
     """It has a number or a date, or only gaps where the other rows have those."""
     values = (cell.strip() for cell, kind in zip(row, usual, strict=False) if kind)
-    return any(map(kind_of, row)) or (
-        len(row) >= len(usual) and all(cell in GAPS for cell in values)
-    )
+    return _is_data(row) or (len(row) >= len(usual) and all(cell in GAPS for cell in values))
 
 
 def _are_units(row: list[str]) -> bool:
     cells = [cell.strip() for cell in row if cell.strip()]
     alike = len(cells) > 2 and len(set(cells[1:])) == 1  # names would differ
     return alike or 2 * sum(bool(_UNITS.fullmatch(cell)) for cell in cells) >= len(cells)
-
-
-def _labels(names: list[str], units: list[str]) -> list[str]:
-    labels = [" ".join(name.split()) for name in (re.sub("^(#|% )[# ]*", "", names[0]), *names[1:])]
-    for at, unit in enumerate(unit.strip() for unit in units[: len(labels)]):
-        if unit not in GAPS and not _FORMATS.fullmatch(unit) and not split_units(labels[at])[1]:
-            labels[at] += f" [{unit.strip('[]()')}]"
-    return labels

@@ -11,7 +11,8 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_core.io import MOST_BYTES, convert
-from uq_readers.tables.columns import coded, numbers_of, setting
+from uq_readers.runs import factorized, ranked
+from uq_readers.tables.columns import numbers_of, setting
 from uq_readers.tables.roles import Roles, codes_of
 from uq_readers.tables.table import MOST_COLUMNS, Table
 
@@ -95,18 +96,20 @@ class Stations:
                 f"{self.origin} has {shape[1]:,} sensors or points at {shape[0]:,} times, which is "
                 "over the limit of a table. Export fewer sensors, or a shorter period."
             )
-        places = rows * shape[1]
-        places += self.codes
-        if averaged:
-            counts = np.bincount(places, known, shape[0] * shape[1])
-            sums = np.bincount(places, np.nan_to_num(values), len(counts))
-            return (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
+        places = (rows, self.codes)
         table = np.full(shape, np.nan)
-        table.ravel()[places] = values
+        table[places] = values
         if table.size - np.count_nonzero(np.isnan(table)) == np.count_nonzero(known):
             return table
-        table.ravel()[places[known]] = values[known]
-        if (clashes := known & (table.ravel()[places] != values)).any():
+        filled = (rows[known], self.codes[known])
+        if averaged:
+            flat = np.ravel_multi_index(filled, shape)
+            counts = np.bincount(flat, minlength=table.size)
+            sums = np.bincount(flat, values[known], table.size)
+            np.divide(sums, counts, table.ravel(), where=counts > 0)
+            return table
+        table[filled] = values[known]
+        if (clashes := known & (table[places] != values)).any():
             raise self._clash(int(clashes.argmax()), at)
         return table
 
@@ -114,6 +117,8 @@ class Stations:
         roles = self.roles
         when = "" if roles.times is None else f" at {time_label(roles.times.to_numpy()[row])}"
         fix = "Keep one row, or add a column that tells them apart."
+        if not roles.station:
+            fix += " If a coordinate is left out, name them all, as in --set coordinates=r,z."
         if roles.dated:
             fix += " If the clocks went back then, name their zone, as in --set zone=Europe/Berlin."
         if more := roles.telling_apart(value):
@@ -132,7 +137,7 @@ def in_units(roles: Roles, at: int, groups: Array) -> tuple[Array, list[str]]:
     units = [column.units] * (groups.max(initial=0) + 1)
     if not roles.unit:
         return values, units
-    codes, distinct = coded(roles.frame.iloc[:, roles.unit[0]])
+    codes, distinct = factorized(roles.frame.iloc[:, roles.unit[0]])
     stated = [*(str(unit).strip() for unit in distinct), column.units]
     values = values.copy()
     own: dict[int, str] = {}
@@ -159,7 +164,7 @@ def widened(table: Table) -> pd.DataFrame:
     averaged = roles.dated and _exceed(stamps.asi8, MOST_BYTES // (8 * len(stations.names)))
     if averaged:
         stamps = (stamps + stations.spacing * 0.499).floor(stations.spacing)
-    rows, times = pd.factorize(stamps, sort=True)
+    rows, times = ranked(stamps)
     parts = [pd.DataFrame(index=times.rename(roles.times.name))]
     # The field's own column must not become its input.
     logged = [at for at in roles.values if table.roles[str(table.frame.columns[at])] != "field"]
@@ -179,16 +184,17 @@ def widened(table: Table) -> pd.DataFrame:
 
 
 def _exceed(ticks: Array, most: int) -> bool:
-    """Whether more than so many are distinct. The first two tests spare a sort."""
+    """Whether more than so many are distinct. Their spacing, or their start, may spare a sort."""
     if len(ticks) <= most or np.ptp(ticks) // most < np.gcd.reduce(np.diff(ticks[:100_000])):
         return False
-    return int(np.count_nonzero(np.diff(np.sort(ticks)))) > most
+    return any(np.count_nonzero(np.diff(np.sort(own))) > most for own in (ticks[: 2 * most], ticks))
 
 
 def _named(keys: list[pd.Series]) -> tuple[Array, Array]:
     """Each row's number, and the names. Those that differ only in their spaces are one."""
     codes = codes_of(keys)
-    firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max(initial=-1) + 1))
+    start = codes[: codes.argmax() + 1] if len(codes) else codes  # no name is new after it
+    firsts = np.flatnonzero(~pd.Series(start, copy=False).duplicated())
     labels = zip(*(key.iloc[firsts] for key in keys), strict=True)
     texts = ["_".join(_text(part) for part in parts if pd.notna(part)) for parts in labels]
     merged, names = pd.factorize(np.array(texts, object))

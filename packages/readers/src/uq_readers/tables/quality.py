@@ -9,8 +9,8 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.errors import InputError
 from uq_readers.names import listing
+from uq_readers.runs import factorized
 from uq_readers.tables.columns import (
-    coded,
     column_names,
     is_text,
     positions_of,
@@ -99,7 +99,7 @@ def _holds_marks(column: pd.Series, named: bool) -> bool:
 
 def _judged(column: pd.Series, name: str, table: Table, alone: bool) -> tuple[Array, list[str]]:
     """The bad rows, and the good marks that a later table could not be known to mean."""
-    codes, distinct = coded(column)
+    codes, distinct = factorized(column)
     marks = [str(mark).strip().removesuffix(".0").casefold() for mark in distinct]
     entries = [entry.casefold().rpartition("=") for entry in table.options.good]
     usable = {mark for owner, _, mark in entries if owner in ("", name.casefold())}
@@ -110,7 +110,7 @@ def _judged(column: pd.Series, name: str, table: Table, alone: bool) -> tuple[Ar
     if not usable and not all(mark in good or _BAD.fullmatch(mark) for mark in marks):
         # One mark on every row tells none apart, but a quality such as 0 or 24 may be OPC's bad.
         if len(marks) > 1 or codes.min() < 0 or (marks[0] in _OPC_BAD and "qual" in name.lower()):
-            commonest = ["none", *distinct][np.bincount(codes + 1).argmax()]
+            commonest = ["none", *distinct][np.bincount(codes.astype(int) + 1).argmax()]
             entry = str(commonest if alone else f"{name}={commonest}").removesuffix(".0")
             option = setting("good", [*table.options.good, entry])
             raise InputError(

@@ -1,5 +1,6 @@
 """A table on its way from a file, with all that was found in reading it."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from uq_readers.names import listing
 from uq_readers.tables.columns import positions_of
 
 MOST_COLUMNS = 10_000
+IN_MEMORY = "the table"  # the origin of one that comes from no file
 
 
 @dataclass(eq=False)
@@ -50,11 +52,20 @@ class Table:
         """Remember what later tables may be too short to show."""
         self.options = self.options.model_copy(update=found)
 
+    @property
+    def unused(self) -> list[str]:
+        """The labels of the columns that have no role."""
+        return [label for label in map(str, self.frame.columns) if label not in self.roles]
+
+    def warn(self) -> None:
+        """Tell what was dropped from a file, where no report will hold the notes."""
+        for note in self.notes if self.origin != IN_MEMORY else ():
+            warnings.warn(note, stacklevel=2)
+
     def described(self) -> str:
         """The role of every column, in words."""
-        unused = [label for label in map(str, self.frame.columns) if label not in self.roles]
         labels = defaultdict(list)
-        for label, role in (self.roles | dict.fromkeys(unused, "left out")).items():
+        for label, role in (self.roles | dict.fromkeys(self.unused, "left out")).items():
             labels[role].append(label or "one with no name")
         parts = (f"{role.capitalize()}: {listing(own, 50)}." for role, own in labels.items())
         return " ".join([f"The columns of {self.name} have these roles.", *parts])

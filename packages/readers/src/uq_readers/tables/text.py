@@ -20,9 +20,10 @@ from uq_readers.tables.decimals import COMMA, GAPS, PADDED, with_numbers
 from uq_readers.tables.lines import (
     cells_of,
     find_header,
-    is_title,
     kind_of,
+    labels_of,
     separator_of,
+    usual_kinds,
     without_footer,
 )
 from uq_readers.tables.table import Table
@@ -56,7 +57,8 @@ def read_cells(path: Path, options: TableOptions = UNSTATED) -> Table:
     """Read a CSV file, and give no column a role yet."""
     check_file(path)
     # pandas reads a large file in threads, and quicker than it could be decoded here.
-    if path.stat().st_size > _LARGE and (data := np.memmap(path, mode="r")).min() > 0:
+    if path.stat().st_size > _LARGE and not _holds_zeros(path):
+        data = np.memmap(path, mode="r")
         head = data[: 2**21].tobytes().rpartition(b"\n")[0]
         tail = data[-(2**17) :].tobytes().partition(b"\n")[2]
         with suppress(UnicodeDecodeError, DtypeWarning, InputError), warnings.catch_warnings():
@@ -89,8 +91,12 @@ def cells_in(
         rows = {
             at: cells for at, line in enumerate(lines) if any(cells := cells_of(line, separator))
         }
-        first, names, usual = find_header(rows, origin, options.header)
+        usual = usual_kinds(rows, origin)
+        header = find_header(rows, usual, origin, options.header)
+        first = header.data
         sample = [row for at, row in rows.items() if at >= first]
+        width = max(map(len, sample))
+        names = labels_of(lines, header, separator, width)
         commas = separator != "," and any(COMMA.fullmatch(c.strip()) for row in sample for c in row)
         body, footer = without_footer(text, usual, separator)
         if whole and (footer or broken or any(line.count('"') % 2 for line in lines[:first])):
@@ -110,20 +116,35 @@ def cells_in(
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
         words = re.sub(r"(?<=line )\d+", lambda at: str(int(at[0]) + first), str(error).strip())
-        raise InputError(f"{origin} is not a regular table: {words}") from None
+        raise InputError(
+            f"{origin} is not a regular table: {words}. Give each row as many cells as there are "
+            "names, or state the line of the names, as in --set header=3."
+        ) from None
+    if any(names[width:]) and table.iloc[:, width:].isna().all(axis=None):
+        raise InputError(
+            f"{origin} has {len(names)} column names in line {header.names + 1}, but only {width} "
+            "values in a row, so their columns are in doubt. Put quotes around each name that "
+            "holds a space or a separator, and write a separator for each empty cell."
+        )
     if table[0].hasnans:
         table = table.dropna(how="all")
     if table.iloc[:, len(names) :].notna().any(axis=None):
         names = _with_unnamed(names, table, rows[first], origin)
     filled = [at for at, name in enumerate(names) if name or table[at].notna().any()]
     table = table[filled].set_axis([names[at] for at in filled], axis=1)
-    titles = "\n".join(line for line in lines[:first] if is_title(line, names, separator))
+    titles = "\n".join(lines[: header.names] + lines[header.names + 1 : first])
     read = Table(with_numbers(table, commas, separator, origin), origin, options, titles)
     if footer:
         read.notes.append(
             f"The last {footer} lines of {read.name} are not data, and were left out."
         )
     return read
+
+
+def _holds_zeros(path: Path) -> bool:
+    """pandas would end a cell there, in silence."""
+    with path.open("rb", buffering=0) as file:
+        return any(b"\0" in block for block in iter(lambda: file.read(2**16), b""))
 
 
 def _names_in_digits(sample: list[list[str]], names: list[str]) -> list[int]:

@@ -39,6 +39,7 @@ _PARTS = {
     "min": ("minute|min|mi|mn|mm", "h"),
     "s": ("second|sec|ss", "min"),
 }
+_ANY_PART = re.compile("|".join(["quarter|week", *(names for names, _ in _PARTS.values())]), re.I)
 
 
 def index_by_time(table: pd.DataFrame, origin: str, zone: tzinfo | None = None) -> pd.DataFrame:
@@ -77,10 +78,24 @@ def with_times(
     if local.hasnans:
         row = local.isna().argmax() + 1
         raise InputError(f"Data row {row} of {table.origin} has no date. Date it, or delete it.")
-    for own, rows in _zones(table, np.isnan(ahead), label, zone):
+    unstated = np.isnan(ahead)
+    zoned = [(own, rows) for own, rows in _zones(table, unstated, label, zone) if own]
+    if zoned or not unstated.all():
+        _index_in_utc(table, local, np.where(unstated, 0, ahead), zoned, gaps)
+    else:
+        table.frame = table.frame.set_axis(local.rename(None))
+
+
+def _index_in_utc(
+    table: Table,
+    local: pd.DatetimeIndex,
+    ahead: Array,
+    zoned: list[tuple[tzinfo, Array]],
+    gaps: bool,
+) -> None:
+    for zone, rows in zoned:
         owners = partial(_owners, table, local, rows) if gaps else None
-        instants = own and zones.in_zone(local[rows], own, table.origin, owners)
-        ahead[rows] = 0 if own is None else zones.ahead_of_utc(instants)
+        ahead[rows] = zones.ahead_of_utc(zones.in_zone(local[rows], zone, table.origin, owners))
     if (unsettled := np.isnan(ahead)).any():
         table.notes.append(
             f"The clocks repeat {local[unsettled][0]}, and the order of the rows does not say "
@@ -164,10 +179,9 @@ def _stamps(table: Table, taken: Collection[str]) -> tuple[dates.Stamps, list[in
     candidates = candidates or _likeliest(frame, firsts, timely, taken)
     found = ((_dates_in(table, at, firsts[at], at in timely), [at]) for at in candidates)
     stamps, used = next((pair for pair in found if pair[0]), (None, []))
-    if len(stated) > 1:  # numbers under other names are the parts that follow, in their order
+    if len(stated) > 1:
         loose = [at for at in stated if at not in (*used, *clocks, *parts.values())]
-        free = [part for part in _PARTS if part not in (*parts, "doy")]
-        parts |= zip(free[-3:] if stamps else free, loose, strict=False)
+        parts |= _next_parts(table, loose, parts, dated=bool(stamps) or "doy" in parts)
     in_parts = {"month", "doy"} & set(parts) and set(stated) <= {*parts.values(), *clocks}
     if not (stamps or in_parts):
         return None
@@ -244,6 +258,23 @@ def _parts(table: pd.DataFrame) -> dict[str, int]:
     if not {"month", "doy"} & set(found):
         found.pop("year", None)
     return found
+
+
+def _next_parts(
+    table: Table, loose: list[int], known: Collection[str], dated: bool
+) -> dict[str, int]:
+    """Stated columns under other names are the parts that are still lacking, in their order."""
+    lacking = ["h", "min", "s"] if dated else ["year", "month", "day", "h", "min", "s"]
+    parts = dict(zip([part for part in lacking if part not in known], loose, strict=False))
+    for part, at in parts.items():
+        name = column_names(table.frame)[at]
+        if _ANY_PART.fullmatch(name) and not re.fullmatch(_PARTS[part][0], name, re.I):
+            raise InputError(
+                f"time is {table.options.time}, but {name} cannot stand for the {part}. Name a "
+                "date or its year, month and day, and then the clock. Or keep the rows of "
+                f"{table.origin} in their order, with --set time=row."
+            )
+    return parts
 
 
 def _runs_through_a_day(numbers: pd.Series) -> bool:

@@ -15,13 +15,15 @@ from uq_readers.times.zones import ahead_of_utc
 
 DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d$|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
-    r"|\d\d \d\d \d{4}(?= |$)|(?:19|20)\d{6}(?=[T _]\d)"
-    r"|\d\d?[- ]?[A-Za-z]{3,9}\.?[- ]?(?:\d{4}|\d\d)|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+    r"|\d\d \d\d \d{4}(?= |$)|(?:19|20)\d{6}(?=[T _:]\d)"
+    r"|\d\d?[- ]?[A-Za-z]{3,9}\.?[- ]?(?:\d{4}|\d\d)|[A-Za-z]{3,9}\.?[- ]\d\d?,?[- ]\d{4}"
 )
 CLOCK = re.compile(
     r"(?i)(\d\d?)(?:[:.]?([0-5]\d)(?:[:.]?([0-6]\d(?:[.,]\d+)?))?)? *(?:([AP])\.?M\.?)?"
     r" *(Z|UTC|GMT)? ?(?:([-+])(\d\d?)(?::?(\d\d))?)?"
 )
+# A date and its clock. Of an interval such as 2024-01-31/2024-02-01, the start counts.
+_STAMP = re.compile(rf"\s*({DATE.pattern})(?::|[ ,T_]*)((?:[^/]+|/(?!\d{{4}}-))*)")
 # With single spaces between the parts. Of those that could both fit, the likelier come first.
 _ORDERS = ["%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"]
 _PLAIN = ["%Y %m %d", "%Y%m%d", "%Y %m"]
@@ -39,8 +41,8 @@ class Stamps(NamedTuple):
 
     @classmethod
     def of(cls, times: object) -> "Stamps":
-        index = pd.DatetimeIndex(times)
-        return cls(index.tz_localize(None), ahead_of_utc(index))
+        index = pd.DatetimeIndex(times, copy=False)
+        return cls(index if index.tz is None else index.tz_localize(None), ahead_of_utc(index))
 
 
 def stamps_in_digits(numbers: Array) -> pd.DatetimeIndex | None:
@@ -79,24 +81,22 @@ def stamps_in_numbers(numbers: Array, stated: str = "") -> Stamps | None:
 
 def stamps_in_text(text: pd.Series, options: TableOptions, origin: str) -> Stamps:
     """Read each distinct text once. Empty cells give NaT."""
-    if isinstance(text.dtype, pd.CategoricalDtype):
-        local, ahead, order = stamps_in_text(pd.Series(text.cat.categories), options, origin)
-        codes = text.cat.codes.to_numpy()
-        return Stamps(_at(codes, local), ahead[codes], order)
     if runs := in_runs(text):
         local, ahead, order = stamps_in_text(runs[0], options, origin)
-        return Stamps(local.repeat(runs[1]), ahead.repeat(runs[1]), order)
+        every = Stamps.of(local.repeat(runs[1]))._replace(order=order)
+        return every if np.isnan(ahead).all() else every._replace(ahead=ahead.repeat(runs[1]))
     for form in filter(None, [options.date_format, "ISO8601"]):
         with suppress(ValueError, re.error):
             pd.to_datetime(text[:10], format=form)  # which fails sooner than the whole would
             if (times := _parsed(text, form)).dtype.kind == "M":  # or else their offsets differ
                 return Stamps.of(times)
     codes, distinct = pd.factorize(text)
-    parts = pd.Series(distinct, dtype=object).str.extract(rf"^\s*({DATE.pattern})[ ,T_]*(.*?)\s*$")
-    if (unread := parts[0].isna()).any():
-        raise _not_a_date(distinct[unread.argmax()], origin)
-    seconds, ahead = clock_times(parts[1], origin)
-    local, order = _on_days(parts[0], pd.to_timedelta(seconds.round(6), "s"), options, origin)
+    found = [(own := _STAMP.match(str(cell))) and own.groups() for cell in distinct.tolist()]
+    if None in found:
+        raise _not_a_date(distinct[found.index(None)], origin)
+    parts = pd.DataFrame(found, columns=["day", "clock"], dtype=object)
+    seconds, ahead = clock_times(parts.clock, origin)
+    local, order = _on_days(parts.day, pd.to_timedelta(seconds.round(6), "s"), options, origin)
     return Stamps(_at(codes, local), ahead[codes], order)
 
 

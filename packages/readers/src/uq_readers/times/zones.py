@@ -80,11 +80,11 @@ def zone_in_titles(titles: str, origin: str) -> tzinfo | None:
     if names:  # a line that also speaks of UTC leaves it open which of the two the times are in
         names += re.findall(r"\bUTC\b(?! ?[-+])", titles)
     # In `timezone,timezone_name`, the values stand in the next line.
-    stated = [text for text in _TITLE.findall(titles) if "zone" not in text.casefold()]
+    stated = {own[1]: own[0] for own in _TITLE.finditer(titles) if "zone" not in own[1].casefold()}
     phrases = names or stated or _SENTENCE.findall(titles)
     zone = zone_in(" ".join(f"[{phrase.strip()}]" for phrase in phrases), origin)
     if stated and zone is None:
-        raise _unsettled(stated[0], origin)
+        raise _unsettled(next(iter(stated.values())), origin)
     return zone
 
 
@@ -131,7 +131,7 @@ def in_zone(
 def ahead_of_utc(times: pd.DatetimeIndex) -> Array:
     """Each time's offset in seconds, or NaN where they have no zone."""
     if times.tz is None:
-        return np.full(len(times), np.nan)
+        return np.broadcast_to(np.nan, len(times))
     return np.array((times.tz_localize(None) - times.tz_convert(None)).total_seconds())
 
 
