@@ -95,3 +95,8 @@ def test_a_file_of_new_readings_loses_nothing_in_silence(text):
 def test_a_file_that_is_wholly_read_gives_no_warning():
     with warnings.catch_warnings(action="error"):
         table_observations(cells_in("time,a,b\n2024-01-13 00:00,1,2\n", "log.csv"), SENSORS, "")
+
+
+def test_the_line_of_the_names_can_be_stated():
+    table = read("Gauges\n101,102\n1,2\n3,4\n", header=2)
+    assert table.to_dict("list") == {"101": [1, 3], "102": [2, 4]}
