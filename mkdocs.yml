@@ -36,6 +36,7 @@ nav:
       - gaps.md
       - plant.md
       - operation.md
+      - connecting.md
       - planning.md
       - own-model.md
       - plugins.md

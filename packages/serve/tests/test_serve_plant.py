@@ -114,7 +114,8 @@ def test_any_json_gives_a_reading_or_is_counted(content):
 
 
 def test_a_spreadsheets_table_of_tags_is_read(tmp_path):
-    text = "Tags of the oven\n\nSensor;Tag;Units;Good;Note\nb;1001;°F;0;new\n;;;;\nA;oven/a;;;\n"
+    text = "Tags of the oven\n\nSensor;Tag;Units;Good;Note\n"
+    text += "b;1001;°F;0.0;new\n;;;;\n;spare;K;;\nA;oven/a;;;\n"
     (tmp_path / "tags.csv").write_text(text, encoding="utf-8-sig")
     found = [(t.name, t.at, t.units, t.good) for t in read_tags(tmp_path / "tags.csv", KIND)]
     assert found == [("1001", 1, "°F", ("0",)), ("oven/a", 0, "", ())]

@@ -1,8 +1,8 @@
 """What Prometheus reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import nan
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,6 +12,8 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from uq_serve.messages.replies import About, Drift
 from uq_serve.messages.views import Condition, ConditionName, LinkState
@@ -87,19 +89,28 @@ class ServiceMetrics:
         gauge("target_coverage", "What the calibration promises").set(drift.target)
         gauge("drift_multiplier", "Of the calibrated width").set(drift.multiplier)
         gauge("simulated", "1 if the run was trained on simulated data").set(self._simulated)
-        _add_links(gauges, links)
+        gauges.register(_Links(links))
         return generate_latest(self._registry) + generate_latest(gauges)
 
 
-def _add_links(registry: CollectorRegistry, links: Sequence[LinkState]) -> None:
-    own: dict[str, Any] = {"namespace": "uq_link", "registry": registry}
-    connected = Gauge("connected", "1 while the source or the publisher is", ["role"], **own)
-    age = Gauge("message_age_seconds", "Since its last message", ["role"], **own)
-    messages = Counter("messages", "Taken from a source, or published", ["role"], **own)
-    rejected = Counter("rejected", "What a source left out", ["reason"], **own)
-    for link in links:
-        connected.labels(link.role).set(link.connected)
-        age.labels(link.role).set(nan if link.age_seconds is None else link.age_seconds)
-        messages.labels(link.role).inc(link.messages)
-        for reason, count in link.rejected.items():
-            rejected.labels(reason).inc(count)
+class _Links(Collector):
+    """The links keep their own counts, which are only passed on."""
+
+    def __init__(self, links: Sequence[LinkState]) -> None:
+        self._links = links
+
+    def collect(self) -> Iterator[Metric]:
+        role = ["role"]
+        connected = GaugeMetricFamily("uq_link_connected", "1 while it is", labels=role)
+        age = GaugeMetricFamily("uq_link_age_seconds", "Of its last message", labels=role)
+        messages = CounterMetricFamily("uq_link_messages", "Taken or published", labels=role)
+        rejected = CounterMetricFamily(
+            "uq_link_rejected", "Left out of a source", labels=["reason"]
+        )
+        for link in self._links:
+            connected.add_metric([link.role], link.connected)
+            age.add_metric([link.role], nan if link.age_seconds is None else link.age_seconds)
+            messages.add_metric([link.role], link.messages)
+            for reason, count in link.rejected.items():
+                rejected.add_metric([reason], count)
+        yield from (connected, age, messages, rejected)

@@ -1,6 +1,7 @@
 """The table that says which of the plant's tags is which sensor, and in what units."""
 
 import csv
+import logging
 import re
 from dataclasses import dataclass
 from math import nan
@@ -15,6 +16,7 @@ from uq_readers import listing, match_names, read_text
 from uq_serve.limits import LARGEST_NUMBER
 from uq_serve.messages.views import Rejection
 
+_log = logging.getLogger("uq_serve")
 _NEEDED = ("tag", "sensor", "unit")
 _OPTIONAL = ("field", "good")
 _ALSO = {"topic": "tag", "node": "tag", "nodeid": "tag"}
@@ -70,17 +72,28 @@ class Tag:
         return nan if number == self.no_value or (self.zero_is_gap and not value) else value
 
 
+def plain_mark(mark: object) -> str:
+    """One spelling for a mark of quality, such as `192` for 192.0 and `good` for Good."""
+    text = str(mark).strip().casefold()
+    try:
+        return f"{float(text):.12g}"
+    except ValueError:
+        return text
+
+
 def brief(given: object) -> str:
     """What a plant sent, as a few harmless characters."""
     if isinstance(given, dict | list):
         return "a list" if isinstance(given, list) else "an object"
-    text = ascii(given[:100] if isinstance(given, str | bytes) else given)
+    text = ascii(given[:100] if isinstance(given, str | bytes) else given).removeprefix("b")
     return text if len(text) <= 40 else f"{text[:37]}..."
 
 
 def read_tags(path: Path, kind: Histories) -> list[Tag]:
-    """Check the table against the run. A sensor that has no tag is always missing."""
-    rows = _rows(path)
+    """Check the table against the run. A row that names no sensor is a tag that is not used."""
+    rows = [row for row in _rows(path) if row["sensor"]]
+    if not rows:
+        raise InputError(f"{path} names no sensor. Give it a row for each.")
     names = [sensor.name for sensor in kind.channels]
     given = [row["sensor"] for row in rows]
     if repeated := sorted({name for name in given if given.count(name) > 1}):
@@ -103,7 +116,7 @@ def read_tags(path: Path, kind: Histories) -> list[Tag]:
             sensor,
             row["unit"],
             row["field"],
-            good=tuple(row["good"].casefold().replace(",", " ").split()),
+            good=tuple(map(plain_mark, row["good"].replace(",", " ").split())),
             no_value=kind.missing,
             zero_is_gap=kind.zero_is_gap,
             is_control=sensor.name in kind.controls,
@@ -113,6 +126,9 @@ def read_tags(path: Path, kind: Histories) -> list[Tag]:
                 f"In {path}, {other.sensor.name} and {sensor.name} both read {tag.name}. Give "
                 "each its own tag, or if its messages hold both, its own `field`."
             )
+    tagged = {tag.at for tag in tags.values()}
+    if absent := [name for at, name in enumerate(names) if at not in tagged]:
+        _log.warning("%s has no tag for %s, which will be missing.", path, listing(absent))
     return list(tags.values())
 
 
@@ -125,8 +141,6 @@ def _rows(path: Path) -> list[dict[str, str]]:
             f"{path} has no column {listing(absent)}, only {listing(labels)}. It needs the "
             "columns tag, sensor and unit. Where a unit is left empty, it is the run's own."
         )
-    if not cells:
-        raise InputError(f"{path} has no rows. Give it one for each sensor.")
     rows = []
     for row in cells:
         if any(row[len(labels) :]):

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from uq_serve.monitoring.link import Link
-from uq_serve.plant.tags import Reading, Rejected, Tag, brief
+from uq_serve.plant.tags import Reading, Rejected, Tag, brief, plain_mark
 
 LARGEST_PAYLOAD = 2**18
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -141,5 +141,5 @@ def _value_of(parts: _Parts, tag: Tag, link: Link) -> float:
 def _is_good(quality: Any, tag: Tag) -> bool:
     if isinstance(quality, dict | list):
         return False
-    mark = str(quality).strip().casefold().removesuffix(".0")
+    mark = plain_mark(quality)
     return mark in tag.good if tag.good else bool(_GOOD.fullmatch(mark))
