@@ -6,8 +6,12 @@ import secrets
 import sys
 import time
 
-from .networks.search import draw_of
+from .networks.search import NetworkDraw
+from .plants.search import PlantDraw
 from .search import Draw
+
+KINDS = {"fixed": Draw, "networks": NetworkDraw, "plants": PlantDraw}
+_IN_TURN = ("networks", "fixed", "plants", "fixed")
 
 
 def main() -> int:
@@ -16,7 +20,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, help="of the first draw; a new one if unset")
     parser.add_argument("--count", type=int, help="stop after so many draws")
     parser.add_argument("--first", action="store_true", help="stop at the first draw with a find")
-    parser.add_argument("--no-networks", action="store_true", help="draw only fixed sensors")
+    parser.add_argument("--only", choices=KINDS, help="draw one kind, and not each in turn")
     given = parser.parse_args()
     first = secrets.randbelow(10**9) if given.seed is None else given.seed
     minutes = given.minutes or (float("inf") if given.count else 1)
@@ -24,7 +28,7 @@ def main() -> int:
 
     start, draws, finds = time.monotonic(), 0, 0
     for seed in itertools.islice(itertools.count(first), given.count):
-        draw = Draw(seed) if given.no_networks else draw_of(seed)
+        draw = KINDS[given.only or _IN_TURN[seed % len(_IN_TURN)]](seed)
         draws += 1
         for find in draw.finds():
             print(draw.describe(find), flush=True)

@@ -27,7 +27,7 @@ def first_find(removal: Removal, seed: int, count: int) -> str | None:
             raise SystemExit(f"{removal.file} no longer holds {removal.old!r}. Update mends.py.")
         file.write_text(text.replace(removal.old, removal.new))
         search = ["-m", "tests.audit", "--first", f"--seed={seed}", f"--count={count}"]
-        search.append("--no-networks")  # which run none of the mended code
+        search.append("--only=fixed")  # the other kinds run little of the mended code
         done = subprocess.run(
             [sys.executable, *search],
             cwd=ROOT,

@@ -10,8 +10,6 @@ from .checks import CHECKS
 from .service import EVENTS, Served
 from .worlds import FEATURES, NetworkWorld
 
-_EVERY = 3  # seeds
-
 
 class NetworkDraw(Draw):
     def __init__(self, seed: int) -> None:
@@ -40,8 +38,3 @@ class NetworkDraw(Draw):
             f"Seed {self.seed}: {find.check}: {find.complaint}\n"
             f"  world: {self.network}\n  in service: {self.event.name}"
         )
-
-
-def draw_of(seed: int) -> Draw:
-    """Every third seed draws a network."""
-    return Draw(seed) if seed % _EVERY else NetworkDraw(seed)

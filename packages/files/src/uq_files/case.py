@@ -60,6 +60,11 @@ def assemble(
         )
     else:
         samples, split = load_paired(job) if axes.sample else load_series(job)
+    if samples.parameters is None and set(options.parameters) - {"none"}:
+        raise InputError(
+            f"parameters={','.join(options.parameters)} needs separate simulations with sensors, "
+            f"among which it varies, but the data is {axes.describe()}. Leave it out."
+        )
 
     inputs = samples.layout.inputs
     what = "virtual sensors" if options.virtual else listing((c.name for c in inputs.channels), 12)

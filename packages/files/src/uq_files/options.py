@@ -13,10 +13,14 @@ from uq_core.data.table_options import TableOptions
 from uq_core.options import Listed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".out", ".xlsx", ".xlsm", ".parquet")
-_WITH_PATHS = ("field", "inputs", "controls", "table", "coordinates", "positions", "candidates")
+_WITH_PATHS = (
+    *("field", "inputs", "controls", "table", "coordinates", "positions", "candidates"),
+    "parameters",
+)
 _NOT_OF_NETWORKS = (
     *("positions", "reads", "survive_loss", "noise", "offset", "lag", "axes", "input_axes"),
     *("samples", "lead", "controls", "key", "group", "split", "table"),
+    "parameters",
 )
 
 
@@ -101,6 +105,9 @@ class FilesOptions(TableOptions):
         (), max_length=100, description="predict so many steps after the window, such as 6 or 1,6"
     )
     controls: Listed[str] = Field((), description="inputs that are commanded, and not measured")
+    parameters: Listed[str] = Field(
+        (), description="of the simulations, for `uq adapt` to estimate: arrays, columns or `none`"
+    )
     snapshots: bool | None = Field(None, description="whether fields are instants, and not means")
     step: str = Field("", description="of a dated log, such as 10min; the field's if unset")
     key: str = Field("", description="the column that names each row's sample, or `row`")

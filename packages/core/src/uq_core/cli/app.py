@@ -50,6 +50,9 @@ Tables = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="How to read a table, such as zone=Asia/Tokyo."),
 ]
+Truth = Annotated[
+    Path | None, Option(metavar="FILE", help="Fields as .nc or .npy, or probes as a CSV table.")
+]
 Slim = Annotated[bool, Option("--slim", help="Leave out the samples that recalibration needs.")]
 
 
@@ -170,11 +173,36 @@ def update(
 
 
 @app.command()
-def verify(run: RunFolder, readings: Readings, units: Units = "", tables: Tables = None) -> None:
-    """Test from a log alone whether the plant behaves like the training data. Exits 1 if not."""
-    verdict = uq.load(run, "cpu", parse_options(tables)).verify(readings, units)
+def verify(
+    run: RunFolder,
+    readings: Readings,
+    truth: Truth = None,
+    units: Units = "",
+    tables: Tables = None,
+) -> None:
+    """Test from a log and any probes whether the plant behaves like the run. Exits 1 if not."""
+    verdict = uq.load(run, "cpu", parse_options(tables)).verify(readings, units, truth=truth)
     print(verdict)
     raise typer.Exit(int(not verdict.agrees))
+
+
+@app.command()
+def adapt(
+    run: RunFolder,
+    log: Annotated[Path, Argument(metavar="LOG", help="The plant's readings.")],
+    out: Annotated[Path, Option(help="The new run folder.")],
+    truth: Truth = None,
+    units: Units = "",
+    tables: Tables = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a new run that has learnt from a plant's log, and from any probes or fields."""
+    flags = locals() | {
+        "run": uq.load(run, device or "auto", parse_options(tables)),
+        "tables": None,
+    }
+    _make_run(uq.adapt, flags)
 
 
 @app.command()

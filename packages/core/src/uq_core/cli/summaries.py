@@ -15,16 +15,20 @@ if TYPE_CHECKING:
 
 def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     """Return the exit status: 1 if a requirement was not met."""
+    from uq_core.evaluation.report.adapted_summary import LEFT_OUT_COLUMNS, AdaptedSummary
     from uq_core.evaluation.report.summary import Summary
     from uq_core.sensor.storage.manifest import read_manifest
 
     model = read_manifest(folder).model
-    summary = Summary(
-        metrics, model.channels, model.source, None if model.network else model.inputs
-    )
-    columns = side_by_side(metrics)
-    untracked = [{**column, "tracked": None} for column in columns.values()]
-    print_table(["Test split", *columns], metric_rows(untracked, brief=True, units=summary.units))
+    kind = AdaptedSummary if model.adaptation else Summary
+    summary = kind(metrics, model.channels, model.source, None if model.network else model.inputs)
+    if not isinstance(summary, AdaptedSummary):
+        columns = side_by_side(metrics)
+        untracked = [{**column, "tracked": None} for column in columns.values()]
+        rows = metric_rows(untracked, brief=True, units=summary.units)
+        print_table(["Test split", *columns], rows)
+    elif summary.left_out_rows:
+        print_table(list(LEFT_OUT_COLUMNS), summary.left_out_rows)
     for paragraph in summary.paragraphs():
         console.print(paragraph, end="\n\n", soft_wrap=True)
     console.print(f"Saved to {folder}. Open {folder / 'report.html'}", soft_wrap=True)

@@ -19,11 +19,23 @@ class Basis(Enum):
     BACKTEST = "backtest"  # measured on the periods of a record
     SITES = "sites"  # measured at stations that were left out
     GAPS = "gaps"  # measured on readings that were hidden, in the shapes of the real gaps
+    PLANT = "plant"  # a model of how a plant differs, fitted to its log and any truths
     TRACKING = "tracking"  # a long-run rate, for as long as truth keeps arriving
     NOTHING = "nothing"
 
 
-_LEFT_OUT = {Basis.SITES: "site", Basis.GAPS: "gap"}
+_UNITS = {Basis.SITES: "site", Basis.GAPS: "gap", Basis.PLANT: "plant"}
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What a run has learnt from a plant."""
+
+    windows: int  # of its log
+    truths: int  # those of the windows that had one
+    probes: int  # the places of the truths, or 0 if they were fields
+    everywhere: bool  # they measured every value that varies
+    until: str | None = None  # the date of the last one
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,7 @@ class Assumptions:
     covers: str | None = None  # what the training fields stand for, if not the real quantity
     sensors: Histories | None = None  # with their errors, leads and controls
     constants: int = 0  # values that never varied in training
+    adaptation: Adaptation | None = None
 
 
 @dataclass(frozen=True)
@@ -53,9 +66,9 @@ class Guarantee:
 
     @property
     def unit(self) -> str:
-        """What is taken to be exchangeable: a "field", a record's "period", a "site" or a "gap"."""
-        if self.basis in _LEFT_OUT:
-            return _LEFT_OUT[self.basis]
+        """What is taken to be exchangeable: a "field", "period", "site", "gap" or "plant"."""
+        if self.basis in _UNITS:
+            return _UNITS[self.basis]
         return "field" if self.backtest is None else "period"
 
     def __str__(self) -> str:
@@ -120,6 +133,8 @@ def _promise(guarantee: Guarantee) -> str:
             "readings in the shapes of the real gaps. That is a measurement, not a proof: it holds "
             "if what is missing does not depend on what it would have read"
         )
+    if (adaptation := guarantee.assumptions.adaptation) is not None:
+        return f"The aim is that {claim}. {_learnt(adaptation)}"
     if guarantee.backtest is not None:
         blocks = guarantee.backtest["blocks"]
         rates = [100 * block["coverage"] for block in blocks]
@@ -145,6 +160,24 @@ def _promise(guarantee: Guarantee) -> str:
     if guarantee.ordered:
         words += ", which a record that drifts in time does not assure"
     return words
+
+
+def _learnt(adaptation: Adaptation) -> str:
+    words = f"The run was adapted to a plant from {adaptation.windows:,} windows of its log"
+    if adaptation.truths:
+        where = f" at {adaptation.probes:,} probes" if adaptation.probes else ""
+        words += f", with truths{where} for {adaptation.truths:,} of them"
+    steady = "the plant stays as it was in that log"
+    if adaptation.everywhere:
+        return (
+            f"{words}. The band allows for the errors on truths that were left out. That is a "
+            f"measurement, not a proof: it holds while {steady}"
+        )
+    return (
+        f"{words}. Where nothing was measured, the band rests on an assumption and no proof: that "
+        "the plant differs from the training data smoothly, and no more than its sensors and "
+        f"probes show. It holds on average over such plants, while {steady}"
+    )
 
 
 def _conditions(assumed: Assumptions) -> Iterable[str]:

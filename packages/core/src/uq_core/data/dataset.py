@@ -6,8 +6,11 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.data.fields import Fields
+from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Layout
 from uq_core.data.splits import FOLDS, Fold, Split, folds_in_order, hold_out
+
+MOST_PARAMETERS = 20
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,18 @@ class Source:
     # Set where the labels stand in for the real quantity. It completes "The band covers ...".
     covers: str | None = None
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """What set simulations apart, such as a conductivity, that the model is not told."""
+
+    quantities: tuple[Quantity, ...]
+    values: Array  # (samples, parameters)
+
+    def take(self, samples: Array) -> "Parameters":
+        """Select samples by their numbers."""
+        return Parameters(self.quantities, self.values[samples])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +49,7 @@ class Samples:
     groups: Array | None = None
     repeats: Array | None = None  # (samples, sensors), as `series.repeats` counts them in a record
     present: Fields | None = None  # for a forecast: the fields at the windows' own last steps
+    parameters: Parameters | None = None  # which `uq adapt` estimates for a plant
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -42,9 +58,16 @@ class Samples:
         """Select samples by their numbers, without reading their fields."""
         labels = (self.times, self.groups, self.repeats)
         times, groups, repeats = (None if values is None else values[samples] for values in labels)
-        present = None if self.present is None else self.present.take(samples)
-        targets = self.targets.take(samples)
-        return Samples(self.layout, self.inputs[samples], targets, times, groups, repeats, present)
+        return Samples(
+            self.layout,
+            self.inputs[samples],
+            self.targets.take(samples),
+            times,
+            groups,
+            repeats,
+            None if self.present is None else self.present.take(samples),
+            None if self.parameters is None else self.parameters.take(samples),
+        )
 
     def hold_out(self, share: float) -> tuple[Array, Array]:
         """Return the sample numbers to fit on and those to validate on, which do not overlap."""

@@ -1,7 +1,7 @@
 """Where a field lives."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar, TypeAlias
@@ -119,6 +119,18 @@ class Mesh:
 
 
 Geometry: TypeAlias = Grid | Mesh
+
+
+def described(axes: Sequence[Quantity], place: Array) -> str:
+    """Coordinates as `--at` takes them, such as `x=0.1,y=2`."""
+    return ",".join(f"{axis.name}={value:.6g}" for axis, value in zip(axes, place, strict=True))
+
+
+def point_name(geometry: Geometry, point: int) -> str:
+    """Its own name if it has one, or else its coordinates."""
+    if geometry.names:
+        return geometry.names[point]
+    return described(geometry.axes, geometry.coordinates[point])
 
 
 def unit_coordinates(geometry: Geometry) -> Array:

@@ -27,7 +27,7 @@ class Observations:
     silent: bool = False  # the readings are the newest, and their successors are overdue
     believed: bool = False  # no reading is to be set aside as faulty
     stations: Places | None = None  # in a network, where each sensor is
-    ticks: Array | None = None  # and each window's time, where that is a plain number
+    ticks: Array | None = None  # each window's time, where that is a plain number
 
     @classmethod
     def of(cls, samples: Samples) -> "Observations":

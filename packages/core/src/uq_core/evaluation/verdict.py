@@ -149,6 +149,11 @@ def remarks(metrics: Metrics, units: str) -> list[str]:
             f"Of the test inputs, {statuses['ok']} were ok, {statuses['degraded']} degraded and "
             f"{statuses['suspect']} suspect. All of them count in the figures."
         )
+    return sentences + requirement_lines(metrics)
+
+
+def requirement_lines(metrics: Metrics) -> list[str]:
+    sentences = []
     for required in metrics.get("requirements", ()):
         value = required["value"]
         found = "this run has no such metric" if value is None else f"{value:.6g}"

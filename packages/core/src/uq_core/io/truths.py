@@ -36,21 +36,34 @@ def truths_for(
             "This forecast was trained on steps of unknown length, so no date says which window a "
             "truth belongs to. Give the truth as an array in the shape of the band."
         )
-    if len(leads) > 1 and valid is None and not by_position:
+    ahead = _ahead(observed, layout, valid)
+    if len(leads) > 1 and not ahead and not by_position:
         raise InputError(
             "With several leads and no dates, give the truth as an array in the shape of the band."
         )
-    if valid is None or by_position:
-        found, unmatched = _matched(truth, observed, layout)
+    if not ahead or by_position:
+        found, unmatched = _matched(
+            truth, replace(observed, ticks=None) if leads else observed, layout
+        )
         return list(found.items()), unmatched
     pairs = []
     left = []
-    for place, times in enumerate(valid.T):
-        found, unmatched = _matched(truth, replace(observed, times=times), at_one_lead(layout))
+    for place, at_lead in enumerate(ahead):
+        found, unmatched = _matched(truth, at_lead, at_one_lead(layout))
         left.append(unmatched)
         for window, own in found.items():
             pairs.append((window, replace(own, read=partial(_at_lead, own, place, len(leads)))))
     return pairs, min(left)
+
+
+def _ahead(observed: Observations, layout: Layout, valid: Array | None) -> list[Observations]:
+    """For each lead, the windows as labelled by their times of validity, if those are known."""
+    if valid is not None:
+        return [replace(observed, times=times) for times in valid.T]
+    length = (layout.inputs.step or Step()).length
+    if observed.ticks is None or not length:
+        return []
+    return [replace(observed, ticks=observed.ticks + lead * length) for lead in layout.inputs.leads]
 
 
 def _matched(truth: Any, observed: Observations, layout: Layout) -> Matched:

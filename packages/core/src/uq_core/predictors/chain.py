@@ -8,6 +8,7 @@ from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.predictors.base import Learnt, Lessons, TaskPredictor, Wrapper
 from uq_core.predictors.bounded import Bounded
+from uq_core.predictors.corrected import Corrected
 from uq_core.predictors.filled import Filled
 from uq_core.predictors.transforms import LoadTransform, LogTransform, Transform
 from uq_core.predictors.widths import Widths
@@ -16,7 +17,8 @@ from uq_core.protocols import ModelState, Predictor
 # Each list runs from the inside out. A transform comes between the two, and `Filled` after both.
 ON_THE_MODELS_SCALE: list[type[Wrapper]] = [Widths]
 IN_PHYSICAL_UNITS: list[type[Wrapper]] = [Bounded]
-_GIVEN: list[type[Wrapper]] = [LogTransform, LoadTransform, Filled]  # before the model is fitted
+# These are fitted elsewhere: before the model is, or by `uq adapt`.
+_GIVEN: list[type[Wrapper]] = [LogTransform, LoadTransform, Filled, Corrected]
 
 
 def wrapped(model: Predictor, lessons: Lessons, transform: Transform | None) -> TaskPredictor:

@@ -126,8 +126,8 @@ class Sensor(ABC):
         """Replace the readings that are not believed, and say what was found."""
 
     @abstractmethod
-    def verify(self, readings: Any, units: str = "") -> Verification:
-        """Test from a log alone whether it behaves like the training data."""
+    def verify(self, readings: Any, units: str = "", *, truth: Any = None) -> Verification:
+        """Test from a log, and from any truth, whether it behaves like the training data."""
 
     @abstractmethod
     def update(self, readings: Any, truth: Any, units: str = "") -> Update:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from uq_core.conformal.guarantee import Adaptation
 from uq_core.data.dataset import Samples, Source
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Inputs
@@ -23,6 +24,8 @@ class ModelRecord(BaseModel):
     ordered: bool
     source: Source
     network: Covariates | None = None  # where every station is a sensor
+    parameters: tuple[Quantity, ...] = ()  # of the training simulations
+    adaptation: Adaptation | None = None
 
     @classmethod
     def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":
@@ -36,6 +39,7 @@ class ModelRecord(BaseModel):
             dtype=training.targets.dtype.name,
             ordered=training.times is not None,
             source=source,
+            parameters=training.parameters.quantities if training.parameters else (),
         )
 
 

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
-from uq_core.conformal.guarantee import Assumptions, Guarantee
+from uq_core.conformal.guarantee import Assumptions, Basis, Guarantee
 from uq_core.conformal.score import Score
 from uq_core.data.layout import DAY, Histories, Layout, Step
 from uq_core.inputs.cross_check import CrossCheck
+from uq_core.inputs.parameters import ParameterFit
 from uq_core.predictors.filled import Filled
 from uq_core.sensor.calibrating.safeguards import NO_SAFEGUARDS, Safeguards
 from uq_core.sensor.records import History, ModelRecord
@@ -25,6 +28,7 @@ class Trained:
     score: Score
     training_mean: Array
     cross_check: CrossCheck | None = None
+    parameter_fit: ParameterFit | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,15 @@ class Run:
         step = self.trained.layout.inputs.step or Step()
         return step.seconds or step.months * 30.4375 * DAY
 
+    @property
+    def unseen_from(self) -> np.datetime64 | None:
+        """The first date whose truth the model has not learnt from, if it has learnt from dates."""
+        adaptation = self.trained.record.adaptation
+        if adaptation and adaptation.until:
+            return np.datetime64(adaptation.until) + np.timedelta64(1, "s")
+        start = self.trained.history.facts["periods"].get("test", [None])[0]
+        return np.datetime64(start) if start and self.step_seconds else None
+
     @cached_property
     def guarantee(self) -> Guarantee:
         """For complete readings, with no truth supplied."""
@@ -66,6 +79,8 @@ class Run:
         assumed = calibration.score.assumed
         sensors = kind if isinstance(kind, Histories) else None
         constants = 0 if assumed is None else int(assumed.sum())
-        assumptions = Assumptions(record.source.covers, sensors, constants)
+        assumptions = Assumptions(record.source.covers, sensors, constants, record.adaptation)
         plain = calibration.guarantee
+        if record.adaptation is not None:
+            plain = replace(plain, basis=Basis.PLANT)
         return replace(plain, ordered=record.ordered, rate=1 - self.risk, assumptions=assumptions)

@@ -9,8 +9,6 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.band import Band
 from uq_core.conformal.guarantee import guarantee_for
@@ -28,6 +26,7 @@ from uq_core.runtime.files import file_hash
 from uq_core.sensor.base import Sensor
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.promise.banding import band_of
+from uq_core.sensor.promise.probing import with_truths
 from uq_core.sensor.promise.ruling import guarantee_of, lasting_reasons, log_reasons, rule
 from uq_core.sensor.promise.verification import Verification, verify
 from uq_core.sensor.run import Run
@@ -37,6 +36,7 @@ from uq_core.sensor.storage.manifest import DRIFT, MANIFEST
 from uq_core.sensor.storage.stored_samples import read_held_out
 from uq_core.sensor.truths.evidence import Standing
 from uq_core.sensor.truths.ledger import DriftState, Ledger
+from uq_core.sensor.truths.measurements import Measurements
 from uq_core.sensor.truths.updating import Update, apply_truths
 
 _CACHED_QUANTITY_SETS = 16
@@ -102,6 +102,11 @@ class VirtualSensor(Sensor):
         """The tracker's state now, including updates by other processes."""
         return self._ledger.summary().drift
 
+    @property
+    def multipliers(self) -> Array | float:
+        """The factor on the calibrated width that the truths call for, or one for each value."""
+        return self._ledger.summary().standing.multipliers
+
     def update(self, readings: Any, truth: Any, units: str = "") -> Update:
         """Feed in the truth for windows of the readings, so that later bands follow the drift.
 
@@ -123,10 +128,9 @@ class VirtualSensor(Sensor):
                 "The run's mesh is morphed, so a probe's coordinates do not say which node it "
                 "reads. Give a field in the order of the nodes, with NaN where not observed."
             )
-        start = self.run.trained.history.facts["periods"].get("test", [None])[0]
-        if observed.times is not None and start and self.run.step_seconds:
+        if observed.times is not None and (start := self.run.unseen_from) is not None:
             # The model has learnt from earlier truths, so they would make its bands look too wide.
-            unseen = [pair for pair in truths if observed.times[pair[0]] >= np.datetime64(start)]
+            unseen = [pair for pair in truths if observed.times[pair[0]] >= start]
             unmatched += len(truths) - len(unseen)
             truths = unseen
         update = apply_truths(truths, unmatched, observed, self._model, ledger)
@@ -144,12 +148,17 @@ class VirtualSensor(Sensor):
         """Give the ledger as a file's contents, if it has truths. While `closed`, it takes none."""
         return self._ledger.copied(closed)
 
-    def verify(self, readings: Any, units: str = "") -> Verification:
-        """Test from a log alone whether the plant behaves like the training data.
+    def verify(self, readings: Any, units: str = "", *, truth: Any = None) -> Verification:
+        """Test whether the plant behaves like the training data. This changes nothing.
 
-        Each sensor is predicted from the others. `readings` is as for `predict`.
+        Each sensor is predicted from the others, and any truth is set against the band.
+        `readings` is as for `predict`, and `truth` as for `update`.
         """
-        return verify(self.run, self.query(readings, units))
+        observed = self.query(readings, units)
+        measured = Measurements.read(truth, observed, self.layout)
+        found = verify(self.run, observed, probed=truth is not None)
+        standing = self._ledger.summary().standing
+        return with_truths(found, self.run, self._model, standing, observed, measured)
 
     def checked(self, observed: Observations) -> tuple[Array, list[Finding]]:
         """Fill in missing and faulty readings, and say what was found. No model is run."""

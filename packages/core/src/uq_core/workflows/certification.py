@@ -31,6 +31,25 @@ def certify(
     published: PublishedRule | None = None,
 ) -> Results:
     started = perf_counter()
+    run, model = calibrated(trained, held, method, progress, delay, alarm_rate)
+    finished = perf_counter()
+    results = after_test(evaluate(run, model, baseline, test, progress, published))
+    results.metrics["seconds"] = trained.history.facts["seconds"] | {
+        "calibrate": finished - started,
+        "evaluate": perf_counter() - finished,
+    }
+    return results
+
+
+def calibrated(
+    trained: Trained,
+    held: HeldOut,
+    method: Method,
+    progress: Progress,
+    delay: int,
+    alarm_rate: float,
+) -> tuple[Run, CalibratedModel]:
+    """The run before any test, and the same as a model that predicts."""
     predictor = trained.predictor
     with progress.task("Calibrating", 1):
         fixed = calibrate(predictor, trained.score, held, method)
@@ -41,11 +60,4 @@ def certify(
     run = Run(
         trained, fixed, delay, method.risk, alarm_rate, method.loss_is_share, safeguards, undated
     )
-    model = CalibratedModel(predictor, fixed, lambda: held, undated, safeguards)
-    calibrated = perf_counter()
-    results = after_test(evaluate(run, model, baseline, test, progress, published))
-    results.metrics["seconds"] = trained.history.facts["seconds"] | {
-        "calibrate": calibrated - started,
-        "evaluate": perf_counter() - calibrated,
-    }
-    return results
+    return run, CalibratedModel(predictor, fixed, lambda: held, undated, safeguards)

@@ -20,6 +20,7 @@ from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.filling import RelativeFilling
+from uq_core.inputs.parameters import ParameterFit
 from uq_core.plugins.registry import discover, implementation
 from uq_core.predictors.transform_choice import choose_transform
 from uq_core.predictors.transforms import LogTransform, Transform
@@ -57,6 +58,7 @@ class Prepared:
     counts: dict[str, int]
     transform: Transform | None = None
     cross_check: CrossCheck | None = None
+    parameter_fit: ParameterFit | None = None
     block_starts: Array = field(default_factory=lambda: np.empty(0))
     input_scores: Array | None = None  # in a backtest, by checks that had not seen each block
 
@@ -166,7 +168,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
     raw = samples.take(parts[0])
     if isinstance(kind, Histories):
         cross = CrossCheck.fit(raw.inputs, check.measured, raw.times is not None)
-        data = replace(data, cross_check=cross)
+        data = replace(data, cross_check=cross, parameter_fit=ParameterFit.fit(raw, cross))
     return _with_blocks(data, raw) if backtested else data
 
 

@@ -15,6 +15,7 @@ from uq_core.sensor.network.network_sensor import NetworkSensor
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.storage.stored_samples import read_baseline, read_held_out, read_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
+from uq_core.workflows.adapting import certification as adapted
 from uq_core.workflows.certification import certify
 from uq_core.workflows.network import certification as network
 from uq_core.workflows.saving import save
@@ -69,14 +70,30 @@ def recalibrate(
     layout = old.trained.layout
     chosen.require(calibration.samples, len(layout.channels))
     held = read_held_out(Path(run), old.trained, device)
+    held = replace(held, input_scores=calibration.input_scores)
+    delay = old.delay if delay is None else delay
+    if old.trained.record.adaptation:
+        return adapted.certify(
+            old.trained,
+            held,
+            chosen,
+            destination,
+            progress,
+            device,
+            delay,
+            old.alarm_rate,
+            requirements=requirements,
+            slim=slim,
+            earlier=earlier,
+        )
     results = certify(
         old.trained,
-        replace(held, input_scores=calibration.input_scores),
+        held,
         read_baseline(Path(run), layout),
         read_samples(Path(run), layout, "test"),
         chosen,
         progress,
-        delay=old.delay if delay is None else delay,
+        delay=delay,
         alarm_rate=old.alarm_rate,
     )
     return save(results, destination, requirements, slim, progress, device, earlier)

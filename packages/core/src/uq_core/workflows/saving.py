@@ -3,22 +3,33 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from uq_core.arrays import Array
+from uq_core.data.dataset import Samples
 from uq_core.data.forecast import valid_times
 from uq_core.data.low_rank import compact
-from uq_core.evaluation.report.page import render
+from uq_core.evaluation.report.page import channel_names, render
 from uq_core.evaluation.report.subject import Subject
 from uq_core.evaluation.requirements import Requirement
 from uq_core.predictors.transforms import Transform
+from uq_core.protocols import Predictor
 from uq_core.runtime.progress import Progress
+from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.run import Run
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.storage.run_folder import write_run
 from uq_core.sensor.storage.stored_samples import write_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
 from uq_core.workflows.earlier_truths import take_over
 from uq_core.workflows.evaluation import Results
+
+
+class Stored(NamedTuple):
+    """What a run keeps beside its calibration samples, unless it is slim."""
+
+    test: Samples
+    baseline: Sequence[Predictor] = ()
 
 
 def save(
@@ -44,16 +55,29 @@ def save(
         # The compact form's error would swamp the smallest of fields that span decades.
         if not slim and not any(isinstance(layer, Transform) for layer in layers):
             test = replace(test, targets=compact(test.targets))
-        with ExitStack() as until_saved, destination.writing() as folder:
-            if not slim:
-                held = results.model.held_out()
-                write_samples(folder, run.trained, held, test, results.baseline)
-            write_run(folder, run, metrics, report)
-            if earlier is not None:
-                replaced = earlier.path.resolve() == destination.path.resolve()
-                if truths := until_saved.enter_context(earlier.stored_truths(closed=replaced)):
-                    take_over(truths, folder, earlier.run, results)
+        stored = None if slim else Stored(test, results.baseline)
+        write(run, results.model, metrics, report, destination, stored, earlier)
     return VirtualSensor(destination.path, run, device)
+
+
+def write(
+    run: Run,
+    model: CalibratedModel,
+    metrics: dict[str, Any],
+    report: str,
+    destination: Destination,
+    stored: Stored | None,
+    earlier: VirtualSensor | None,
+) -> None:
+    """Write the folder whole, or not at all."""
+    with ExitStack() as until_saved, destination.writing() as folder:
+        if stored is not None:
+            write_samples(folder, run.trained, model.held_out(), stored.test, stored.baseline)
+        write_run(folder, run, metrics, report)
+        if earlier is not None:
+            replaced = earlier.path.resolve() == destination.path.resolve()
+            if truths := until_saved.enter_context(earlier.stored_truths(closed=replaced)):
+                take_over(truths, folder, earlier.run, run, model)
 
 
 def run_report(results: Results, metrics: dict[str, Any]) -> str:
@@ -77,7 +101,5 @@ def run_report(results: Results, metrics: dict[str, Any]) -> str:
         trained.history.curves,
         layout.inputs,
     )
-    names = ", ".join(channel.name.replace("_", " ") for channel in layout.channels[:4])
-    names += " and more" if len(layout.channels) > 4 else ""
-    title = f"Virtual sensor for {names}"
+    title = f"Virtual sensor for {channel_names(layout.channels)}"
     return render(title, subject, metrics, trained.record.source, trained.history)

@@ -115,8 +115,8 @@ def train(plan: Plan, progress: Progress) -> Sensor:
     record = ModelRecord.of(plan.backend.name, data.train, data.source)
     curves = fitted.fit.curves
     history = History(settings=plan.record(), versions=plan.versions(), curves=curves, facts=facts)
-    mean_field = data.scaling.centre
-    trained = Trained(record, history, layout, predictor, data.score, mean_field, data.cross_check)
+    tests = data.cross_check, data.parameter_fit
+    trained = Trained(record, history, layout, predictor, data.score, data.scaling.centre, *tests)
     published = plan.backend.published_rule if paper else None
     results = certify(
         trained,

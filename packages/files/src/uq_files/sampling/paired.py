@@ -1,5 +1,7 @@
 """Independent samples, each an input and its field."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from uq_core.arrays import Array
@@ -9,11 +11,12 @@ from uq_core.data.splits import Split
 from uq_core.errors import InputError
 from uq_files.field.stored import open_field
 from uq_files.options import FilesOptions
-from uq_files.pairing.array_inputs import SampleInputs, joined_inputs, named_input, pair_array
+from uq_files.pairing.array_inputs import SampleInputs, joined_inputs
 from uq_files.pairing.job import Job
-from uq_files.pairing.table_inputs import TableInputs, pair_table
 from uq_files.placing.instruments import lagged, with_instruments
 from uq_files.placing.placement import SensorPlacement
+from uq_files.sampling.parameters import parameters_of
+from uq_files.sampling.sample_inputs import paired_inputs
 from uq_files.sampling.splitting import arrange
 from uq_readers import listing
 
@@ -75,15 +78,10 @@ def load_paired(job: Job) -> tuple[Samples, Split]:
         times = np.arange(len(rows)) if dates is None or labels is not None else dates[rows]
     job.notes.extend([_IN_ORDER if ordered else _SHUFFLED, *cut.notes])
     fields = targets.fields.take(rows)
-    return Samples(targets.layout(kind), values[rows], fields, times, cut.groups), cut.split
-
-
-def paired_inputs(job: Job) -> tuple[list[SampleInputs], list[TableInputs]]:
-    """The inputs of each sample from every array and table, and what else the tables say."""
-    arrays = (named_input(name, job.catalogue, job.options) for name in job.arrays)
-    parts = [pair_array(array, job.axes, job.options) for array in arrays]
-    tables = [pair_table(origin, table, job) for origin, table in job.tables.items()]
-    return parts + [table.inputs for table in tables if table.inputs.channels], tables
+    samples = Samples(targets.layout(kind), values[rows], fields, times, cut.groups)
+    if isinstance(kind, Histories) and not ordered:
+        samples = replace(samples, parameters=parameters_of(job, rows))
+    return samples, cut.split
 
 
 def _as_measured(

@@ -20,7 +20,8 @@ from uq_files.pairing.controls import control_job
 from uq_files.pairing.job import Job
 from uq_files.pairing.logs import read_logs
 from uq_files.placing.instruments import lagged, with_instruments
-from uq_files.sampling.paired import paired_inputs
+from uq_files.sampling.parameters import parameters_of
+from uq_files.sampling.sample_inputs import paired_inputs
 from uq_files.sampling.splitting import arrange
 from uq_readers import elapsed, step_numbers, usual_gap
 
@@ -82,7 +83,8 @@ def load_trajectories(job: Job) -> tuple[Samples, Split]:
     known = np.where(targets.filled, np.arange(count), -1)
     samples = samples_ahead(targets.layout(sensors), record, targets.fields, known, rows)
     job.notes.extend(cut.notes)
-    return replace(samples, times=order, groups=cut.groups), cut.split
+    parameters = parameters_of(job, runs[rows[:, -1]]) if axes.sample else None
+    return replace(samples, times=order, groups=cut.groups, parameters=parameters), cut.split
 
 
 def _logged(job: Job, times: Array | None) -> tuple[tuple[Quantity, ...], Array]:

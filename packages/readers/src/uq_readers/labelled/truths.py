@@ -14,6 +14,7 @@ from uq_core.errors import InputError
 from uq_core.io import convert, units_of
 from uq_readers.labelled.axes import dates_of, on_ticks, texts_of, ticks_in, with_names
 from uq_readers.names import match_names
+from uq_readers.steps.numbered import in_time_units
 
 ALONG = "uq_field"
 _STATION = "uq_station"
@@ -127,4 +128,18 @@ def times_of(dataset: Any) -> pd.DatetimeIndex | None:
                     "2024-01-31."
                 )
             return times
+    return None
+
+
+def ticks_of(dataset: Any, units: str) -> Array | None:
+    """The fields' times in these units, where they are plain numbers or durations, or None."""
+    for name, coordinate in dataset.coords.items():
+        lone = coordinate.ndim == 0 and dataset.sizes[ALONG] == 1
+        if str(name).casefold() in ("time", "t") and (coordinate.dims == (ALONG,) or lone):
+            values = np.atleast_1d(coordinate.values)
+            given = units_of(coordinate)
+            if values.dtype.kind == "m":
+                values, given = values / np.timedelta64(1, "s"), "s"
+            if values.dtype.kind in "iuf":
+                return in_time_units(values.astype(np.float64), given, units)
     return None

@@ -1,6 +1,7 @@
 """Truth that arrives in service: whole fields, or a few probes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.geometry import Quantity
 from uq_core.data.interpolation import Probes
-from uq_core.data.layout import Layout
+from uq_core.data.layout import Histories, Layout, Step
 from uq_core.data.missing import without
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io import DatedField, Matched, Truth, convert
-from uq_readers.labelled.truths import ALONG, on_layout, times_of
+from uq_readers.labelled.truths import ALONG, on_layout, ticks_of, times_of
 from uq_readers.matching.readings import as_table
 from uq_readers.names import split_units
 from uq_readers.steps.dated import step_starts
+from uq_readers.steps.numbered import timed_readings
 from uq_readers.tables.columns import columns_of, coordinate_columns, find_columns
 from uq_readers.tables.long import in_units, widened
 from uq_readers.tables.roles import Roles
@@ -33,15 +35,17 @@ def match_truths(truth: Any, observed: Observations, layout: Layout) -> Matched:
 
         truth = open_netcdf(truth)
     if isinstance(truth, Path | dict | pd.DataFrame):
-        return _probe_table(
-            as_table(truth, layout.inputs, layout.channels, layout.geometry.axes), observed, layout
-        )
+        table = as_table(truth, layout.inputs, layout.channels, layout.geometry.axes)
+        table.warn()
+        return _probe_table(table, observed, layout)
     if isinstance(truth, DatedField):
         field = without(layout.inputs.missing, truth.values)
         (window,) = _windows_of(pd.DatetimeIndex([truth.time]), observed, layout, instants=False)
         return ({int(window): Truth.whole(field.view, layout)}, 0) if window >= 0 else ({}, 1)
     dataset, read = on_layout(truth, layout)
-    times = times_of(dataset) if observed.times is not None else None
+    times = None if observed.times is None else times_of(dataset)
+    if observed.ticks is not None:
+        times = ticks_of(dataset, layout.inputs.time_units)
     return _fields(read, times, dataset.sizes[ALONG], observed, layout)
 
 
@@ -56,6 +60,26 @@ def _windows_of(
         # A probe belongs to the step that holds its time. A field is labelled as readings are.
         times = step_starts(times, step, pd.Timedelta(0) if instants else None)
     return pd.DatetimeIndex(observed.times).get_indexer(times)
+
+
+def _windows_at(ticks: Array, observed: Observations, layout: Layout) -> Array:
+    """The same for times that are plain numbers, which must be within a quarter of a step."""
+    assert observed.ticks is not None
+    step = layout.inputs.step or Step()
+    tolerance = 0.25 * step.length or 1e-9 * np.abs(observed.ticks).max()
+    return pd.Index(observed.ticks).get_indexer(ticks, "nearest", tolerance=tolerance)
+
+
+def _row_ticks(table: pd.DataFrame, observed: Observations, layout: Layout) -> Array | None:
+    """The rows' times, where both they and the readings' are plain numbers."""
+    kind = layout.inputs
+    if observed.ticks is None or not isinstance(kind, Histories):
+        return None
+    taken = [own.name for own in (*layout.channels, *layout.geometry.axes)]
+    found = find_columns(table, taken).values()
+    rest = table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), [at for at, _ in found])]
+    times = timed_readings(rest, replace(kind, channels=(), instruments=(), strides=())).index
+    return times.to_numpy() if times.name and times.dtype.kind == "f" else None
 
 
 def _probe_table(given: Table, observed: Observations, layout: Layout) -> Matched:
@@ -80,11 +104,13 @@ def _probe_table(given: Table, observed: Observations, layout: Layout) -> Matche
     elif "sample" in found:
         windows = columns_of(table, [Quantity("sample")])["sample"]
         windows = np.where(np.isin(windows, np.arange(len(observed))), windows, -1).astype(int)
+    elif (ticks := _row_ticks(table, observed, layout)) is not None:
+        windows = _windows_at(ticks, observed, layout)
     elif len(observed) == 1:
         windows = np.zeros(len(table), dtype=int)
     else:
         raise InputError(
-            f"The readings hold {len(observed)} windows, so the probes need a column of dates or a "
+            f"The readings hold {len(observed)} windows, so the probes need a column of times or a "
             "column `sample` to say which one each belongs to."
         )
     truths = {}
@@ -120,19 +146,25 @@ def _station_table(table: pd.DataFrame, observed: Observations, layout: Layout) 
         raise InputError(f"The truth names none of the run's stations, such as {names[0]}.")
     stations = [Quantity(name, layout.channels[0].units) for name in found]
     values = columns_of(table, stations, layout.inputs.missing).reindex(columns=names).to_numpy()
-    return _fields(values.__getitem__, table.index, len(table), observed, layout)
+    times = table.index if observed.ticks is None else _row_ticks(table, observed, layout)
+    return _fields(values.__getitem__, times, len(table), observed, layout)
 
 
 def _fields(
     read: Callable[[int], Array], times: Any, count: int, observed: Observations, layout: Layout
 ) -> Matched:
-    """Match whole fields to the windows: by their dates if both have some, or else by position."""
+    """Match whole fields to the windows: by their times if both have some, or else by position."""
     if isinstance(times, pd.DatetimeIndex) and observed.times is not None:
         windows = _windows_of(times, observed, layout, instants=False)
+    elif isinstance(times, np.ndarray):
+        windows = _windows_at(times, observed, layout)
     elif count == len(observed):
         windows = np.arange(count)
     else:
-        raise InputError(f"The truth needs dates, or {len(observed)} fields, one for each window.")
+        raise InputError(
+            f"The truth needs times like those of the readings, or {len(observed)} fields, one "
+            "for each window."
+        )
     found = {
         int(w): Truth.whole(partial(read, at), layout) for at, w in enumerate(windows) if w >= 0
     }

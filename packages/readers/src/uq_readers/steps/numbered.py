@@ -40,12 +40,16 @@ def timed_readings(table: pd.DataFrame, sensors: Histories, units: str = "") -> 
             "Give each row a number, or a date such as 2024-01-31 23:00, or state its spelling, as "
             "in --set date_format=%Y-%j."
         )
-    declared = split_units(table.columns[at])[1].partition(" since ")[0]
-    if (given := seconds_in(declared)) and (own := seconds_in(sensors.time_units)):
-        times = times * (given / own)
-    else:
-        times = convert(times, declared, sensors.time_units, "The time")
+    times = in_time_units(times, split_units(table.columns[at])[1], sensors.time_units)
     return readings.set_axis(pd.Index(times, name="time"))
+
+
+def in_time_units(times: Array, declared: str, units: str) -> Array:
+    """Bring plain times from the units that they declare, if any, to those of a run."""
+    declared = declared.partition(" since ")[0]
+    if (given := seconds_in(declared)) and (own := seconds_in(units)):
+        return times * (given / own)
+    return convert(times, declared, units, "The time")
 
 
 def time_units(table: pd.DataFrame, stated: str = "") -> str:

@@ -76,9 +76,24 @@ class Map:
         self.aspect = self._height / WIDTH  # of a whole image
         self._box = (left / WIDTH, _BELOW / self._height, wide / WIDTH, high / self._height)
 
-    def field(self, values: Array, label: str, low: float, high: float, colours: str) -> str:
-        """Draw (points,) values on a scale from `low` to `high`, whose ends point to any beyond."""
+    def field(
+        self,
+        values: Array,
+        label: str,
+        low: float,
+        high: float,
+        colours: str,
+        marks: Mapping[str, int] | None = None,
+    ) -> str:
+        """Draw (points,) values on a scale from `low` to `high`, whose ends point to any beyond.
+
+        `marks` are short texts, each to be written at its point.
+        """
         with self.showing(values, label, low, high, colours) as figure:
+            for text, point in (marks or {}).items():
+                across, up = [*self._coordinates[point, self.plane], values[point]][:2]
+                disc = {"boxstyle": "circle", "fc": "white", "ec": "black"}
+                self._axes.text(across, up, text, ha="center", va="center", bbox=disc, zorder=9)
             return data_url(figure)
 
     @contextmanager

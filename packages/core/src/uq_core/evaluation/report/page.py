@@ -2,12 +2,14 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 
 from uq_core.data.dataset import Source
+from uq_core.data.geometry import Quantity
 from uq_core.evaluation import verdict
 from uq_core.evaluation.report import sections
 from uq_core.evaluation.report.drawing import style
@@ -38,6 +40,12 @@ def render(
         coastlines=bool(len(maps.coast)),
         traces=traces(subject, maps),
     )
+
+
+def channel_names(channels: Sequence[Quantity]) -> str:
+    """For a title."""
+    names = ", ".join(channel.name.replace("_", " ") for channel in channels[:4])
+    return f"{names} and more" if len(channels) > 4 else names
 
 
 def filled(template: str, title: str, summary: Summary, history: Any, **own: Any) -> str:

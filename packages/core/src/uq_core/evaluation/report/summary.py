@@ -83,7 +83,7 @@ class Summary:
         elif "tracked" in self.metrics:
             found = ["The future is like the calibration period, with no drift."]
         if isinstance(self.inputs, Histories):
-            found.append(_instruments(self.inputs))
+            found.append(instruments(self.inputs))
         if self.constant:
             found.append(f"The {self.constant:,} values that were constant in training stay so.")
         if self.source.covers:
@@ -112,7 +112,8 @@ class Summary:
         return [f"{self.headline} {self.result}", sizes, assumed, *kept, *self.remarks]
 
 
-def _instruments(inputs: Histories) -> str:
+def instruments(inputs: Histories) -> str:
+    """What a band assumes of its sensors."""
     if errors := instrument_errors(inputs):
         return f"The sensors are no worse than allowed for: {errors}."
     return "The sensors are as accurate as those in its data, and sit in the same places."

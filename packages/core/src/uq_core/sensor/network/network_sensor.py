@@ -188,8 +188,10 @@ class NetworkSensor(Sensor):
         review = Review(self.run, self._placed(observed))
         return np.where(review.aside[:, None], np.nan, observed.inputs), review.findings()
 
-    def verify(self, readings: Any, units: str = "") -> Verification:
+    def verify(self, readings: Any, units: str = "", *, truth: Any = None) -> Verification:
         """Test from a log alone whether the band holds, by leaving each station out of it."""
+        if truth is not None:
+            raise InputError("A network takes no --truth. Add the probes to the log as stations.")
         observed = self.query(readings, units)
         missed, aside, counts = np.zeros((3, observed.inputs.shape[2]))
         against: dict[Cause, Reason] = {}

@@ -1,7 +1,7 @@
 """The test of a plant's log: `uq verify` on all of it, and predictions on what came before them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import log
 
 import numpy as np
@@ -26,7 +26,8 @@ _LEAST_SHARE = 0.85
 _ADVICE = (
     "Do not rely on this run's bands for this plant. First check those sensors' wiring, units and "
     "positions, and state their real errors with noise, offset and lag. If they are sound, the "
-    "plant differs from the training data: train on simulations whose physics spans the plant."
+    "plant differs from the training data: let `uq adapt` learn the difference, or train on "
+    "simulations whose physics spans the plant."
 )
 
 
@@ -44,6 +45,11 @@ class Verification:
     frozen: tuple[str, ...] = ()  # those of the disagreeing sensors that keep repeating a reading
     against: tuple[str, ...] = ()  # what speaks against a network's log as a whole
     level: float = LEVEL
+    probes: dict[str, float] = field(default_factory=dict)  # the share of truths inside the band
+    # The share of the field in which no sensor or probe would feel a local difference, and the
+    # middles of its largest regions.
+    untested_share: float = 0.0
+    untested: tuple[str, ...] = ()
 
     @property
     def agrees(self) -> bool:
@@ -56,31 +62,46 @@ class Verification:
                 f"The log DISAGREES with the run: the readings of {', '.join(self.frozen)} keep "
                 "repeating, as from a frozen logger. Repair that, and test a new log."
             )
-        lines = [
+        lines = self._listed(
             f"Each sensor was predicted from the others in {self.windows} windows. About "
-            f"{self.level:.0%} of its readings should lie within the band:"
-        ]
-        for name, share in self.inside.items():
-            mark = " (disagrees)" if name in self.disagreeing else ""
-            lines.append(f"  {name}: {share:.0%}{mark}")
+            f"{self.level:.0%} of its readings should lie within the band:",
+            self.inside,
+        )
+        lines += self._listed("The share of the truths within the run's band:", self.probes)
         if self.agrees:
-            lines.append("The log agrees with the run. This tests the field at the sensors only.")
+            where = "sensors and the truths" if self.probes else "sensors"
+            lines.append(f"The log agrees with the run. This tests the field at the {where} only.")
         elif self.against:
             lines.append(f"The log DISAGREES with the run: {'; '.join(self.against)}.")
         else:
             where = ", ".join(self.disagreeing)
             lines.append(f"The log DISAGREES with the run at {where}. {_ADVICE}")
+        if self.untested:
+            lines.append(
+                f"A local difference would go unnoticed in {self.untested_share:.0%} of the field, "
+                f"around {' and '.join(self.untested)}. A probe there would test it."
+            )
         return "\n".join(lines)
 
+    def _listed(self, heading: str, shares: dict[str, float]) -> list[str]:
+        lines = [heading] if shares else []
+        for name, share in shares.items():
+            mark = " (disagrees)" if name in self.disagreeing else ""
+            lines.append(f"  {name}: {share:.0%}{mark}")
+        return lines
 
-def verify(run: Run, observed: Observations) -> Verification:
-    """Judge the windows as one log."""
+
+def verify(run: Run, observed: Observations, probed: bool = False) -> Verification:
+    """Judge the windows as one log. One that is `probed` need not be able to test its sensors."""
     if frozen := _frozen(run, observed):
         return Verification({}, frozen, len(observed), frozen)
+    if probed and (run.trained.cross_check is None or len(observed) < LEAST_WINDOWS):
+        return Verification({}, (), len(observed))
     if run.trained.cross_check is None:
         raise InputError(
             "This run cannot be verified. That needs sensors that predict one another, and a run "
-            "folder that holds that test. If an early release made it, run again."
+            "folder that holds that test. Give probes with --truth, or if an early release made "
+            "the run, run again."
         )
     test = _Test(run, [observed])
     windows = int((~np.isnan(test.errors)).sum(axis=0).max())
@@ -116,6 +137,17 @@ def against_the_log(run: Run, observed: Observations) -> list[Reason | None]:
         if end > start:
             found[end - start - 1] = test.reason(test.rejected_at(end))
     return found
+
+
+def surely_short(
+    shares: Array, counts: Array, least: float, tests: int = 1, overlap: int = 1
+) -> Array:
+    """Whether each share of so many windows is under `least`, beyond chance in any of the tests."""
+    # Neighbouring windows overlap and err alike, so they are fewer than their number.
+    independent = np.maximum(
+        np.minimum(counts, 3), np.minimum(counts / overlap, 4 * np.sqrt(counts))
+    )
+    return (shares < least) & (independent * surprise(shares, least) > log(tests / TAIL))
 
 
 def frozen_sensors(run: Run, observed: Observations) -> Array:
@@ -183,11 +215,8 @@ class _Test:
         """(sensors,): whether each one's share of readings inside the band is surely too low."""
         misses = self.misses(span)
         windows = (~np.isnan(misses)).sum(axis=0)
-        shares = _shares(misses)
-        # Neighbouring windows overlap and err alike, so they are fewer than their number.
-        count = np.maximum(3, np.minimum(windows / self._steps, 4 * np.sqrt(windows)))
-        sure = count * surprise(shares, _LEAST_SHARE) > log(1 / TAIL)
-        return (windows >= LEAST_WINDOWS) & (shares < _LEAST_SHARE) & sure
+        short = surely_short(_shares(misses), windows, _LEAST_SHARE, overlap=self._steps)
+        return (windows >= LEAST_WINDOWS) & short
 
     def rejected_at(self, end: int) -> Array:
         """In a record. A rejection at any horizon stands, unless the shortest shows a repair."""

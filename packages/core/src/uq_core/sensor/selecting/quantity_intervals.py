@@ -66,7 +66,7 @@ class Quantities(Selection):
         )
         _, _, samples, widening, rates = self._bounds(INTACT)
         backtest = guarantee.backtest
-        basis = Basis.THEOREM
+        basis = Basis.PLANT if guarantee.assumptions.adaptation else Basis.THEOREM
         if backtest is not None:
             pairs = zip(backtest["blocks"], rates, strict=False)
             blocks = [block | {"coverage": rate} for block, rate in pairs]

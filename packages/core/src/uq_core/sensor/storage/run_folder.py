@@ -7,6 +7,7 @@ from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.score import Score
 from uq_core.data.layout import Layout
 from uq_core.inputs.cross_check import CrossCheck
+from uq_core.inputs.parameters import ParameterFit
 from uq_core.plugins.registry import discover, implementation
 from uq_core.predictors.chain import rebuilt, states_of
 from uq_core.protocols import Model, ModelState
@@ -47,6 +48,7 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     setup = stored.geometry_arrays(trained.layout.geometry)
     setup["training_mean"] = trained.training_mean
     setup |= prefixed("scoring", trained.score) | prefixed("cross_check", trained.cross_check)
+    setup |= prefixed("parameter_fit", trained.parameter_fit)
     wrappers = []
     for at, (name, state) in enumerate(states_of(trained.predictor)):
         setup |= prefixed(f"wrapper{at}", state.arrays)
@@ -94,6 +96,7 @@ def read_run(folder: Path, manifest: Manifest, device: str) -> Run:
         restored(Score, "scoring", setup),
         setup["training_mean"],
         restored(CrossCheck, "cross_check", setup),
+        restored(ParameterFit, "parameter_fit", setup),
     )
     undated = header.get("undated")
     return Run(

@@ -36,7 +36,8 @@ def write_samples(
     def states(models: Sequence[Predictor]) -> list[ModelState]:
         return [cast(Model, model).state() for model in models]
 
-    stored.save_states(folder / BASELINE, states(baseline), trained.record)
+    if baseline:
+        stored.save_states(folder / BASELINE, states(baseline), trained.record)
     arrays: dict[str, Array] = {"block_starts": held.starts}
     if len(held.models) > 1:
         stored.save_states(folder / BLOCK_MODELS, states(held.models), trained.record)
@@ -61,7 +62,7 @@ def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
     if INPUTS not in manifest.files:
         raise InputError(
             "The run was saved with --slim, so it lacks the calibration samples. "
-            "Run again without --slim to be able to recalibrate."
+            "Run again without --slim to be able to recalibrate or adapt it."
         )
     arrays = unprefixed(part, stored.load(folder, manifest, INPUTS)[0])
     dates = arrays.get("microseconds")

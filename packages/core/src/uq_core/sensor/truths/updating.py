@@ -6,6 +6,7 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.conformal.reasons import Reason
+from uq_core.conformal.score import Score
 from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
 from uq_core.io.reader import Truth
@@ -67,15 +68,7 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
         return None
     values = truth.read()
     score = outcome.calibration.score
-    if np.isinf(values).any():
-        raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
-    if (crossing := score.certain.beyond(values)).any():
-        possible = score.certain.bounded(values)
-        raise InputError(
-            f"A truth holds {values[crossing][0]:g}, beyond the field's stated bound of "
-            f"{possible[crossing][0]:g}, which no band crosses. Use NaN for points not observed, "
-            "and clip noise to the bound. If the value is real, train again with it."
-        )
+    check_possible(values, score)
     fields = [outcome.predicted.mean, *score.reach(outcome.predicted, outcome.thresholds)]
     fields.append(np.where(score.counted, 0, score.floor))
     read = truth.probes.read if truth.probes else np.asarray
@@ -90,7 +83,7 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     seen = ratios >= 0
     if not seen.any():
         return None
-    _check_plausible(values[seen], mean[seen], (below + above)[seen] / 2)
+    check_plausible(values[seen], mean[seen], (below + above)[seen] / 2)
 
     def packed(ratios: Array) -> WindowErrors:
         if truth.probes is None:
@@ -105,7 +98,20 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     return Arrival(given, packed(trusting), contradicts=True)
 
 
-def _check_plausible(truth: Array, mean: Array, half: Array) -> None:
+def check_possible(values: Array, score: Score) -> None:
+    """Refuse (..., channels) truths that no field can have."""
+    if np.isinf(values).any():
+        raise InputError("The truth holds infinity. Use NaN for a point that was not observed.")
+    if (crossing := score.certain.beyond(values)).any():
+        possible = score.certain.bounded(values)
+        raise InputError(
+            f"A truth holds {values[crossing][0]:g}, beyond the field's stated bound of "
+            f"{possible[crossing][0]:g}, which no band crosses. Use NaN for points not observed, "
+            "and clip noise to the bound. If the value is real, train again with it."
+        )
+
+
+def check_plausible(truth: Array, mean: Array, half: Array) -> None:
     """Refuse what is far likelier to be a slip in the file than a fact about the plant."""
     errors = np.abs(truth - mean)
     size = np.abs(truth)

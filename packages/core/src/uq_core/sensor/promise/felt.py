@@ -1,0 +1,72 @@
+"""Where in the field a run's sensors sit, and so what a test of its log can feel."""
+
+import numpy as np
+
+from uq_core.arrays import Array, row_blocks
+from uq_core.data.geometry import point_name
+from uq_core.data.smoothness import Whereabouts, correlation, spread_out
+from uq_core.sensor.run import Run
+
+# A place is tested if the test would notice a patch there of this length, as a share of the
+# field's diagonal, whose peak is so many times the reach of a sensor's or a probe's band.
+_PATCH = 0.1
+_PEAK = 2.0
+_MOST_REGIONS = 4
+_REGIONS_APART = 0.3
+
+
+def sensor_places(run: Run) -> Array:
+    """(sensors,): the value of the flattened field that each reads, or -1 if that is not known."""
+    layout = run.trained.layout
+    kind = layout.inputs
+    places = np.full(len(kind.channels), -1)
+    if (own := run.safeguards.own) is not None:
+        places[own.sensors] = own.places
+    # A forecast holds no present value, so its first lead stands in.
+    for at, position in enumerate(kind.positions if kind.leads else ()):
+        point = np.abs(layout.geometry.coordinates - position).sum(axis=1).argmin()
+        alike = [channel.units == kind.channels[at].units for channel in layout.channels]
+        if any(alike):
+            places[at] = point * len(alike) + alike.index(True)
+    return places
+
+
+def untested(run: Run, probes: Array) -> Array:
+    """(points, channels): where a local difference would move no sensor or probe out of its band.
+
+    `probes` holds places in the flattened field.
+    """
+    where = Whereabouts.of(run.trained.layout)
+    places = sensor_places(run)
+    response = np.empty((len(places), 0))
+    if (cross := run.trained.cross_check) is not None:
+        tested = ~np.isnan(cross.reach)
+        response = cross.weights.sum(axis=0)[:, tested]
+    response = response[places >= 0]
+    counted = run.calibration.score.counted
+    felt = np.zeros(counted.size)
+    felt[probes] = 1
+    others = np.flatnonzero(counted.ravel() & (felt == 0))
+    probes = probes[spread_out(where.at(probes), 200)]
+    for block in row_blocks(len(others), len(places) + len(probes)):
+        centres = where.at(others[block])
+        by_sensors = correlation(centres, where.at(places[places >= 0]), _PATCH) @ response
+        by_probes = correlation(centres, where.at(probes), _PATCH)
+        felt[others[block]] = np.abs(np.hstack([by_sensors, by_probes])).max(axis=1, initial=0)
+    return counted & (_PEAK * felt.reshape(counted.shape) < 1)
+
+
+def regions_of(run: Run, marks: Array) -> tuple[str, ...]:
+    """Name the middles of the few largest regions of marked (points, channels)."""
+    layout = run.trained.layout
+    points = np.flatnonzero(marks.any(axis=1))
+    positions = Whereabouts.of(layout).coordinates[points]
+    some = spread_out(positions, 400)
+    near = correlation(positions[some], positions[some], _REGIONS_APART)
+    left = np.ones(len(some))
+    middles: list[str] = []
+    while len(middles) < _MOST_REGIONS and left.any():
+        middle = int(np.argmax(near @ left * left))
+        middles.append(point_name(layout.geometry, int(points[some[middle]])))
+        left[near[middle] > 0.5] = 0
+    return tuple(middles)

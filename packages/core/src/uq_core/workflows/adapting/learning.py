@@ -1,0 +1,116 @@
+"""From a plant's log and truths to the correction of a model, and what stays unknown of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from uq_core.arrays import Array
+from uq_core.data.smoothness import Whereabouts
+from uq_core.sensor.promise.felt import sensor_places
+from uq_core.workflows.adapting.discrepancy import Discrepancy
+from uq_core.workflows.adapting.log_evidence import LogEvidence
+from uq_core.workflows.adapting.setting import Setting
+from uq_core.workflows.adapting.truth_evidence import TruthEvidence
+
+_CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
+_LASTING_SHARE = 0.7  # of the variance of the usual errors
+_LEAST_GAIN = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """A value that truths measured follows its own trend, and the others follow the clues."""
+
+    log: LogEvidence
+    truths: TruthEvidence
+
+    @cached_property
+    def unseen(self) -> Array:
+        """(values,): whether a value varies and no truth has measured it."""
+        marks = self.log.usual.spread > 0
+        marks[self.truths.seen[1]] = False
+        return marks
+
+    @cached_property
+    def modes(self) -> Array:
+        """(features, values): from the state to the shift of the mean."""
+        return self.log.return_to_sensors + self._difference
+
+    @cached_property
+    def _difference(self) -> Array:
+        """With no truth, some sensor must be predicted clearly better from the others for any."""
+        modes = np.zeros((len(self._clue_weights), self.log.usual.size))
+        errors = self.log.at_sensors.values()
+        helps = self.truths or any(after < (1 - _LEAST_GAIN) * before for before, after in errors)
+        if helps and self.unseen.any():
+            modes = self._clue_weights @ self._gain
+        columns, places = self.truths.seen
+        modes[:, places] = self.truths.trends.weights[:, columns]
+        return modes
+
+    @property
+    def roots(self) -> Array:
+        """(2, features, features): how each part of `unknown` grows with the state."""
+        states = self.log.states
+        of_trends = self.truths.trends.root() if self.truths else states.root
+        return np.stack([states.root, of_trends])
+
+    def unknown(self, features: Array, rng: Generator) -> Array:
+        """(2, rows, values): plausible errors of the new mean in these states, beyond the usual.
+
+        The first part is for places that no truth measured, and the second for the truths' scatter.
+        """
+        truths = self.truths
+        parts = np.zeros((2, len(features), self.log.usual.size))
+        scatter = truths.scatter(len(features), rng, slice(None))
+        if self.unseen.any():
+            plausible = self._discrepancy.draws(features @ self._clue_weights, rng)
+            parts[0] = (plausible - features @ self._difference) * self.unseen
+            at_sites = scatter[:, truths.sites] / truths.site_scales
+            parts[1] = at_sites @ self._gain[len(self.log.disagreement) :]
+        columns, places = truths.seen
+        parts[1][:, places] = scatter[:, columns]
+        return parts
+
+    @cached_property
+    def left_out(self) -> tuple[Array, Array]:
+        """The lasting error at each sensor, and at each site, when it is given only the others."""
+        errors = self._discrepancy.left_out() * np.sqrt(np.square(self.log.loads).mean())
+        sensors = len(self.log.sensor_spread)
+        return errors[:sensors], errors[sensors:] * self.truths.site_scales
+
+    @cached_property
+    def _clue_weights(self) -> Array:
+        """(features, clues)"""
+        at_sites = self.truths.trends.weights[:, self.truths.sites] / self.truths.site_scales
+        return np.hstack([self.log.lasting[0], at_sites])
+
+    @cached_property
+    def _gain(self) -> Array:
+        return self._discrepancy.gain()
+
+    @cached_property
+    def _discrepancy(self) -> Discrepancy:
+        log, truths = self.log, self.truths
+        usual = log.usual
+        clues = log.states.of_log @ self._clue_weights
+        scatter = truths.scatter(len(clues), np.random.default_rng(1), truths.sites)
+        clues[:, len(log.disagreement) :] += scatter / truths.site_scales
+        site_places, site_weights = truths.site_stencils()
+        setting = Setting(
+            where=Whereabouts.of(log.run.trained.layout),
+            spread=usual.spread,
+            even_spread=usual.channel_spreads * (usual.spread > 0),
+            usual=usual.errors * np.sqrt(_LASTING_SHARE / len(usual.errors)),
+            sensor_places=sensor_places(log.run),
+            sensor_spread=log.sensor_spread,
+            sensitivity=log.sensitivity(),
+            response=log.disagreement.response,
+            lasting=log.lasting[1],
+            site_places=site_places,
+            site_weights=site_weights,
+            noise=_CLUE_NOISE,
+        )
+        return Discrepancy(setting, clues)

@@ -1,0 +1,127 @@
+"""What a plant's truths show: the model's errors there, and how those follow its state."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+from numpy.random import Generator
+
+from uq_core.arrays import Array, row_blocks
+from uq_core.data.smoothness import Whereabouts, spread_out
+from uq_core.sensor.truths.measurements import Measurements
+from uq_core.sensor.truths.updating import check_plausible, check_possible
+from uq_core.workflows.adapting.log_evidence import LogEvidence
+from uq_core.workflows.adapting.trends import Trends
+
+_MOST_SITES = 100
+_LEAST_SCATTER = 0.3  # beyond the usual errors, as a share of their variance
+
+
+@dataclass(frozen=True, eq=False)
+class TruthEvidence:
+    """A column is a value of the flattened (probes, channels) that has a truth in the domain.
+
+    With no truth there are no columns. `measured.windows` count the log's sound windows.
+    """
+
+    log: LogEvidence
+    measured: Measurements
+
+    def __bool__(self) -> bool:
+        return bool(len(self.columns))
+
+    @cached_property
+    def columns(self) -> Array:
+        return np.flatnonzero(~np.isnan(self._all_errors).all(axis=0))
+
+    @cached_property
+    def errors(self) -> Array:
+        """(truths, columns): the truths less the old mean, over their loads."""
+        return self._all_errors[:, self.columns] / self.log.loads[self.measured.windows]
+
+    @cached_property
+    def trends(self) -> Trends:
+        """Of what is left of the errors, once the model has returned to its sensors."""
+        features = self.log.states.of_log[self.measured.windows]
+        returning = self._at_columns(self.log.return_to_sensors)
+        return Trends.fit(features, self.errors - features @ returning)
+
+    @cached_property
+    def seen(self) -> tuple[Array, Array]:
+        """The columns that are values of the field itself, and those values' places."""
+        on_point = self.measured.probes.weights.max(axis=1) == 1
+        own = np.flatnonzero(on_point[self.columns // self._channels])
+        return own, self.measured.places.ravel()[self.columns[own]]
+
+    @cached_property
+    def sites(self) -> Array:
+        """The columns that speak for the places between them."""
+        varying = np.flatnonzero(self._at_columns(self.log.usual.spread))
+        places = self.measured.places.ravel()[self.columns[varying]]
+        where = Whereabouts.of(self.log.run.trained.layout)
+        return varying[spread_out(where.at(places), _MOST_SITES)]
+
+    @cached_property
+    def site_scales(self) -> Array:
+        """The model's usual error at each site, which is never taken to be nothing."""
+        usual = self.log.usual
+        varying = usual.spread > 0
+        share = np.median(usual.variance[varying] / usual.spread[varying] ** 2)
+        least = (0.01 * share + 1e-14) * usual.spread**2
+        return np.sqrt(self._at_columns(usual.variance + least))[self.sites]
+
+    def site_stencils(self) -> tuple[Array, Array]:
+        """The (sites, neighbours) places and weights that read a site, in units of its scale."""
+        probes, channels = np.divmod(self.columns[self.sites], self._channels)
+        places = self.measured.probes.neighbours[probes] * self._channels + channels[:, None]
+        return places, self.measured.probes.weights[probes] / self.site_scales[:, None]
+
+    def scatter(self, count: int, rng: Generator, columns: Array | slice) -> Array:
+        """(count, columns): draws of what the trends leave, beyond the model's usual errors."""
+        from scipy.special import stdtrit
+
+        calibration = self.log.run.calibration
+        left = self.trends.left_out[:, columns]
+        counts = (~np.isnan(left)).sum(axis=0)
+        # A variance that was measured on few truths calls for Student's quantile.
+        level = 1 - calibration.level.alpha / 2
+        factors = stdtrit(counts + 1, level) / NormalDist().inv_cdf(level)
+        factors *= (calibration.backtest or {}).get("margin", 1)
+        left = np.nan_to_num(left) * factors / np.sqrt(counts)
+        variance = np.square(left).sum(axis=0) + 1e-300
+        usual = self._at_columns(self.log.usual.variance)[columns]
+        excess = np.maximum(variance - usual, _LEAST_SCATTER * usual)
+        return rng.standard_normal((count, len(left))) @ (left * np.sqrt(excess / variance))
+
+    def before_and_after(self, columns: Array | list[int]) -> dict[str, float]:
+        """The root mean square errors on these columns' truths, with each block left out."""
+        loads = self.log.loads[self.measured.windows]
+        errors = {"before": self.errors, "after": self.trends.left_out}
+        squares = {name: np.square(loads * own[:, columns]) for name, own in errors.items()}
+        return {name: float(np.sqrt(np.nanmean(own))) for name, own in squares.items()}
+
+    @property
+    def _channels(self) -> int:
+        return self.measured.values.shape[2]
+
+    @cached_property
+    def _all_errors(self) -> Array:
+        measured = self.measured
+        calibration = self.log.run.calibration
+        check_possible(measured.values, calibration.score)
+        errors = measured.values.copy()
+        for batch in row_blocks(len(errors), self.log.usual.size):
+            predicted = self.log.predicted(self.log.observed.take(measured.windows[batch]))
+            lower, upper = calibration.limits(predicted)
+            means, halves = map(measured.probes.read, (predicted.mean, (upper - lower) / 2))
+            for truth, mean, half in zip(measured.values[batch], means, halves, strict=True):
+                if (seen := ~np.isnan(truth + mean)).any():
+                    check_plausible(truth[seen], mean[seen], half[seen])
+            errors[batch] -= means
+        return errors.reshape(len(errors), measured.places.size)
+
+    def _at_columns(self, values: Array) -> Array:
+        """(..., values) -> (..., columns)"""
+        read = self.measured.probes.read(values.reshape(*values.shape[:-1], -1, self._channels))
+        return read.reshape(*values.shape[:-1], self.measured.places.size)[..., self.columns]
