@@ -53,8 +53,17 @@ def sensor(trained, tmp_path):
     return uq.load(shutil.copytree(trained.path, tmp_path / "run"))
 
 
+@pytest.fixture(scope="session")
+def stopping():
+    """Servers' threads. Each sleeps a little as it stops, which no test need wait for."""
+    threads = []
+    yield threads
+    for thread in threads:
+        thread.join()
+
+
 @pytest.fixture
-def serve():
+def serve(stopping):
     """Start a server, and return a client that checks every JSON reply against the schema."""
     with ExitStack() as stack:
 
@@ -68,7 +77,8 @@ def serve():
             hooks = {"response": [lambda reply: conform(reply, app.openapi())]}
             client = httpx.Client(base_url=url, event_hooks=hooks, timeout=60, trust_env=False)
             client.stop = lambda: (setattr(server, "should_exit", True), thread.join())
-            stack.callback(client.stop)
+            stack.callback(setattr, server, "should_exit", True)
+            stopping.append(thread)
             return stack.enter_context(client)
 
         yield start

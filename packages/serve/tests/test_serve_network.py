@@ -52,3 +52,38 @@ def test_the_page_maps_the_pushed_readings_and_where_the_promise_ends(network, t
         truth = {"time": rows[-1]["time"], "points": [[0.5, 0.5, 0.2]], "values": [1.0]}
         reply = client.post("/truth", json=truth)
         assert reply.status_code == 422 and "takes no truths" in reply.text
+
+
+def test_new_and_moved_stations_count_as_they_do_in_predict(network, serve, tmp_path):
+    sensor, log = network
+    log = log[-6:]
+    sites = pd.DataFrame(
+        sensor.layout.columns, sensor.sensors, [q.name for q in sensor.layout.fixed]
+    )
+    long = log.stack().rename(sensor.layout.channels[0].name).reset_index(level=1)
+    long = long.set_axis(["station", long.columns[1]], axis=1).join(sites, on="station")
+    rows = [{"time": f"{day.isoformat()}Z", "values": own.to_dict()} for day, own in log.iterrows()]
+    for step, (day, row) in enumerate(zip(log.index, rows, strict=True)):
+        row["places"] = {"boat": [0.3 + step / 20, 0.5, 0.5], "S1": [0.6, 0.6, 0.4]}
+        row["values"] |= {"boat": log.loc[day].mean(), "S1": log.loc[day].median()}
+        long = long[(long.index != day) | (long["station"] != "S1")]
+        placed = [[name, row["values"][name], *place] for name, place in row["places"].items()]
+        long = pd.concat([long, pd.DataFrame(placed, [day] * 2, long.columns)])
+    points = [[0.55, 0.5, 0.5], [0.6, 0.62, 0.4]]
+    expected = sensor.predict(long.sort_index(), at=points)
+    assert not np.allclose(expected.mean[-1], sensor.predict(log, at=points).mean[-1], atol=1e-4)
+
+    store = tmp_path / "readings.sqlite"
+    for part in (rows[:4], rows[4:]):
+        serve(sensor, store=store).post("/readings", json={"rows": part}).raise_for_status()
+    client = serve(sensor, store=store)
+    for asked in ({}, {"rows": rows[-1:]}):
+        reply = client.post("/predict", json=asked | {"points": points}).json()
+        np.testing.assert_allclose(reply["upper"], expected.upper[-1:], rtol=1e-6)
+        assert reply["windows"][0]["status"] == expected.status[-1]
+    assert client.post("/predict", json={"readings": [log[-1:].to_numpy().tolist()]}).is_success
+    assert len(client.get("/state").json()["sensors"]) == 25
+    assert len(client.get("/place", params={"at": "S3"}).json()["history"]) == 6
+    for places, words in (({}, "needs `places`"), ({"boat": [1]}, "has 1 numbers")):
+        wrong = client.post("/readings", json={"rows": [rows[-1] | {"places": places}]})
+        assert wrong.status_code == 422 and words in wrong.text

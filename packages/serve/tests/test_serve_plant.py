@@ -278,7 +278,7 @@ def test_an_opc_ua_value_is_present_while_it_is_good_and_the_plant_is_alive():
 
     link, start = Link("source", "opc.tcp://127.0.0.1"), datetime(2001, 1, 1, tzinfo=UTC)
     tags = [Tag(sensor.name, at, sensor) for at, sensor in enumerate(KIND.channels)]
-    sampler = Sampler(tags, 8 * SECOND, SECOND, link)
+    sampler = Sampler(tags, 8 * SECOND, SECOND, None, link)
 
     def poll(second, *changed, status=ua.StatusCodes.Good):
         """The server's clock is decades out, which must not matter."""

@@ -167,7 +167,7 @@ class Service:
                 f"The rows run from {replies.stamp(first)} to {replies.stamp(last)}, which makes "
                 f"over {MOST_WINDOWS} windows. Send a shorter period."
             )
-        return self.sensor.query(given.table().tz_localize("UTC"))
+        return given.cut(given.table())
 
     def _matched(self, body: TruthBody) -> tuple[Observations, Array | pd.DataFrame | DatedField]:
         """The truth, and its windows. For a forecast, `time` is when the truth holds."""

@@ -29,6 +29,7 @@ Time = Annotated[
 ]
 Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)]
 Text = Annotated[str, Field(max_length=200)]
+_Place = Annotated[list[Number], Field(max_length=100, fail_fast=True)]
 
 
 class RequestBody(BaseModel):
@@ -39,7 +40,7 @@ class RequestBody(BaseModel):
     def _few_keys(cls, given: Any) -> Any:
         """Each bad key makes an error of its own, and half a million of them take seconds."""
         if isinstance(given, dict):
-            for part in (given, given.get("values")):
+            for part in (given, given.get("values"), given.get("places")):
                 if isinstance(part, dict) and len(part) > _MOST_KEYS:
                     raise ValueError(f"an object has over {_MOST_KEYS:,} keys")
         return given
@@ -50,6 +51,9 @@ class Row(RequestBody):
 
     time: Time
     values: dict[Text, Number | None] = Field(description="By sensor name; null is a gap.")
+    places: dict[Text, _Place] = Field(
+        {}, description="In a network, where new or moved stations are, in the form of `points`."
+    )
 
 
 def _list(item: Any, most: int, least: int = 1) -> Any:

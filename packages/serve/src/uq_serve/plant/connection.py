@@ -77,7 +77,8 @@ class Connection:
 
             credentials = Credentials.read(address.protocol, self._plant.credentials)
             server = Server(address, credentials, self._plant.insecure)
-            self._workers.append(OpcUaSource(server, tags, relay.inbox, link))
+            silence = self._service.limits.silent_seconds
+            self._workers.append(OpcUaSource(server, tags, relay.inbox, link, silence))
         self._turns.append((relay.turn, relay.seconds, link))
 
     def _add_publisher(self, address: Address) -> None:

@@ -54,7 +54,7 @@ def why_not_live(layout: Layout) -> str:
             f"{_SEND_WHOLE} For dated rows, train it with --set window=STEPS."
         )
     if kind.step is None or not kind.step.length:
-        return f"This run's samples have no times. To say how often to read the plant, {_STATE_IT}."
+        return f"This run has no step in time. To say how often to read the plant, {_STATE_IT}."
     step = f"{kind.step.length:g} {kind.time_units or 'in a unit that its data did not state'}"
     return f"This run's step is {step}. To say how long that is at the plant, {_STATE_IT}."
 

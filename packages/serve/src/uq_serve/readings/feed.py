@@ -79,7 +79,12 @@ class Feed:
             return query
         if isinstance(held, DatedRows):
             in_order = query.in_order or len(query) == 1
-            return replace(query.after(held.before(query)), in_order=in_order)
+            log = held.before(query)
+            # A network's windows may be of other stations, whose repeats do not continue these.
+            alike = log.inputs.shape[1:] == query.inputs.shape[1:]
+            return replace(
+                query.after(log) if alike else replace(query, before=log), in_order=in_order
+            )
         end = len(held.times) - (len(query) if self._is_last(query) else 0)
         start = max(0, end + len(query) - self._recent)
         return replace(query, before=self._log(held).take(slice(start, end)))

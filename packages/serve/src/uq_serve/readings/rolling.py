@@ -19,6 +19,7 @@ from uq_serve.limits import MOST_HELD_VALUES, Refusal
 from uq_serve.messages.bodies import Row
 from uq_serve.messages.replies import stamp
 from uq_serve.readings.cadence import assumption, live_step, why_not_live
+from uq_serve.readings.placed import long_table, placed_since, takes_places, with_placed
 from uq_serve.readings.store import Held
 
 SILENT_STEPS = 2
@@ -41,7 +42,15 @@ class DatedRows(Held):
         if step is None:
             raise Refusal(409, why_not_live(sensor.layout))
         held = held or Held.nothing(len(sensor.sensors))
-        return cls(held.times, held.values, held.advanced, held.dropped, sensor=sensor, step=step)
+        return cls(
+            held.times,
+            held.values,
+            held.advanced,
+            held.dropped,
+            placed=held.placed,
+            sensor=sensor,
+            step=step,
+        )
 
     @property
     def length(self) -> np.timedelta64:
@@ -59,6 +68,7 @@ class DatedRows(Held):
 
     def merged(self, rows: Sequence[Row], units: str) -> "DatedRows":
         """A later value replaces an earlier one of the same sensor and time."""
+        placed = with_placed(self.placed, rows, self.sensor.layout, units)
         channels = self.sensor.layout.inputs.channels
         columns = {name: at for at, name in enumerate(self.sensor.sensors)}
         arriving = np.array([row.time for row in rows], "M8[us]")
@@ -67,12 +77,18 @@ class DatedRows(Held):
         values[times.searchsorted(self.times)] = self.values
         for row, place in zip(rows, times.searchsorted(arriving), strict=True):
             for name, value in row.values.items():
-                if name not in columns:
-                    raise InputError(f"There is no sensor '{name}', only {', '.join(columns)}.")
-                at = columns[name]
-                value = np.nan if value in (None, self.sensor.layout.inputs.missing) else value
-                values[place, at] = convert(value, units, channels[at].units, name)
-        return replace(self, times=times, values=values)
+                if name in columns:
+                    at = columns[name]
+                    gap = name in row.places or value in (None, self.sensor.layout.inputs.missing)
+                    values[place, at] = convert(
+                        np.nan if gap else value, units, channels[at].units, name
+                    )
+                elif name not in row.places:
+                    new = " A new one needs `places`." * takes_places(self.sensor.layout)
+                    raise InputError(
+                        f"There is no sensor '{name}', only {', '.join(columns)}.{new}"
+                    )
+        return replace(self, times=times, values=values, placed=placed)
 
     def pushed(
         self, rows: Sequence[Row], units: str, keep: int, now: np.datetime64, restart: bool = False
@@ -101,20 +117,28 @@ class DatedRows(Held):
             merged,
             times=times[first:],
             values=merged.values[first:],
+            placed=placed_since(merged.placed, times[first]),
             advanced=now if advanced else self.advanced,
             dropped=times[first - 1] if first else merged.dropped,
         )
 
     def table(self) -> pd.DataFrame:
-        """The rows, as `uq predict` takes them."""
+        """The rows, with a column for each of the run's sensors."""
         return pd.DataFrame(self.values, self.times, list(self.sensor.sensors))
+
+    def cut(self, table: pd.DataFrame) -> Observations:
+        """The windows that `uq predict` would cut from these rows and the placed readings."""
+        if self.placed:
+            table = long_table(table, placed_since(self.placed, self.times[0]), self.sensor.layout)
+        return self.sensor.query(table.tz_localize("UTC"))
 
     @property
     def last_reading(self) -> np.datetime64 | None:
         """The time of the newest row in which a sensor, and not just a control, has a value."""
         measured = [name not in self.sensor.layout.inputs.controls for name in self.sensor.sensors]
         read = self.times[~np.isnan(self.values[:, measured]).all(axis=1)]
-        return read[-1] if len(read) else None
+        read = np.append(read, np.array([time for time, _ in self.placed], "M8[us]"))
+        return read.max() if len(read) else None
 
     @property
     def only_controls(self) -> bool:
@@ -193,9 +217,7 @@ class DatedRows(Held):
         # Two empty rows in front make gaps of the steps that nothing was pushed for.
         front = pd.DatetimeIndex(self.times[0] - (self.steps + np.array([2, 1])) * self.length)
         table = self.table().reindex(front.append(pd.DatetimeIndex(self.times)))
-        return step_labels(table.index, self.step)[len(front) :], self.sensor.query(
-            table.tz_localize("UTC")
-        )
+        return step_labels(table.index, self.step)[len(front) :], self.cut(table)
 
     def _check_any(self) -> None:
         if not len(self.times):

@@ -3,9 +3,9 @@
 import json
 import secrets
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,10 @@ _WAIT_SECONDS = 5
 _TABLES = (
     "readings (microseconds INTEGER PRIMARY KEY, doubles BLOB NOT NULL)",
     "feed (run TEXT PRIMARY KEY, revision TEXT, advanced INTEGER, dropped INTEGER)",
+    "placed (microseconds INTEGER, name TEXT, doubles BLOB, PRIMARY KEY (microseconds, name))",
 )
+# By a time in microseconds and a station's name: its reading, and then its place.
+Placed = Mapping[tuple[int, str], tuple[float, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Held:
     advanced: np.datetime64 | None = None  # the server's clock when the newest row came
     dropped: np.datetime64 | None = None  # the time of the newest row that was let go
     dated: bool = False  # the rows are a plant's, and not the windows of requests
+    placed: Placed = field(default_factory=dict)
 
     @classmethod
     def nothing(cls, columns: int) -> "Held":
@@ -74,6 +78,7 @@ class Store:
                     advanced,
                     dropped,
                     dated=bool(database.execute("PRAGMA user_version").fetchone()[0]),
+                    placed=_placed_in(database),
                 )
                 self._revision = revision
         return self.held
@@ -90,6 +95,8 @@ class Store:
             if not found or old.dated != held.dated:  # the file may have been deleted
                 old = Held.nothing(held.values.shape[1])
                 database.execute("DELETE FROM readings")
+                database.execute("DELETE FROM placed")
+            _save_placed(database, old.placed, held.placed)
             database.execute(f"PRAGMA user_version = {held.dated:d}")
             gone = np.setdiff1d(old.times, held.times).astype(np.int64)[:, None].tolist()
             database.executemany("DELETE FROM readings WHERE microseconds = ?", gone)
@@ -116,8 +123,7 @@ class Store:
         return Refusal(503, f"Another run now uses {self.path.name}. Give each a --store.")
 
     def _header(self, database: sqlite3.Connection) -> tuple[str, str, int | None, int | None]:
-        begun = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'feed'").fetchone()
-        header = begun and database.execute("SELECT * FROM feed").fetchone()
+        header = _has(database, "feed") and database.execute("SELECT * FROM feed").fetchone()
         return header or (self._run, "", None, None)
 
     @contextmanager
@@ -149,6 +155,22 @@ class Store:
 def _create_tables(database: sqlite3.Connection) -> None:
     for table in _TABLES:
         database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+
+
+def _has(database: sqlite3.Connection, table: str) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone())
+
+
+def _placed_in(database: sqlite3.Connection) -> Placed:
+    rows = database.execute("SELECT * FROM placed") if _has(database, "placed") else ()
+    return {(time, name): tuple(np.frombuffer(data, "<f8").tolist()) for time, name, data in rows}
+
+
+def _save_placed(database: sqlite3.Connection, old: Placed, new: Placed) -> None:
+    gone = old.keys() - new.keys()
+    database.executemany("DELETE FROM placed WHERE microseconds = ? AND name = ?", gone)
+    changed = [(*key, np.array(own, "<f8").tobytes()) for key, own in new.items() - old.items()]
+    database.executemany("REPLACE INTO placed VALUES (?, ?, ?)", changed)
 
 
 def _changed(old: Held, new: Held) -> Iterator[tuple[int, bytes]]:

@@ -12,6 +12,7 @@ from uq_core import Sensor
 from uq_serve.limits import MOST_REPLY_VALUES, Limits
 from uq_serve.messages.bodies import examples_for
 from uq_serve.messages.replies import Error
+from uq_serve.readings.placed import takes_places
 from uq_serve.web.parsing import JSON, NPZ
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -68,7 +69,10 @@ def schema_of(
     _, found = models_json_schema([(b, "validation") for b in bodies], ref_template=_REFERENCE)
     for name, example in examples_for(sensor).items():
         found["$defs"][name]["examples"] = [example]
-    found["$defs"]["Row"]["properties"]["values"]["propertyNames"] = {"enum": list(sensor.sensors)}
+    of_row = found["$defs"]["Row"]["properties"]
+    if not takes_places(sensor.layout):
+        of_row["values"]["propertyNames"] = {"enum": list(sensor.sensors)}
+        del of_row["places"]
     schema["components"]["schemas"] |= found["$defs"]
     if has_token:
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

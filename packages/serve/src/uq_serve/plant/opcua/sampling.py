@@ -16,16 +16,27 @@ from uq_serve.readings.rolling import SILENT_STEPS
 from uq_serve.readings.snapshots import REACH
 
 _MICROSECOND = timedelta(microseconds=1)
+_UNCHANGED = (
+    "None of its sensors has changed of late, so their device may be lost. If the plant is really "
+    "so steady, raise --silent-after."
+)
 
 
 class Sampler:
     """Turns each poll of the tags into readings. Ages are taken by the server's own clock."""
 
-    def __init__(self, tags: Sequence[Tag], step: int, interval: int, link: Link) -> None:
+    def __init__(
+        self,
+        tags: Sequence[Tag],
+        step: int,
+        interval: int,
+        silent_seconds: float | None,
+        link: Link,
+    ) -> None:
         """`step` and the `interval` between polls are in microseconds."""
         self._tags = tags
         self._link = link
-        self._silence = SILENT_STEPS * step + interval
+        self._silence = (1e6 * (silent_seconds or 0) or SILENT_STEPS * step) + interval
         self._lateness = REACH * step + interval
         self._stamps: dict[Tag, datetime | None] = {}
         self._late: set[Tag] = set()
@@ -55,7 +66,7 @@ class Sampler:
         self._polled = clock
         # A server may call its last values good long after it has lost their device.
         if ages and min(ages) > self._silence:
-            self._link.up(f"None of its sensors has changed for {SILENT_STEPS} steps.")
+            self._link.up(_UNCHANGED)
             gaps = [reading._replace(value=nan) for reading in present]
             return late + gaps if self._has_read else late
         self._link.up()

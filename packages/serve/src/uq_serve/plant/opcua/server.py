@@ -1,6 +1,7 @@
 """Opening a session with an OPC UA server, which is signed and encrypted unless told otherwise."""
 
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -18,6 +19,10 @@ _POLICIES = (
     security_policies.SecurityPolicyAes128Sha256RsaOaep,
     security_policies.SecurityPolicyBasic256Sha256,
 )
+_HINTS = {
+    "User|Identity": "Check UQ_OPCUA_USERNAME and UQ_OPCUA_PASSWORD.",
+    "Certificate|Security": "Have it trust the certificate in UQ_OPCUA_CERTIFICATE.",
+}
 _MODE = ua.MessageSecurityMode.SignAndEncrypt
 _SESSION_MILLISECONDS = 60_000  # a server has few sessions, and keeps a killed client's so long
 
@@ -61,10 +66,9 @@ class Server:
             async with client:
                 yield client
         except ua.UaStatusCodeError as error:
-            raise ConnectionError(
-                f"The server answered {ua.StatusCode(error.code).name}. Check that it trusts the "
-                "service's certificate, and check UQ_OPCUA_USERNAME and UQ_OPCUA_PASSWORD."
-            ) from None
+            name = ua.StatusCode(error.code).name
+            hint = next((hint for words, hint in _HINTS.items() if re.search(words, name)), "")
+            raise ConnectionError(f"The server answered {name}. {hint}") from None
 
     async def _secure(self, client: Client) -> None:
         if self._trusted is None:

@@ -26,7 +26,14 @@ _MOST_NODES = 500  # in one request, which small servers limit
 class OpcUaSource(Worker):
     """Reads every tag at even times. It never writes to the server."""
 
-    def __init__(self, server: Server, tags: Sequence[Tag], inbox: Inbox, link: Link) -> None:
+    def __init__(
+        self,
+        server: Server,
+        tags: Sequence[Tag],
+        inbox: Inbox,
+        link: Link,
+        silent_seconds: float | None,
+    ) -> None:
         super().__init__(link)
         self._server = server
         self._inbox = inbox
@@ -38,7 +45,7 @@ class OpcUaSource(Worker):
                 f"{4 * shortest / 1e6:g} s. Send such readings by MQTT, or to /readings."
             )
         self._interval = max(shortest, min(inbox.step // _POLLS, longest))
-        self._sampler = Sampler(tags, inbox.step, self._interval, link)
+        self._sampler = Sampler(tags, inbox.step, self._interval, silent_seconds, link)
 
     def session(self) -> None:
         """Whatever the server does not answer for is a gap."""
