@@ -16,7 +16,6 @@ import uq_export
 
 X, STEP = np.linspace(0, 1, 41), 60.0  # metres, seconds
 NOISE = 0.2  # kelvin
-PROBES = [24, 32]
 
 
 def bar(runs, seed, cooling, steps=30):
@@ -28,8 +27,10 @@ def bar(runs, seed, cooling, steps=30):
     slope = np.diff(np.eye(len(X)), axis=0)
     heaters = np.exp(-((X - np.array([[0.25], [0.75]])) ** 2) / 0.004)
     rise, powers = np.zeros((runs, steps, len(X))), np.zeros((runs, steps, 2))
+    patches = []
     for run, plan in zip(rise, powers, strict=True):
-        loss = 0.05 + rng.uniform(*cooling) * np.exp(-((X - 0.6) ** 2) / 0.01) + 1e6 * (X == 0)
+        patches.append(rng.uniform(*cooling))
+        loss = 0.05 + patches[-1] * np.exp(-((X - 0.6) ** 2) / 0.01) + 1e6 * (X == 0)
         step = np.linalg.inv(np.diag(1 + loss) + rng.uniform(9, 11) * slope.T @ slope)
         power, now = rng.uniform(5, 15, 2), np.zeros(len(X))
         for field, planned in zip(run, plan, strict=True):
@@ -39,6 +40,7 @@ def bar(runs, seed, cooling, steps=30):
         "T": (("run", "time", "x"), 20 + rise, {"units": "degC"}),
         "left": (("run", "time"), powers[..., 0]),
         "right": (("run", "time"), powers[..., 1]),
+        "loss": ("run", patches),
     }
     return xr.Dataset(arrays, {"time": STEP * np.arange(steps), "x": X})
 
@@ -59,9 +61,12 @@ def judge(title, sensor, plant):
     """A real plant has no true field to compare with. This one does, since it is simulated."""
     log = log_of(plant)
     band = sensor.predict(log)
-    covered = band.covers(plant["T"].values[2:])[:, 1:].mean()
+    truth = plant["T"].values[2:]
+    covered = band.covers(truth)[:, 1:].mean()
     verdict = "agrees" if sensor.verify(log).agrees else "disagrees"
-    print(f"{title}: log {verdict}, {covered:.0%} covered, {np.nanmean(band.width):.1f} K wide")
+    rmse = np.sqrt(np.nanmean((band.mean - truth) ** 2))
+    width = np.nanmean(band.width)
+    print(f"{title}: log {verdict}, {covered:.0%} covered, RMSE {rmse:.2f} K, {width:.1f} K wide")
 
 
 # 1. Plan five thermocouples, none of them inside a heater.
@@ -70,7 +75,7 @@ wishes = ["field=T", "sensors=5", f"noise={NOISE}", "candidates=x=..0.2; x=0.3..
 command = [sys.executable, "-m", "uq_core", "place", "narrow.nc"]
 subprocess.run([*command, *(f"--set={wish}" for wish in wishes)], check=True)
 
-# 2 and 3. Train, and test the plant from its log.
+# 2. Train, and test the plant from its log.
 narrow = train("narrow.nc", "narrow")
 like, unlike = (bar(1, 1, cooling, steps=800).isel(run=0) for cooling in ((0, 0), (0.06, 0.06)))
 judge("A plant like the simulator", narrow, like)
@@ -78,18 +83,26 @@ judge("A plant unlike it", narrow, unlike)
 log_of(unlike).to_csv("plant_log.csv")
 print(narrow.verify("plant_log.csv"))
 
-# 4. Restore the band. That takes simulations whose physics spans the plant.
-bar(300, seed=0, cooling=(0, 0.15)).to_netcdf("wide.nc")
-judge("Trained on wider physics", train("wide.nc", "wide"), unlike)
-
-# Until then, two probes make the first run a better guide. Its band stays outside the promise.
+# 3. Adapt to the plant's first 400 steps, from its log and then with a probe where it tells most.
 past, future = unlike.isel(time=slice(400)), unlike.isel(time=slice(400, None))
-probes = past["T"][2:, PROBES].to_dataframe("value").reset_index()
-probes["sample"] = (probes.pop("time") / STEP).astype(int) - 2
-narrow.update(log_of(past), probes)
-judge("With truth from two probes", narrow, future)
+judge("Its later steps, as simulated", narrow, future)
+adapted = uq.adapt(narrow, log_of(past), out="from_log")
+judge("Adapted from the log", adapted, future)
+best = [probe["point"] for probe in adapted.metrics["adaptation"]["next_probes"][:2]]
+probes = past["T"][:, best].to_dataframe().reset_index()[["time", "x", "T"]]
+probes["T"] += NOISE * np.random.default_rng(3).standard_normal(len(probes))
+judge("Adapted with two probes", uq.adapt(narrow, log_of(past), probes, out="probed"), future)
 
-# 5. Look three minutes ahead, given the heaters' planned power.
+# Simulations whose physics spans the plant do better still, and tell the size of its loss.
+bar(300, seed=0, cooling=(0, 0.15)).to_netcdf("wide.nc")
+wide = train("wide.nc", "wide")
+judge("Trained on wider physics", wide, future)
+found = uq.adapt(wide, log_of(past), out="estimated").metrics["adaptation"]["parameters"]
+print(
+    "The loss is {estimate:.3f}, from {lower:.3f} to {upper:.3f}".format(**found["values"]["loss"])
+)
+
+# 4. Look three minutes ahead, given the heaters' planned power.
 ahead = train("wide.nc", "ahead", lead=3, controls="left,right")
 log = log_of(unlike).assign(left=unlike.left.values, right=unlike.right.values)
 log.iloc[-3:, :5] = np.nan  # the last rows hold only the plan
@@ -97,7 +110,7 @@ covered = ahead.predict(log).covers(unlike["T"].values[5:])[:, 1:].mean()
 error, held = ahead.metrics["rmse"], ahead.metrics["persistence"]["rmse"]
 print(f"Three steps ahead: {covered:.0%} covered, RMSE {error:.2f} K, persistence {held:.2f} K")
 
-# 6. Hand it over as one file.
+# 5. Hand it over as one file.
 uq_export.export("wide", "sensor.onnx")
 window = log_of(unlike).to_numpy("float32")[None, -3:]
 _, lower, upper, ok = onnxruntime.InferenceSession("sensor.onnx").run(None, {"readings": window})

@@ -7,6 +7,7 @@ for package in ("uq_files", "uq_serve", "uq_export"):
 
 from tests.audit.mends import REMOVALS  # noqa: E402
 from tests.audit.networks.search import NetworkDraw  # noqa: E402
+from tests.audit.plants.search import PlantDraw  # noqa: E402
 from tests.audit.search import Draw  # noqa: E402
 
 # Together they hold each kind of world, and take about half a minute.
@@ -22,6 +23,12 @@ def test_a_draw_finds_no_wrong_answer(seed):
 @pytest.mark.parametrize("seed", [5, 7])
 def test_a_network_draw_finds_no_wrong_answer(seed):
     draw = NetworkDraw(seed)
+    assert not [draw.describe(find) for find in draw.finds()]
+
+
+@pytest.mark.parametrize("seed", [13, 26])
+def test_a_draw_of_plants_finds_no_wrong_answer(seed):
+    draw = PlantDraw(seed)
     assert not [draw.describe(find) for find in draw.finds()]
 
 

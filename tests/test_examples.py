@@ -17,7 +17,9 @@ EXPECTED = {
     "simulator_to_plant": (
         "uq_export",
         r"(?s)like the simulator: log agrees, 9\d%.*unlike it: log disagrees, [1-6]\d%"
-        r".*wider physics: log agrees, 9\d%.*two probes: log disagrees, (9\d|100)%"
+        r".*the log: log agrees, (9\d|100)% covered, RMSE 0\.[23]"
+        r".*two probes: log agrees, (9\d|100)% covered, RMSE 0\.[12]"
+        r".*wider physics: log agrees, 9\d%.*loss is 0\.0\d+, from 0\.0[345]\d to 0\.0[67]"
         r".*ahead: 9\d% covered, RMSE 0\.\d+ K, persistence [2-9].*ok is True",
     ),
 }

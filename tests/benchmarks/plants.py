@@ -13,7 +13,7 @@ import numpy as np
 import uq_core as uq
 from packages.core.tests import toy_plates as plates
 
-# The first five are those of the targets. The others were not looked at in choosing the method.
+# The method was chosen on these kinds of plant, with other seeds.
 KINDS = {
     "like the simulator": {},
     "top_loss=30": {"top_loss": 30},

@@ -175,13 +175,16 @@ def test_recent_truths_refresh_a_record_that_has_drifted(adapt, tmp_path):
     assert (update.applied, update.skipped) == (300, 198)
 
 
-def test_a_log_alone_keeps_what_the_old_runs_truths_have_shown(adapt, tmp_path):
+def test_what_the_old_runs_truths_have_shown_stands_until_new_ones_replace_it(adapt, tmp_path):
     run = trained_on(record(*pipe(900, seed=0)), tmp_path / "run")
     log, field = pipe(400, seed=1, start="2021-01-01")
     field[:, 10:14] += 1.5
     run.update(log[:300], field[2:300])
-    band = adapt(run, log[:300]).predict(log[298:])
-    assert band.covers(field[300:])[:, 10:14].mean() > 0.9
+    elsewhere = pd.DataFrame({"x": 1.0, "T": field[:300, -1]}, log.index[:300])
+    truths = (None, elsewhere, field[2:300])
+    bands = [adapt(run, log[:300], truth).predict(log[298:]) for truth in truths]
+    assert all(band.covers(field[300:])[:, 10:14].mean() > 0.9 for band in bands)
+    assert bands[2].width[:, 10:14].mean() < 0.5 * bands[1].width[:, 10:14].mean()
 
 
 def test_inputs_that_are_no_sensors_need_truths(adapt, tmp_path):

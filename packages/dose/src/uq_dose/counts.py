@@ -31,7 +31,9 @@ def read_counts(path: Path, options: TableOptions = UNSTATED) -> pd.DataFrame:
         names = _nest_columns(above, lines[first].rstrip("; ").count(";"), path)
         body = text.split("\n", first)[-1]
         text = "\n" * max(0, first - 1) + ";".join(["time", *names]) + "\n" + body
-    table = widened(interpreted(cells_in(text, str(path), options)))
+    read = interpreted(cells_in(text, str(path), options))
+    table = widened(read)
+    read.warn()
     if not isinstance(table.index, pd.DatetimeIndex):
         raise InputError(
             f"{path} has no column of dates. Add one, with dates such as 2024-01-31; a "

@@ -131,7 +131,8 @@ def with_field(catalogue: Catalogue, options: FilesOptions, lone: bool = False) 
         if not found:
             raise InputError(
                 f"{catalogue.path.name} holds no field: a table, or an array with an axis of "
-                "samples or time and at least one of space."
+                "samples or time and at least one of space. For a solver's files, give a folder "
+                "with one for each simulation or step."
             )
         if len(found) > 1:
             raise InputError(f"Name the field with --set field=NAME, among {listing(found)}.")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -275,6 +276,7 @@ def main() -> None:
     # the core from the thread that they wait for. Each library reads its setting as it loads.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         _add_plugin_commands()
         app(prog_name="uq")

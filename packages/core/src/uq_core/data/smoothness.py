@@ -20,6 +20,7 @@ class Whereabouts:
 
     @classmethod
     def of(cls, layout: Layout) -> "Whereabouts":
+        """Of the layout's points and channels."""
         coordinates = np.asarray(layout.geometry.coordinates, dtype=np.float64)
         spans = np.ptp(coordinates, axis=0)
         # A short axis may be of another kind, such as time, or the thickness of a wall.
@@ -39,8 +40,19 @@ def correlation(first: Array, second: Array, length: float) -> Array:
     """Matern 3/2, between (n, axes) and (m, axes) positions."""
     from scipy.spatial.distance import cdist
 
-    distances = np.sqrt(3) / length * cdist(first, second)
-    return (1 + distances) * np.exp(-distances)
+    return _matern(cdist(first, second) / length)
+
+
+def nearest_correlation(positions: Array, known: Array, length: float) -> Array:
+    """That of each position with the nearest of the known ones, or 0 if there are none."""
+    from scipy.spatial import KDTree
+
+    return _matern(np.minimum(KDTree(known).query(positions)[0], APART) / length)
+
+
+def _matern(distances: Array) -> Array:
+    scaled = np.sqrt(3) * distances
+    return (1 + scaled) * np.exp(-scaled)
 
 
 def spread_out(positions: Array, count: int) -> Array:

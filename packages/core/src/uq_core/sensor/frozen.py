@@ -39,7 +39,7 @@ class FrozenSensor(VirtualSensor):
 
     def __init__(self, sensor: VirtualSensor) -> None:
         super().__init__(sensor.path, sensor.run, "cpu")
-        standing = self._ledger.summary().standing
+        standing = self.standing
         self.multiplier = max(exp(self.run.theta), standing.multiplier)
         self._standing = replace(standing, multiplier=self.multiplier)
         trained = self.run.trained

@@ -65,7 +65,7 @@ class VirtualSensor(Sensor):
     @property
     def guarantee(self) -> str:
         """What a band promises for sound readings, with the truths received so far."""
-        standing = self._ledger.summary().standing
+        standing = self.standing
         whole = WholeField(self.layout)
         reasons = lasting_reasons(self.run, standing, whole)
         promise = str(guarantee_of(self.run, standing, whole))
@@ -75,7 +75,7 @@ class VirtualSensor(Sensor):
     @property
     def doubts(self) -> list[Reason]:
         """What the truths received so far say against the promise, whatever the readings."""
-        return lasting_reasons(self.run, self._ledger.summary().standing, WholeField(self.layout))
+        return lasting_reasons(self.run, self.standing, WholeField(self.layout))
 
     @property
     def revision(self) -> str:
@@ -103,9 +103,9 @@ class VirtualSensor(Sensor):
         return self._ledger.summary().drift
 
     @property
-    def multipliers(self) -> Array | float:
-        """The factor on the calibrated width that the truths call for, or one for each value."""
-        return self._ledger.summary().standing.multipliers
+    def standing(self) -> Standing:
+        """All that the truths received so far say."""
+        return self._ledger.summary().standing
 
     def update(self, readings: Any, truth: Any, units: str = "") -> Update:
         """Feed in the truth for windows of the readings, so that later bands follow the drift.
@@ -157,8 +157,7 @@ class VirtualSensor(Sensor):
         observed = self.query(readings, units)
         measured = Measurements.read(truth, observed, self.layout)
         found = verify(self.run, observed, probed=truth is not None)
-        standing = self._ledger.summary().standing
-        return with_truths(found, self.run, self._model, standing, observed, measured)
+        return with_truths(found, self.run, self._model, self.standing, observed, measured)
 
     def checked(self, observed: Observations) -> tuple[Array, list[Finding]]:
         """Fill in missing and faulty readings, and say what was found. No model is run."""

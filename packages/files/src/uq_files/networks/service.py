@@ -103,6 +103,7 @@ def _log_in(cells: Table, layout: NetworkLayout) -> Sites:
     stations = layout.inputs.channels if len(layout.columns) <= 10_000 else ()
     taken = [field, *_names(layout)]
     table = interpreted(cells, [*taken, *(own.name for own in stations)], _axes(cells, layout))
+    table.warn()
     step = layout.inputs.step
 
     def clock(stations: Stations, tracks: bool) -> pd.DatetimeIndex | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from uq_core.arrays import Array, row_blocks
 from uq_core.data.geometry import point_name
-from uq_core.data.smoothness import Whereabouts, correlation, spread_out
+from uq_core.data.smoothness import Whereabouts, correlation, nearest_correlation, spread_out
 from uq_core.sensor.run import Run
 
 # A place is tested if the test would notice a patch there of this length, as a share of the
@@ -44,15 +44,11 @@ def untested(run: Run, probes: Array) -> Array:
         response = cross.weights.sum(axis=0)[:, tested]
     response = response[places >= 0]
     counted = run.calibration.score.counted
-    felt = np.zeros(counted.size)
-    felt[probes] = 1
-    others = np.flatnonzero(counted.ravel() & (felt == 0))
-    probes = probes[spread_out(where.at(probes), 200)]
-    for block in row_blocks(len(others), len(places) + len(probes)):
-        centres = where.at(others[block])
-        by_sensors = correlation(centres, where.at(places[places >= 0]), _PATCH) @ response
-        by_probes = correlation(centres, where.at(probes), _PATCH)
-        felt[others[block]] = np.abs(np.hstack([by_sensors, by_probes])).max(axis=1, initial=0)
+    centres = where.at(np.arange(counted.size))
+    felt = nearest_correlation(centres, where.at(probes), _PATCH)
+    for block in row_blocks(counted.size, len(places)):
+        by_sensors = correlation(centres[block], where.at(places[places >= 0]), _PATCH) @ response
+        felt[block] = np.maximum(felt[block], np.abs(by_sensors).max(axis=1, initial=0))
     return counted & (_PEAK * felt.reshape(counted.shape) < 1)
 
 

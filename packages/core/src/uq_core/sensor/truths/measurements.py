@@ -1,6 +1,8 @@
 """The truths of a plant as one table: a row for each window, and a column for each value."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -39,15 +41,17 @@ class Measurements:
         probes, columns = _columns([own for _, own in pairs], layout, whole)
         shape = (len(probes.coordinates), len(layout.channels))
         most = np.clip(_MOST_VALUES // max(1, prod(shape)), _LEAST_WINDOWS, _MOST_WINDOWS)
-        windows = np.unique([window for window, _ in pairs]).astype(int)[-most:]
-        totals, counts = np.zeros((2, len(windows), *shape))
+        given = defaultdict(list)
         for (window, own), at in zip(pairs, columns, strict=True):
-            if window >= windows[0]:
-                row = np.searchsorted(windows, window)
-                values = own.read()
-                np.add.at(totals[row], at, np.where(np.isnan(values), 0, values))
-                np.add.at(counts[row], at, ~np.isnan(values))
-        return cls(windows, probes, totals / np.where(counts > 0, counts, np.nan), whole)
+            given[window].append((own, at))
+        newest = ((window, _mean(given[window], shape)) for window in sorted(given, reverse=True))
+        kept = list(islice((pair for pair in newest if not np.isnan(pair[1]).all()), most))[::-1]
+        if truth is not None and not kept:
+            raise InputError("The truth holds no value for any window of the log.")
+        windows = np.array([window for window, _ in kept], dtype=int)
+        return cls(
+            windows, probes, np.reshape([row for _, row in kept], (len(kept), *shape)), whole
+        )
 
     @property
     def places(self) -> Array:
@@ -56,6 +60,16 @@ class Measurements:
         points = self.probes.neighbours[np.arange(len(heaviest)), heaviest]
         channels = self.values.shape[2]
         return points[:, None] * channels + np.arange(channels)
+
+
+def _mean(truths: list[tuple[Truth, Array]], shape: tuple[int, int]) -> Array:
+    """Of one window's truths, each with its columns. A probe may be read often in one step."""
+    columns = np.concatenate([at for _, at in truths])
+    values = np.concatenate([own.read() for own, _ in truths]).T
+    known = ~np.isnan(values)
+    totals = [np.bincount(columns, own, shape[0]) for own in np.where(known, values, 0)]
+    counts = np.array([np.bincount(columns, own, shape[0]) for own in known])
+    return (totals / np.where(counts > 0, counts, np.nan)).T
 
 
 def _columns(truths: list[Truth], layout: Layout, whole: bool) -> tuple[Probes, list[Array]]:

@@ -1,6 +1,8 @@
 """The steps of `uq adapt`: read the plant's data, learn from it, calibrate and save."""
 
 from dataclasses import replace
+from itertools import chain
+from math import exp
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -85,7 +87,7 @@ def adapt(
         measured = Measurements.read(truth, plant.observed, old.trained.layout)
         usual = UsualErrors.measure(old, held, test, count)
         learning = _learning(sensor, plant, measured, usual)
-        floor = _floor(sensor, learning)
+        floor = _floor(sensor, learning.truths)
         corrected, samples, unknown = plausible_plant(learning, method, floor, count)
         found = findings(learning, unknown)
 
@@ -145,17 +147,24 @@ def _learning(
     return learning
 
 
-def _floor(sensor: VirtualSensor, learning: Learning) -> Calibration:
-    """The band to start from. A log alone cannot undo what the old run's truths have shown."""
-    old = sensor.run.calibration
-    if learning.truths:
-        return old
-    if sensor.doubts:
+def _floor(sensor: VirtualSensor, truths: TruthEvidence) -> Calibration:
+    """The band to start from. What earlier truths have shown stands, unless new ones replace it."""
+    run = sensor.run
+    if sensor.doubts and not truths:
         raise InputError(
             f"The run's own truths speak against it: {in_words(sensor.doubts)}. Give them with "
             "--truth, so that the new run learns from them."
         )
-    return replace(old, thresholds=old.thresholds * np.maximum(sensor.multipliers, 1))
+    thresholds = run.calibration.thresholds
+    standing = sensor.standing
+    # Between the old probes, a widening was only a guess, which new truths can better.
+    shown = np.full(thresholds.size, not truths)
+    for entry in chain(*standing.evidence.periods):
+        shown[entry.at_places.places] = True
+    of_test = np.maximum(exp(run.theta), 1 if run.widened is None else run.widened)
+    factors = np.where(shown.reshape(thresholds.shape), standing.multipliers, of_test).clip(min=1)
+    factors.flat[truths.measured.places.ravel()[truths.columns]] = 1
+    return replace(run.calibration, thresholds=thresholds * factors)
 
 
 def _score(old: Score, learning: Learning, corrected: Corrected, agrees: bool) -> Score:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from uq_core.arrays import Array
-from uq_core.data.smoothness import Whereabouts
+from uq_core.data.smoothness import Whereabouts, nearest_correlation
 from uq_core.sensor.promise.felt import sensor_places
 from uq_core.workflows.adapting.discrepancy import Discrepancy
 from uq_core.workflows.adapting.log_evidence import LogEvidence
@@ -17,6 +17,7 @@ from uq_core.workflows.adapting.truth_evidence import TruthEvidence
 _CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
 _LASTING_SHARE = 0.7  # of the variance of the usual errors
 _LEAST_GAIN = 0.1
+_CLOSE = 0.1  # as a share of the field's diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +38,6 @@ class Learning:
     def modes(self) -> Array:
         """(features, values): from the state to the shift of the mean."""
         return self.log.return_to_sensors + self._difference
-
-    @cached_property
-    def _difference(self) -> Array:
-        """With no truth, some sensor must be predicted clearly better from the others for any."""
-        modes = np.zeros((len(self._clue_weights), self.log.usual.size))
-        errors = self.log.at_sensors.values()
-        helps = self.truths or any(after < (1 - _LEAST_GAIN) * before for before, after in errors)
-        if helps and self.unseen.any():
-            modes = self._clue_weights @ self._gain
-        columns, places = self.truths.seen
-        modes[:, places] = self.truths.trends.weights[:, columns]
-        return modes
 
     @property
     def roots(self) -> Array:
@@ -80,6 +69,33 @@ class Learning:
         errors = self._discrepancy.left_out() * np.sqrt(np.square(self.log.loads).mean())
         sensors = len(self.log.sensor_spread)
         return errors[:sensors], errors[sensors:] * self.truths.site_scales
+
+    @cached_property
+    def _difference(self) -> Array:
+        modes = np.zeros((len(self._clue_weights), self.log.usual.size))
+        if self.unseen.any():
+            modes = self._clue_weights @ self._gain * self._trust()
+        columns, places = self.truths.seen
+        modes[:, places] = self.truths.trends.weights[:, columns]
+        return modes
+
+    def _trust(self) -> Array | float:
+        """1 if the clues predict data that was left out, and else only close to the sites."""
+        errors = self.log.at_sensors.values()
+        if any(after < (1 - _LEAST_GAIN) * before for before, after in errors):
+            return 1.0
+        truths = self.truths
+        if not len(truths.sites):
+            return 0.0
+        lasting = self.log.states.of_log @ truths.trends.weights[:, truths.sites] * self.log.loads
+        before = np.sqrt(np.square(lasting).mean(axis=0)) / truths.site_scales
+        after = self.left_out[1] / truths.site_scales
+        if np.linalg.norm(after) < (1 - _LEAST_GAIN) * np.linalg.norm(before):
+            return 1.0
+        where = Whereabouts.of(self.log.run.trained.layout)
+        sites = where.at(truths.site_stencils()[0][:, 0])
+        near = nearest_correlation(where.at(np.arange(len(self.unseen))), sites, _CLOSE)
+        return np.where(near > 0.1, near, 0)
 
     @cached_property
     def _clue_weights(self) -> Array:

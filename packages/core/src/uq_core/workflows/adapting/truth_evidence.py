@@ -15,7 +15,7 @@ from uq_core.workflows.adapting.log_evidence import LogEvidence
 from uq_core.workflows.adapting.trends import Trends
 
 _MOST_SITES = 100
-_LEAST_SCATTER = 0.3  # beyond the usual errors, as a share of their variance
+_HIDDEN = 4  # over the number of truths, as a share of the usual variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +86,14 @@ class TruthEvidence:
         counts = (~np.isnan(left)).sum(axis=0)
         # A variance that was measured on few truths calls for Student's quantile.
         level = 1 - calibration.level.alpha / 2
-        factors = stdtrit(counts + 1, level) / NormalDist().inv_cdf(level)
-        factors *= (calibration.backtest or {}).get("margin", 1)
+        factors = stdtrit(1 + np.arange(1 + len(left)), level)[counts] / NormalDist().inv_cdf(level)
         left = np.nan_to_num(left) * factors / np.sqrt(counts)
         variance = np.square(left).sum(axis=0) + 1e-300
         usual = self._at_columns(self.log.usual.variance)[columns]
-        excess = np.maximum(variance - usual, _LEAST_SCATTER * usual)
-        return rng.standard_normal((count, len(left))) @ (left * np.sqrt(excess / variance))
+        # Few truths can hide an error that has grown a little.
+        excess = np.maximum(variance - usual, usual * _HIDDEN / np.maximum(counts, 12))
+        left *= np.sqrt(excess / variance) * (calibration.backtest or {}).get("margin", 1)
+        return rng.standard_normal((count, len(left))) @ left
 
     def before_and_after(self, columns: Array | list[int]) -> dict[str, float]:
         """The root mean square errors on these columns' truths, with each block left out."""
@@ -110,15 +111,19 @@ class TruthEvidence:
         measured = self.measured
         calibration = self.log.run.calibration
         check_possible(measured.values, calibration.score)
-        errors = measured.values.copy()
-        for batch in row_blocks(len(errors), self.log.usual.size):
+        means, halves = np.empty((2, *measured.values.shape))
+        for batch in row_blocks(len(means), self.log.usual.size):
             predicted = self.log.predicted(self.log.observed.take(measured.windows[batch]))
             lower, upper = calibration.limits(predicted)
-            means, halves = map(measured.probes.read, (predicted.mean, (upper - lower) / 2))
-            for truth, mean, half in zip(measured.values[batch], means, halves, strict=True):
-                if (seen := ~np.isnan(truth + mean)).any():
-                    check_plausible(truth[seen], mean[seen], half[seen])
-            errors[batch] -= means
+            means[batch] = measured.probes.read(predicted.mean)
+            halves[batch] = measured.probes.read((upper - lower) / 2)
+        errors = measured.values - means
+        # All windows are judged together, since a plant may be far off in some states.
+        for channel in range(self._channels):
+            if (seen := ~np.isnan(errors[..., channel])).any():
+                check_plausible(
+                    *(own[..., channel][seen] for own in (measured.values, means, halves))
+                )
         return errors.reshape(len(errors), measured.places.size)
 
     def _at_columns(self, values: Array) -> Array:
