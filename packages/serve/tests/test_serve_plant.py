@@ -71,6 +71,7 @@ def test_payloads_are_read_as_plants_send_them(payload, row, time):
     [
         *(({"v": 1, "q": mark}, ["bad quality"]) for mark in (False, "Uncertain", 0, 24, None, [])),
         *(({"value": value}, ["unreadable"]) for value in ("off", 1e31, {"a": 1})),
+        ({"value": 1, "valid": False, "quality": "Good"}, ["bad quality"]),
         ({"value": 1, "unit": "kg"}, ["unreadable"]),
         ([1, 2], ["unreadable"]),
         (b"inf", ["unreadable"]),

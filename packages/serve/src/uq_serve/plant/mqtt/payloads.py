@@ -79,17 +79,25 @@ def _records(content: Any, field: str, outer: _Parts) -> Iterator[_Parts]:
                 yield outer | {"value": content}
                 return
             continue
-        own = {role: value for key, value in entry.items() if (role := _role(key))}
-        name = own.pop("name", None)
         key, _, rest = (field, "", "") if field in entry else field.partition(".")
-        if not field or (field not in entry and name is not None and str(name) == field):
-            if "value" in own:
-                yield outer | own
-        elif key in entry:
-            # A sensor's own key, such as T or Q, is neither a time nor a quality.
-            beside = {role: v for k, v in entry.items() if k != key and (role := _role(k))}
-            beside.pop("value", None)
-            yield from _records(entry[key], rest, outer | beside)
+        if field and key in entry:
+            # A sensor's own key, such as t or q, is neither a time nor a quality.
+            beside = {other: value for other, value in entry.items() if other != key}
+            yield from _records(entry[key], rest, _parts(beside, outer))
+        elif "value" in (own := _parts(entry, outer)) and field in ("", str(own.get("name"))):
+            yield own
+
+
+def _parts(entry: dict[str, Any], outer: _Parts) -> _Parts:
+    """Every mark of quality counts, so that a good one cannot hide a bad one."""
+    parts = {role: outer[role] for role in ("time", "units") if role in outer}
+    marks = list(outer.get("quality", ()))
+    for key, value in entry.items():
+        if (role := _role(key)) == "quality":
+            marks.append(value)
+        elif role:
+            parts[role] = value
+    return parts | {"quality": marks}
 
 
 @lru_cache(1024)
@@ -126,10 +134,10 @@ def _value_of(parts: _Parts, tag: Tag, link: Link) -> float:
     """A value that is marked bad, or is no number, leaves a gap at its time."""
     units = parts.get("units")
     try:
-        if "quality" in parts and not _is_good(parts["quality"], tag):
+        if bad := [mark for mark in parts.get("quality", ()) if not _is_good(mark, tag)]:
             raise Rejected(
                 "bad quality",
-                f"{tag.name} has the quality {brief(parts['quality'])}. If that mark means good, "
+                f"{tag.name} has the quality {brief(bad[0])}. If that mark means good, "
                 "list it in the table's column `good`.",
             )
         return tag.value_of(parts["value"], units[:60] if isinstance(units, str) else "")
