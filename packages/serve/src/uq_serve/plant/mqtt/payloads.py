@@ -90,7 +90,7 @@ def _records(content: Any, field: str, outer: _Parts) -> Iterator[_Parts]:
 
 def _parts(entry: dict[str, Any], outer: _Parts) -> _Parts:
     """Every mark of quality counts, so that a good one cannot hide a bad one."""
-    parts = {role: outer[role] for role in ("time", "units") if role in outer}
+    parts: _Parts = {role: outer[role] for role in ("time", "units") if role in outer}
     marks = list(outer.get("quality", ()))
     for key, value in entry.items():
         if (role := _role(key)) == "quality":
