@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import uq_core as uq
 from uq_core.cli.app import app
+from uq_core.io.truths import truths_for
 from uq_core.runtime.files import file_hash
 
 pytest.importorskip("uq_files")
@@ -160,6 +161,24 @@ def test_parameters_can_be_named_in_a_table(tmp_path):
         sensor = plates.trained(tmp_path, simulations=simulations, parameters=table)
     assert [own.label for own in sensor.run.trained.record.parameters] == ["h (W/m2/K)"]
     assert sensor.run.trained.parameter_fit.ranges.ravel() == pytest.approx([150, 250], abs=8)
+
+
+@pytest.mark.parametrize("options", [{"window": 1}, {"window": 2, "lead": 2}])
+def test_truths_are_matched_by_plain_times(tmp_path, unlike, options):
+    with without_report():
+        sensor = plates.trained(tmp_path, simulations=plates.plate(140, 2, steps=8), **options)
+    observed = sensor.query(unlike.log[:30])
+    ahead = options.get("lead", 0) * plates.STEP
+    images = unlike.fields[[9, 20]]
+    for truth in (images, plates.probes(images, seed=0)[::-1]):
+        pairs, _ = truths_for(truth, observed, sensor.layout)
+        assert sorted(observed.ticks[window] + ahead for window, _ in pairs) == [1080, 2400]
+
+
+def test_a_short_log_that_disagrees_is_said_to_stay_outside_the_promise(run, unlike, adapt):
+    new = adapt(run, unlike.log[:60])
+    assert new.metrics["adaptation"]["log_still_rejected"]
+    assert unlike.scores(new).promised < 0.2
 
 
 def test_recent_truths_refresh_a_record_that_has_drifted(adapt, tmp_path):

@@ -1,6 +1,7 @@
 """From a table or a DataArray to the windows and the points that a model takes."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from uq_core.io import array_observations, least_sensors
 from uq_readers.labelled.readings import unlabelled
 from uq_readers.names import listing
 from uq_readers.steps.dated import at_steps, held
-from uq_readers.steps.numbered import numbered_record, table_histories
+from uq_readers.steps.numbered import numbered_record, table_histories, timed_readings
 from uq_readers.steps.partial import partly_logged
 from uq_readers.tables.columns import (
     SAMPLE_NAME,
@@ -106,6 +107,9 @@ def table_observations(given: Any, kind: Histories, units: str) -> Observations:
     elif kind.steps == 1 and not (kind.strides or plans(kind)):
         # Each row stands by itself, as a set of parameters does.
         record = sensor_columns(table, kind, units)
+        if kind.step is not None:
+            with suppress(InputError):  # its times serve only to match truths
+                record = timed_readings(table, kind, units)
     elif kind.step is None:
         return Observations(table_histories(table, kind, units))
     else:
@@ -118,6 +122,7 @@ def table_observations(given: Any, kind: Histories, units: str) -> Observations:
         )
     ends = record.index[kind.steps - 1 :]
     dated = isinstance(ends, pd.DatetimeIndex) and ends.is_unique
+    numbered = ends.dtype.kind == "f" and ends.is_unique and ends.is_monotonic_increasing
     values = record.to_numpy()
     observed = Observations(
         windows(values, kind.steps),
@@ -125,7 +130,7 @@ def table_observations(given: Any, kind: Histories, units: str) -> Observations:
         repeats=None if kind.step is None else repeats(values, kind.steps),
         partial=None if partial is None else windows(partial[: len(values)], kind.steps),
         in_order=kind.step is not None,
-        ticks=ends.to_numpy() if ends.name and ends.dtype.kind == "f" else None,
+        ticks=ends.to_numpy() if numbered else None,
     )
     return _without_long_gaps(observed, values) if dated else observed
 

@@ -27,8 +27,14 @@ class AdaptedSummary(Summary):
 
     @property
     def result(self) -> str:
-        agreed = "agreed" if self.found["log_agreed"] else "disagreed"
-        sentences = [f"The log {agreed} with the old run."] if self.found["at_sensors"] else []
+        sentences = []
+        if (agreed := self.found["log_agreed"]) is not None:
+            sentences.append(f"The log {'agreed' if agreed else 'disagreed'} with the old run.")
+        if self.found["log_still_rejected"]:
+            sentences.append(
+                "It was not enough to learn which inputs are usual for this plant, so many like "
+                "these will stay outside the promise. For sensors, 100 windows are enough."
+            )
         moved = self.found["moved_share"]
         if moved < 1:
             where = f"at {1 - moved:.0%} of the values" if moved else "everywhere"

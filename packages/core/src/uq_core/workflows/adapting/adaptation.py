@@ -84,7 +84,7 @@ def adapt(
 
     with progress.task("Adapting", 1):
         plant = PlantLog.of(old, sensor.query(log, units))
-        measured = Measurements.read(truth, plant.observed, old.trained.layout)
+        measured = Measurements.read(truth, plant.observed, sensor.layout)
         usual = UsualErrors.measure(old, held, test, count)
         learning = _learning(sensor, plant, measured, usual)
         floor = _floor(sensor, learning.truths)
@@ -96,8 +96,12 @@ def adapt(
     if score.bounds is not None:
         inner = Bounded(score.bounds, inner=corrected)
         samples = replace(samples, targets=Fields.from_array(score.bounded(samples.targets.read())))
+    same_check = plant.check is old.trained.predictor.check
+    tested = old.trained.cross_check is not None and len(plant.sound) >= LEAST_WINDOWS
+    found["log_agreed"] = plant.agrees if tested or not plant.agrees else None
+    found["log_still_rejected"] = same_check and not plant.agrees
     facts = old.trained.history.facts | {
-        "adaptation": found | {"from": sensor.path.name, "log_agreed": plant.agrees},
+        "adaptation": found | {"from": sensor.path.name},
         "mean_field": sensor.metrics["mean_field"],
     }
     facts["seconds"] = facts["seconds"] | {"adapt": perf_counter() - started}
@@ -109,7 +113,7 @@ def adapt(
         score=score,
         cross_check=plant.cross_check,
     )
-    ranked = old.calibration.input_scores if plant.check is old.trained.predictor.check else None
+    ranked = old.calibration.input_scores if same_check else None
     plausible = HeldOut(samples, (trained.predictor.model,), input_scores=ranked)
     return certify(
         trained, plausible, method, destination, progress, device, old.delay, old.alarm_rate
