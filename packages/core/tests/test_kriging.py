@@ -82,6 +82,32 @@ def test_a_fit_finds_a_field_that_is_stretched_along_a_diagonal():
     assert (own - across) / (own - along) == pytest.approx(np.expm1(-0.8) / np.expm1(-0.2), 0.15)
 
 
+def test_a_band_that_fits_lone_pixels_also_fits_the_edge_of_a_hole():
+    """The image is blurred from pixel to pixel, and rough over its extent."""
+    rng = np.random.default_rng(0)
+    pixel = 0.006
+    rows, columns = np.indices((10, 10)).reshape(2, -1)
+    patch = pixel * np.column_stack([rows, columns])
+
+    def drawn(sites, count):
+        away = np.linalg.norm(sites[:, None] - sites, axis=2)
+        blurred = 0.1 * np.exp(-0.5 * (away / pixel) ** 2) + 1e-3 * np.eye(len(sites))
+        return rng.multivariate_normal(0 * away[0], 0.9 * np.exp(-2 * away) + blurred, count)
+
+    spread = rng.normal(size=(100, 2))
+    kernel = likeliest([Group(own, drawn(own, 8)) for own in (patch, spread)], 2)
+    images = drawn(patch, 1000)
+
+    def scores(known, wanted):
+        kriging = ExactKriging(kernel, patch[known], images[:, known], np.zeros(known.sum()))
+        mean, variance = kriging.at(patch[wanted])
+        return np.abs(images[:, wanted] - mean) / np.sqrt(variance)
+
+    lone = (rows % 3 == 2) & (columns % 3 == 2)
+    threshold = np.quantile(scores(~lone, lone), 0.95)
+    assert np.mean(scores(rows < 6, rows == 6) <= threshold) > 0.92
+
+
 def test_neighbours_give_nearly_the_exact_answer_in_any_order():
     rng = np.random.default_rng(0)
     kernel = Kernel.prior(2, 2)[0]

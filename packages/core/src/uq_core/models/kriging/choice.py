@@ -11,6 +11,7 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.network import Reports
 from uq_core.models.kriging.conditioning import MOST_EXACT
 from uq_core.models.kriging.frame import Frame
+from uq_core.models.kriging.likelihood import spacing_of
 from uq_core.models.kriging.place_model import PlaceModel, Scales
 from uq_core.models.kriging.power import Power
 from uq_core.models.kriging.process_fitting import fit_process
@@ -86,13 +87,10 @@ def _scales(reports: Reports, axes: Sequence[Quantity], power: Power) -> Scales:
 
 
 def _spacing(reports: Reports, axes: int) -> float:
-    from scipy.spatial import KDTree
-
     known = ~np.isnan(reports.values)
     fullest = int(np.argmax(known.sum(axis=1)))
     features = reports.stations.at_steps(np.array([fullest])).columns[0, known[fullest]]
-    positions = np.unique(features[:, :axes], axis=0)
-    return float(min(np.median(KDTree(positions).query(positions, [4])[0]), 1.0))
+    return spacing_of(features[:, :axes])
 
 
 def _losses(model: PlaceModel, reports: Reports) -> tuple[float, float]:

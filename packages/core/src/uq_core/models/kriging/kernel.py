@@ -36,6 +36,12 @@ class Kernel:
             deviations += [2.0, 1.5, 0.1, 0.1, *[1.5] * covariates]
         return cls(np.array(means), axes), np.array(deviations)
 
+    def smooth_within(self, length: float) -> "Kernel":
+        """The same kernel with its parts' roles exchanged: smooth nearby, and rough beyond."""
+        parts = self._parts.copy()
+        parts[:, 1] = parts[1, 1], -np.log(length)
+        return Kernel(np.append(self.parameters[: -parts.size], parts), self.axes)
+
     @property
     def nugget(self) -> float:
         """The variance that a reading shares with no other, however near."""
@@ -91,8 +97,8 @@ class Kernel:
         return total, gradient
 
     def metric(self) -> Array:
-        """A map of features under which near places are those that the rough part links."""
-        return self._metric(self._parts[0])
+        """A map of features under which near places are those that the shorter part links."""
+        return self._metric(self._parts[np.argmax(self._parts[:, 1])])
 
     @cached_property
     def _covariates(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uq_core.arrays import Array
+from uq_core.arrays import Array, evenly
 from uq_core.models.kriging.kernel import Kernel
 from uq_core.models.kriging.reporting import Reporting
 
@@ -14,6 +14,8 @@ PRIOR_READINGS = 5.0
 _GROUP = 160
 _MOST_GROUPS = 24
 _THINNING = 8
+_TRIAL_GROUPS = 3
+_DENSE = 0.1  # a spacing, in features
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +62,27 @@ def likeliest(groups: Sequence[Group], axes: int, start: Kernel | None = None) -
             gradient += slope
         return total / count, gradient / count
 
+    # Dense sites, such as pixels, can show a field that is smooth only from one to the next. No
+    # descent from the prior finds that, and the band is then too narrow at the edge of a hole.
+    if start is None and (spacing := spacing_of(groups[0].places[:, :axes])) < _DENSE:
+        few = [groups[at] for at in evenly(len(groups), _TRIAL_GROUPS)]
+        trials = (likeliest(few, axes, own) for own in (prior, prior.smooth_within(spacing)))
+        start = min(trials, key=lambda own: loss(own.parameters)[0])
+    first = (start or prior).parameters
     # These only keep the covariance within what floats can factorise.
     bounds = prior.parameters[:, None] + np.outer(np.maximum(deviations, 1), [-6, 4])
+    bounds[:, 1] = np.maximum(bounds[:, 1], first + 1)  # a start may be shorter than they allow
     limits = {"maxiter": 60, "ftol": 1e-5, "gtol": 1e-5}
-    first = (start or prior).parameters
     found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options=limits)
     return replace(prior, parameters=found.x)
+
+
+def spacing_of(positions: Array) -> float:
+    """From a usual site to its third neighbour, and at most the features' unit."""
+    from scipy.spatial import KDTree
+
+    distinct = np.unique(positions, axis=0)
+    return float(min(np.median(KDTree(distinct).query(distinct, [4])[0]), 1.0))
 
 
 def misfit(kernel: Kernel, group: Group) -> tuple[float, Array]:
