@@ -102,12 +102,13 @@ def _check_one_time(table: Table, keys: list[int]) -> None:
 
 
 def _numbers(roles: Roles, at: int) -> Array:
-    if not reading_columns(roles.frame, [at]) and is_text(roles.frame.iloc[:, at]):
+    column = roles.frame.iloc[:, at]
+    if is_text(column) and not reading_columns(roles.frame, [at]):
         raise InputError(
-            f"{roles.name(at)} holds words such as '{roles.frame.iloc[0, at]}', but must be "
+            f"{roles.name(at)} holds words such as '{column.iloc[0]}', but must be "
             "numbers. Put units in the header. For classes, give each a column of 0 and 1."
         )
-    return without(roles.options.missing, numbers_of(roles.frame.iloc[:, at], roles.name(at)))
+    return without(roles.options.missing, numbers_of(column, roles.name(at)))
 
 
 def _value_column(table: Table, roles: Roles, field: Sequence[str], numeric: list[int]) -> int:

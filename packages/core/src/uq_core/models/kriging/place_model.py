@@ -16,6 +16,8 @@ from uq_core.models.kriging.process_fitting import amplitudes
 
 _STEP_WEIGHT = 3.0  # of the whole step's amplitude, against a station at the place itself
 _BLOCK_VALUES = 2**19
+_SINGLE_RANGE = 1e3  # spreads
+_SINGLE_SIZE = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,14 @@ class PlaceModel:
     def given(self, reports: Reports) -> "Posterior":
         """Condition each step on its own readings."""
         return Posterior(self, self.scales.of_reports(reports))
+
+    def resolved_in_single(self, readings: Array) -> bool:
+        """Whether single precision would round a band about these readings by next to nothing."""
+        power = self.scales.power
+        spread = self.process.spread
+        largest = np.fmax.reduce(np.abs(power.forward(readings)), axis=None, initial=0)
+        squarable = 1 / _SINGLE_SIZE < (power.unit or spread) < _SINGLE_SIZE
+        return bool(squarable and largest < _SINGLE_RANGE * spread)
 
 
 class Posterior:

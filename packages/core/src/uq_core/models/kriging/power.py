@@ -48,7 +48,7 @@ class Power:
             with np.errstate(over="ignore"):
                 np.exp(sizes, out=sizes)
             sizes -= 1
-            np.copysign(sizes, values, out=sizes)
+            np.negative(sizes, out=sizes, where=values < 0)  # which is faster than copysign
         sizes *= self.unit
         return sizes
 

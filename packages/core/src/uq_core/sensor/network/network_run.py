@@ -69,20 +69,22 @@ class NetworkRun:
         deviation: Array,
         threshold: Array | float,
         negative: Array | bool = False,
+        out: Array | None = None,
     ) -> Array:
         """The mean and the limits in physical units, as (3, steps, places).
 
         Args:
             negative: (steps, 1), where a station reads under 0, so that an amount can be too.
+            out: takes the result. It may be more precise, and then meets stated bounds exactly.
         """
         power = self.model.scales.power
         half = threshold * deviation
-        found = np.empty((3, *centre.shape), centre.dtype)
+        found = np.empty((3, *centre.shape), centre.dtype) if out is None else out
         found[0] = power.mean(centre, np.minimum(deviation, half))
-        found[1] = power.inverse(centre - half)
+        found[1] = lower = power.inverse(centre - half)
         found[2] = power.inverse(centre + half)
         low = self.layout.lower_bound
-        if low is None and power.unit:
+        if low is None and power.unit and (lower < 0).any():
             np.maximum(found, np.where(negative, -np.inf, 0).astype(found.dtype), out=found)
         if low is not None or self.layout.upper_bound is not None:
             np.clip(found, low, self.layout.upper_bound, out=found)

@@ -32,6 +32,7 @@ from uq_core.sensor.truths.updating import Update
 
 _BATCH_VALUES = 2**23
 _CACHED_VALUES = 2**16
+_LARGE_MAP = 2**18  # values, from which single precision saves time that can be felt
 _OFTEN = 0.1  # a share of a station's readings
 _NO_LOG = Observations(np.empty(0))
 _NO_TRUTHS = (
@@ -262,11 +263,13 @@ class NetworkSensor(Sensor):
         negative = np.fmin.reduce(values, axis=1, keepdims=True) < 0
         wanted = places.only(inside)
         found = np.empty((3, len(values), len(wanted)), run.record.dtype)
-        for steps, part, centre, deviation in review.posterior.pieces(wanted, found.dtype):
+        single = found[0].size >= _LARGE_MAP and run.model.resolved_in_single(values)
+        pieces = review.posterior.pieces(wanted, np.float32 if single else found.dtype)
+        for steps, part, centre, deviation in pieces:
             written = found[:, steps, part]
             for rows in row_blocks(len(centre), centre.shape[1], _CACHED_VALUES):
                 pair = centre[rows], deviation[rows]
-                written[:, rows] = run.interval(*pair, run.threshold, negative[steps][rows])
+                run.interval(*pair, run.threshold, negative[steps][rows], written[:, rows])
         found[:, review.counts == 0] = np.nan
         own = np.flatnonzero(wanted.numbers >= 0)
         stations = review.given.stations.columns[:, wanted.numbers[own]]

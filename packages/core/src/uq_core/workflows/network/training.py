@@ -13,6 +13,7 @@ from uq_core.data.geometry import Quantity
 from uq_core.data.network import Network, Reports
 from uq_core.errors import InputError
 from uq_core.models.kriging.choice import Choice, choose, fit_model
+from uq_core.models.kriging.place_model import PlaceModel
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.network.network_run import NetworkRun
 from uq_core.sensor.network.network_sensor import NetworkSensor
@@ -29,7 +30,6 @@ _LEAST_FOR_LATER_TEST = 20  # steps
 _MOST_STEPS = 5000
 _LEAST_STEPS = 12
 _STEPS_BY_PAIRS = 2e8  # steps times pairs of stations, which is what a fit costs
-_SINGLE_RANGE = 1e3
 _WILD = 25.0  # deviations from what the other stations imply
 
 
@@ -73,7 +73,7 @@ def train_network(
         channels=layout.channels,
         geometry="mesh",
         axes=axes,
-        dtype=_precision(reports.values, process.spread, choice),
+        dtype=_precision(reports.values, model),
         ordered=network.times is not None,
         source=replace(network.source, notes=(*network.source.notes, *notes)),
         network=layout.covariates,
@@ -114,11 +114,10 @@ def _without_wild(reports: Reports, axes: Sequence[Quantity]) -> tuple[Reports, 
     return reports.without(wild), [note]
 
 
-def _precision(values: Array, spread: float, choice: Choice) -> Literal["float32", "float64"]:
+def _precision(values: Array, model: PlaceModel) -> Literal["float32", "float64"]:
     """That of the data, unless single precision could not resolve the band."""
     single = np.array_equal(values, values.astype(np.float32), equal_nan=True)
-    resolved = np.nanmax(np.abs(choice.power.forward(values))) < _SINGLE_RANGE * spread
-    return "float32" if single and resolved else "float64"
+    return "float32" if single and model.resolved_in_single(values) else "float64"
 
 
 def _tested(count: int) -> Array:
