@@ -317,6 +317,34 @@ def test_a_terrain_model_gives_a_map_that_gdal_and_cdo_place(sensor, tmp_path):
         assert "transverse_mercator" in about and "(20x30)" in about
 
 
+@pytest.mark.parametrize("level", [0, 1e6])
+def test_a_large_map_loses_no_digit_that_matters(sensor, monkeypatch, level):
+    """Single precision could not resolve the band at the higher level."""
+    exact = sensor.predict(LOG + level, at=PLACES)
+    monkeypatch.setattr("uq_core.sensor.network.network_sensor._LARGE_MAP", 0)
+    fast = sensor.predict(LOG + level, at=PLACES)
+    assert fast.upper.dtype == np.float64
+    assert np.max(np.abs(fast.upper - exact.upper) / exact.width) < 1e-4
+
+
+def test_a_masked_cell_is_not_promised_and_takes_no_window_s_promise(sensor, tmp_path):
+    ticks = {"lat": [46.4, 46.6], "lon": [10.4, 10.6]}
+    terrain = xr.DataArray([[np.nan, 900], [900, 900]], ticks, name="altitude")
+    masked = terrain.isnull().values
+    band = sensor.predict(LOG[-1:], at=terrain)
+    assert band.status == ("ok",) and band.within_promise.all()
+    np.testing.assert_array_equal(band.promised[0], ~masked)
+    assert band.decide(1000)[0].tolist() == [[None, -1], [-1, -1]]
+    too_high = sensor.predict(LOG[-1:], at=terrain + 4000)
+    assert not too_high.promised.any() and too_high.partly_promised is None
+    LOG[-1:].to_csv(log := tmp_path / "log.csv")
+    terrain.to_netcdf(at := tmp_path / "terrain.nc", engine="h5netcdf")
+    command("predict", sensor.path, log, "--at", at, "--out", tmp_path / "map.nc")
+    written = xr.load_dataset(tmp_path / "map.nc", engine="h5netcdf")
+    np.testing.assert_array_equal(written.promised[0], ~masked)
+    assert written.within_promise.all()
+
+
 def test_a_raster_that_links_to_other_files_is_refused(sensor, tmp_path):
     (tmp_path / "dem.tif").write_text('<VRTDataset rasterXSize="2" rasterYSize="2"></VRTDataset>')
     with pytest.raises(InputError, match="cannot be read as GeoTIFF"):

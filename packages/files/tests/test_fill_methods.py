@@ -197,7 +197,7 @@ def test_a_grid_with_time_is_filled_and_its_land_stays_masked(placed):
     error, coverage = error_and_coverage(band, values)
     assert error < 0.12
     assert coverage > 0.9
-    assert band.masked.sum() == 9
+    assert band.masked.sum() == 9 and not band.promised[:, band.masked].any()
     assert np.isnan(band.mean).sum() == 9 * 24
 
 

@@ -78,11 +78,15 @@ class Band:
 
     @property
     def promised(self) -> Array:
-        """Booleans in the shape of `mean`: whether the guarantee applies to each value."""
-        if self.partly_promised is not None:
-            return self.partly_promised
+        """Booleans in the shape of `mean`: whether the guarantee applies to each value.
+
+        They are false at masked points, which have no value and do not bear on `within_promise`.
+        """
         shape = _one_variable(self.mean).shape
-        return np.broadcast_to(self.within_promise.reshape(-1, *[1] * (len(shape) - 1)), shape)
+        flags = self.partly_promised
+        if flags is None:
+            flags = np.broadcast_to(self.within_promise.reshape(-1, *[1] * (len(shape) - 1)), shape)
+        return flags if self.masked is None else flags & ~self.masked
 
     @property
     def multiplier(self) -> float:

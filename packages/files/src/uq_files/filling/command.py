@@ -46,7 +46,7 @@ def _closing_words(band: Band, limit: float | None) -> Iterator[str]:
             f"{band.masked.sum():,} of the values in each step were never observed, and stay "
             "masked. To fill them from their positions, add --unobserved."
         )
-    if outside := np.count_nonzero(~band.promised):
+    if outside := np.count_nonzero(band.filled & ~band.promised):
         yield f"{outside:,} of the filled values are outside the promise: {max(band.reasons)}."
     yield band.guarantee
     if limit is not None:

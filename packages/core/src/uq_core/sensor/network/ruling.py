@@ -37,7 +37,8 @@ def rule(
             return []
         outputs = marks
         if len(marks) < len(inside):
-            outputs = np.zeros(len(inside), dtype=bool)
+            # Masked places must not pass for what is left of the promise.
+            outputs = np.ones(len(inside), dtype=bool)
             outputs[inside] = marks
         return [Reason(cause, sensors, {"count": count, **facts}, outputs[:, None])]
 
