@@ -7,19 +7,23 @@ records are in the folder that UQ_SHARED_DATA names.
 import os
 import sys
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from time import perf_counter
+from statistics import median
+from time import perf_counter, process_time
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from measuring import timed
 from scipy.spatial.distance import cdist
 
 import uq_core as uq
 
 SHARED = Path(os.environ.get("UQ_SHARED_DATA", Path(__file__).parents[3] / "shared" / "data"))
+COMMON = 50  # stations of one class
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Network:
     folds: int | str = 5  # by position in the file, or the variable that gives them
     scored_from: float = 0.85
     covariates: str = ""
+    classes: str = ""  # a label of each station, whose common values become columns of 0 and 1
 
     def load(self):
         data = xr.load_dataset(SHARED / self.file)
@@ -42,6 +47,10 @@ class Network:
             data.elevation.values[lacking] = (
                 weights @ data.elevation.values[~lacking] / weights.sum(1)
             )
+        if self.classes:
+            for label, count in Counter(data[self.classes].values).items():
+                if count >= COMMON:
+                    data[f"{self.classes}_{label}"] = 1.0 * (data[self.classes] == label)
         return data
 
 
@@ -50,7 +59,9 @@ NETWORKS = {
     "beijing": Network(
         "networks/beijing_aaai22.nc", "pm25", "fold", 0, "temperature,humidity,wind_speed"
     ),
-    "srft": Network("networks/srft.nc", "observed", covariates="forecast"),
+    "srft": Network(
+        "networks/srft.nc", "observed", covariates="elevation,network,forecast", classes="network"
+    ),
     "trentino": Network("fields/trentino_tmax.nc", "tmax"),
     "pm10": Network("fields/germany_pm10_gaps.nc", "pm10"),
     "metr_la": Network("fields/metr_la_week.nc", "speed"),
@@ -108,7 +119,6 @@ def speed(folder):
 
     network = NETWORKS["de_rb_2005"]
     data = network.load()
-    sensor = trained(data, network, folder)
     rng = np.random.default_rng(0)
     places = pd.DataFrame(
         {
@@ -116,18 +126,23 @@ def speed(folder):
             for name in ("x", "y", "altitude")
         }
     )
-    log = data.pm10.to_pandas()
-    ours = timed(lambda: sensor.predict(log, at=places)).seconds
+    ours = {}
+    # A table's decimals, unlike this file's numbers, are not those of single precision.
+    for readings in (data.pm10, data.pm10.astype(float).round(3).drop_encoding()):
+        sensor = trained(data.assign(pm10=readings), network, folder)
+        year = partial(sensor.predict, readings.to_pandas(), at=places)
+        ours[year().mean.dtype] = median(repeat(year, timer=process_time, repeat=9, number=1))
     variogram = {"psill": 60, "range": 5e5, "nugget": 15}
     for backend in ("vectorized", "C"):
-        started = perf_counter()
-        for day in log.to_numpy():
+        started = process_time()
+        for day in data.pm10.values:
             known = ~np.isnan(day)
             where = data.x.values[known], data.y.values[known]
             kriging = OrdinaryKriging(*where, day[known], "exponential", variogram)
             kriging.execute("points", places.x.values, places.y.values, backend=backend)
-        theirs = perf_counter() - started
-        print(f"PyKrige, {backend}: {theirs:.1f} s | uq: {ours:.3f} s | ratio {theirs / ours:.1f}")
+        theirs = process_time() - started
+        cells = (f"{kind}: {own:.3f} s, ratio {theirs / own:.1f}" for kind, own in ours.items())
+        print(f"PyKrige, {backend}: {theirs:.1f} s of CPU", *cells, sep=" | ")
 
 
 def main():
