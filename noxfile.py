@@ -24,6 +24,7 @@ PROTOCOLS = ["mqtt", "opcua"]
 PYTEST = ["pytest", "hypothesis"]
 SERVICE_TESTS = ["httpx", "playwright", "schemathesis"]
 PEERS = ["crepes==0.9.1", "scikit-learn"]
+MANUAL = ["mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff"]
 TORCH = "torch==2.13.0"
 # One thread a process: sessions run in parallel, and the tests' arrays are small.
 SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -111,14 +112,16 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    install(session, [*PACKAGES, *PROTOCOLS], "mypy~=2.5.0")
+    """Check the types, and then the manual, which needs the same packages."""
+    install(session, [*PACKAGES, *PROTOCOLS], "mypy~=2.5.0", *MANUAL)
     session.run("mypy", *(f"packages/{name}/src" for name in PACKAGES))
+    session.run("mkdocs", "build", "--strict")
 
 
-@nox.session
+@nox.session(default=False)
 def docs(session: nox.Session) -> None:
     """Build the manual and the API reference into site/. A broken link is an error."""
-    install(session, PLAIN, "mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff")
+    install(session, PLAIN, *MANUAL)
     # The backends' options import no framework, so the reference needs neither.
     session.install("--quiet", "--no-deps", *(f"./{folder}" for folder in folders(FRAMEWORKS)))
     session.run("mkdocs", "build", "--strict")
