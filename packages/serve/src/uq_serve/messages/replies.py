@@ -175,7 +175,7 @@ def as_json(reply: Reply, **arrays: Array) -> bytes:
 def band_bytes(band: Band, described: About, binary: bool) -> bytes:
     arrays: dict[str, Any] = {part: getattr(band, part) for part in PARTS}
     if band.partly_promised is not None:
-        arrays["promised"] = band.partly_promised.reshape(band.mean.shape)
+        arrays["promised"] = band.promised
     if band.assumed is not None:
         arrays["assumed"] = band.assumed.reshape(band.mean.shape[1:])
     if not binary:

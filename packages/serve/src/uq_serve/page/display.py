@@ -163,7 +163,7 @@ class Display:
         codes = np.where(self._marked(shown.band.masked, channel), np.nan, outside)
         return views.Picture(
             title="Where the promise holds",
-            caption=f"{outside.sum():,} points are outside it. {self._map.note}",
+            caption=f"{np.nansum(codes):,.0f} points are outside it. {self._map.note}",
             image=self._map.classes(codes, _PROMISE),
             scale=None,
         )

@@ -47,7 +47,11 @@ def write(path: Path, output: Output) -> None:
                 rows["multiplier"] = band.multipliers[at]
                 rows["status"] = band.status[at]
                 notes = (_note(band, at, output.source, promised) for promised in (True, False))
-                rows["note"] = np.where(rows["promised"], *notes)
+                # A point outside the domain has no value to warn of.
+                masked = False if band.masked is None else band.masked.ravel()
+                rows["note"] = np.where(
+                    (rows["promised"] | masked) & band.promised[at].any(), *notes
+                )
                 if band.times is None:
                     rows.insert(0, "sample", sample)
                 else:
