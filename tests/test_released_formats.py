@@ -6,12 +6,14 @@ They hold simulated data.
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import uq_core as uq
+from uq_core.sensor import read_samples
 
 RELEASED = Path(__file__).parent / "released"
 RUNS = sorted(path.parent for path in RELEASED.glob("*/*/run.json"))
@@ -107,3 +109,15 @@ def test_released_readings_come_back_in_the_service(tmp_path):
 def test_a_released_calibration_gives_the_band_that_it_gave(path):
     # It was made from the errors 1 to 19 at one point, and twice those at another.
     assert uq.load_calibration(path).band(np.zeros((1, 2))).upper[0] == pytest.approx([19, 38])
+
+
+@pytest.mark.parametrize("name", ["format_2/pod", "format_2/stages/forecast"])
+def test_a_released_run_can_be_adapted(name, tmp_path):
+    old = uq.load(shutil.copytree(RELEASED / name, tmp_path / "run"))
+    windows = read_samples(old.path, old.layout, "calibration").inputs
+    before = old.predict(windows)
+    truths = before.mean + before.width
+    with mock.patch("uq_core.workflows.adapting.certification.render_adapted", lambda *_: ""):
+        new = uq.adapt(old, windows, truths, out=tmp_path / "new")
+    assert uq.load(new.path).predict(windows).covers(truths).mean() > 0.95
+    assert before.covers(truths).mean() < 0.2

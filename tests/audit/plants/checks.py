@@ -79,6 +79,14 @@ def the_plants_are_within_the_promise(plants, rng):
     expect(share >= 0.85, f"only {share:.0%} of the adapted plants' windows are promised")
 
 
+@CHECKS.add(lambda plants: plants.like and plants.measured)
+def a_like_plant_keeps_a_narrow_band(plants, rng):
+    adapted = plants.adapted[0]
+    old = predict(plants.trained.sensor, adapted.readings)
+    times = np.nanmedian(adapted.answer.width.mean(axis=1) / old.width.mean(axis=1))
+    expect(times <= 2, f"the band of a like plant is {times:.1f} times as wide")
+
+
 @CHECKS.add()
 def the_mean_is_no_worse(plants, rng):
     errors = []

@@ -25,8 +25,10 @@ from uq_core.predictors.filled import Filled
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.base import Sensor
 from uq_core.sensor.calibrating.held_out import HeldOut
+from uq_core.sensor.calibrating.safeguards import Safeguards
 from uq_core.sensor.loading import load
 from uq_core.sensor.promise.verification import LEAST_WINDOWS
+from uq_core.sensor.run import Run
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.storage.stored_samples import read_held_out, read_samples
 from uq_core.sensor.truths.measurements import Measurements
@@ -81,17 +83,22 @@ def adapt(
     count = max(2 * needed, int(np.clip(count, _LEAST_PLAUSIBLE_FIELDS, _PLAUSIBLE_FIELDS)))
     held = read_held_out(sensor.path, old.trained, device)
     test = read_samples(sensor.path, old.trained.layout, "test")
+    if old.safeguards.surveyed is None:  # it has not found which points its sensors read
+        measures = Safeguards.measure(old.trained.predictor, held, old.calibration, old.alarm_rate)
+        old = replace(old, safeguards=measures)
+    if contradicted := sensor.standing.contradicted:
+        old = replace(old, contradicted=True)
 
     with progress.task("Adapting", 1):
         plant = PlantLog.of(old, sensor.query(log, units))
         measured = Measurements.read(truth, plant.observed, sensor.layout)
         usual = UsualErrors.measure(old, held, test, count)
-        learning = _learning(sensor, plant, measured, usual)
+        learning = _learning(old, plant, measured, usual)
         floor = _floor(sensor, learning.truths)
         corrected, samples, unknown = plausible_plant(learning, method, floor, count)
         found = findings(learning, unknown)
 
-    score = _score(old.trained.score, learning, corrected, plant.agrees)
+    score = _score(old.trained.score, learning, corrected, plant.agrees and not contradicted)
     inner: TaskPredictor = corrected
     if score.bounds is not None:
         inner = Bounded(score.bounds, inner=corrected)
@@ -120,16 +127,14 @@ def adapt(
     )
 
 
-def _learning(
-    sensor: VirtualSensor, plant: PlantLog, measured: Measurements, usual: UsualErrors
-) -> Learning:
+def _learning(run: Run, plant: PlantLog, measured: Measurements, usual: UsualErrors) -> Learning:
     """From the sound windows, of which a long log gives only some."""
     usable = np.isin(measured.windows, plant.sound)
     some = plant.sound[evenly(len(plant.sound), _MOST_WINDOWS)]
     rows = np.union1d(some, measured.windows[usable])
     windows = np.searchsorted(rows, measured.windows[usable])
     own = replace(measured, windows=windows, values=measured.values[usable])
-    log = LogEvidence(sensor.run, usual, plant.observed.take(rows))
+    log = LogEvidence(run, usual, plant.observed.take(rows))
     learning = Learning(log, TruthEvidence(log, own))
     if learning.truths:
         return learning
@@ -186,11 +191,13 @@ def _score(old: Score, learning: Learning, corrected: Corrected, agrees: bool) -
 def _evidence(learning: Learning, plant: PlantLog) -> Adaptation:
     measured = learning.truths.measured
     times = learning.log.observed.times
-    dates = np.empty(0) if times is None else times[measured.windows]
+    dates = [] if times is None else list(times[measured.windows])
+    if (earlier := learning.log.run.trained.record.adaptation) and earlier.until:
+        dates.append(np.datetime64(earlier.until))
     return Adaptation(
         windows=len(plant.sound),
         truths=len(measured.windows),
         probes=0 if measured.whole else len(measured.probes.coordinates),
         everywhere=not learning.unseen.any(),
-        until=time_label(dates[-1]) if len(dates) else None,
+        until=time_label(max(dates)) if dates else None,
     )

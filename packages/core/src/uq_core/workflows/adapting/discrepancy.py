@@ -18,7 +18,8 @@ _PROCESSES = tuple(product((0.2, 0.4, 0.8, 1.6), (False, True)))
 _EVEN_SHARE = 0.2
 _SIZES = 12  # from a fifth of the model's error to twice the field's spread
 # Even a plant that is like the simulations works in other conditions than theirs.
-_MAGNIFICATIONS = (1.2, 2.0, 3.2, 5.0, 8.0)
+LEAST_MAGNIFICATION = 1.2
+_MAGNIFICATIONS = (LEAST_MAGNIFICATION, 2.0, 3.2, 5.0, 8.0)
 # A log is one draw of the difference, however long it is. Its changing load shows a little more.
 _DRAWS_IN_A_LOG = 1.5
 
@@ -80,7 +81,7 @@ class Discrepancy:
         return total.errors()
 
     def draws(self, clues: Array, rng: np.random.Generator) -> Array:
-        """For each row of clues, a plausible error beyond the usual one.
+        """For each row of clues, a plausible error beyond the usual one at its least magnification.
 
         Each row is of another plausible plant. A draw from the prior is conditioned on the clues,
         by Matheron's rule.
@@ -95,7 +96,7 @@ class Discrepancy:
             rows = np.flatnonzero(chosen == at)
             own = self._hypotheses[at]
             smooth = self._smooth[own.process]
-            excess = np.sqrt(own.magnification**2 - 1)  # the band has the usual errors already
+            excess = np.sqrt(own.magnification**2 - LEAST_MAGNIFICATION**2)
             causes = own.size * rng.standard_normal((len(rows), smooth.clues.shape[1]))
             usual = excess * rng.standard_normal((len(rows), len(setting.usual)))
             disagreeing = own.magnification * rng.standard_normal((len(rows), len(lasting)))

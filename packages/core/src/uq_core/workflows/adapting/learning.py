@@ -9,13 +9,14 @@ from numpy.random import Generator
 from uq_core.arrays import Array
 from uq_core.data.smoothness import Whereabouts, nearest_correlation
 from uq_core.sensor.promise.felt import sensor_places
-from uq_core.workflows.adapting.discrepancy import Discrepancy
+from uq_core.workflows.adapting.discrepancy import LEAST_MAGNIFICATION, Discrepancy
 from uq_core.workflows.adapting.log_evidence import LogEvidence
 from uq_core.workflows.adapting.setting import Setting
 from uq_core.workflows.adapting.truth_evidence import TruthEvidence
 
 _CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
 _LASTING_SHARE = 0.7  # of the variance of the usual errors
+_HIDDEN = 4  # over the number of truths: the share of that variance that they may not show
 _LEAST_GAIN = 0.1
 _CLOSE = 0.1  # as a share of the field's diagonal
 
@@ -38,6 +39,14 @@ class Learning:
     def modes(self) -> Array:
         """(features, values): from the state to the shift of the mean."""
         return self.log.return_to_sensors + self._difference
+
+    @property
+    def margins(self) -> Array:
+        """(values,): the factor on the usual errors, for a growth that the data cannot show."""
+        shares = np.full(self.log.usual.size, _LASTING_SHARE * (LEAST_MAGNIFICATION**2 - 1))
+        columns, places = self.truths.seen
+        shares[places] = np.minimum(shares[places], _HIDDEN / self.truths.counts[columns])
+        return np.sqrt(1 + shares)
 
     @property
     def roots(self) -> Array:

@@ -120,9 +120,9 @@ class LogEvidence:
 
     @cached_property
     def _cross_check(self) -> CrossCheck | None:
-        trained = self.run.trained
-        if trained.cross_check is None or not self.usual.relative:
-            return trained.cross_check
-        windows = self.usual.inputs / self.usual.loads[:, None]
-        steps = len(trained.cross_check.weights)
-        return CrossCheck.fit(windows[:, -steps:], trained.predictor.check.measured, ordered=False)
+        """The run's own if it suits, or else one that is fitted on the stored windows."""
+        cross = self.run.trained.cross_check
+        if cross is None or (cross.moments is not None and not self.usual.relative):
+            return cross
+        windows = self.usual.inputs[:, -len(cross.weights) :] / self.usual.loads[:, None]
+        return CrossCheck.fit(windows, self.run.trained.predictor.check.measured, ordered=False)

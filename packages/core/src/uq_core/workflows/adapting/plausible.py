@@ -17,7 +17,7 @@ from uq_core.data.task import Observations
 from uq_core.predictors.corrected import Corrected, growth
 from uq_core.workflows.adapting.learning import Learning
 from uq_core.workflows.adapting.plant_log import LEAST_WINDOWS
-from uq_core.workflows.adapting.usual_errors import UsualErrors
+from uq_core.workflows.adapting.usual_errors import UsualErrors, deviation_of
 
 
 def plausible_plant(
@@ -33,27 +33,30 @@ def plausible_plant(
     windows = _windows(log.observed, log.usual, count)
     predicted = log.predicted(windows)
     features, loads = log.states.form.features(windows.inputs, predicted.mean)
-    scores = log.usual.drawn(count, method, old, rng)
+    scores = log.usual.drawn(count, method, old, rng) * learning.margins.reshape(
+        old.thresholds.shape
+    )
     below, above = old.score.reach(predicted, np.ones(old.thresholds.shape))
     usual = scores * np.where(scores < 0, below, above)
 
     parts = learning.unknown(features, rng)
-    variances = np.square(parts).mean(axis=1)
+    alpha = method.level.alpha
     roots = learning.roots
     sizes = np.sqrt(growth(features, roots)).T
     unknown = (parts * sizes[..., None]).sum(axis=0)
     corrected = Corrected(
         **vars(log.states.form),
         modes=learning.modes.astype(trained.record.dtype),
-        deviations=np.sqrt(np.square(np.nan_to_num(scores)).mean(axis=0)),
+        deviations=deviation_of(scores, alpha),
         roots=roots,
-        unknown=variances,
+        unknown=np.square([deviation_of(part, alpha) for part in parts]),
         inner=trained.predictor.inner,
     )
     differences = loads * (features @ learning.modes + unknown)
     fields = predicted.mean + usual + differences.reshape(usual.shape)
     own = log.run.safeguards.own
-    if own is not None:  # a perfect sensor's reading is its point's truth in any plant
+    if own is not None and not log.run.contradicted:
+        # A perfect sensor's reading is its point's truth in any plant.
         exact = own.exact & learning.unseen[own.places]
         at = np.divmod(own.places[exact], fields.shape[2])
         fields[:, *at] = windows.inputs[:, -1, own.sensors[exact]]

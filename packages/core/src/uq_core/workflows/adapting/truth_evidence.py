@@ -13,9 +13,10 @@ from uq_core.sensor.truths.measurements import Measurements
 from uq_core.sensor.truths.updating import check_plausible, check_possible
 from uq_core.workflows.adapting.log_evidence import LogEvidence
 from uq_core.workflows.adapting.trends import Trends
+from uq_core.workflows.adapting.usual_errors import deviation_of
 
 _MOST_SITES = 100
-_HIDDEN = 4  # over the number of truths, as a share of the usual variance
+_BISECTIONS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class TruthEvidence:
     @cached_property
     def errors(self) -> Array:
         """(truths, columns): the truths less the old mean, over their loads."""
-        return self._all_errors[:, self.columns] / self.log.loads[self.measured.windows]
+        return self._flat(self._all_errors) / self.log.loads[self.measured.windows]
 
     @cached_property
     def trends(self) -> Trends:
@@ -77,23 +78,14 @@ class TruthEvidence:
         places = self.measured.probes.neighbours[probes] * self._channels + channels[:, None]
         return places, self.measured.probes.weights[probes] / self.site_scales[:, None]
 
+    @cached_property
+    def counts(self) -> Array:
+        """(columns,): of the truths."""
+        return (~np.isnan(self.errors)).sum(axis=0)
+
     def scatter(self, count: int, rng: Generator, columns: Array | slice) -> Array:
         """(count, columns): draws of what the trends leave, beyond the model's usual errors."""
-        from scipy.special import stdtrit
-
-        calibration = self.log.run.calibration
-        left = self.trends.left_out[:, columns]
-        counts = (~np.isnan(left)).sum(axis=0)
-        # A variance that was measured on few truths calls for Student's quantile.
-        level = 1 - calibration.level.alpha / 2
-        factors = stdtrit(1 + np.arange(1 + len(left)), level)[counts] / NormalDist().inv_cdf(level)
-        left = np.nan_to_num(left) * factors / np.sqrt(counts)
-        variance = np.square(left).sum(axis=0) + 1e-300
-        usual = self._at_columns(self.log.usual.variance)[columns]
-        # Few truths can hide an error that has grown a little.
-        excess = np.maximum(variance - usual, usual * _HIDDEN / np.maximum(counts, 12))
-        left *= np.sqrt(excess / variance) * (calibration.backtest or {}).get("margin", 1)
-        return rng.standard_normal((count, len(left))) @ left
+        return rng.standard_normal((count, len(self.errors))) @ self._causes[:, columns]
 
     def before_and_after(self, columns: Array | list[int]) -> dict[str, float]:
         """The root mean square errors on these columns' truths, with each block left out."""
@@ -107,26 +99,67 @@ class TruthEvidence:
         return self.measured.values.shape[2]
 
     @cached_property
-    def _all_errors(self) -> Array:
+    def _causes(self) -> Array:
+        """(truths, columns): the errors left out, scaled so their squares sum to the excess."""
+        from scipy.special import stdtrit
+
+        calibration = self.log.run.calibration
+        # A variance that was measured on few truths calls for Student's quantile.
+        level = 1 - calibration.level.alpha / 2
+        factors = stdtrit(1 + np.arange(1 + len(self.errors)), level) / NormalDist().inv_cdf(level)
+        left = np.nan_to_num(self.trends.left_out) * factors[self.counts]
+        usual = self._flat(self._predicted[1]) / self.log.loads[self.measured.windows]
+        excess = _excess(np.square(left), np.square(usual), self.counts)
+        margin = (calibration.backtest or {}).get("margin", 1)
+        return left * margin * np.sqrt(excess / (np.square(left).sum(axis=0) + 1e-300))
+
+    @cached_property
+    def _predicted(self) -> tuple[Array, Array]:
+        """The old mean and the deviation of its usual error, as (truths, probes, channels)."""
         measured = self.measured
         calibration = self.log.run.calibration
-        check_possible(measured.values, calibration.score)
-        means, halves = np.empty((2, *measured.values.shape))
+        factors = deviation_of(self.log.usual.scores, calibration.level.alpha)
+        means, deviations = np.empty((2, *measured.values.shape))
         for batch in row_blocks(len(means), self.log.usual.size):
             predicted = self.log.predicted(self.log.observed.take(measured.windows[batch]))
-            lower, upper = calibration.limits(predicted)
             means[batch] = measured.probes.read(predicted.mean)
-            halves[batch] = measured.probes.read((upper - lower) / 2)
-        errors = measured.values - means
+            sides = calibration.score.reach(predicted, factors)
+            deviations[batch] = measured.probes.read(np.minimum(*sides))
+        return means, deviations
+
+    @cached_property
+    def _all_errors(self) -> Array:
+        """(truths, probes, channels), once the truths are seen to be no slip."""
+        values = self.measured.values
+        check_possible(values, self.log.run.calibration.score)
+        means, deviations = self._predicted
+        errors = values - means
         # All windows are judged together, since a plant may be far off in some states.
         for channel in range(self._channels):
             if (seen := ~np.isnan(errors[..., channel])).any():
-                check_plausible(
-                    *(own[..., channel][seen] for own in (measured.values, means, halves))
-                )
-        return errors.reshape(len(errors), measured.places.size)
+                parts = (values, means, 2 * deviations)
+                check_plausible(*(part[..., channel][seen] for part in parts))
+        return errors
+
+    def _flat(self, values: Array) -> Array:
+        """(truths, probes, channels) -> (truths, columns)"""
+        return values.reshape(len(values), self.measured.places.size)[:, self.columns]
 
     def _at_columns(self, values: Array) -> Array:
         """(..., values) -> (..., columns)"""
         read = self.measured.probes.read(values.reshape(*values.shape[:-1], -1, self._channels))
         return read.reshape(*values.shape[:-1], self.measured.places.size)[..., self.columns]
+
+
+def _excess(squares: Array, variances: Array, counts: Array) -> Array:
+    """(columns,): what to add to each row's variance, so that they account for the squares.
+
+    A model's usual error may be small in one window and large in the next, so no mean will do.
+    """
+    low = np.zeros(len(counts))
+    high = np.sqrt(squares.sum(axis=0) / counts)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        enough = (squares / (variances + middle**2 + 1e-300)).sum(axis=0) <= counts
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return high**2

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 from numpy.random import Generator
@@ -104,3 +105,9 @@ class UsualErrors:
         scored = Scored(old.score, np.abs(scores), bool(np.isnan(scores).any()))
         plain = Calibration.fit(method, scored).thresholds
         return scores * np.divide(old.thresholds, plain, np.ones_like(plain), where=plain > 0)
+
+
+def deviation_of(draws: Array, alpha: float) -> Array:
+    """Of the Gaussian whose band holds as many of the draws. Rare ones cannot inflate it."""
+    reach = np.quantile(np.abs(np.nan_to_num(draws)), 1 - alpha, axis=0, method="higher")
+    return reach / NormalDist().inv_cdf(1 - alpha / 2)
