@@ -130,8 +130,15 @@ def requests_to_the_service_agree(play, rng):
     windows, sensor = play.timeline.array(play.spell.judged[:_MOST_WINDOWS]), play.spare()
     sensor.predict(windows)  # undated windows age a narrowing when they are first predicted
     at = _some_points(play, rng)
+    points = {} if at is None else {"points": at.tolist()}
+    # Rows that were pushed earlier are a history that Python lacks, and can only add doubts.
+    if (pushed := sensor.path / "readings.sqlite").exists():
+        with served(sensor) as service:
+            knowing = service.predict(readings=as_json(windows), **points)
+        alone = predict(sensor, windows, at=at)
+        require(alone.within | ~knowing.within, "the held log makes a window promised")
+        pushed.unlink()
     with served(sensor) as service:
-        points = {} if at is None else {"points": at.tolist()}
         theirs = service.predict(readings=as_json(windows), **points)
         ours = predict(sensor, windows, at=at)
         require_same(ours, theirs, "Python and /predict")
