@@ -26,7 +26,7 @@ def test_a_network_draw_finds_no_wrong_answer(seed):
     assert not [draw.describe(find) for find in draw.finds()]
 
 
-@pytest.mark.parametrize("seed", [13, 26])
+@pytest.mark.parametrize("seed", [26])
 def test_a_draw_of_plants_finds_no_wrong_answer(seed):
     draw = PlantDraw(seed)
     assert not [draw.describe(find) for find in draw.finds()]

@@ -133,9 +133,8 @@ def test_two_processes_get_the_gradient_of_one(backend, tmp_path):
 
 
 # JAX compiles each of a backtest's six models in every process, which takes minutes.
-@pytest.mark.parametrize(
-    "backend", [pytest.param(name, marks=[pytest.mark.slow] * (name == "jax")) for name in NETWORKS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", NETWORKS)
 def test_a_run_resumes_after_a_worker_is_killed(backend, tmp_path, monkeypatch):
     monkeypatch.setenv("UQ_CACHE_DIR", str(tmp_path / "cache"))
     command = ["run", "--backend", backend, *DOSE, "--set", "epochs=3"]

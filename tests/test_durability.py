@@ -163,7 +163,11 @@ def kill_at_every_file_operation(words, inspect):
     assert status == 0
 
 
-@pytest.mark.parametrize("words", [[*RUN, "--slim"], ["calibrate", "disk/run"]], ids=lambda w: w[0])
+@pytest.mark.parametrize(
+    "words",
+    [[*RUN, "--slim"], pytest.param(["calibrate", "disk/run"], marks=pytest.mark.slow)],
+    ids=lambda words: words[0],
+)
 def test_a_kill_while_overwriting_leaves_the_old_run_or_the_new(reset, words):
     old, found = state(), []
 

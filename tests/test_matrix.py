@@ -24,7 +24,12 @@ def refusal(backend, case):
     return mismatch(REGISTRY.backend(backend), spec.inputs, spec.geometry)
 
 
-@pytest.mark.parametrize(("backend", "case"), PAIRS, ids=map("-".join, PAIRS))
+def by_cost(pair):
+    slow = pair in [("auto", "dose"), ("jax", "dose")]
+    return pytest.param(*pair, marks=[pytest.mark.slow] * slow, id="-".join(pair))
+
+
+@pytest.mark.parametrize(("backend", "case"), list(map(by_cost, PAIRS)))
 def test_each_pair_beats_the_training_mean_or_is_refused_at_once(backend, case, tmp_path):
     if refusal(backend, case):
         with pytest.raises(uq.InputError, match=r"Backends that can: .*pod"):

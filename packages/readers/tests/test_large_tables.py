@@ -16,8 +16,8 @@ MIDDLE = "2020-01-01T00:00;{};{};Good"
     ("above", "middle", "below", "encoding"),
     [
         ("Plant 4\r\n\r\n", ("01", "1,5"), "", "utf-8-sig"),
-        ('A 2" pipe\n', ("01", "1,5"), "", "utf-8"),
-        ("", ("Süd", "1,5"), "", "cp1252"),
+        pytest.param('A 2" pipe\n', ("01", "1,5"), "", "utf-8", marks=pytest.mark.slow),
+        pytest.param("", ("Süd", "1,5"), "", "cp1252", marks=pytest.mark.slow),
         ("", ("01", "1.000,5"), "", "utf-8"),
         ("", ("01", "1,5"), "\nTotal;;5;\n", "utf-8"),
     ],
