@@ -1,13 +1,10 @@
 """NetCDF as archives and models write it must give what the same numbers in a plain file give."""
 
-from contextlib import nullcontext
-
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from toy_worlds import without_report
 
 import uq_core as uq
 from uq_core.data.geometry import Quantity
@@ -34,13 +31,6 @@ NAMES = ["007", "010", "A", "Bb", "Ccc", "0"]
 LAT = 50 + np.array([0.0, 1, 2, 0, 1, 2])
 LON = 8 + np.array([0.0, 0, 0, 2, 2, 2])
 ROLE = {"cf_role": "timeseries_id"}
-
-
-@pytest.fixture(autouse=True)
-def _few_reports(request):
-    """Only the meshes of one form are drawn, since drawing takes longer than the rest."""
-    with nullcontext() if "form0" in request.node.name else without_report():
-        yield
 
 
 def new_readings(path, sensor="u_0"):

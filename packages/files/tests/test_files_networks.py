@@ -145,7 +145,7 @@ def test_sensors_that_move_train_and_predict(tmp_path, no_report):
         sensor.predict(LOG.iloc[:, :30])
 
 
-@pytest.mark.parametrize("count", [150, 2400])
+@pytest.mark.parametrize("count", [150, pytest.param(2400, marks=pytest.mark.slow)])
 def test_one_survey_is_enough(tmp_path, no_report, count):
     places = sites(count, 4)
     survey = places.assign(T=temperatures(places, 4).iloc[0], other=np.arange(count) % 7)
