@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import pairwise
 from math import prod
 from pathlib import Path
@@ -26,6 +26,7 @@ from uq_core.runtime.files import file_hash
 from uq_core.sensor.base import Sensor
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.promise.banding import band_of
+from uq_core.sensor.promise.felt import untested
 from uq_core.sensor.promise.probing import with_truths
 from uq_core.sensor.promise.ruling import guarantee_of, lasting_reasons, log_reasons, rule
 from uq_core.sensor.promise.verification import Verification, verify
@@ -155,8 +156,12 @@ class VirtualSensor(Sensor):
         `readings` is as for `predict`, and `truth` as for `update`.
         """
         observed = self.query(readings, units)
-        measured = Measurements.read(truth, observed, self.layout)
         found = verify(self.run, observed, probed=truth is not None)
+        share, regions = self._untested
+        found = replace(found, untested_share=share, untested=regions)
+        if truth is None:
+            return found
+        measured = Measurements.read(truth, observed, self.layout)
         return with_truths(found, self.run, self._model, self.standing, observed, measured)
 
     def checked(self, observed: Observations) -> tuple[Array, list[Finding]]:
@@ -226,6 +231,11 @@ class VirtualSensor(Sensor):
                 "or restart the service."
             )
         return self._own_ledger
+
+    @cached_property
+    def _untested(self) -> tuple[float, tuple[str, ...]]:
+        """By the sensors alone. The service verifies its log again after every reading."""
+        return untested(self.run, ())
 
     def _standings(self, observed: Observations) -> list[Standing]:
         return self._ledger.issue(observed.keys())

@@ -1,5 +1,7 @@
 """Where in the field a run's sensors sit, and so what a test of its log can feel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from uq_core.arrays import Array, row_blocks
@@ -31,7 +33,14 @@ def sensor_places(run: Run) -> Array:
     return places
 
 
-def untested(run: Run, probes: Array) -> Array:
+def untested(run: Run, probes: Sequence[int]) -> tuple[float, tuple[str, ...]]:
+    """The share of the field that neither the sensors nor these places test, and its regions."""
+    marks = _unfelt(run, np.array(probes, dtype=int))
+    weights = run.calibration.score.weights
+    return float(weights[marks].sum() / weights.sum()), _regions_of(run, marks)
+
+
+def _unfelt(run: Run, probes: Array) -> Array:
     """(points, channels): where a local difference would move no sensor or probe out of its band.
 
     `probes` holds places in the flattened field.
@@ -52,7 +61,7 @@ def untested(run: Run, probes: Array) -> Array:
     return counted & (_PEAK * felt.reshape(counted.shape) < 1)
 
 
-def regions_of(run: Run, marks: Array) -> tuple[str, ...]:
+def _regions_of(run: Run, marks: Array) -> tuple[str, ...]:
     """Name the middles of the few largest regions of marked (points, channels)."""
     layout = run.trained.layout
     points = np.flatnonzero(marks.any(axis=1))

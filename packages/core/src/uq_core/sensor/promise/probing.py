@@ -9,7 +9,7 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.data.geometry import described
 from uq_core.data.task import Observations, Task
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
-from uq_core.sensor.promise.felt import regions_of, untested
+from uq_core.sensor.promise.felt import untested
 from uq_core.sensor.promise.verification import Verification, surely_short
 from uq_core.sensor.run import Run
 from uq_core.sensor.truths.evidence import Standing
@@ -30,15 +30,10 @@ def with_truths(
     allowed = 0.0 if measured.whole else _probe_errors(run)
     misses = _misses(model, standing, observed, measured, allowed)
     tested = ~np.isnan(misses).all(axis=0)
-    marks = untested(run, measured.places[tested])
-    score = run.calibration.score
-    found = replace(
-        found,
-        untested_share=float(score.weights[marks].sum() / score.weights.sum()),
-        untested=regions_of(run, marks),
-    )
     if not tested.any():
         return found
+    share, regions = untested(run, measured.places[tested].tolist())
+    found = replace(found, untested_share=share, untested=regions)
     layout = run.trained.layout
     least = 1 - 3 * run.calibration.level.alpha
     misses = misses[:, tested]
