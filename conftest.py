@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 settings.load_profile("seeded")
+gc.set_threshold(10_000)  # each full collection walks all the libraries that any test has loaded
 
 # For each marker, the modules that only nox's session of that name has.
 FRAMEWORKS = {"torch": "torch|uq_torch|neuralop", "jax": "jax|uq_jax|flax|optax"}
@@ -54,6 +56,8 @@ def shared_data():
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
+    """Never the user's own. Sessions that are given one UQ_TEST_CACHE simulate each case once."""
+    folder = os.environ.get("UQ_TEST_CACHE") or tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("UQ_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("UQ_CACHE_DIR", str(folder))
         yield

@@ -11,7 +11,7 @@ import nox
 nox.needs_version = ">=2026.12"
 nox.options.allow_parallel = True
 nox.options.parallel = "auto"
-nox.options.default_venv_backend = "venv"  # uv would ignore pip's settings
+nox.options.default_venv_backend = "venv"  # uv ignores pip's settings, but see .ci/run
 
 ROOT = Path(__file__).parent
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
@@ -56,14 +56,35 @@ def framework_tests(name: str) -> list[str]:
     return [f"packages/{name}", "tests", *sorted(map(str, naming))]
 
 
-@nox.session
-def core(session: nox.Session) -> None:
+def install_plain(session: nox.Session) -> None:
     """Every package that needs neither torch nor JAX, without them."""
     install(session, [*PLAIN, *FORMATS, *PROTOCOLS, "dask"], *PYTEST, *PEERS, *SERVICE_TESTS)
-    pytest(session, "not slow", *folders(PLAIN), "tests")
+
+
+# The longest sessions come first, so that the short ones fill what is left of each processor.
+@nox.session
+def core(session: nox.Session) -> None:
+    """Core's tests, and those that span packages."""
+    install_plain(session)
+    pytest(session, "not slow", "packages/core", "tests")
+
+
+@nox.session
+def plugins(session: nox.Session) -> None:
+    """The tests of the other packages that need neither torch nor JAX."""
+    install_plain(session)
+    pytest(session, "not slow", *folders([name for name in PLAIN if name != "core"]))
     session.install("--quiet", "--no-deps", "./examples/plugin")
     for plugin in ("example", *CASES):
         session.run("uq", "check", plugin, env=SERIAL, silent=True)
+
+
+@nox.session
+def jax(session: nox.Session) -> None:
+    """The tests marked `jax`."""
+    install(session, ["jax", "export", *CASES], *PYTEST)
+    pytest(session, "jax and not slow", *framework_tests("jax"))
+    session.run("uq", "check", "jax", silent=True)
 
 
 @nox.session
@@ -76,29 +97,31 @@ def torch(session: nox.Session) -> None:
 
 
 @nox.session
-def jax(session: nox.Session) -> None:
-    """The tests marked `jax`."""
-    install(session, ["jax", "export", *CASES], *PYTEST)
-    pytest(session, "jax and not slow", *framework_tests("jax"))
-    session.run("uq", "check", "jax", silent=True)
+def types(session: nox.Session) -> None:
+    """Check the types, and then the manual, which needs the same packages."""
+    install(session, [*PACKAGES, *PROTOCOLS], "mypy~=2.5.0", *MANUAL)
+    session.run("mypy", *(f"packages/{name}/src" for name in PACKAGES))
+    session.run("mkdocs", "build", "--strict")
 
 
 @nox.session
 def packaging(session: nox.Session) -> None:
     """Run the main job outside the checkout, installed from wheels and then from a git URL."""
     job = ["uq", "run", "--backend", "torch", "--case", "dose", "--preset", "quick"]
+    job += ["--set", "stride=30", "--set", "steps=100"]  # the session `torch` trains it in full
+    pip = ["python", "-m", "pip", "--quiet"]
     packages = [*ALWAYS, "torch", "dose"]
-    main = [f"uq-{name}" for name in packages]
+    sources = [str(ROOT / folder) for folder in folders(packages)]
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
-        sources = [str(ROOT / folder) for folder in folders(packages)]
-        session.run(
-            "python", "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", "wheels", *sources
-        )
+        session.env.update(SERIAL, UQ_CACHE_DIR=folder, PYTHONDONTWRITEBYTECODE=None)
+        session.install("--quiet", "pip")
+        session.run(*pip, "wheel", "--no-deps", "-w", "wheels", *sources)
         session.install("--no-compile", "--quiet", TORCH, *map(str, Path("wheels").glob("*.whl")))
-        session.run(*job, silent=True, env={"UQ_CACHE_DIR": folder})
-        session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", *main)
-        session.install("--quiet", f"uq-suite[torch,dose] @ git+file://localhost{ROOT.as_posix()}")
-        session.run(*job, silent=True, env={"UQ_CACHE_DIR": folder})
+        session.run(*job, silent=True)
+        session.run(*pip, "uninstall", "--yes", *(f"uq-{name}" for name in packages))
+        url = f"git+file://localhost{ROOT.as_posix()}"
+        session.run(*pip, "install", "--no-compile", f"uq-suite[torch,dose] @ {url}")
+        session.run(*job, silent=True)
 
 
 @nox.session
@@ -108,14 +131,6 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check", ".")
     sources = os.pathsep.join(str(ROOT / "packages" / name / "src") for name in PACKAGES)
     session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources})
-
-
-@nox.session
-def types(session: nox.Session) -> None:
-    """Check the types, and then the manual, which needs the same packages."""
-    install(session, [*PACKAGES, *PROTOCOLS], "mypy~=2.5.0", *MANUAL)
-    session.run("mypy", *(f"packages/{name}/src" for name in PACKAGES))
-    session.run("mkdocs", "build", "--strict")
 
 
 @nox.session(default=False)

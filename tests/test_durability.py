@@ -112,9 +112,16 @@ def was_killed(child):
     return status != 0
 
 
+def fork():
+    """The child leaves the parent's objects out of its collections, which would copy them all."""
+    if not (child := os.fork()):
+        gc.freeze()
+    return child
+
+
 def forked(action):
     """Start a process whose exit status is what the action returns."""
-    if child := os.fork():
+    if child := fork():
         return child
     status = 99
     try:
@@ -144,7 +151,7 @@ def kill_at_every_file_operation(words, inspect):
 
     def saving(destination):
         for number in itertools.count():
-            if not (child := os.fork()):
+            if not (child := fork()):
                 die_before_file_operation(number)
                 break
             killed = was_killed(child)

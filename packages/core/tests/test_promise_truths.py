@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from toy_worlds import POINTS, X, independent, pipe, record, trained_on
+from toy_worlds import POINTS, X, independent, pipe, record, trained_on, without_report
 
 import uq_core as uq
 from uq_core.conformal import Cause
@@ -159,9 +159,10 @@ def test_a_new_calibration_keeps_what_the_truths_showed(sensor, alpha, calibrato
     field[:, 5] += 10
     sensor.predict(log[:300])
     sensor.update(log[:300], field[:300])
-    again = uq.recalibrate(
-        sensor.path, sensor.path, alpha=alpha, calibrator=calibrator, overwrite=True
-    )
+    with without_report():
+        again = uq.recalibrate(
+            sensor.path, sensor.path, alpha=alpha, calibrator=calibrator, overwrite=True
+        )
     covered = again.predict(log[300:]).covers(field[300:])
     rate = covered.all(axis=1).mean() if calibrator else covered.mean()
     assert again.drift.updates == 300 and covered[:, 5].mean() >= 1 - alpha - 0.05

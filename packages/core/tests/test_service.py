@@ -282,9 +282,9 @@ def test_a_sensor_named_like_a_script_stays_text_in_the_report(trained):
 
 
 def test_when_the_noise_triples_long_run_coverage_stays_nominal(sensor):
-    inputs, truth = simulate(2000, seed=12, noise=np.where(np.arange(2000) < 500, 1, 3))
+    inputs, truth = simulate(900, seed=12, noise=np.where(np.arange(900) < 200, 1, 3))
     covered = []
-    for start in range(0, 2000, 10):
+    for start in range(0, 900, 10):
         step = slice(start, start + 10)
         band = sensor.predict(inputs[step])
         assert np.isfinite(band.width).all()

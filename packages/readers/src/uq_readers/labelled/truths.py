@@ -1,6 +1,7 @@
 """Bringing true fields from xarray onto a run's grid or its stations."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from uq_readers.steps.numbered import in_time_units
 
 ALONG = "uq_field"
 _STATION = "uq_station"
+_VALUES_READ = 2**17  # at once, since each read opens the file anew
 
 
 def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
@@ -50,17 +52,21 @@ def on_layout(truth: Any, layout: Layout) -> tuple[Any, Callable[[int], Array]]:
         dataset = on_ticks(dataset, geometry, "The truth")
     dataset = dataset.rename_dims({others[0]: ALONG}) if others else dataset.expand_dims(ALONG)
     points = slice(None) if stations is None else dataset[_STATION].values
+    together = max(1, _VALUES_READ // (geometry.points * len(wanted)))
 
-    def read(at: int) -> Array:
-        field = np.full((geometry.points, len(wanted)), np.nan)
+    @lru_cache(maxsize=1)
+    def block(number: int) -> Array:
+        part = dataset.isel({ALONG: slice(number * together, (number + 1) * together)})
+        fields = np.full((part.sizes[ALONG], geometry.points, len(wanted)), np.nan)
         for place, channel in enumerate(layout.channels):
-            variable = dataset[channel.name]
-            values = variable.isel({ALONG: at}).transpose(*axes).values.astype(np.float64)
-            values = without(layout.inputs.missing, values.ravel())
-            field[points, place] = convert(values, units_of(variable), channel.units, channel.name)
-        return field
+            variable = part[channel.name]
+            values = variable.transpose(ALONG, *axes).values.astype(np.float64)
+            values = without(layout.inputs.missing, values.reshape(len(fields), -1))
+            values = convert(values, units_of(variable), channel.units, channel.name)
+            fields[:, points, place] = values
+        return fields
 
-    return dataset, read
+    return dataset, lambda at: block(at // together)[at % together].copy()
 
 
 def _plain(dataset: Any, wanted: list[str]) -> Any:
