@@ -17,6 +17,7 @@ from uq_core.errors import InputError
 from uq_core.evaluation.averages import PLAIN, Average, weighting_paths
 from uq_core.evaluation.intervals import coverage_interval
 from uq_core.evaluation.promise import failing_values, judged
+from uq_core.evaluation.worst_misses import WorstMisses
 from uq_core.protocols import ConformalCalibrator, PerPointRule, PredictiveDistribution
 
 _PAIRS_A_FIELD = 64
@@ -44,6 +45,7 @@ class Assessment:
         self.replay = None if delay is None else Replay(Tracker(rule.risk(self.level), delay))
         # At each point, how often it counted and how often the fixed band missed it.
         self.counts, self.misses = np.zeros((2, *self.score.weights.shape))
+        self.worst = WorstMisses(self.counts.shape)
         self._series: dict[str, list[Any]] = defaultdict(list)
         self._paths = weighting_paths(self.score, channels)
         self._unread = self.score.present if unread is None else unread
@@ -68,12 +70,13 @@ class Assessment:
 
         truth = known(truth.astype(np.float64))
 
-        def band(multiplier: float) -> tuple[Array, Array]:
+        def band(ends: Sequence[Array]) -> tuple[Array, Array]:
             """How far the truth lies outside the band, and the band's width."""
-            lower, upper = map(known, limits(multiplier))
+            lower, upper = map(known, ends)
             return np.maximum(np.maximum(lower - truth, truth - upper), 0), upper - lower
 
-        beyond, width = band(1)
+        fixed = limits(1)
+        beyond, width = band(fixed)
         error = known(np.abs(truth - predicted.mean))
         largest = (error * self._unread).max(axis=0)
         size = np.abs(truth)
@@ -86,6 +89,7 @@ class Assessment:
         missed = self._add_band("", beyond, width, weights, over_counted)
         self.misses += missed & counted
         self.counts += counted
+        self.worst.add(len(self._series["mae"]), beyond, (truth, predicted.mean, *fixed))
         self._largest = np.maximum(self._largest, largest)
         gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
         spots = self._rng.choice(np.flatnonzero(counted), _PAIRS_A_FIELD)
@@ -104,12 +108,12 @@ class Assessment:
         if self.replay is not None:
             issued = self.replay.multiplier
             self._record(multiplier=issued)
-            self._add_band("tracked_", *band(issued), weights, over_counted)
+            self._add_band("tracked_", *band(limits(issued)), weights, over_counted)
 
             def loss_at(multiplier: float) -> float:
                 if multiplier == issued:
                     return self._series["tracked_loss"][-1]
-                return self.rule.loss(band(multiplier)[0] > 0, weights, self.level)
+                return self.rule.loss(band(limits(multiplier))[0] > 0, weights, self.level)
 
             self.replay.record(loss_at, whole=bool(seen[self.score.counted].all()))
 
@@ -117,6 +121,15 @@ class Assessment:
         """One value for each test field, as a plain mean over points."""
         values = np.array(self._series[name], dtype=np.float64)
         return values[:, PLAIN] if values.ndim == 2 else values
+
+    def coverage_of(self, channel: int) -> Array:
+        """One channel's share inside the band in each test field, and NaN where none counted."""
+        channels = list(self._paths.values())
+        if self.counts.shape[1] > 1 and channel not in channels:
+            return np.full(len(self._series["coverage"]), np.nan)
+        weighting = channels.index(channel) if channel in channels else PLAIN
+        coverage, counted = (np.array(self._series[name]) for name in ("coverage", "counted"))
+        return np.where(counted > 0, coverage, np.nan)[:, weighting]
 
     def pairs(self) -> tuple[Array, Array]:
         """Half-widths and absolute errors at a random sample of points of each field."""

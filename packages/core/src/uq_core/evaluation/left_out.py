@@ -49,6 +49,11 @@ class SiteTest:
         return cls(*(part[left.tested] for part in (left.truth, *band)))
 
     @property
+    def parts(self) -> tuple[Array, ...]:
+        """The truth, the mean and the two limits."""
+        return self.truth, self.mean, self.lower, self.upper
+
+    @property
     def beyond(self) -> Array:
         """How far each truth lies outside its band. NaN at gaps."""
         return np.maximum(np.maximum(self.lower - self.truth, self.truth - self.upper), 0)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from uq_core.conformal.level import percent
+from uq_core.evaluation.words import how_many
 
 Metrics = Mapping[str, Any]
 
@@ -48,10 +49,25 @@ def amount(value: float | None, units: str) -> str:
 
 def counted(metrics: Metrics) -> str:
     """What the promised rate is a share of."""
+    return of_fields(metrics) or "true values inside"
+
+
+def of_fields(metrics: Metrics) -> str:
+    """The same, where the promise is for whole fields, and otherwise nothing."""
     return {
         "functional": f"fields with {percent(1 - metrics.get('alpha', 0))} of their values inside",
         "simultaneous": "fields wholly inside",
-    }.get(metrics.get("calibrator", ""), "true values inside")
+    }.get(metrics.get("calibrator", ""), "")
+
+
+def plain_promise(metrics: Metrics, covers: str | None = None) -> str:
+    """A run's guarantee in one sentence, without its conditions, from its metrics.json.
+
+    `covers` is what the training fields stand for, if that is not the real quantity.
+    """
+    target = percent(metrics["promised"]["target"])
+    sentence = f"Over many predictions, the band should have {target} of {counted(metrics)}"
+    return f"{sentence}, as judged by {covers}." if covers else f"{sentence}."
 
 
 def coverage_verdict(metrics: Metrics) -> str:
@@ -98,7 +114,7 @@ def saved_band_verdict(metrics: Metrics) -> str:
 def tracking_verdict(metrics: Metrics, units: str) -> str:
     tracked = metrics["tracked"]
     delay = tracked["delay"]
-    arrival = f"{delay} predictions late" if delay else "before the next prediction"
+    arrival = f"{how_many(delay, 'prediction')} late" if delay else "before the next prediction"
     return (
         f"With drift tracking, which needs each truth to arrive {arrival}, the band would have had "
         f"{100 * tracked['promised_rate']:.1f}% of {counted(metrics)}, at a mean width of "
@@ -127,11 +143,6 @@ def remarks(metrics: Metrics, units: str) -> list[str]:
         sentences.append(tracking_verdict(metrics, units))
     if "baseline" in metrics:
         sentences.append(baseline_verdict(metrics))
-    if "persistence" in metrics:
-        sentences.append(
-            f"The forecast's RMSE is {amount(metrics['rmse'], units)}. That of persistence, which "
-            f"holds an estimate of the present, is {amount(metrics['persistence']['rmse'], units)}."
-        )
     if "published" in metrics:
         published = metrics["published"]
         band = published.get("refused") or (
@@ -146,20 +157,21 @@ def remarks(metrics: Metrics, units: str) -> list[str]:
     statuses = metrics.get("statuses", {})
     if statuses.get("degraded") or statuses.get("suspect"):
         sentences.append(
-            f"Of the test inputs, {statuses['ok']} were ok, {statuses['degraded']} degraded and "
-            f"{statuses['suspect']} suspect. All of them count in the figures."
+            f"Of the test inputs, {statuses['ok']:,} were ok, {statuses['degraded']:,} degraded "
+            f"and {statuses['suspect']:,} suspect. All of them count in the figures."
         )
     return sentences + requirement_lines(metrics)
 
 
 def requirement_lines(metrics: Metrics) -> list[str]:
-    sentences = []
-    for required in metrics.get("requirements", ()):
-        value = required["value"]
-        found = "this run has no such metric" if value is None else f"{value:.6g}"
-        outcome = "met" if required["met"] else "NOT MET"
-        sentences.append(f"Requirement {required['condition']}: {outcome} ({found}).")
-    return sentences
+    return [requirement_line(required) for required in metrics.get("requirements", ())]
+
+
+def requirement_line(required: Metrics) -> str:
+    value = required["value"]
+    found = "this run has no such metric" if value is None else f"{value:.6g}"
+    outcome = "met" if required["met"] else "NOT MET"
+    return f"Requirement {required['condition']}: {outcome} ({found})."
 
 
 # Label, path in metrics.json, format, and whether the closing summary shows it.
@@ -174,7 +186,7 @@ _ROWS: tuple[tuple[str, tuple[str, ...], Callable[[Any], str], bool], ...] = (
     ("Area covered", ("weighted", "coverage"), share, False),
     ("Points covered before calibration", ("raw_coverage",), share, False),
     ("Points covered in the worst field", ("min_coverage",), share, False),
-    ("Fields that reach the target by themselves", ("field_pass_rate",), share, False),
+    ("Fields with LEVEL of their points covered", ("field_pass_rate",), share, False),
     ("Critical outliers", ("critical_outliers",), str, False),
     ("Mean width", ("mean_width",), number, True),
     ("Interval score", ("interval_score",), number, True),
@@ -219,6 +231,8 @@ def metric_rows(
         values = [lookup(column, path) for column in columns]
         if (headline or not brief) and any(value is not None for value in values):
             own = units.get(path[1], "") if path[0] == "channels" else shared_units(units)
+            if path == ("field_pass_rate",):
+                label = label.replace("LEVEL", percent(1 - columns[0]["alpha"]))
             label += f" ({own})" if own and path[-1] in _IN_UNITS else ""
             rows.append([label, *("" if value is None else form(value) for value in values)])
     return rows

@@ -56,7 +56,8 @@ def render_adapted(
 def _differences(layout: Layout, comparison: Comparison, maps: Map, at: int) -> Iterator[Panel]:
     channel = layout.channels[at]
     shift = comparison.shift[:, at]
-    top = float(np.nanmax(np.abs(shift)))
+    if not (top := float(np.nanmax(np.abs(shift)))):
+        return
     image = maps.field(shift, f"new - old {channel.label}", -top, top, "RdBu_r")
     yield Panel(f"Shift of {channel.name}", image, "On average over the log. Red is higher.")
     kept = np.where(np.isnan(shift), np.nan, ~comparison.moved[:, at])

@@ -43,31 +43,39 @@ def _target(axes: Axes, percent: float) -> None:
     axes.set_ylim(low - 0.04 * (100 - low), 100 + 0.04 * (100 - low))
 
 
-def _time_chart(times: Array, up: str) -> Axes:
+def _time_chart(times: Array, up: str, forecast: bool = False) -> Axes:
     dated = times.dtype.kind == "M"
-    axes = _chart("" if dated else "time, in the data's own units", up)
+    across = "" if dated else "time, in the data's own units"
+    axes = _chart("time that the forecast is for" if forecast else across, up)
     if dated:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     return axes
 
 
-def coverage_of_each_field(assessment: Assessment, times: Array | None) -> str:
-    """One dot a test field, in time, or else from the worst to the best."""
-    coverage = 100 * assessment.series("coverage")
+def coverage_of_each_field(
+    shares: Array, target: float, times: Array | None, forecast: bool, passes: str = ""
+) -> str:
+    """One dot a test field, in time, or else from the worst to the best.
+
+    Where each share is a pass or a failure, `passes` says what passes, and the order is kept.
+    """
+    percents = 100 * shares
+    up = f"{passes} (%)" if passes else _INSIDE
     if times is None:
-        axes = _chart("test fields, worst first", _INSIDE)
+        axes = _chart("test fields" if passes else "test fields, worst first", up)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        coverage.sort()
+        percents = percents if passes else np.sort(percents)
     else:
-        axes = _time_chart(times, _INSIDE)
-    across = 1 + np.arange(len(coverage)) if times is None else times
-    size = float(np.clip(3000 / len(coverage), 5, 25))
-    axes.scatter(across, coverage, size, BLUE, linewidths=0, label="one field")
-    if times is not None and len(coverage) >= 5 * RUNNING_WINDOW:
-        running = pd.Series(coverage).rolling(RUNNING_WINDOW, 1, center=True).mean()
-        axes.plot(times, running, color=ORANGE, linewidth=1.2, label=f"mean of {RUNNING_WINDOW}")
-    _target(axes, 100 * (1 - assessment.level.alpha))
+        axes = _time_chart(times, up, forecast)
+    across = 1 + np.arange(len(shares)) if times is None else times
+    size = float(np.clip(3000 / len(shares), 5, 25))
+    axes.scatter(across, percents, size, BLUE, linewidths=0, label="one field")
+    if passes or (times is not None and len(shares) >= 5 * RUNNING_WINDOW):
+        count = min(RUNNING_WINDOW, len(shares))
+        running = pd.Series(percents).rolling(count, 1, center=True).mean()
+        axes.plot(across, running, color=ORANGE, linewidth=1.2, label=f"mean of {count}")
+    _target(axes, 100 * target)
     return _image(axes)
 
 
@@ -106,10 +114,10 @@ def misses_against_error(assessment: Assessment) -> str:
     axes = _chart("mean relative error (%)", "values missed (%)")
     error = assessment.series("relative_error")
     missed = 1 - assessment.series("coverage")
-    within = missed <= assessment.level.alpha + 1e-12
+    within = assessment.series("loss") <= assessment.rule.risk(assessment.level) + 1e-12
     critical = assessment.critical_outliers()
     for chosen, colour, label in (
-        (within, BLUE, "on target"),
+        (within & ~critical, BLUE, "on target"),
         (~within & ~critical, ORANGE, "below it"),
         (critical, RED, "critical"),
     ):

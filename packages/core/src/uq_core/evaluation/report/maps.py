@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Grid
+from uq_core.data.geometry import Geometry, Grid, Mesh
 from uq_core.data.layout import Inputs
 from uq_core.evaluation.report.coastlines import coastlines
 from uq_core.evaluation.report.drawing import BLUE, WIDTH, blank, data_url, style
@@ -27,6 +27,8 @@ NO_VALUE = "#8c8c8c"
 _RIGHT = 0.25  # this and the other margins are in inches
 _BELOW = 1.2
 _ABOVE = 0.1
+_PROPORTIONS = (0.25, 1.1)  # height over width, of the frames that a page can show
+_THINNEST = 60  # a shape that is longer than this for its breadth would be a mere line
 _BEYOND: tuple[Literal["neither", "min", "max", "both"], ...] = ("neither", "min", "max", "both")
 
 
@@ -39,6 +41,8 @@ class Map:
     def __init__(self, geometry: Geometry, inputs: Inputs | None = None) -> None:
         self._given = given = geometry
         self.geometry = geometry = on_globe(given)
+        self.axes = given.axes  # on which `names` gives places
+        self.scattered = isinstance(given, Mesh) and not given.cells  # as stations are
         self._coordinates = geometry.coordinates
         globe = longitude_and_latitude(geometry)
         order = range(len(geometry.axes))
@@ -47,7 +51,7 @@ class Map:
         if globe:
             self._labels = ["longitude (°E)", "latitude (°N)"]
         self.shown = np.ones(geometry.points, dtype=bool)
-        self.note = ""  # says which part of a 3-D field is shown
+        self.note = ""  # says which part of a 3-D field is shown, and if the map is stretched
         if len(order) == 3:
             (depth,) = set(order) - set(self.plane)
             self.note = f"Seen along {geometry.axes[depth].name}."
@@ -56,6 +60,7 @@ class Map:
                 self.shown = self._coordinates[:, depth] == middle
                 self.note = f"The slice at {geometry.axes[depth].label} = {middle:.4g}."
         self._limits = np.array([self._span(axis) for axis in self.plane])
+        proportions = self._fit_frame(bool(globe))
         self.coast = coastlines(*self._limits.ravel()) if globe else np.empty((0, 2))
         self.sensors: dict[str, Array] = {}
         if inputs and inputs.positions:
@@ -71,7 +76,7 @@ class Map:
             self.sensors = {s.name: at for s, at in zip(inputs.channels, places, strict=False)}
         left = 0.4 + 0.09 * (_tick_length(*self._limits[1]) if len(self.plane) > 1 else 8)
         wide = WIDTH - left - _RIGHT
-        high = wide * self._proportions(bool(globe))
+        high = wide * proportions
         self._height = _BELOW + high + _ABOVE
         self.aspect = self._height / WIDTH  # of a whole image
         self._box = (left / WIDTH, _BELOW / self._height, wide / WIDTH, high / self._height)
@@ -140,6 +145,12 @@ class Map:
             axes.figure.legend(handles=patches, loc="lower center", ncols=2)
             return data_url(axes.figure)
 
+    @property
+    def frame(self) -> list[float]:
+        """The map's left, top, width and height within an image, as shares of the image's sides."""
+        left, bottom, wide, high = self._box
+        return [left, 1 - bottom - high, wide, high]
+
     def point_at(self, across: float, down: float) -> int:
         """The shown point that is nearest to a spot, given as shares of the image's sides."""
         offsets = self.spots(np.flatnonzero(self.shown)) - [across, down]
@@ -155,13 +166,15 @@ class Map:
         return np.column_stack([across, 1 - up])
 
     def names(self, points: Array, digits: int) -> list[str]:
-        """Each point's coordinates, after its own name if it has one."""
+        """Each point's coordinates, after its name, or its number if it is a station with none."""
         geometry = self._given
         names = []
         for point, place in zip(points, geometry.coordinates[points], strict=True):
             pairs = zip(geometry.axes, place, strict=True)
             where = ", ".join(f"{axis.name} {value:.{digits}g}" for axis, value in pairs)
-            names.append(f"{geometry.names[point]} ({where})" if geometry.names else where)
+            name = geometry.names[point] if geometry.names else str(point) if self.scattered else ""
+            name = f"no. {name}" if name.isdecimal() else name
+            names.append(f"{name} ({where})" if name else where)
         return names
 
     def _span(self, axis: int) -> Sequence[float]:
@@ -172,14 +185,26 @@ class Map:
         margin = 0.04 * np.ptp(places) or 0.5
         return places.min() - margin, places.max() + margin
 
-    def _proportions(self, on_globe: bool) -> float:
-        """Height over width, kept within what a page can show."""
-        units = {self.geometry.axes[axis].units for axis in self.plane}
-        if len(self.plane) == 1 or not (on_globe or len(units) == 1):
+    def _fit_frame(self, on_globe: bool) -> float:
+        """Widen the limits so that the shape stays true, and return the height over the width."""
+        axes = [self.geometry.axes[axis] for axis in self.plane]
+        if len(axes) == 1 or not (on_globe or axes[0].units == axes[1].units):
             return 0.65
         width, height = np.ptp(self._limits, axis=1)
         width *= cos(radians(self._limits[1].mean())) if on_globe else 1
-        return float(np.clip(height / width, 0.25, 1.1))
+        proportions = float(np.clip(height / width, *_PROPORTIONS))
+        if axes[0].units == "index":  # it has no shape of its own
+            return proportions
+        stretch = proportions * width / height
+        thin = int(stretch > 1)
+        stretch = max(stretch, 1 / stretch)
+        if max(width / height, height / width) > _THINNEST:
+            note = f"Stretched {stretch:,.0f} times along {axes[thin].name}."
+            self.note = f"{self.note} {note}".strip()
+        else:
+            middle = self._limits[thin].mean()
+            self._limits[thin] = middle + stretch * (self._limits[thin] - middle)
+        return proportions
 
     @cached_property
     def _axes(self) -> Axes:

@@ -15,12 +15,13 @@ from uq_core.evaluation.left_out import SiteTest
 from uq_core.evaluation.report.drawing import style
 from uq_core.evaluation.report.maps import Map
 from uq_core.evaluation.report.page import filled
-from uq_core.evaluation.report.sections import Panel, Section
+from uq_core.evaluation.report.sections import Panel, Section, coverage_classes
 from uq_core.evaluation.report.summary import Summary
+from uq_core.evaluation.report.traces import Picks, Trace
 from uq_core.evaluation.verdict import Metrics, amount
+from uq_core.evaluation.worst_misses import WorstMisses
 
-_PROMISE = {"within the promise": "#d1e5f0", "too far from a station": "#f4a582"}
-_COVERED = {"as promised": "#d1e5f0", "up to thrice the misses": "#fee090", "more": "#a50026"}
+_PROMISE = {"near enough to a station": "#d1e5f0", "too far from a station": "#f4a582"}
 _MOST_MARKED = 1000
 _WORST = 3
 
@@ -50,12 +51,14 @@ def render_network(
     """Return the page as HTML. `sites` are the numbers of the test's stations."""
     stations = layout.geometry
     assert isinstance(stations, Mesh) and stations.names
-    names = tuple(stations.names[at] for at in sites)
-    tested = Mesh(stations.axes[:2], stations.coordinates[sites, :2], names=names)
+    order = np.argsort(sites)
+    test = SiteTest(*(part[:, order] for part in test.parts))
+    names = tuple(stations.names[at] for at in sites[order])
+    tested = Map(Mesh(stations.axes[:2], stations.coordinates[sites[order], :2], names=names))
     with style():
         errors = list(_at_stations(layout, tested, test, metrics["alpha"]))
         maps = list(_between_stations(layout, example))
-    text = "The maps are of the last step at which most stations report."
+    text = "The maps are of the last step at which most stations report. Triangles are stations."
     if others := [*layout.fixed[2:], *layout.covariates.varying]:
         text += (
             f" For these pictures alone, {', '.join(own.name for own in others)} is taken from the "
@@ -75,29 +78,39 @@ def render_network(
         Summary(metrics, layout.channels, source),
         history,
         sections=sections,
+        traces=_traces(layout.channels[0], tested, test),
         coastlines=bool(len(Map(example.grid).coast)),
     )
 
 
-def _at_stations(
-    layout: NetworkLayout, mesh: Mesh, test: SiteTest, alpha: float
-) -> Iterator[Panel]:
-    maps = Map(mesh)
+def _traces(channel: Quantity, maps: Map, test: SiteTest) -> dict[str, Any]:
+    beyond = test.beyond[..., None]
+    values = np.stack(test.parts, axis=1)[..., None].astype(np.float64)
+    worst = WorstMisses(beyond.shape[1:])
+    for step, parts in enumerate(values):
+        worst.add(step, beyond[step], parts)
+    missed = test.by_site(test.beyond > 0)[:, None]
+    picks = Picks.of(maps, missed, worst.sizes, len(values), len(values))
+    trace = Trace(0, channel.name, channel.name, channel.units, None)
+    return picks.packed([trace], values[picks.samples][:, :, picks.points], missed, worst)
+
+
+def _at_stations(layout: NetworkLayout, maps: Map, test: SiteTest, alpha: float) -> Iterator[Panel]:
     units = layout.channels[0].units
     suffix = f" ({units})" if units else ""
     rmse = np.sqrt(test.by_site((test.mean - test.truth) ** 2))
     bias = test.by_site(test.mean - test.truth)
     worst = np.argsort(-np.nan_to_num(rmse))[:_WORST]
-    named = ", ".join(f"{(mesh.names or ())[at]} ({amount(rmse[at], units)})" for at in worst)
+    places = zip(rmse[worst], maps.names(worst, digits=5), strict=True)
+    named = "; ".join(f"{amount(error, units)} at {place}" for error, place in places)
     top = float(np.nanquantile(rmse, 0.98))
     yield Panel("Error", maps.field(rmse, f"RMSE{suffix}", 0, top, "magma_r"), f"Worst: {named}.")
     top = float(np.nanquantile(np.abs(bias), 0.98))
     image = maps.field(bias, f"prediction - truth{suffix}", -top, top, "PuOr")
     yield Panel("Mean error", image, "What is peculiar to a site stays with it.")
-    missed = test.by_site(test.beyond > 0)
-    codes = np.where(np.isnan(missed), np.nan, np.searchsorted([alpha, 3 * alpha], missed))
+    image = maps.classes(*coverage_classes(test.by_site(test.beyond > 0), alpha))
     caption = "The promise is an average over sites, so some sites always fall short of it."
-    yield Panel("Coverage", maps.classes(codes, _COVERED), caption)
+    yield Panel("Coverage", image, caption, "coverage")
 
 
 def _between_stations(layout: NetworkLayout, example: Example) -> Iterator[Panel]:
@@ -111,5 +124,8 @@ def _between_stations(layout: NetworkLayout, example: Example) -> Iterator[Panel
     image = maps.field(example.width, f"width of {quantity.label}", *ends, "magma")
     yield Panel("Width of the band", image)
     image = maps.classes(example.far.astype(float), _PROMISE)
-    caption = f"A place is within the promise if {', and '.join(example.limits)}."
+    caption = (
+        f"The promise holds at a place if {', and '.join(example.limits)}. Elsewhere the band is "
+        "only a guide."
+    )
     yield Panel("Where the promise ends", image, caption)

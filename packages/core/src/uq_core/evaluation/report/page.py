@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
@@ -17,6 +18,7 @@ from uq_core.evaluation.report.maps import Map
 from uq_core.evaluation.report.subject import Subject
 from uq_core.evaluation.report.summary import Summary
 from uq_core.evaluation.report.traces import traces
+from uq_core.evaluation.words import how_many, steps_in_words
 
 
 def render(
@@ -53,6 +55,8 @@ def filled(template: str, title: str, summary: Summary, history: Any, **own: Any
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
+    environment.globals |= {"how_many": how_many, "steps_in_words": steps_in_words}
+    environment.filters["split_at_dates"] = re.compile(r"(\d{4}-\d\d-\d\d)").split
     columns = verdict.side_by_side(summary.metrics)
     script = (files(__package__) / "picker.js").read_text(encoding="utf-8")
     return environment.get_template(template).render(

@@ -7,7 +7,9 @@ from uq_core.data.dataset import Source
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Histories, Inputs
 from uq_core.evaluation import verdict
+from uq_core.evaluation.rivals import contests
 from uq_core.evaluation.verdict import Metrics, amount, lookup
+from uq_core.evaluation.words import how_many
 
 _EXCHANGEABLE = " (Exchangeable means so alike that their order could be shuffled unnoticed.)"
 
@@ -21,11 +23,13 @@ class Sizes:
     largest: str
     width: str
     saved_width: str  # "" unless the saved band is wider
+    covered: str = ""  # the share of its values inside the band, if there are several channels
 
     def __str__(self) -> str:
         worst = f", and at worst by {self.largest}" if self.largest else ""
         saved = f", and {self.saved_width} as saved" if self.saved_width else ""
         band = f"The band is {self.width} wide on average{saved}."
+        band += f" It had {self.covered} of the true values inside." if self.covered else ""
         return f"{self.name}: typically off by {self.typical}{worst}. {band}"
 
 
@@ -56,6 +60,23 @@ class Summary:
         return " ".join(filter(None, sentences))
 
     @property
+    def unmet(self) -> list[str]:
+        """The user's requirements that the run fails."""
+        requirements = self.metrics.get("requirements", ())
+        return [verdict.requirement_line(own) for own in requirements if not own["met"]]
+
+    @property
+    def defeats(self) -> list[str]:
+        """Where it does no better than what could be had without it."""
+        return [own.words for own in contests(self.metrics, self.units) if not own.won]
+
+    @property
+    def wins(self) -> list[str]:
+        """Over persistence. To beat the mean field is the least that a model must do."""
+        found = contests({**self.metrics, "mean_field": None}, self.units)
+        return [own.words for own in found if own.won]
+
+    @property
     def sizes(self) -> list[Sizes]:
         """A channel that never varies has none."""
         found = []
@@ -66,7 +87,9 @@ class Summary:
                 saved = multiplier * own["mean_width"] if multiplier > 1 else None
                 values = (own["mae"], own.get("max_error"), own["mean_width"], saved)
                 words = ("" if value is None else amount(value, channel.units) for value in values)
-                found.append(Sizes(channel.name, *words))
+                typical, largest, width, wider = words
+                covered = f"{own['coverage']:z.1%}" if path else ""
+                found.append(Sizes(channel.name, typical, largest, width, wider, covered))
         return found
 
     @property
@@ -85,12 +108,19 @@ class Summary:
         if isinstance(self.inputs, Histories):
             found.append(instruments(self.inputs))
         if self.constant:
-            found.append(f"The {self.constant:,} values that were constant in training stay so.")
+            found.append(
+                f"What was constant in training stays so: {how_many(self.constant, 'value')}."
+            )
         if self.source.covers:
             found.append(f"The band covers {self.source.covers}.")
         elif self.source.simulated:
             found.append("The simulation is right: the band does not cover its error.")
         return found
+
+    @property
+    def promise(self) -> str:
+        """In one sentence. The assumptions say what the training fields stand for."""
+        return verdict.plain_promise(self.metrics)
 
     @property
     def guarantee(self) -> str:
@@ -109,7 +139,8 @@ class Summary:
         sizes = "\n".join(map(str, self.sizes))
         assumed = "\n  ".join(["It assumes:", *self.assumptions])
         kept = [f"Guarantee: {self.guarantee}"] if self.metrics["promised"]["met"] else []
-        return [f"{self.headline} {self.result}", sizes, assumed, *kept, *self.remarks]
+        opening = [f"{self.headline} {self.result}", *self.defeats, sizes, *self.wins]
+        return [*opening, assumed, *kept, *self.remarks]
 
 
 def instruments(inputs: Histories) -> str:
