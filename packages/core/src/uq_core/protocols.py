@@ -19,6 +19,7 @@ from uq_core.conformal.method import PerPointRule as PerPointRule
 from uq_core.conformal.method import ShareRule as ShareRule
 from uq_core.conformal.score import PredictiveDistribution as PredictiveDistribution
 from uq_core.data.dataset import Dataset, Samples
+from uq_core.data.in_memory import InMemory
 from uq_core.data.layout import Layout
 from uq_core.data.network import Network
 from uq_core.data.scaling import FieldScaling
@@ -88,6 +89,19 @@ class Model(Predictor, Protocol):
         ...
 
 
+@runtime_checkable
+class BlockKeeper(Protocol):
+    """A model that shares most of its state with the models of its backtest's blocks."""
+
+    def block_state(self, block: Any) -> ModelState:
+        """Return what sets a block's model apart, which is saved in place of its whole state."""
+        ...
+
+    def restore_block(self, state: ModelState) -> Predictor:
+        """Undo `block_state`."""
+        ...
+
+
 @dataclass(frozen=True)
 class Curve:
     """Losses after each epoch of one training stage."""
@@ -109,6 +123,7 @@ class Fit:
     validation: tuple[Array, Predictor] | None = None
     # A backtest fits five more models. These options repeat this fit's choices in less time.
     block_options: Any = None
+    pretrained: bool = False  # it had learnt before, so the promise assumes that was on other data
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +178,12 @@ class CaseContext:
     progress: Progress = field(default_factory=Progress)
     # Raises `InputError` if so many calibration samples are too few. Call it before slow work.
     require_calibration: Callable[[int], None] = accept_any_count
+    objects: InMemory | None = None  # in place of `data`, for a case that has an `object_reader`
+
+    @classmethod
+    def of(cls, data: Path | InMemory | None, **others: Any) -> "CaseContext":
+        """For data of either kind."""
+        return cls(objects=data, **others) if isinstance(data, InMemory) else cls(data, **others)
 
 
 class Case(Protocol):

@@ -15,6 +15,8 @@ from onnx import helper
 
 from uq_core.arrays import Array
 
+OPSET = 18  # of ONNX 1.13, so that older runtimes can open the file
+EMBEDDED = "Embedded"  # the operator of a node that is a whole model, its attribute `model`
 _numbers = itertools.count()
 
 

@@ -15,10 +15,9 @@ from uq_core.data.geometry import Grid
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.sensor import FrozenSensor
-from uq_export.nodes import Node, upstream
+from uq_export.nodes import EMBEDDED, OPSET, Node, upstream
 
 PRODUCER = "uq export"
-OPSET = 18  # of ONNX 1.13, so that older runtimes can open the file
 MOST_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes and the metadata
 
 
@@ -37,8 +36,18 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
 
     places = {node: at for at, node in enumerate(upstream(list(outputs.values())))}
     operators = []
+    weights: list[onnx.TensorProto] = []
+    versions = {"": OPSET}
     for node in places:
-        if node is not source:
+        if node.operator == EMBEDDED:
+            inner = node.attributes["model"]
+            (taken,), (given,) = inner.graph.input, inner.graph.output
+            operators.append(helper.make_node("Identity", [name_of(node.inputs[0])], [taken.name]))
+            operators += inner.graph.node
+            operators.append(helper.make_node("Identity", [given.name], [name_of(node)]))
+            weights += inner.graph.initializer
+            versions |= {own.domain: own.version for own in inner.opset_import}
+        elif node is not source:
             inputs = list(map(name_of, node.inputs))
             results = [name_of(node)]
             if node.operator == "TopK":
@@ -46,6 +55,7 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
             operators.append(helper.make_node(node.operator, inputs, results, **node.attributes))
     operators += [helper.make_node("Identity", [name_of(n)], [name]) for name, n in outputs.items()]
     size = sum(values.nbytes for values in constants.values()) + sum(map(len, metadata.values()))
+    size += sum(tensor.ByteSize() for tensor in weights)
     if size > MOST_BYTES:
         raise InputError(
             f"The file would take {size / 1e9:.1f} GB, but one ONNX file holds at most "
@@ -56,9 +66,9 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
         "virtual_sensor",
         [_declared(source.operator, source)],
         [_declared(name, node) for name, node in outputs.items()],
-        [numpy_helper.from_array(values, name) for name, values in constants.items()],
+        [numpy_helper.from_array(values, name) for name, values in constants.items()] + weights,
     )
-    opsets = [helper.make_opsetid("", OPSET)]
+    opsets = [helper.make_opsetid(*pair) for pair in versions.items()]
     model = helper.make_model_gen_version(
         graph, opset_imports=opsets, producer_name=PRODUCER, producer_version=version("uq-core")
     )

@@ -22,6 +22,7 @@ from uq_files.sampling.long_record import load_series
 from uq_files.sampling.paired import load_paired
 from uq_files.sampling.trajectories import load_trajectories
 from uq_files.sources.catalogue import Catalogue, open_data
+from uq_files.sources.objects import with_objects_named
 from uq_files.sources.table_fields import add_table_field, field_table
 from uq_readers import listing
 
@@ -32,9 +33,12 @@ _MORPHED = (
 
 
 def load(options: FilesOptions, context: CaseContext) -> Dataset | Network:
-    if context.data is None:
+    data = context.objects or context.data
+    if data is None:
         raise InputError("The case `files` needs --data PATH. `uq inspect PATH` prints a command.")
-    catalogue = open_data(context.data, options)
+    if context.objects:
+        options = with_objects_named(options, context.objects)
+    catalogue = open_data(data, options)
     if options.sensors == "all":
         return load_network(catalogue, options)
     return assemble(catalogue, options, context)
@@ -160,7 +164,7 @@ def _completed(catalogue: Catalogue, options: FilesOptions) -> FilesOptions:
         if not options.table and len(tables) != 1:
             raise InputError(
                 "Name the inputs with --set inputs=NAME, or read the field at a few points with "
-                f"--set sensors=N. `uq inspect {catalogue.path}` lists what it holds."
+                f"--set sensors=N. The data has {listing([*catalogue.variables(), *tables])}."
             )
         options = options.model_copy(update={"inputs": tables})
     return options

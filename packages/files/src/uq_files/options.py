@@ -24,8 +24,12 @@ _NOT_OF_NETWORKS = (
 )
 
 
+class TableName(str):
+    """The name of a DataFrame, which has no ending to tell it by."""
+
+
 def is_table_file(name: str) -> bool:
-    return name.lower().endswith(TABLE_SUFFIXES)
+    return isinstance(name, TableName) or name.lower().endswith(TABLE_SUFFIXES)
 
 
 def file_name(name: str) -> str:

@@ -20,6 +20,7 @@ def uq_cases() -> list[CaseSpec]:
             geometry=None,
             takes_data=True,
             reader="uq_files.predicting.readings:read_readings",
+            object_reader="uq_files.sources.objects:read_objects",
             mesh_reader="uq_files.predicting.array_readings:read_morphed_mesh",
             network_reader="uq_files.networks.service:NetworkFiles",
             tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | FULL_SIZE}},

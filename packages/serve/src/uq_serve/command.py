@@ -1,10 +1,12 @@
 """`uq serve`. Every command imports this module, so the server is imported only when it runs."""
 
+import runpy
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from uq_core.errors import InputError
 from uq_serve.limits import Limits, Refusal
 from uq_serve.plant.settings import Plant
 
@@ -66,18 +68,22 @@ def serve(
     device: Annotated[
         str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")
     ] = "auto",
+    model: Annotated[
+        str | None,
+        Option(metavar="FILE.py:NAME", help="For a run of your Python model: run this to get it."),
+    ] = None,
 ) -> None:
     """Serve predictions over HTTP, take in readings and truth, and show the latest field."""
     from uq_serve.web.access import token_for
 
     token = token_for(host, token_file)
 
-    from uq_core import InputError, NetworkSensor, load
+    from uq_core import NetworkSensor, load
     from uq_serve.readings.cadence import assumption
     from uq_serve.web.app import create_app
     from uq_serve.web.server import listen, web_server
 
-    sensor = load(run, device)
+    sensor = load(run, device, model=None if model is None else _defined(model))
     if isinstance(sensor, NetworkSensor):
         sensor = sensor.on_map(at)
     elif at is not None:
@@ -95,3 +101,16 @@ def serve(
         notes += f" {assumed}"
     print(f"Serving {run} at {url} until Ctrl+C.{notes}", flush=True)
     web_server(app, limits).run([listener])
+
+
+def _defined(reference: str) -> Any:
+    """Only the person who starts the service names this code. A run folder never does."""
+    file, _, name = reference.rpartition(":")
+    if not (file.endswith(".py") and Path(file).is_file()):
+        raise InputError(
+            f"--model is '{reference}', but must be like model.py:net, for a file that exists."
+        )
+    names = runpy.run_path(file)
+    if name not in names:
+        raise InputError(f"{file} defines no `{name}`. Name the variable that holds the model.")
+    return names[name]

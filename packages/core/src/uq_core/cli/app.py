@@ -60,7 +60,7 @@ Slim = Annotated[bool, Option("--slim", help="Leave out the samples that recalib
 @app.command()
 def run(
     backend: Annotated[
-        str | None, Option(metavar="NAME", help="auto if unset; torch, jax or pod.")
+        str | None, Option(metavar="NAME", help="auto if unset; torch, jax, pod or an .onnx file.")
     ] = None,
     case: Annotated[str | None, Option(metavar="NAME", help="See `uq plugins`.")] = None,
     data: Annotated[Path | None, Option(help="Your data, for a case that takes it.")] = None,

@@ -10,9 +10,9 @@ from uq_core.cli.arguments import parse_options
 
 def check(
     name: Annotated[
-        str, Argument(help="A backend, a case, a calibrator, or an entry point for all of its own.")
+        str, Argument(help="A backend, a case, a calibrator, an entry point, or an .onnx model.")
     ],
-    data: Annotated[Path | None, Option(help="Data, for a case that takes it.")] = None,
+    data: Annotated[Path | None, Option(help="Data, for a case that takes it or a model.")] = None,
     options: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="An option, on top of the quick preset."),

@@ -86,6 +86,7 @@ def print_comparison(folders: list[Path]) -> None:
 def print_plugins(registry: Registry) -> None:
     kinds: dict[str, Mapping[str, Any]] = {
         "backend": registry.backends,
+        "model": registry.models,
         "case": registry.cases,
         "calibrator": registry.calibrators,
         "command": registry.commands,

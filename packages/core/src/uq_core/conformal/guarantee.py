@@ -46,6 +46,7 @@ class Assumptions:
     sensors: Histories | None = None  # with their errors, leads and controls
     constants: int = 0  # values that never varied in training
     adaptation: Adaptation | None = None
+    pretrained: bool = False  # the model had learnt before the run, which cannot tell from what
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,8 @@ def _conditions(assumed: Assumptions) -> Iterable[str]:
     if kind and kind.leads:
         ahead = f"It is a forecast, {' and '.join(map(str, kind.leads))} steps after each window"
         yield f"{ahead}, if the controls follow their plan" if kind.controls else ahead
+    if assumed.pretrained:
+        yield "It assumes that none of the run's data has trained or tuned the model"
     if assumed.constants:
         yield f"It assumes that {assumed.constants:,} values stay as constant as in training"
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.errors import InputError
-from uq_core.io.numeric import is_instance, numbers
 from uq_core.io.units import convert
+from uq_core.runtime.foreign import is_instance, numbers
 
 
 def is_labelled(value: object) -> bool:

@@ -1,6 +1,7 @@
 """From the readings and the points that a user passes to those that a model takes."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +9,27 @@ import numpy as np
 
 from uq_core.data.forecast import plans
 from uq_core.data.geometry import Quantity
+from uq_core.data.in_memory import InMemory
 from uq_core.data.layout import Histories, InputFields, Inputs, Layout
 from uq_core.data.missing import without_marks
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.inputs.outages import sensors_needed
 from uq_core.io.files import read_npy
-from uq_core.io.numeric import is_instance, numbers
 from uq_core.io.reader import reader
 from uq_core.io.units import convert
 from uq_core.plugins.registry import discover, implementation, install_command
+from uq_core.runtime.foreign import is_instance, numbers
 
 
 def observations_in(readings: Any, layout: Layout, units: str, case: str) -> Observations:
     """Check readings and cut them into windows. A file may be in the own format of the `case`."""
     if isinstance(readings, Observations):
         return readings
-    spec = discover().cases.get(case) if isinstance(readings, str | Path) else None
+    labelled_log = _is_labelled_log(readings, layout.inputs)
+    spec = discover().cases.get(case) if labelled_log or isinstance(readings, str | Path) else None
+    if labelled_log and spec and spec.object_reader:
+        readings = partial(implementation(spec.object_reader), InMemory.of(readings))
     if isinstance(readings, str | Path):
         readings = Path(readings)
         if readings.suffix.lower() == ".npy":
@@ -47,6 +52,14 @@ def observations_in(readings: Any, layout: Layout, units: str, case: str) -> Obs
             f"{error} If the file is in the own format of the case `{case}`, install that "
             f"case: {install_command(case)}."
         ) from None
+
+
+def _is_labelled_log(readings: Any, kind: Inputs) -> bool:
+    """An xarray object that is not cut into windows, and so is read as its file would be."""
+    if is_instance(readings, "xarray", "DataArray") and isinstance(kind, Histories):
+        windows_of_one_sensor = (*readings.shape[1:], 1) == kind.shape and readings.ndim == 2
+        return readings.ndim <= 2 and not windows_of_one_sensor
+    return is_instance(readings, "xarray", "Dataset")
 
 
 def array_observations(readings: Any, kind: Inputs, units: str) -> Observations:

@@ -14,8 +14,8 @@ from uq_core.data.missing import without
 from uq_core.data.task import Observations
 from uq_core.errors import InputError
 from uq_core.io.files import read_npy
-from uq_core.io.numeric import is_instance, numbers
 from uq_core.io.reader import DatedField, Matched, Truth, reader
+from uq_core.runtime.foreign import is_instance, numbers
 
 
 def truths_for(

@@ -7,6 +7,8 @@ from .kriging.likelihood import groups_of as groups_of
 from .kriging.likelihood import likeliest as likeliest
 from .kriging.neighbours import neighbour_weights as neighbour_weights
 from .montecarlo import reduce_draws as reduce_draws
+from .own.trained import TrainedBackend as TrainedBackend
+from .own.trained import TrainedModel as TrainedModel
 from .pod import PodBackend as PodBackend
 from .pod import PodModel as PodModel
 from .pod import PodOptions as PodOptions

@@ -11,6 +11,7 @@ from uq_core.arrays import Array
 from uq_core.conformal.score import PredictiveDistribution
 from uq_core.errors import InputError
 from uq_core.plugins.registry import discover, implementation
+from uq_core.plugins.specs import ModelSpec
 from uq_core.protocols import Predictor
 
 Formula: TypeAlias = Callable[[Any, Array], PredictiveDistribution]
@@ -31,7 +32,13 @@ class Recurrent(Protocol):
 
 def formula_of(backend: str) -> Formula:
     """Return the formula of a backend's models."""
-    reference = discover().backend(backend).formula
+    spec = discover().backend(backend)
+    reference = spec.formula
+    if reference is None and isinstance(spec, ModelSpec):
+        raise InputError(
+            "A run of your own Python model cannot be exported. Save the trained model as ONNX, "
+            "and give that file to `uq run` with data that it has not seen. Or use `uq serve`."
+        )
     if reference is None:
         raise InputError(
             f"A model of the `{backend}` backend cannot be exported, since that backend does not "

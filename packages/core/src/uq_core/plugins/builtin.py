@@ -1,6 +1,6 @@
 """Core's own plugins. They use the same hooks as any other."""
 
-from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CommandSpec, hookimpl
+from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CommandSpec, ModelSpec, hookimpl
 
 
 @hookimpl
@@ -22,6 +22,25 @@ def uq_backends() -> list[BackendSpec]:
             options="uq_core.models.pod:PodOptions",
             formula="uq_core.models.formulas:as_predicted",
             outages=0,  # a linear model is already at its best on filled-in readings
+        ),
+    ]
+
+
+@hookimpl
+def uq_models() -> list[ModelSpec]:
+    return [
+        ModelSpec(
+            name="estimator",
+            summary="An object with scikit-learn's fit and predict, given to uq.run",
+            implementation="uq_core.models.own.estimator:EstimatorBackend",
+            accepts="uq_core.models.own.kinds:is_estimator",
+            trained=False,
+        ),
+        ModelSpec(
+            name="trained",
+            summary="A trained function or torch module, given to uq.run",
+            implementation="uq_core.models.own.trained:TrainedBackend",
+            accepts="uq_core.models.own.kinds:is_trained",
         ),
     ]
 

@@ -7,13 +7,23 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
+from os import PathLike, fspath
+from pathlib import PurePath
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
 from uq_core.errors import InputError, suggestion
-from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec, CommandSpec, Hooks, Spec
+from uq_core.plugins.specs import (
+    BackendSpec,
+    CalibratorSpec,
+    CaseSpec,
+    CommandSpec,
+    Hooks,
+    ModelSpec,
+    Spec,
+)
 
 if TYPE_CHECKING:
     from uq_core.conformal.level import Level
@@ -52,9 +62,16 @@ def implementation(target: str) -> Any:
         ) from error
 
 
+def new_backend(spec: BackendSpec, model: Any = None) -> Any:
+    """The `Backend` of a spec. That of a `ModelSpec` is made around the user's model."""
+    kind = implementation(spec.implementation)
+    return kind(model) if isinstance(spec, ModelSpec) else kind()
+
+
 @dataclass
 class Registry:
     backends: dict[str, BackendSpec] = field(default_factory=dict)
+    models: dict[str, ModelSpec] = field(default_factory=dict)
     cases: dict[str, CaseSpec] = field(default_factory=dict)
     calibrators: dict[str, CalibratorSpec] = field(default_factory=dict)
     commands: dict[str, CommandSpec] = field(default_factory=dict)
@@ -62,7 +79,26 @@ class Registry:
     broken: dict[str, str] = field(default_factory=dict)  # entry point -> what went wrong
 
     def backend(self, name: str) -> BackendSpec:
-        return self._find("backend", self.backends, name)
+        return self.models.get(name) or self._find("backend", self.backends, name)
+
+    def backend_for(self, given: Any) -> BackendSpec:
+        """The backend that the user names, or the one that runs the user's own model."""
+        if isinstance(given, str) and (given in self.backends or not PurePath(given).suffix):
+            if given in self.models:
+                raise InputError(
+                    f"`{given}` is a kind of model, and no backend. Give the model itself: an "
+                    "object to uq.run, or a file as in --backend model.onnx."
+                )
+            return self.backend(given)
+        for spec in self.models.values():
+            if implementation(spec.accepts)(given):
+                return spec
+        name = fspath(given) if isinstance(given, str | PathLike) else f"a {type(given).__name__}"
+        install = "" if "onnx" in self.models else f" For ONNX, run {install_command('export')}."
+        raise InputError(
+            f"The backend is {name}, but must be a backend's name, an object with fit and predict "
+            f"(an instance, not its class), a trained function or module, or an ONNX file.{install}"
+        )
 
     def case(self, name: str) -> CaseSpec:
         return self._find("case", self.cases, name)
@@ -108,6 +144,8 @@ class Registry:
     def _find(self, kind: str, specs: Mapping[str, AnySpec], name: str) -> AnySpec:
         if name in specs:
             return specs[name]
+        if name == "onnx":
+            raise InputError(f"An ONNX model needs its plugin. Run {install_command('export')}.")
         if name in self.broken:
             raise InputError(f"The plugin `{name}` failed to load: {self.broken[name]}")
         if name in EXTRAS[kind]:
@@ -155,6 +193,7 @@ def _register(registry: Registry, point: EntryPoint) -> None:
     manager.check_pending()
     tables: list[tuple[dict[str, Any], Any]] = [
         (registry.backends, manager.hook.uq_backends),
+        (registry.models, manager.hook.uq_models),
         (registry.cases, manager.hook.uq_cases),
         (registry.calibrators, manager.hook.uq_calibrators),
         (registry.commands, manager.hook.uq_commands),

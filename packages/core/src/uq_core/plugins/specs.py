@@ -36,6 +36,20 @@ class BackendSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ModelSpec(BackendSpec):
+    """A backend around a model that the user brings, as an object or as a file's path.
+
+    Its class takes that model, or when a run is opened, the `model` of `uq.load`.
+    """
+
+    accepts: str  # a function that says whether a model is of this kind
+    trained: bool = True  # it is not fitted here, so it takes and gives physical units
+    stored: bool = False  # a run holds it, and is opened without it
+    options: str = "uq_core.options:Options"
+    outages: float | None = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class CaseSpec:
     """A source of samples, which `--case NAME` chooses."""
 
@@ -50,6 +64,9 @@ class CaseSpec:
     # For the case's own format: a function from a path to an array or a table, or to a function
     # that takes the run's `Layout` and gives one.
     reader: str | None = None
+    # If the case takes data in memory: a function from `InMemory` readings and the run's `Layout`
+    # to an array or a table.
+    object_reader: str | None = None
     # A function from a path and the run's geometry to that geometry with the file's positions.
     mesh_reader: str | None = None
     network_reader: str | None = None  # a `NetworkReader` class, if the case may give a `Network`
@@ -86,6 +103,10 @@ class Hooks(Protocol):
     @hookspec
     def uq_backends(self) -> list[BackendSpec]:
         """Return the backends that this plugin adds."""
+
+    @hookspec
+    def uq_models(self) -> list[ModelSpec]:
+        """Return the kinds of users' own models that this plugin can run."""
 
     @hookspec
     def uq_cases(self) -> list[CaseSpec]:

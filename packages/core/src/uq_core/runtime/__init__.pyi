@@ -5,6 +5,7 @@ from .disk_arrays import scratch as scratch
 from .drafts import staged as staged
 from .files import prefixed as prefixed
 from .files import unprefixed as unprefixed
+from .foreign import numbers as numbers
 from .progress import Progress as Progress
 from .team import OUT_OF_STEP as OUT_OF_STEP
 from .team import Team as Team

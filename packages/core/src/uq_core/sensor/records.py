@@ -26,9 +26,12 @@ class ModelRecord(BaseModel):
     network: Covariates | None = None  # where every station is a sensor
     parameters: tuple[Quantity, ...] = ()  # of the training simulations
     adaptation: Adaptation | None = None
+    pretrained: bool = False  # the model had learnt before the run
 
     @classmethod
-    def of(cls, backend: str, training: Samples, source: Source) -> "ModelRecord":
+    def of(
+        cls, backend: str, training: Samples, source: Source, pretrained: bool = False
+    ) -> "ModelRecord":
         layout = training.layout
         return cls(
             backend=backend,
@@ -40,6 +43,7 @@ class ModelRecord(BaseModel):
             ordered=training.times is not None,
             source=source,
             parameters=training.parameters.quantities if training.parameters else (),
+            pretrained=pretrained,
         )
 
 

@@ -79,7 +79,9 @@ class Run:
         assumed = calibration.score.assumed
         sensors = kind if isinstance(kind, Histories) else None
         constants = 0 if assumed is None else int(assumed.sum())
-        assumptions = Assumptions(record.source.covers, sensors, constants, record.adaptation)
+        assumptions = Assumptions(
+            record.source.covers, sensors, constants, record.adaptation, record.pretrained
+        )
         plain = calibration.guarantee
         if record.adaptation is not None:
             plain = replace(plain, basis=Basis.PLANT)

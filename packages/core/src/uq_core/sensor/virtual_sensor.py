@@ -22,6 +22,7 @@ from uq_core.errors import InputError, RunFolderError
 from uq_core.inputs.checking import Finding
 from uq_core.io.readings import coordinates_in, observations_in
 from uq_core.io.truths import issued_within, truths_for
+from uq_core.models.own.model import OwnModel
 from uq_core.runtime.files import file_hash
 from uq_core.sensor.base import Sensor
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
@@ -97,6 +98,12 @@ class VirtualSensor(Sensor):
     def median_readings(self) -> Array:
         """(sensors,): the median of each one's training readings."""
         return self.run.trained.predictor.check.ranges.median
+
+    @property
+    def model(self) -> Any:
+        """The model at the centre. That of your own estimator is the clone that was fitted."""
+        centre = self.run.trained.predictor.model
+        return centre.given if isinstance(centre, OwnModel) else centre
 
     @property
     def drift(self) -> DriftState:

@@ -15,7 +15,7 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.scaling import FieldScaling
 from uq_core.options import Options
-from uq_core.plugins.registry import implementation
+from uq_core.plugins.registry import new_backend
 from uq_core.plugins.specs import BackendSpec
 from uq_core.protocols import (
     Backend,
@@ -90,7 +90,9 @@ class Fitted:
         self, ours: Array, theirs: Array, cause: str, name: str, tolerance: float = ROUNDING
     ) -> None:
         require(ours.shape == theirs.shape, f"{cause} gives a {name} of shape {theirs.shape}.")
-        change = np.abs(ours - theirs).max() / self.scaling.channel_spread[0]
+        varying = self.scaling.varying
+        spread = np.broadcast_to(self.scaling.channel_spread, varying.shape)[varying]
+        change = (np.abs(ours - theirs)[..., varying] / spread).max()
         require(
             change <= tolerance,
             f"{cause} changes the {name} by {change:.3g} of the field's spread, and at most "
@@ -101,13 +103,16 @@ class Fitted:
 class Bench:
     """Fits each data set once, however many checks look at it."""
 
-    def __init__(self, spec: BackendSpec, options: Callable[[], Options]) -> None:
+    def __init__(
+        self, spec: BackendSpec, options: Callable[[], Options], model: Any = None
+    ) -> None:
         self.spec = spec
         self._options = options
+        self._model = model
         self._fit_once = cache(self.fit)
 
     def backend(self) -> Backend:
-        return implementation(self.spec.implementation)()
+        return new_backend(self.spec, self._model)
 
     def data(self, **changes: Any) -> ToyData:
         return replace(ToyData(self.spec.inputs[0], self.spec.geometries[0]), **changes)
@@ -144,7 +149,7 @@ def leaves_its_data_unchanged(bench: Bench) -> None:
         ("fit() changed the training fields", given.targets.read(), training.targets.read()),
         ("predict() changed its inputs", fitted.inputs, inputs),
     ):
-        require(np.array_equal(used, fresh), f"{name}. Work on a copy.")
+        require(np.array_equal(used, fresh, equal_nan=True), f"{name}. Work on a copy.")
 
 
 def batch_and_order_do_not_matter(bench: Bench) -> None:

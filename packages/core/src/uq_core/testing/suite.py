@@ -14,29 +14,35 @@ from uq_core.plugins.registry import EXTRAS, Registry, discover, implementation,
 from uq_core.plugins.specs import BackendSpec, CalibratorSpec, CaseSpec
 from uq_core.testing import backends, calibrators, cases, declarations
 from uq_core.testing.check import CannotCheck, Check, CheckFailure, require
+from uq_core.testing.own_models import model_checks
 
 Checkable: TypeAlias = BackendSpec | CaseSpec | CalibratorSpec
 
 
 def checks(
-    plugin: str | Checkable,
+    plugin: Any,
     *,
-    data: str | Path | None = None,
+    data: Any = None,
     options: Mapping[str, Any] | None = None,
     points: Iterable[EntryPoint] | None = None,
 ) -> list[Check]:
-    """Return the checks of a backend, a case, a calibrator or a whole entry point.
+    """Return the checks of a backend, a case, a calibrator, a whole entry point, or your model.
 
     Checks from one call share their fitted models and loaded data.
 
     Args:
-        plugin: a name, or a spec that need not be installed.
+        plugin: a name, or a spec that need not be installed. Or your own model, as `uq.run` takes
+            it. A trained one needs `data` and `options`, as for the case `files`.
         data: as `--data` gives it to `uq run`.
         options: as `--set` gives them, on top of the `quick` preset.
         points: the entry points to search, if not the installed ones.
     """
     points = list(entry_points(group="uq") if points is None else points)
     registry = discover(points)
+    if not isinstance(plugin, Checkable) and (
+        not isinstance(plugin, str) or plugin.lower().endswith(".onnx")
+    ):
+        return model_checks(plugin, data, options)
     found: list[Check] = []
     if not isinstance(plugin, str):
         specs = [plugin]
@@ -63,9 +69,9 @@ def checks(
 
 
 def check_plugin(
-    plugin: str | Checkable,
+    plugin: Any,
     *,
-    data: str | Path | None = None,
+    data: Any = None,
     options: Mapping[str, Any] | None = None,
 ) -> None:
     """Run all of `checks(...)`, and raise one `CheckFailure` that lists those that fail."""

@@ -76,7 +76,9 @@ class Prepared:
 
 def prepare(plan: Plan, progress: Progress) -> Prepared | Network:
     """Load and check the plan's data, so that nothing about it can fail after the training."""
-    context = CaseContext(plan.settings.data, progress, plan.method.require)
+    context = CaseContext.of(
+        plan.settings.data, progress=progress, require_calibration=plan.method.require
+    )
     dataset = implementation(plan.case.implementation)(plan.case_options, context)
     if isinstance(dataset, Network):
         check_plan(plan, dataset)
@@ -84,16 +86,17 @@ def prepare(plan: Plan, progress: Progress) -> Prepared | Network:
     else:
         layout = dataset.samples.layout
         discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
-        data = divide(dataset, plan.method, plain=plan.settings.preset == "paper")
+        data = divide(dataset, plan.method, plan.settings.preset == "paper", plan.learns)
     for line in (data.source.description, *data.source.notes):
         progress.say(line)
     return data
 
 
-def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
+def divide(dataset: Dataset, method: Method, plain: bool = False, learns: bool = True) -> Prepared:
     """Drop samples that prediction would refuse, and those that copy an earlier part's.
 
-    `plain` keeps to the published recipe: one split, no transform and no inferred bounds.
+    `plain` keeps to the published recipe: one split, no transform and no inferred bounds. A model
+    gets a transform only if it `learns` in this run.
     """
     samples = dataset.samples
     split = dataset.split
@@ -159,6 +162,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False) -> Prepared:
             "training only: bands and metrics rest on observed values."
         )
         train = _gaps_filled(train, scaling, check)
+    transform = transform if learns else None
     if transform is not None:
         notes.append(f"The field spans decades, so it is learnt {transform.words}.")
 

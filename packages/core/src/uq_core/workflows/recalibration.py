@@ -22,7 +22,7 @@ from uq_core.workflows.saving import save
 
 
 def recalibrate(
-    run: str | Path,
+    run: str | Path | Sensor,
     out: str | Path,
     *,
     calibrator: str | None = None,
@@ -38,7 +38,8 @@ def recalibrate(
 ) -> Sensor:
     """Write a new run folder with the same weights, the same truths and new test metrics.
 
-    What is not given stays as it was, where the calibrator can use it.
+    `run` is a folder or its sensor. What is not given stays as it was, where the calibrator can
+    use it.
     """
     if delay is not None and delay < 0:
         raise InputError(f"delay is {delay}, but cannot be negative.")
@@ -46,7 +47,7 @@ def recalibrate(
     destination = Destination(Path(out), overwrite)
     destination.check()
     registry = discover()
-    earlier = load(run, device)
+    earlier = run if isinstance(run, Sensor) else load(run, device)
     progress = progress or Progress()
     if isinstance(earlier, NetworkSensor):
         level = Level(earlier.run.alpha if alpha is None else alpha, delta, confidence)
@@ -69,7 +70,7 @@ def recalibrate(
     chosen = registry.method(method, level)
     layout = old.trained.layout
     chosen.require(calibration.samples, len(layout.channels))
-    held = read_held_out(Path(run), old.trained, device)
+    held = read_held_out(earlier.path, old.trained, device)
     held = replace(held, input_scores=calibration.input_scores)
     delay = old.delay if delay is None else delay
     if old.trained.record.adaptation:
@@ -89,8 +90,8 @@ def recalibrate(
     results = certify(
         old.trained,
         held,
-        read_baseline(Path(run), layout),
-        read_samples(Path(run), layout, "test"),
+        read_baseline(earlier.path, layout),
+        read_samples(earlier.path, layout, "test"),
         chosen,
         progress,
         delay=delay,

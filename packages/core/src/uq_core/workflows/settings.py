@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,22 +13,24 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from uq_core.conformal.level import Level
 from uq_core.conformal.method import Method
+from uq_core.data.in_memory import InMemory
 from uq_core.errors import InputError, suggestion
 from uq_core.evaluation.requirements import Requirement
 from uq_core.io.reader import reader
+from uq_core.models.own.kinds import described
 from uq_core.options import Options, validated
 from uq_core.plugins.registry import Registry, discover, implementation
-from uq_core.plugins.specs import BackendSpec, CaseSpec
+from uq_core.plugins.specs import BackendSpec, CaseSpec, ModelSpec
 
 
 class Settings(BaseModel):
     """The flags of `uq run`, which are also the keys of its TOML file."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
-    backend: str = "auto"
+    backend: Any = "auto"  # a name, or the user's own model
     case: str
-    data: Path | None = None
+    data: Path | InMemory | None = None
     preset: Literal["quick", "default", "paper"] = "default"
     calibrator: str | None = None
     alpha: float | None = None
@@ -63,13 +66,21 @@ class Plan:
         default = 0.0 if self.settings.preset == "paper" else self.backend.outages
         return default if self.settings.outages is None else self.settings.outages
 
+    @property
+    def learns(self) -> bool:
+        """Whether the model is fitted in the run, and does not come trained."""
+        return not (isinstance(self.backend, ModelSpec) and self.backend.trained)
+
     def record(self) -> dict[str, Any]:
         """For the run folder, which may be shared, so paths lose their folders."""
         settings = self.settings
+        data = settings.data.resolve() if isinstance(settings.data, Path) else settings.data
+        own = isinstance(self.backend, ModelSpec)
         return {
             "backend": self.backend.name,
+            **({"model": described(settings.backend)} if own else {}),
             "case": self.case.name,
-            "data": settings.data.resolve().name if settings.data else None,
+            "data": data and data.name,
             "preset": settings.preset,
             "seed": settings.seed,
             "outages": self.outages,
@@ -98,20 +109,35 @@ def gather(given: Mapping[str, Any], config: Path | None) -> Settings:
         for name in ("data", "out"):
             if isinstance(values.get(name), str):
                 values[name] = config.parent / Path(values[name]).expanduser()
+        if Path(str(values.get("backend"))).suffix == ".onnx":
+            values["backend"] = config.parent / Path(values["backend"]).expanduser()
     arguments = {name: value for name, value in given.items() if value is not None}
+    if "data" in arguments:
+        arguments["data"] = as_data(arguments["data"])
     if isinstance(values.get("options"), dict):
         arguments["options"] = values["options"] | dict(arguments.get("options", {}))
     return validated(Settings, values | arguments)
 
 
+def as_data(given: Any) -> Path | InMemory:
+    """A path, or else the user's objects."""
+    return Path(given) if isinstance(given, str | PathLike) else InMemory.of(given)
+
+
+def check_data(case: CaseSpec, data: Path | InMemory | None) -> None:
+    if data is not None and not case.takes_data:
+        raise InputError(f"The case `{case.name}` makes its own data. Leave --data out.")
+    if isinstance(data, Path) and not data.exists():
+        raise InputError(f"--data names {data}, which does not exist.")
+    if isinstance(data, InMemory) and case.object_reader is None:
+        raise InputError(f"The case `{case.name}` reads only files. Give a path, or use `files`.")
+
+
 def resolve(settings: Settings, registry: Registry) -> Plan:
-    backend = registry.backend(settings.backend)
+    backend = registry.backend_for(settings.backend)
     case = registry.case(settings.case)
     registry.check_fit(backend, case.name, case.inputs, case.geometry)
-    if settings.data is not None and not case.takes_data:
-        raise InputError(f"The case `{case.name}` makes its own data. Leave --data out.")
-    if settings.data is not None and not settings.data.exists():
-        raise InputError(f"--data names {settings.data}, which does not exist.")
+    check_data(case, settings.data)
 
     alpha = case.alpha if settings.alpha is None else settings.alpha
     level = Level(alpha, settings.delta, settings.confidence)

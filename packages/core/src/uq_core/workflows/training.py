@@ -13,7 +13,7 @@ from uq_core.arrays import evenly
 from uq_core.data.network import Network
 from uq_core.errors import InputError
 from uq_core.models.pod import PodBackend, PodOptions
-from uq_core.plugins.registry import implementation
+from uq_core.plugins.registry import implementation, new_backend
 from uq_core.protocols import Backend, DistributedBackend, FitContext
 from uq_core.runtime.progress import Progress
 from uq_core.runtime.team import Team
@@ -31,10 +31,10 @@ from uq_core.workflows.settings import Plan, make_plan
 
 
 def run(
-    backend: str | None = None,
+    backend: Any = None,
     case: str | None = None,
     *,
-    data: str | Path | None = None,
+    data: Any = None,
     preset: str | None = None,
     calibrator: str | None = None,
     alpha: float | None = None,
@@ -58,6 +58,13 @@ def run(
     The arguments are the flags of `uq run`, with `options` for `--set`. Those left at None come
     from the TOML file `config`, or else take their defaults. Under `torchrun`, all processes but
     the first exit once the training is over.
+
+    Args:
+        backend: a backend's name, or your own model. That is an object with scikit-learn's `fit`
+            and `predict`, of which clones are fitted. Or it is a function, a torch module or an
+            .onnx file that was trained on other data than this.
+        data: a path. The case `files` also takes an xarray object, a DataFrame or an array, or a
+            dictionary of them, whose keys the options then use as names.
     """
     given = dict(locals())
     del given["config"], given["progress"]
@@ -72,7 +79,7 @@ def train(plan: Plan, progress: Progress) -> Sensor:
     out = settings.out or first_free(Path("runs", f"{plan.case.name}-{plan.backend.name}"))
     destination = Destination(out, settings.overwrite)
     destination.check()
-    backend: Backend = implementation(plan.backend.implementation)()
+    backend: Backend = new_backend(plan.backend, settings.backend)
     with _joined(backend, plan, team):
         device = backend.choose_device(settings.device)
         chosen = " (chosen by auto)" if settings.device == "auto" else ""
@@ -87,7 +94,7 @@ def train(plan: Plan, progress: Progress) -> Sensor:
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)
         context = replace(context, checkpoint=checkpoint_for(plan, data.train, context))
         fitted = fit(backend, plan.backend_options, data, context, plan.outages)
-        holding = persistence(backend, plan.backend_options, data, context)
+        holding = persistence(backend, plan.backend_options, data, context) if plan.learns else {}
     if not team.leads:
         raise SystemExit(0)
     some = fitted.fit.model.predict(data.train.inputs[evenly(len(data.train), 8)])
@@ -112,7 +119,7 @@ def train(plan: Plan, progress: Progress) -> Sensor:
         "training": dict(fitted.fit.details),
         "seconds": dict(zip(("data", "train", "baseline"), seconds, strict=True)),
     }
-    record = ModelRecord.of(plan.backend.name, data.train, data.source)
+    record = ModelRecord.of(plan.backend.name, data.train, data.source, fitted.fit.pretrained)
     curves = fitted.fit.curves
     history = History(settings=plan.record(), versions=plan.versions(), curves=curves, facts=facts)
     tests = data.cross_check, data.parameter_fit

@@ -12,10 +12,11 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from uq_core.data.in_memory import InMemory
 from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError, suggestion
 from uq_files.axes.vocabulary import leaf, natural_order
-from uq_files.formats import hdf5, labelled, plain
+from uq_files.formats import hdf5, labelled, memory, plain
 from uq_files.formats.contents import Contents
 from uq_files.formats.guards import check_count, reading
 from uq_files.formats.solver_files.markup import XDMF_SUFFIXES
@@ -23,9 +24,9 @@ from uq_files.formats.solver_files.mesh_files import MESH_SUFFIXES, mesh_files
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.solver_files.stacking import mesh_contents
 from uq_files.formats.tables import read_any_cells, read_tables
-from uq_files.options import TABLE_SUFFIXES, FilesOptions, is_table_file
+from uq_files.options import TABLE_SUFFIXES, FilesOptions, TableName, is_table_file
 from uq_files.sources.pieces import PIECE, with_pieces_joined
-from uq_readers import Table, column_names, listing
+from uq_readers import Table, column_names, interpreted, listing
 
 READERS: dict[str, Callable[[Path], Contents]] = {
     **dict.fromkeys((".nc", ".nc4", ".cdf"), labelled.netcdf_contents),
@@ -44,6 +45,7 @@ class Catalogue(Contents):
     path: Path = Path()
     # Numbered tables with one header are one table, named like run*.csv.
     tables: dict[str, list[Path]] = field(default_factory=dict)
+    frames: dict[str, pd.DataFrame] = field(default_factory=dict)  # the tables that have no file
     # The file whose nodes stand for all, if they move. It is known once the values are read.
     morphed_from: list[str] = field(default_factory=list)
     options: FilesOptions = field(default_factory=FilesOptions)
@@ -53,6 +55,15 @@ class Catalogue(Contents):
     @property
     def has_field_table(self) -> bool:
         return any("field" in table.roles.values() for table in self.used.values())
+
+    def hold(self, parts: dict[str, Contents]) -> None:
+        """Take in what each file holds."""
+        for contents in parts.values():
+            self.meshes |= contents.meshes
+            self.skipped |= contents.skipped
+            self.notes += [note for note in contents.notes if note not in self.notes]
+        by_file = {file: contents.arrays for file, contents in parts.items()}
+        self.arrays = with_pieces_joined(by_file, self.skipped)
 
     def find(self, name: str) -> xr.DataArray | None:
         """Look up by exact name, or else in any letter case and without the group."""
@@ -109,11 +120,18 @@ class Catalogue(Contents):
             options = self.options
             asked = [*options.field, *options.inputs, *options.controls, *options.covariates]
             keys = [options.group, options.key, options.samples, *options.coordinates]
-            self._read[name] = read_tables(self._files(name), name, options.for_tables, asked, keys)
+            if name in self.frames:
+                cells = Table(self.frames[name].copy(), name, options.for_tables)
+                self._read[name] = interpreted(cells, asked, keys)
+            else:
+                files = self._files(name)
+                self._read[name] = read_tables(files, name, options.for_tables, asked, keys)
         return self._read[name]
 
     def places(self, name: str) -> pd.DataFrame:
         """Read a table of points. What is stated of the readings' columns does not apply to it."""
+        if name in self.frames:
+            return self.frames[name]
         return read_any_cells(self._files(name)[0], TableOptions(sheet=self.options.sheet)).frame
 
     def settled(self) -> TableOptions:
@@ -140,7 +158,9 @@ def _matching(pattern: Path) -> list[Path]:
     return sorted(pattern.parent.glob(pattern.name), key=lambda file: natural_order(file.name))
 
 
-def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
+def open_data(path: Path | InMemory, options: FilesOptions | None = None) -> Catalogue:
+    if isinstance(path, InMemory):
+        return _of_objects(path, options or FilesOptions())
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     path = path if path.name not in ("", "..") else path.resolve()
@@ -157,15 +177,24 @@ def open_data(path: Path, options: FilesOptions | None = None) -> Catalogue:
     numbered = _numbered([file for file in tables if is_table_file(file.name)])
     catalogue = Catalogue(path=path, tables=numbered, options=options or FilesOptions())
     parts = _read_arrays(files, catalogue.options, catalogue.morphed_from)
-    for contents in parts.values():
-        catalogue.meshes |= contents.meshes
-        catalogue.skipped |= contents.skipped
-        catalogue.notes += [note for note in contents.notes if note not in catalogue.notes]
-    by_file = {file: contents.arrays for file, contents in parts.items()}
-    catalogue.arrays = with_pieces_joined(by_file, catalogue.skipped)
+    catalogue.hold(parts)
     if not parts and not catalogue.tables:
         suffixes = ", ".join([*READERS, *MESH_SUFFIXES, *TABLE_SUFFIXES])
         raise InputError(f"{path} holds no data of a known format. Those are: {suffixes}.")
+    return catalogue
+
+
+def _of_objects(data: InMemory, options: FilesOptions) -> Catalogue:
+    """Each object stands for one file of a folder."""
+    catalogue = Catalogue(path=Path(data.name), options=options)
+    parts = {}
+    for name, given in data.objects.items():
+        if isinstance(given, pd.DataFrame | pd.Series):
+            catalogue.tables[TableName(name)] = []
+            catalogue.frames[name] = memory.cells_of(given, name)
+        else:
+            parts[name] = memory.object_contents(name, given)
+    catalogue.hold(parts)
     return catalogue
 
 

@@ -8,7 +8,7 @@ from uq_core.conformal.score import Score
 from uq_core.data.layout import Layout
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.parameters import ParameterFit
-from uq_core.plugins.registry import discover, implementation
+from uq_core.plugins.registry import discover, new_backend
 from uq_core.predictors.chain import rebuilt, states_of
 from uq_core.protocols import Model, ModelState
 from uq_core.runtime.files import (
@@ -69,7 +69,8 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     finish(folder, manifest, metrics, report)
 
 
-def read_run(folder: Path, manifest: Manifest, device: str) -> Run:
+def read_run(folder: Path, manifest: Manifest, device: str, own: Any = None) -> Run:
+    """`own` is the user's model, for a run that cannot hold it."""
     record = manifest.model
     arrays, header = stored.load(folder, manifest, CALIBRATION)
     if (folder / WEIGHTS).is_file() and file_hash(folder / WEIGHTS) != header["weights"]:
@@ -87,7 +88,7 @@ def read_run(folder: Path, manifest: Manifest, device: str) -> Run:
     geometry = stored.geometry_from(record.geometry, record.axes, setup)
     layout = Layout(record.inputs, geometry, record.channels)
     states = stored.load_states(folder, manifest, WEIGHTS)
-    (model,) = restore(record.backend, states, layout, device)
+    (model,) = restore(record.backend, states, layout, device, own)
     trained = Trained(
         record,
         manifest.history,
@@ -113,9 +114,11 @@ def read_run(folder: Path, manifest: Manifest, device: str) -> Run:
     )
 
 
-def restore(backend: str, states: list[ModelState], layout: Layout, device: str) -> list[Model]:
+def restore(
+    backend: str, states: list[ModelState], layout: Layout, device: str, own: Any = None
+) -> list[Model]:
     """Rebuild saved models with the backend of that name."""
-    found = implementation(discover().backend(backend).implementation)()
+    found = new_backend(discover().backend(backend), own)
     return [found.restore(state, layout, found.choose_device(device)) for state in states]
 
 

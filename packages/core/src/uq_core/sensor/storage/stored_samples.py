@@ -12,7 +12,7 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Factors, Fields
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
-from uq_core.protocols import Model, ModelState, Predictor
+from uq_core.protocols import BlockKeeper, Model, ModelState, Predictor
 from uq_core.runtime.files import prefixed, save_arrays, unprefixed
 from uq_core.sensor.calibrating.held_out import HeldOut, as_numbers
 from uq_core.sensor.run import Trained
@@ -40,7 +40,12 @@ def write_samples(
         stored.save_states(folder / BASELINE, states(baseline), trained.record)
     arrays: dict[str, Array] = {"block_starts": held.starts}
     if len(held.models) > 1:
-        stored.save_states(folder / BLOCK_MODELS, states(held.models), trained.record)
+        deployed = trained.predictor.model
+        if isinstance(deployed, BlockKeeper):
+            blocks = [deployed.block_state(model) for model in held.models]
+        else:
+            blocks = states(held.models)
+        stored.save_states(folder / BLOCK_MODELS, blocks, trained.record)
     for part, samples in (("calibration", held.samples), ("test", test)):
         targets = samples.targets
         times = samples.times
@@ -79,10 +84,14 @@ def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
     """Open the calibration samples, with the models that have not seen them."""
     samples = read_samples(folder, trained.layout, "calibration")
     manifest = read_manifest(folder)
+    deployed = trained.predictor.model
     if BLOCK_MODELS not in manifest.files:
-        return HeldOut(samples, (trained.predictor.model,))
+        return HeldOut(samples, (deployed,))
     states = stored.load_states(folder, manifest, BLOCK_MODELS)
-    models = tuple(restore(trained.record.backend, states, trained.layout, device))
+    if isinstance(deployed, BlockKeeper):
+        models = tuple(map(deployed.restore_block, states))
+    else:
+        models = tuple(restore(trained.record.backend, states, trained.layout, device))
     return HeldOut(samples, models, stored.load(folder, manifest, INPUTS)[0]["block_starts"])
 
 

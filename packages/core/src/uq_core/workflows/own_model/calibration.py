@@ -14,9 +14,10 @@ from uq_core.conformal.score import Score
 from uq_core.conformal.scoring import score_batches
 from uq_core.errors import InputError
 from uq_core.io.labels import Labels, as_labelled, is_labelled, is_table
-from uq_core.io.numeric import FieldShape, numbers
+from uq_core.io.numeric import FieldShape
 from uq_core.plugins.registry import discover
 from uq_core.protocols import PredictiveDistribution
+from uq_core.runtime.foreign import numbers
 from uq_core.workflows.own_model.saving import SavedCalibration, read_calibration
 
 

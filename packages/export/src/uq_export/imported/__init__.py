@@ -1,0 +1,1 @@
+"""A user's trained model in an ONNX file, as a backend."""
