@@ -90,6 +90,34 @@ def test_probes_and_then_fields_tell_more(run, unlike, adapt):
     assert min(seen.covered, probed.covered) > 0.92
 
 
+def test_a_wall_that_never_varied_in_training_may_differ(run, adapt):
+    plant = Plant(15, wall=24)
+    band = adapt(run, plant.log, plant.probes).predict(plant.later)
+    assert band.covers(plant.truths)[:, :, 0].mean() > 0.95
+    assert np.sqrt(np.mean((band.mean - plant.truths) ** 2)) < 0.5
+
+
+def test_a_biased_sensor_is_named_and_allowed_for(run, adapt):
+    plant = Plant(16)
+    sound = plant.scores(run)
+    plant.later = plant.later.assign(T_3=plant.later.T_3 - 2)
+    new = adapt(run, plant.log.assign(T_3=plant.log.T_3 - 2))
+    (found,) = new.metrics["adaptation"]["biased_sensors"]
+    assert (found["name"], found["offset"]) == ("T_3", pytest.approx(-2, abs=0.2))
+    assert plant.scores(new).rmse < 1.15 * sound.rmse
+
+
+@pytest.mark.parametrize("dead", [np.nan, 1372.0])
+def test_a_log_with_gaps_and_a_dead_sensor_teaches_by_the_rest(run, unlike, adapt, dead):
+    lost = np.random.default_rng(0).random(unlike.log.shape) < 0.06
+    new = uq.load(adapt(run, unlike.log.mask(lost).assign(T_3=dead)).path)
+    assert new.metrics["adaptation"]["dead_sensors"] == ["T_3"]
+    band = new.predict(unlike.later.assign(T_3=np.nan))
+    assert band.covers(unlike.truths).mean() > 0.93 and band.within_promise.mean() > 0.9
+    assert np.sqrt(np.mean((band.mean - unlike.truths) ** 2)) < 0.7 * unlike.scores(run).rmse
+    assert new.predict(unlike.later).mean == pytest.approx(band.mean, abs=1e-3)
+
+
 def test_the_suggested_probe_tells_more_than_one_beside_a_sensor(run, unlike, adapt):
     best = adapt(run, unlike.log).metrics["adaptation"]["next_probes"][0]
     y, x = run.layout.geometry.coordinates[best["point"]]
@@ -222,8 +250,8 @@ def test_inputs_that_are_no_sensors_need_truths(adapt, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "complaint"),
     [
-        (lambda log: log.assign(T_2=np.nan), "T_2 has gaps in 197 of"),
-        (lambda log: log.assign(T_5=41.5), "T_5 keeps repeating"),
+        (lambda log: log * [1, np.nan, np.nan, np.nan, np.nan, 1], "T_2 has gaps in 197 of"),
+        (lambda log: log * 0 + 41.5, "T_1 keeps repeating"),
         (lambda log: log.assign(T_1=log.T_1 + 273.15), "T_1 is far outside"),
         (lambda log: log[:12], "Give a longer log"),
     ],

@@ -54,6 +54,13 @@ def loads_of(values: Array, relative: bool) -> Array:
     return sizes if relative else sizes / sizes  # which an export can follow
 
 
+def refilled(readings: Array, refill: Array | None) -> Array:
+    """Complete (..., sensors) readings through a (1 + sensors, sensors) affine map, if any."""
+    return (
+        readings if refill is None else (refill[0] + readings @ refill[1:]).astype(readings.dtype)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Corrected(StateFeatures, Wrapper):
     """Adds the plant's difference from the model, as a linear function of the features.
@@ -66,8 +73,11 @@ class Corrected(StateFeatures, Wrapper):
     deviations: Array  # (points, channels): the model's error, in units of its scale
     roots: Array  # (2, features, features), of the quadratic forms
     unknown: Array  # (2, points * channels) variances
+    # What was learnt without a sensor would count twice with it, so the others always stand in.
+    refill: Array | None = None
 
     def predict(self, task: Task) -> Estimate:
+        task = task.with_readings(refilled(task.readings, self.refill))
         own = self.inner.predict(task)
         features, loads = self.features(task.readings, own.mean)
         shape = (len(task), *self.deviations.shape)

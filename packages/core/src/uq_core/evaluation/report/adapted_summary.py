@@ -35,12 +35,26 @@ class AdaptedSummary(Summary):
                 "It was not enough to learn which inputs are usual for this plant, so many like "
                 "these will stay outside the promise. For sensors, 100 windows are enough."
             )
+        sentences += self._of_sensors()
         moved = self.found["moved_share"]
         if moved < 1:
             where = f"at {1 - moved:.0%} of the values" if moved else "everywhere"
             sentences.append(f"Data left out showed no gain {where}, so the old mean stays there.")
         sentences.append("To test the band, give new truths to uq verify or uq update.")
         return " ".join(sentences)
+
+    def _of_sensors(self) -> Iterator[str]:
+        if dead := ", ".join(self.found.get("dead_sensors", ())):
+            yield (
+                f"The log has too few sound readings of {dead}, which the new run never uses. "
+                "After a repair, adapt the old run again."
+            )
+        for own in self.found.get("biased_sensors", ()):
+            size = amount(abs(own["offset"]), own["units"])
+            yield (
+                f"{own['name']} seems to read {size} too {'high' if own['offset'] > 0 else 'low'}. "
+                "Check it, since a local difference in the plant would look the same."
+            )
 
     @property
     def sizes(self) -> list[Sizes]:

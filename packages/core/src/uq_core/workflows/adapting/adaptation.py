@@ -12,6 +12,7 @@ import numpy as np
 from uq_core.arrays import Array, evenly
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.guarantee import Adaptation
+from uq_core.conformal.method import Method
 from uq_core.conformal.reasons import in_words
 from uq_core.conformal.score import Score
 from uq_core.data.dataset import time_label
@@ -25,7 +26,9 @@ from uq_core.predictors.filled import Filled
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.base import Sensor
 from uq_core.sensor.calibrating.held_out import HeldOut
+from uq_core.sensor.calibrating.own_points import OwnPoints
 from uq_core.sensor.calibrating.safeguards import Safeguards
+from uq_core.sensor.calibrating.thresholds import calibrate
 from uq_core.sensor.loading import load
 from uq_core.sensor.promise.verification import LEAST_WINDOWS
 from uq_core.sensor.run import Run
@@ -90,11 +93,16 @@ def adapt(
         old = replace(old, contradicted=True)
 
     with progress.task("Adapting", 1):
-        plant = PlantLog.of(old, sensor.query(log, units))
-        measured = Measurements.read(truth, plant.observed, sensor.layout)
+        observed = sensor.query(log, units)
+        plant = PlantLog.of(old, observed)
+        measured = Measurements.read(truth, observed, sensor.layout)
+        if plant.gaps.dead.any():
+            held = replace(held, samples=plant.gaps.applied_to(held.samples))
+            test = plant.gaps.applied_to(test)
+            old = _without_sensors(old, plant.gaps.dead, held, method)
         usual = UsualErrors.measure(old, held, test, count)
         learning = _learning(old, plant, measured, usual)
-        floor = _floor(sensor, learning.truths)
+        floor = _floor(sensor, old.calibration, learning.truths)
         corrected, samples, unknown = plausible_plant(learning, method, floor, count)
         found = findings(learning, unknown)
 
@@ -127,6 +135,14 @@ def adapt(
     )
 
 
+def _without_sensors(run: Run, dead: Array, held: HeldOut, method: Method) -> Run:
+    """Calibrated on samples in which the other sensors stand in for the dead ones."""
+    calibration = calibrate(run.trained.predictor, run.trained.score, held, method)
+    if (own := run.safeguards.own) is not None:
+        own = OwnPoints(*(part[~dead[own.sensors]] for part in vars(own).values()))
+    return replace(run, calibration=calibration, safeguards=replace(run.safeguards, own=own))
+
+
 def _learning(run: Run, plant: PlantLog, measured: Measurements, usual: UsualErrors) -> Learning:
     """From the sound windows, of which a long log gives only some."""
     usable = np.isin(measured.windows, plant.sound)
@@ -134,7 +150,7 @@ def _learning(run: Run, plant: PlantLog, measured: Measurements, usual: UsualErr
     rows = np.union1d(some, measured.windows[usable])
     windows = np.searchsorted(rows, measured.windows[usable])
     own = replace(measured, windows=windows, values=measured.values[usable])
-    log = LogEvidence(run, usual, plant.observed.take(rows))
+    log = LogEvidence(run, usual, plant.gaps.filled(rows, plant.check), plant.gaps)
     learning = Learning(log, TruthEvidence(log, own))
     if learning.truths:
         return learning
@@ -156,7 +172,7 @@ def _learning(run: Run, plant: PlantLog, measured: Measurements, usual: UsualErr
     return learning
 
 
-def _floor(sensor: VirtualSensor, truths: TruthEvidence) -> Calibration:
+def _floor(sensor: VirtualSensor, old: Calibration, truths: TruthEvidence) -> Calibration:
     """The band to start from. What earlier truths have shown stands, unless new ones replace it."""
     run = sensor.run
     if sensor.doubts and not truths:
@@ -164,7 +180,7 @@ def _floor(sensor: VirtualSensor, truths: TruthEvidence) -> Calibration:
             f"The run's own truths speak against it: {in_words(sensor.doubts)}. Give them with "
             "--truth, so that the new run learns from them."
         )
-    thresholds = run.calibration.thresholds
+    thresholds = old.thresholds
     standing = sensor.standing
     # Between the old probes, a widening was only a guess, which new truths can better.
     shown = np.full(thresholds.size, not truths)
@@ -173,7 +189,7 @@ def _floor(sensor: VirtualSensor, truths: TruthEvidence) -> Calibration:
     of_test = np.maximum(exp(run.theta), 1 if run.widened is None else run.widened)
     factors = np.where(shown.reshape(thresholds.shape), standing.multipliers, of_test).clip(min=1)
     factors.flat[truths.measured.places.ravel()[truths.columns]] = 1
-    return replace(run.calibration, thresholds=thresholds * factors)
+    return replace(old, thresholds=thresholds * factors)
 
 
 def _score(old: Score, learning: Learning, corrected: Corrected, agrees: bool) -> Score:

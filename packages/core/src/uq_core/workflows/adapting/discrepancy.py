@@ -1,154 +1,189 @@
 """The plant's difference from the model at all places, from clues at a few.
 
-Each hypothesis says that the plant's field is one of the training data's plus a Gaussian process,
-and that the model's usual errors are magnified. They are weighed by the likelihood of the clues.
-See "Adapting" in docs/methods.md.
+Each hypothesis says that the plant's errors are the usual ones plus a Gaussian difference. They are
+weighed by the likelihood of the clues. See "Adapting" in docs/methods.md.
 """
 
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.random import Generator
 
 from uq_core.arrays import Array
-from uq_core.workflows.adapting.setting import Setting, Smooth
+from uq_core.workflows.adapting.causes import Source
+from uq_core.workflows.adapting.hypotheses import Hypotheses, Shape, scaled
+from uq_core.workflows.adapting.setting import Setting
 
-# Each has a length, as a share of the field's diagonal, and is even over the field or not.
-_PROCESSES = tuple(product((0.2, 0.4, 0.8, 1.6), (False, True)))
-_EVEN_SHARE = 0.2
-_SIZES = 12  # from a fifth of the model's error to twice the field's spread
 # Even a plant that is like the simulations works in other conditions than theirs.
 LEAST_MAGNIFICATION = 1.2
-_MAGNIFICATIONS = (LEAST_MAGNIFICATION, 2.0, 3.2, 5.0, 8.0)
-# A log is one draw of the difference, however long it is. Its changing load shows a little more.
-_DRAWS_IN_A_LOG = 1.5
+_CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
+# A log shows one plant, however long it is. Its mean is about one draw, and its changes another.
+_DRAWS = 0.9
+# Over the number of clues: the variance of a local difference that all of them miss. One is a
+# factor on the changing part, which may move about. The other is for a field that no sensor tests.
+_MISSED_MOVING = 5
+_MISSED_UNTESTED = 12
+_MOST_DIRECTIONS = 8  # of the changing clues, by which a clue that is left out is judged
+_NEGLIGIBLE = 1e-6
 
-
-class _Hypothesis(NamedTuple):
-    prior: float
-    process: int  # its number in `_PROCESSES`
-    size: float  # of the smooth process, as a share of the field's spread
-    magnification: float  # of the usual errors
+Causes = dict[Source, Array]  # (rows, causes) of each
 
 
 class Discrepancy:
-    """The posterior, given (windows, clues) of one plant."""
+    """The posterior, given (windows, clues) of one plant.
+
+    Clues come in two parts, the steady and the changing. Each shape has axes along which its clues
+    are independent, and those of a like plant have unit variance. Its amounts only stretch them.
+    """
 
     def __init__(self, setting: Setting, clues: Array) -> None:
         self._setting = setting
-        self._smooth = [Smooth(setting, *process) for process in _PROCESSES]
-        self._usual_clues = setting.at_sites(setting.usual).T
-        self._hypotheses = _hypotheses(setting)
-        self._moments = clues.T @ clues / len(clues)
-        count = len(setting.response)
-        usual = np.zeros_like(self._moments)
-        usual[:count, :count] = setting.lasting
-        usual[count:, count:] = self._usual_clues @ self._usual_clues.T
-        smooth = [own.clues @ own.clues.T for own in self._smooth]
-        covariances = np.array(
-            [
-                own.size**2 * smooth[own.process]
-                + own.magnification**2 * usual
-                + setting.noise * np.eye(len(usual))
-                for own in self._hypotheses
-            ]
-        )
-        self._precisions = np.linalg.inv(covariances)
-        misfits = np.einsum("hij,ij->h", self._precisions, self._moments)
-        self._deviances = np.linalg.slogdet(covariances)[1] + misfits
+        self._prior = prior = Hypotheses.of(setting)
+        self._like = scaled(prior.usual, LEAST_MAGNIFICATION)
+        usual = _covariance(self._like) + _CLUE_NOISE * np.eye(clues.shape[1])
+        self._whitening = white = np.linalg.inv(np.linalg.cholesky(usual)).T
+        variances, axes = np.linalg.eigh([white.T @ _covariance(s) @ white for s in prior.shapes])
+        self._axes = white @ axes  # (shapes, clues, axes)
+        stretches = prior.variances[..., None] * variances.clip(min=0)[:, None, None]
+        self._precisions = 1 / (1 + stretches)  # (shapes, amounts, 2, axes)
+
+        self._steady = clues.mean(axis=0)
+        changing = np.linalg.svd(clues - self._steady, full_matrices=False)
+        self._rows = np.zeros((2, len(changing.S), clues.shape[1]))  # with the moments of each part
+        self._rows[0, 0] = self._steady
+        self._rows[1] = changing.S[:, None] * changing.Vh / np.sqrt(len(clues))
+        squares = np.square(self._rows @ self._axes[:, None]).sum(axis=2)[:, None]
+        self._deviances = (self._precisions * squares - np.log(self._precisions)).sum(axis=(2, 3))
         self._weights = self._weighed(self._deviances)
 
-    def left_out(self) -> Array:
-        """The root mean square error at each sensor and then each site, given only the others."""
-        setting = self._setting
-        sites = np.eye(len(self._moments))[len(setting.response) :]
-        squares = []
-        for effect in [*setting.shifts.T, *sites]:
-            # Leaving a value out lets it take whatever shift suits the others best.
-            weighted = self._precisions @ effect
-            precision = weighted @ effect + 1e-300
-            shifts = weighted / precision[:, None]
-            explained = precision * (shifts @ self._moments * shifts).sum(axis=1)
-            shift = self._weighed(self._deviances + np.log(precision) - explained) @ shifts
-            squares.append(shift @ self._moments @ shift)
-        return np.sqrt(np.maximum(squares, 0))
+    def expected(self, clues: Array, constants: Array) -> Array:
+        """(rows, values): the model's error. It is linear in (rows, clues) and their constant."""
+        parts = self._parts(clues, constants)
+        return self._errors(self._expected_causes(parts, self._cautious(self._weights)), clues)
 
-    def gain(self) -> Array:
-        """(clues, values): from the clues to the model's expected error."""
-        total = _Causes(self, len(self._moments))
-        for at, weight in enumerate(self._weights):
-            total.add(slice(None), at, weight * self._precisions[at])
-        return total.errors()
-
-    def draws(self, clues: Array, rng: np.random.Generator) -> Array:
+    def draws(self, clues: Array, rng: Generator) -> Array:
         """For each row of clues, a plausible error beyond the usual one at its least magnification.
 
         Each row is of another plausible plant. A draw from the prior is conditioned on the clues,
         by Matheron's rule.
         """
-        setting = self._setting
-        total = _Causes(self, len(clues))
+        prior = self._prior
+        parts = self._parts(clues, np.ones((len(clues), 1)))
         quantiles = (rng.permutation(len(clues)) + 0.5) / len(clues)
         chosen = np.searchsorted(self._weights.cumsum(), quantiles)
-        variances, axes = np.linalg.eigh(setting.lasting)
-        lasting = axes * np.sqrt(np.maximum(variances, 0))
-        for at in np.unique(chosen):
-            rows = np.flatnonzero(chosen == at)
-            own = self._hypotheses[at]
-            smooth = self._smooth[own.process]
-            excess = np.sqrt(own.magnification**2 - LEAST_MAGNIFICATION**2)
-            causes = own.size * rng.standard_normal((len(rows), smooth.clues.shape[1]))
-            usual = excess * rng.standard_normal((len(rows), len(setting.usual)))
-            disagreeing = own.magnification * rng.standard_normal((len(rows), len(lasting)))
-            drawn = np.hstack([disagreeing @ lasting.T, usual @ self._usual_clues.T])
-            drawn += causes @ smooth.clues.T
-            if own.size:
-                drawn += np.sqrt(setting.noise) * rng.standard_normal(drawn.shape)
-            total.smooth[own.process][rows] = causes
-            total.usual[rows] = usual
-            total.add(rows, at, (clues[rows] - drawn) @ self._precisions[at])
-        return total.errors()
+        shapes, amounts = np.divmod(chosen, len(prior.variances))
+        variances = prior.variances[amounts].T[..., None]
+        found = []
+        for at in np.unique(shapes):
+            rows = np.flatnonzero(shapes == at)
+            drawn = [_drawn(prior.shapes[at], np.sqrt(own), rng) for own in variances[:, rows]]
+            left = (parts[:, rows] - [_clues(own) for own in drawn]) @ self._axes[at]
+            left -= rng.standard_normal(left.shape)
+            left *= variances[:, rows] * self._precisions[at, amounts[rows]].swapaxes(0, 1)
+            implied = _implied(prior.shapes[at], left.sum(axis=0) @ self._axes[at].T)
+            found += [(rows, own) for own in (*drawn, implied)]
+        missed = _MISSED_MOVING * variances[1] + _MISSED_UNTESTED * (
+            not len(self._setting.response)
+        )
+        unnoticed = _drawn(prior.rough, np.sqrt(missed / clues.shape[1]), rng)
+        return self._errors(_total(found, len(clues)), clues) + self._fields(unnoticed, len(clues))
+
+    def offsets(self) -> dict[int, tuple[float, float]]:
+        """By sensor: the chance that it alone is off, and how much too high it then reads."""
+        prior = self._prior
+        parts = self._parts(self._steady[None], np.ones((1, 1)))
+        found = {}
+        first = len(prior.shapes) - len(prior.offsets)
+        for at, (sensor, source) in enumerate(prior.offsets.items(), start=first):
+            if (chance := self._weights[at].sum()) > _NEGLIGIBLE:
+                weights = np.zeros_like(self._weights)
+                weights[at] = self._weights[at] / chance
+                found[sensor] = float(chance), self._expected_causes(parts, weights)[source].item()
+        return found
+
+    def left_out(self) -> Array:
+        """The root mean square error at each sensor and then each site, given only the others."""
+        setting = self._setting
+        sites = np.eye(len(self._steady))[len(setting.response) :]
+        leading = (self._rows[:, :_MOST_DIRECTIONS] @ self._axes[:, None]).swapaxes(2, 3)
+        squares = []
+        for effect in [*setting.shifts.T, *sites]:
+            # Leaving a value out lets it take whatever shift suits the others best.
+            along = (effect @ self._axes)[:, None, None]
+            weighted = self._precisions * along
+            precision = (weighted * along).sum(axis=3) + 1e-300
+            explained = np.square(weighted.swapaxes(1, 2) @ leading).sum(axis=3).swapaxes(1, 2)
+            deviances = self._deviances + (np.log(precision) - explained / precision).sum(axis=2)
+            weights = self._cautious(self._weighed(deviances))[..., None] / precision
+            shifts = (np.einsum("sap,sapx->spx", weights, weighted) @ self._axes.mT).sum(axis=0)
+            squares.append(np.square(self._rows @ shifts[..., None]).sum())
+        return np.sqrt(squares)
 
     def _weighed(self, deviances: Array) -> Array:
-        priors = np.array([own.prior for own in self._hypotheses])
-        weights = priors * np.exp(-_DRAWS_IN_A_LOG / 2 * (deviances - deviances.min()))
+        """(shapes, amounts)"""
+        deviances = np.where(self._prior.priors > 0, deviances, np.inf)
+        weights = self._prior.priors * np.exp(-_DRAWS / 2 * (deviances - deviances.min()))
         return weights / weights.sum()
 
+    def _cautious(self, weights: Array) -> Array:
+        """For the mean, which a slight chance of a vast difference must not move far."""
+        weights = weights / np.sqrt(2 * LEAST_MAGNIFICATION**2 + self._prior.variances.sum(axis=1))
+        return weights / weights.sum()
 
-class _Causes:
-    """Rows of errors, kept as their causes, since working out a field is the costly step."""
+    def _parts(self, clues: Array, constants: Array) -> Array:
+        """(2, rows, clues)"""
+        return np.stack([constants * self._steady, clues - constants * self._steady])
 
-    def __init__(self, model: Discrepancy, rows: int) -> None:
-        self._model = model
-        self.smooth = [np.zeros((rows, own.clues.shape[1])) for own in model._smooth]
-        self.usual = np.zeros((rows, len(model._setting.usual)))
+    def _expected_causes(self, parts: Array, weights: Array) -> Causes:
+        gains = np.einsum("sa,ap,sapx->spx", weights, self._prior.variances, self._precisions)
+        found = []
+        for at in np.flatnonzero(weights.sum(axis=1) > _NEGLIGIBLE):
+            weighted = (parts @ self._axes[at] * gains[at, :, None]).sum(axis=0) @ self._axes[at].T
+            found.append((slice(None), _implied(self._prior.shapes[at], weighted)))
+        return _total(found, parts.shape[1])
 
-    def add(self, rows: Array | slice, hypothesis: int, weighted: Array) -> None:
-        """Add the causes that are expected of clues, given those times their precision."""
-        model = self._model
-        own = model._hypotheses[hypothesis]
-        self.smooth[own.process][rows] += own.size**2 * weighted @ model._smooth[own.process].clues
-        at_sites = weighted[:, len(model._setting.response) :]
-        self.usual[rows] += own.magnification**2 * at_sites @ model._usual_clues
+    def _errors(self, causes: Causes, clues: Array) -> Array:
+        """Those of the causes, and the usual ones that best explain the rest of the clues."""
+        left = (clues - _clues(causes)) @ self._whitening @ self._whitening.T
+        both = [(slice(None), own) for own in (causes, _implied(self._like, left))]
+        return self._fields(_total(both, len(clues)), len(clues))
 
-    def errors(self) -> Array:
-        model = self._model
-        total = self.usual @ model._setting.usual
-        for smooth, causes in zip(model._smooth, self.smooth, strict=True):
-            if len(rows := np.flatnonzero(causes.any(axis=1))):
-                total[rows] += smooth.errors(causes[rows])
+    def _fields(self, causes: Causes, count: int) -> Array:
+        places = np.arange(len(self._setting.spread))
+        total = np.zeros((count, len(places)))
+        for source, own in causes.items():
+            if len(rows := np.flatnonzero(own.any(axis=1))):
+                total[rows] += source.errors(own[rows], places)
         return total
 
 
-def _hypotheses(setting: Setting) -> list[_Hypothesis]:
-    """The first is that the plant is like the training data."""
-    error = np.sqrt(np.square(setting.usual).sum() / np.square(setting.spread).sum())
-    sizes = np.geomspace(np.clip(error / 5, 1e-7, 0.1), 2, _SIZES)
-    like, *magnified = _MAGNIFICATIONS
-    found = [_Hypothesis(0.5, 0, 0.0, like)]
-    found += [_Hypothesis(0.25 / len(magnified), 0, 0.0, own) for own in magnified]
-    cases = list(product(enumerate(_PROCESSES), sizes, _MAGNIFICATIONS[::2]))
-    for (process, (_, even)), size, magnification in cases:
-        prior = 0.25 * 2 / len(cases) * (_EVEN_SHARE if even else 1 - _EVEN_SHARE)
-        found.append(_Hypothesis(prior, process, size, magnification))
-    return found
+def _covariance(shape: Shape) -> Array:
+    """Of its clues."""
+    clues = np.vstack([deviation * source.clues for source, deviation in shape.items()])
+    return clues.T @ clues
+
+
+def _clues(causes: Causes) -> Array:
+    return np.sum([own @ source.clues for source, own in causes.items()], axis=0)
+
+
+def _drawn(shape: Shape, sizes: Array, rng: Generator) -> Causes:
+    """From the prior, at (rows, 1) sizes."""
+    return {
+        source: deviation * sizes * rng.standard_normal((len(sizes), len(source.clues)))
+        for source, deviation in shape.items()
+    }
+
+
+def _implied(shape: Shape, weighted: Array) -> Causes:
+    """The causes that are expected of clues, given those times their precision."""
+    return {source: own**2 * weighted @ source.clues.T for source, own in shape.items()}
+
+
+def _total(terms: Iterable[tuple[Array | slice, Causes]], count: int) -> Causes:
+    """Add up causes at their rows, since working out a source's fields is the costly step."""
+    total: Causes = {}
+    for rows, causes in terms:
+        for source, own in causes.items():
+            total.setdefault(source, np.zeros((count, len(source.clues))))[rows] += own
+    return total

@@ -18,8 +18,14 @@ _CANDIDATES = 2000
 def findings(learning: Learning, unknown: Array) -> dict[str, Any]:
     """`unknown` holds plausible errors of the new mean, as (draws, values)."""
     varying = learning.log.usual.spread > 0
+    sensors = learning.log.run.trained.layout.inputs.channels
     return {
         "moved_share": float(learning.modes[:, varying].any(axis=0).mean()),
+        "dead_sensors": [sensors[at].name for at in np.flatnonzero(learning.log.gaps.dead)],
+        "biased_sensors": [
+            {"name": sensors[at].name, "units": sensors[at].units, "offset": offset}
+            for at, offset in learning.offsets.items()
+        ],
         "at_sensors": list(_sensors(learning)),
         "at_probes": list(_probes(learning)),
         "truths_left_out": dict(_truths(learning.truths)),
@@ -90,7 +96,7 @@ def _next_probes(learning: Learning, unknown: Array) -> Iterator[dict[str, Any]]
 
 def _parameters(learning: Learning) -> dict[str, Any] | None:
     trained = learning.log.run.trained
-    if trained.parameter_fit is None:
+    if trained.parameter_fit is None or learning.log.gaps.dead.any():
         return None
     alpha = learning.log.run.calibration.level.alpha
     found = trained.parameter_fit.estimate(learning.log.observed.inputs, alpha)

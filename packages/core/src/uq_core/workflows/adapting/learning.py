@@ -14,7 +14,6 @@ from uq_core.workflows.adapting.log_evidence import LogEvidence
 from uq_core.workflows.adapting.setting import Setting
 from uq_core.workflows.adapting.truth_evidence import TruthEvidence
 
-_CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
 _LASTING_SHARE = 0.7  # of the variance of the usual errors
 _HIDDEN = 4  # over the number of truths: the share of that variance that they may not show
 _LEAST_GAIN = 0.1
@@ -30,8 +29,8 @@ class Learning:
 
     @cached_property
     def unseen(self) -> Array:
-        """(values,): whether a value varies and no truth has measured it."""
-        marks = self.log.usual.spread > 0
+        """(values,): whether a value may differ and no truth has measured it."""
+        marks = self._even_spread > 0
         marks[self.truths.seen[1]] = False
         return marks
 
@@ -66,8 +65,8 @@ class Learning:
         if self.unseen.any():
             plausible = self._discrepancy.draws(features @ self._clue_weights, rng)
             parts[0] = (plausible - features @ self._difference) * self.unseen
-            at_sites = scatter[:, truths.sites] / truths.site_scales
-            parts[1] = at_sites @ self._gain[len(self.log.disagreement) :]
+            at_sites = self._site_clues(scatter[:, truths.sites])
+            parts[1] = self._discrepancy.expected(at_sites, 0 * features[:, :1])
         columns, places = truths.seen
         parts[1][:, places] = scatter[:, columns]
         return parts
@@ -80,10 +79,18 @@ class Learning:
         return errors[:sensors], errors[sensors:] * self.truths.site_scales
 
     @cached_property
+    def offsets(self) -> dict[int, float]:
+        """How much too high a sensor reads, if that is likelier than all other explanations."""
+        found = self._discrepancy.offsets() if len(self.log.disagreement) else {}
+        load = float(self.log.loads.mean())
+        return {at: load * size for at, (chance, size) in found.items() if chance > 0.5}
+
+    @cached_property
     def _difference(self) -> Array:
         modes = np.zeros((len(self._clue_weights), self.log.usual.size))
         if self.unseen.any():
-            modes = self._clue_weights @ self._gain * self._trust()
+            modes = self._discrepancy.expected(self._clue_weights, np.eye(len(modes), 1))
+            modes *= self._trust()
         columns, places = self.truths.seen
         modes[:, places] = self.truths.trends.weights[:, columns]
         return modes
@@ -112,9 +119,14 @@ class Learning:
         at_sites = self.truths.trends.weights[:, self.truths.sites] / self.truths.site_scales
         return np.hstack([self.log.lasting[0], at_sites])
 
+    def _site_clues(self, errors: Array) -> Array:
+        """(rows, sites) -> (rows, clues)"""
+        return np.pad(errors / self.truths.site_scales, ((0, 0), (len(self.log.disagreement), 0)))
+
     @cached_property
-    def _gain(self) -> Array:
-        return self._discrepancy.gain()
+    def _even_spread(self) -> Array:
+        """(values,): a plant may differ even where the training data never varied."""
+        return self.log.usual.channel_spreads * self.log.run.calibration.score.present.ravel()
 
     @cached_property
     def _discrepancy(self) -> Discrepancy:
@@ -122,12 +134,13 @@ class Learning:
         usual = log.usual
         clues = log.states.of_log @ self._clue_weights
         scatter = truths.scatter(len(clues), np.random.default_rng(1), truths.sites)
-        clues[:, len(log.disagreement) :] += scatter / truths.site_scales
+        clues += self._site_clues(scatter)
         site_places, site_weights = truths.site_stencils()
         setting = Setting(
             where=Whereabouts.of(log.run.trained.layout),
             spread=usual.spread,
-            even_spread=usual.channel_spreads * (usual.spread > 0),
+            even_spread=self._even_spread,
+            surveyed=usual.places,
             usual=usual.errors * np.sqrt(_LASTING_SHARE / len(usual.errors)),
             sensor_places=sensor_places(log.run),
             sensor_spread=log.sensor_spread,
@@ -136,6 +149,5 @@ class Learning:
             lasting=log.lasting[1],
             site_places=site_places,
             site_weights=site_weights,
-            noise=_CLUE_NOISE,
         )
         return Discrepancy(setting, clues)

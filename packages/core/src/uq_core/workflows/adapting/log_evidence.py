@@ -9,9 +9,10 @@ from uq_core.arrays import Array, evenly, row_blocks
 from uq_core.data.task import Observations, Task
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.predictors.base import Estimate
-from uq_core.predictors.corrected import loads_of
+from uq_core.predictors.corrected import loads_of, refilled
 from uq_core.sensor.run import Run
 from uq_core.workflows.adapting.disagreement import Disagreement
+from uq_core.workflows.adapting.gaps import Gaps
 from uq_core.workflows.adapting.states import States
 from uq_core.workflows.adapting.straying import Straying
 from uq_core.workflows.adapting.trends import Trends
@@ -27,11 +28,13 @@ class LogEvidence:
 
     run: Run
     usual: UsualErrors
-    observed: Observations  # the sound windows
+    observed: Observations  # the sound windows, complete
+    gaps: Gaps
 
     def predicted(self, observed: Observations) -> Estimate:
-        """By the model as it was."""
-        return self.run.trained.predictor.predict_complete(Task(observed))
+        """By the model as it was, without the dead sensors."""
+        task = Task(observed).with_readings(refilled(observed.inputs, self.gaps.refill))
+        return self.run.trained.predictor.predict_complete(task)
 
     @cached_property
     def loads(self) -> Array:
@@ -122,7 +125,10 @@ class LogEvidence:
     def _cross_check(self) -> CrossCheck | None:
         """The run's own if it suits, or else one that is fitted on the stored windows."""
         cross = self.run.trained.cross_check
-        if cross is None or (cross.moments is not None and not self.usual.relative):
+        if cross is None or not (
+            cross.moments is None or self.usual.relative or self.gaps.dead.any()
+        ):
             return cross
         windows = self.usual.inputs[:, -len(cross.weights) :] / self.usual.loads[:, None]
-        return CrossCheck.fit(windows, self.run.trained.predictor.check.measured, ordered=False)
+        measured = self.run.trained.predictor.check.measured
+        return CrossCheck.fit(self.gaps.silenced(windows), measured, ordered=False)

@@ -7,13 +7,12 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.layout import Histories
 from uq_core.data.task import Observations
-from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
-from uq_core.sensor.promise.verification import against_the_log, frozen_sensors
+from uq_core.sensor.promise.verification import against_the_log
 from uq_core.sensor.run import Run
+from uq_core.workflows.adapting.gaps import LEAST_WINDOWS, Gaps
 
-LEAST_WINDOWS = 100  # from which to learn how a plant's sensors agree
 _MOST_UNUSUAL = 0.05
 
 
@@ -21,8 +20,8 @@ _MOST_UNUSUAL = 0.05
 class PlantLog:
     """A log, with the checks that suit its plant."""
 
-    observed: Observations
-    sound: Array  # the numbers of the windows that have no gap and no fault
+    gaps: Gaps
+    sound: Array  # the numbers of the windows that have no fault, and no gap that stays
     agrees: bool  # with the training data, as far as it can be tested
     check: InputCheck
     cross_check: CrossCheck | None
@@ -32,26 +31,22 @@ class PlantLog:
         """A log that disagrees with the training data sets the checks, if it is long enough."""
         check = run.trained.predictor.check
         cross = run.trained.cross_check
-        if observed.inputs.shape[1:] != check.kind.shape:
-            raise InputError("A run adapts only to inputs at its own resolution.")
-        sound = _without_faults(run, observed)
-        own = observed.take(sound)
-        unusual = _unusual(check, own)
-        rejected = np.array([reason is not None for reason in against_the_log(run, own)])
+        gaps = Gaps.find(run, observed)
+        sound = gaps.usable
+        own = gaps.observed.take(sound)
+        filled = gaps.filled(sound, check).inputs
+        judged = replace(own, inputs=np.where(gaps.dead, np.nan, filled))
+        unusual = _unusual(check, judged)
+        rejected = np.array([reason is not None for reason in against_the_log(run, judged)])
         if np.mean(unusual | rejected) <= _MOST_UNUSUAL:
-            return cls(observed, sound[~unusual], True, check, cross)
+            return cls(gaps, sound[~unusual], True, check, cross)
         if len(sound) < LEAST_WINDOWS or not isinstance(check.kind, Histories):
-            return cls(observed, sound, False, check, cross)
-        learnt = InputCheck.fit(check.kind, own.inputs, own.repeats)
-        # A plant's faults must not become its habits: wild and repeated readings stay faults.
-        tolerances = replace(learnt.tolerances, repeats=check.tolerances.repeats)
-        both = np.concatenate([check.ranges.extremes, learnt.ranges.extremes])
-        ranges = replace(check.ranges, extremes=np.array([both.min(axis=0), both.max(axis=0)]))
-        learnt = replace(learnt, ranges=ranges, tolerances=tolerances, filling=check.filling)
+            return cls(gaps, sound, False, check, cross)
+        learnt = _learnt(check, np.where(gaps.dead, filled, own.inputs), own.repeats)
         findings = learnt.apply(own.inputs, own.repeats)[1]
         sound = sound[[not finding.faulty for finding in findings]]
-        cross = CrossCheck.fit(observed.inputs[sound], check.measured, observed.in_order)
-        return cls(observed, sound, False, learnt, cross)
+        cross = CrossCheck.fit(_as_if_read(gaps, sound, learnt), check.measured, observed.in_order)
+        return cls(gaps, sound, False, learnt, cross)
 
 
 def _unusual(check: InputCheck, observed: Observations) -> Array:
@@ -59,24 +54,19 @@ def _unusual(check: InputCheck, observed: Observations) -> Array:
     return np.array([finding.score > 1 for finding in findings])
 
 
-def _without_faults(run: Run, observed: Observations) -> Array:
-    check = run.trained.predictor.check
-    windows = observed.inputs.reshape(len(observed), -1, len(check.names))
-    faults = {
-        "has gaps": np.isnan(windows).any(axis=1),
-        "is far outside the training range": check.ranges.outside(windows).any(axis=1),
-    }
-    if check.measured.any():
-        faults["keeps repeating its reading"] = frozen_sensors(run, observed)
-    if observed.partial is not None:
-        faults["is only partly logged"] = observed.partial.any(axis=1)
-    sound = np.flatnonzero(~np.any(list(faults.values()), axis=(0, 2)))
-    if len(sound) >= min(LEAST_WINDOWS, len(observed) / 2):
-        return sound
-    fault, marks = max(faults.items(), key=lambda pair: pair[1].sum(axis=0).max())
-    counts = marks.sum(axis=0)
-    raise InputError(
-        f"{check.names[counts.argmax()]} {fault} in {counts.max():,} of the log's "
-        f"{len(observed):,} windows, which leaves {len(sound):,} to learn from. Give a period in "
-        "which every sensor works."
-    )
+def _learnt(old: InputCheck, inputs: Array, repeats: Array | None) -> InputCheck:
+    """A plant's faults must not become its habits: wild and repeated readings stay faults."""
+    learnt = InputCheck.fit(old.kind, inputs, repeats)
+    tolerances = replace(learnt.tolerances, repeats=old.tolerances.repeats)
+    both = np.concatenate([old.ranges.extremes, learnt.ranges.extremes])
+    ranges = replace(old.ranges, extremes=np.array([both.min(axis=0), both.max(axis=0)]))
+    return replace(learnt, ranges=ranges, tolerances=tolerances, filling=old.filling)
+
+
+def _as_if_read(gaps: Gaps, rows: Array, check: InputCheck) -> Array:
+    """Filled readings get the scatter of real ones, or the sensors would seem to agree too well."""
+    inputs = gaps.filled(rows, check).inputs
+    relations = check.relations
+    scatter = relations.spread * np.sqrt((1 - relations.explained(~gaps.dead)).clip(min=0))
+    noise = scatter * np.random.default_rng(0).standard_normal(inputs.shape)
+    return gaps.silenced(inputs + noise * np.isnan(gaps.observed.inputs[rows]))

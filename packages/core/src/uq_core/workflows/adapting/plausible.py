@@ -15,8 +15,8 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Fields
 from uq_core.data.task import Observations
 from uq_core.predictors.corrected import Corrected, growth
+from uq_core.workflows.adapting.gaps import LEAST_WINDOWS
 from uq_core.workflows.adapting.learning import Learning
-from uq_core.workflows.adapting.plant_log import LEAST_WINDOWS
 from uq_core.workflows.adapting.usual_errors import UsualErrors, deviation_of
 
 
@@ -50,14 +50,15 @@ def plausible_plant(
         deviations=deviation_of(scores, alpha),
         roots=roots,
         unknown=np.square([deviation_of(part, alpha) for part in parts]),
+        refill=log.gaps.refill,
         inner=trained.predictor.inner,
     )
     differences = loads * (features @ learning.modes + unknown)
     fields = predicted.mean + usual + differences.reshape(usual.shape)
     own = log.run.safeguards.own
     if own is not None and not log.run.contradicted:
-        # A perfect sensor's reading is its point's truth in any plant.
-        exact = own.exact & learning.unseen[own.places]
+        # A perfect sensor's reading is its point's truth in any plant, unless it is biased.
+        exact = own.exact & learning.unseen[own.places] & ~np.isin(own.sensors, [*learning.offsets])
         at = np.divmod(own.places[exact], fields.shape[2])
         fields[:, *at] = windows.inputs[:, -1, own.sensors[exact]]
     targets = Fields.from_array(fields.astype(trained.record.dtype))

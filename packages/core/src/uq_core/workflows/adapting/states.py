@@ -10,6 +10,7 @@ from uq_core.workflows.adapting.usual_errors import UsualErrors
 
 _MOST_MODES = 24
 _KNOTS = 48
+_SLIGHT_BENDS = 0.1
 _ODDITY_SIZE = 0.05  # beside that of the field's modes, since much of it is noise
 
 
@@ -54,6 +55,22 @@ class States:
         weights = np.zeros((self.of_log.shape[1], values.shape[1]))
         weights[:linear] = np.linalg.lstsq(self.of_log[:, :linear], values, rcond=1e-9)[0]
         return weights
+
+    @property
+    def emphases(self) -> Array:
+        """(3, features): factors under which a difference follows any feature, or the clear ones.
+
+        One that follows fast changes lies as much in the weakest clear modes as in the strongest.
+        """
+        clear = slice(1, self.clear.shape[1])
+        deviations = self.of_log[:, clear].std(axis=0) + 1e-6
+        factors = np.ones((3, self.of_log.shape[1]))
+        for own, (constant, levelling) in zip(factors[1:], [(2, 0.5), (0.2, 1)], strict=True):
+            gains = deviations**-levelling
+            own[0] = constant
+            own[clear] = gains * np.linalg.norm(deviations) / np.linalg.norm(gains * deviations)
+            own[1 + self.form.weights.shape[1] :] = _SLIGHT_BENDS
+        return factors
 
     @property
     def root(self) -> Array:

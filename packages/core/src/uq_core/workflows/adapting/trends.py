@@ -22,15 +22,19 @@ class Trends:
     features: Array  # (rows, features)
 
     @classmethod
-    def fit(cls, features: Array, values: Array) -> "Trends":
-        """Take (rows, features) and (rows, columns) in time order, with NaN where not observed."""
+    def fit(cls, features: Array, values: Array, emphases: Array | None = None) -> "Trends":
+        """Take (rows, features) and (rows, columns) in time order, with NaN where not observed.
+
+        Each row of `emphases` is one guess at how much each feature matters.
+        """
+        emphases = np.ones((1, features.shape[1])) if emphases is None else emphases
         weights = np.zeros((features.shape[1], values.shape[1]))
         left_out = values.copy()
         for rows, columns in _patterns(values) if values.size else ():
-            weights[:, columns] = _weights(features[rows], values[np.ix_(rows, columns)])
+            weights[:, columns] = _weights(features[rows], values[np.ix_(rows, columns)], emphases)
             for fold in _folds(len(rows)):
                 fitted, held = rows[fold.fitted], rows[fold.held]
-                trial = _weights(features[fitted], values[np.ix_(fitted, columns)])
+                trial = _weights(features[fitted], values[np.ix_(fitted, columns)], emphases)
                 left_out[np.ix_(held, columns)] -= features[held] @ trial
         # A small gain on a few rows may be chance. One row can be left out of nothing.
         counts = (~np.isnan(values)).sum(axis=0)
@@ -64,28 +68,34 @@ def _patterns(values: Array) -> Iterator[tuple[Array, Array]]:
     _, numbers, counts = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), False, True, True)
     for columns in np.split(np.argsort(numbers, kind="stable"), counts.cumsum()[:-1]):
         rows = np.flatnonzero(known[:, columns[0]])
-        for block in row_blocks(len(columns), len(rows) + 100 * len(_PENALTIES)):
+        for block in row_blocks(len(columns), len(rows) + 500):
             yield rows, columns[block]
 
 
-def _weights(features: Array, values: Array) -> Array:
-    """(features, columns): the mean over penalties, each weighed by its marginal likelihood.
+def _weights(features: Array, values: Array, emphases: Array) -> Array:
+    """(features, columns): the mean over emphases and penalties, by their marginal likelihood."""
+    fits = [_ridges(features * own, values) for own in emphases]
+    deviances = np.array([own for _, own in fits])
+    shares = np.exp((deviances.min(axis=(0, 1)) - deviances) / 2)
+    shares /= shares.sum(axis=(0, 1))
+    total = np.zeros((features.shape[1], values.shape[1]))
+    for emphasis, (ridge, _), share in zip(emphases, fits, shares, strict=True):
+        gains = 1 / (ridge.variances + _PENALTIES) @ share
+        total += emphasis[:, None] * ridge.axes @ (ridge.moments * gains)
+    return total
 
-    The constant is penalised too, since a few rows may mislead.
-    """
+
+def _ridges(features: Array, values: Array) -> tuple[Ridge, Array]:
+    """With (penalties, columns) deviances. The constant is penalised, as few rows may mislead."""
     # Neighbouring windows err alike, so they are fewer than their number.
     count = min(len(values), 4 * np.sqrt(len(values)))
     share = count / max(1, len(values))
     ridge = Ridge.from_covariances(share * features.T @ features, share * features.T @ values)
     squares = share * np.square(values).sum(axis=0)
-    variances = ridge.variances + _PENALTIES[:, None, None]
-    left = squares - (ridge.moments**2 / variances).sum(axis=1)
+    variances = ridge.variances.T + _PENALTIES[:, None]
+    left = squares - 1 / variances @ ridge.moments**2
     deviances = count * np.log(np.maximum(left, 1e-12 * squares + 1e-300))
-    deviances += np.log(variances / _PENALTIES[:, None, None]).sum(axis=1)
-    shares = np.exp((deviances.min(axis=0) - deviances) / 2)
-    return ridge.axes @ (
-        ridge.moments * ((1 / variances[..., 0]).T @ (shares / shares.sum(axis=0)))
-    )
+    return ridge, deviances + np.log(variances / _PENALTIES[:, None]).sum(axis=1, keepdims=True)
 
 
 def _folds(rows: int) -> list[Fold]:

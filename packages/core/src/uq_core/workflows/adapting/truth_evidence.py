@@ -46,7 +46,7 @@ class TruthEvidence:
         """Of what is left of the errors, once the model has returned to its sensors."""
         features = self.log.states.of_log[self.measured.windows]
         returning = self._at_columns(self.log.return_to_sensors)
-        return Trends.fit(features, self.errors - features @ returning)
+        return Trends.fit(features, self.errors - features @ returning, self.log.states.emphases)
 
     @cached_property
     def seen(self) -> tuple[Array, Array]:
@@ -58,7 +58,7 @@ class TruthEvidence:
     @cached_property
     def sites(self) -> Array:
         """The columns that speak for the places between them."""
-        varying = np.flatnonzero(self._at_columns(self.log.usual.spread))
+        varying = np.flatnonzero(self._at_columns(self.log.usual.channel_spreads))
         places = self.measured.places.ravel()[self.columns[varying]]
         where = Whereabouts.of(self.log.run.trained.layout)
         return varying[spread_out(where.at(places), _MOST_SITES)]
@@ -69,7 +69,7 @@ class TruthEvidence:
         usual = self.log.usual
         varying = usual.spread > 0
         share = np.median(usual.variance[varying] / usual.spread[varying] ** 2)
-        least = (0.01 * share + 1e-14) * usual.spread**2
+        least = (0.01 * share + 1e-14) * np.where(varying, usual.spread, usual.channel_spreads) ** 2
         return np.sqrt(self._at_columns(usual.variance + least))[self.sites]
 
     def site_stencils(self) -> tuple[Array, Array]:
