@@ -9,10 +9,12 @@ import pytest
 from matplotlib.colors import to_rgb
 from PIL import Image
 
+import uq_core as uq
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Grid, Mesh, Quantity
 from uq_core.data.layout import Histories, Step
 from uq_core.evaluation import Map, steps_in_words
+from uq_core.evaluation.report import figures
 from uq_core.evaluation.report.coastlines import coastlines
 from uq_core.evaluation.report.maps import NO_VALUE
 from uq_core.evaluation.report.summary import Summary
@@ -157,3 +159,17 @@ def test_each_lead_and_the_whole_model_are_set_against_doing_without(error, word
     (win,), (whole, lead) = summary.wins, summary.defeats
     assert "T+1 beats persistence" in win and "0.5 K, against 1 K" in win
     assert f"{words} than the mean" in whole and f"T+5 is {words} than persistence" in lead
+
+
+def test_a_promise_for_whole_fields_is_charted_as_whole_fields(tmp_path, monkeypatch):
+    charts = {}
+    monkeypatch.setattr(figures, "_image", lambda axes: charts.update({axes.get_xlabel(): axes}))
+    mean = np.zeros((100, 30))
+    first, second = np.random.default_rng(0).standard_normal((2, *mean.shape))
+    calibration = uq.calibrate(mean, first, method="simultaneous", alpha=0.2)
+    calibration.report(tmp_path / "report.html", mean, second)
+    whole = 100 * calibration.band(mean).covers(second).all(axis=1)
+    np.testing.assert_array_equal(charts["test fields"].collections[0].get_offsets()[:, 1], whole)
+    by_load, target = charts["fifths of the test fields, by load"].lines
+    assert by_load.get_ydata().mean() == pytest.approx(whole.mean()) and 60 < whole.mean() < 95
+    assert target.get_ydata()[0] == pytest.approx(80)

@@ -53,7 +53,7 @@ def counted(metrics: Metrics) -> str:
 
 
 def of_fields(metrics: Metrics) -> str:
-    """The same, where the promise is for whole fields, and otherwise nothing."""
+    """Such as "fields wholly inside", if the promised rate is one of whole fields. Else empty."""
     return {
         "functional": f"fields with {percent(1 - metrics.get('alpha', 0))} of their values inside",
         "simultaneous": "fields wholly inside",

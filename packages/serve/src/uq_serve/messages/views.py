@@ -22,6 +22,7 @@ ConditionName = Literal[
     "waiting",
 ]
 Level = Literal["ok", "note", "warning", "alarm"]
+Decision = Literal["under", "undecided", "over"]
 Rejection = Literal["unreadable", "bad quality", "no time", "too old", "in the future", "no tag"]
 
 
@@ -41,7 +42,8 @@ class SensorState(Reply):
     state: str
     set_aside: bool
     level: Level
-    reading: float | None = Field(description="Its newest in the window.")
+    reading: float | None = Field(description="Its newest that is held.")
+    last_read: str | None = Field(description="The time of that, if it is before the newest step.")
     expected: float | None = Field(description="From the other sensors, if it is set aside.")
     units: str
     since: str | None = Field(description="Since which window it is set aside, or sound again.")
@@ -69,12 +71,18 @@ class State(Reply):
     source: str
     channels: list[Named]
     axes: list[Named]
+    places: list[str] = Field(description="Stations and sensors, as /place takes them.")
     conditions: list[Condition] = Field(description="Gravest first. With none, all is well.")
+    promise: str | None = Field(description="The guarantee in one sentence, without conditions.")
     guarantee: str | None = Field(description="Null unless the band on the page can be relied on.")
     sensors: list[SensorState]
     verified_windows: int | None = Field(description="In the test of uq verify, if it can run.")
     drift: Drift
+    whole_fields: str = Field(description="What coverage counts, if it is not single values.")
+    tested_coverage: list[float | None] = Field(description="Of each channel, in the run's test.")
     latest: About | None
+    headings: list[str] = Field(description="What time each channel of the latest band is for.")
+    basis: str = Field(description="Which readings it was made from.")
     widths: list[float | None] = Field(description="Of the latest band: each channel's mean.")
     pushed: bool = Field(description="Whether the page shows pushed readings, or requests.")
     links: list[LinkState]
@@ -95,12 +103,15 @@ class Maps(Reply):
     """With no band, there are no pictures."""
 
     pictures: list[Picture]
+    subject: str = Field(description="Their channel, and the time that they are for.")
+    frame: list[float] = Field(description="Of the map in an image: left, top, width and height.")
 
 
 class Value(Reply):
     """The band at one point, for one window."""
 
     time: str
+    valid_time: str | None = Field(description="What a dated forecast is for.")
     mean: float | None
     lower: float | None
     upper: float | None
@@ -111,7 +122,11 @@ class Place(Reply):
     """One point of the field."""
 
     name: str
+    channel: str
     units: str
+    heading: str = Field(description="The time that the last of the history is for.")
+    limit: float | None
+    decision: Decision | None = Field(description="Null with no limit, or outside the field.")
     coordinates: list[float]
     spot: list[float] | None = Field(description="On a map: shares from its left and its top.")
     note: str

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from uq_core.conformal import Cause, Reason
+from uq_core.evaluation import steps_in_words
 from uq_core.sensor import DOUBTING_CHANCE, DriftState
 from uq_serve import clock
 from uq_serve.messages.views import Condition, ConditionName, Level, LinkState
+from uq_serve.monitoring.gaps import gaps_in_words
 from uq_serve.readings.cadence import assumption
 from uq_serve.readings.feed import Feed
 from uq_serve.readings.shown import Shown
@@ -71,11 +73,18 @@ def _silence(shown: Shown) -> Iterator[Condition]:
         yield _condition("silent", "alarm", advice.strip())
 
 
+def _in_words(shown: Shown, reasons: Sequence[Reason]) -> str:
+    words = "; ".join(str(each) for each in reasons if each.cause is not Cause.MISSING)
+    sentences = [f"{words[0].upper()}{words[1:]}."] if words else []
+    for each in reasons:
+        sentences += gaps_in_words(shown, each.sensors) if each.cause is Cause.MISSING else []
+    return " ".join(sentences)
+
+
 def _window(shown: Shown) -> Iterator[Condition]:
     (window,) = shown.about.windows
     reasons = [each for each in shown.band.causes[0] if each.cause not in _OWN_CONDITION]
-    words = "; ".join(map(str, reasons))
-    reason = f"{words[:1].upper()}{words[1:]}."
+    reason = _in_words(shown, reasons)
     aside = [name for name in window.faulty_sensors if name not in window.missing_sensors]
     lacking = (Cause.NO_BAND, Cause.NO_BAND_FOR_OUTAGE, Cause.TOO_LITTLE_LEFT, Cause.MISSING)
     if shown.band.promised.any() and reasons and all(each.cause.is_of_place for each in reasons):
@@ -83,7 +92,8 @@ def _window(shown: Shown) -> Iterator[Condition]:
         yield _condition("partly covered", "note", advice)
     elif window.has_band and any(each.withdraws for each in reasons):
         subject = "Where it is marked, the band" if shown.band.promised.any() else "The band"
-        advice = f"{reason} {subject} is only a guide, so base no decision on it. "
+        advice = f"{reason} {subject} was not calibrated for this, so it is only a guide. "
+        advice += "Base no decision on it. "
         if aside:
             advice += (
                 f"It ignores {', '.join(aside)}, and a reading that looks wrong may be true. If "
@@ -97,8 +107,9 @@ def _window(shown: Shown) -> Iterator[Condition]:
         yield _condition("outside the promise", "alarm", advice)
     elif shown.collected is not None and all(each.cause in lacking for each in reasons):
         steps = shown.recent.inputs.shape[1]
-        advice = f"A window needs {steps} steps of readings. " + (
-            "Until it is full, the band is calibrated for the steps that are there."
+        needed = steps_in_words(shown.sensor.layout.inputs, steps)
+        advice = f"A band is made from the last {needed} of readings. " + (
+            "Until all have come, it is calibrated for those that are there."
             if window.has_band
             else "A band comes once there are enough; to have one now, push earlier rows."
         )
@@ -108,12 +119,13 @@ def _window(shown: Shown) -> Iterator[Condition]:
     elif reasons:
         yield _condition("degraded", "warning", f"{reason} The band allows for this.")
     if shown.incomplete:
-        advice = f"{shown.incomplete}, so the page still shows the window before."
+        advice = f"{shown.incomplete}, so the page still shows the step before."
         yield _condition("step incomplete", "warning", advice)
     if shown.disagreeing:
         advice = (
             f"Of late, the readings of {', '.join(shown.disagreeing)} are not what the "
-            "other sensors imply. Do not rely on the band. Check those instruments. If they are "
-            "sound, the plant differs from the training data: train again on data that spans it."
+            "other sensors imply. Do not rely on the band. First check those instruments, and "
+            "send null in place of any readings that prove bad. If they were sound all along, "
+            "the plant differs from the training data: let uq adapt learn it."
         )
         yield _condition("unlike the training data", "alarm", advice)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from uq_core.arrays import Array
 from uq_core.data.layout import Histories
 from uq_serve.messages.replies import stamp, time_in_words
 from uq_serve.messages.views import Level, SensorState
+from uq_serve.monitoring.gaps import CHECK_A_DEAD_SENSOR, last_reading, own_gaps
 from uq_serve.readings.shown import Shown
 
 _Words = tuple[str, Level, str]  # the state, its level, and the detail
@@ -13,9 +15,12 @@ _Words = tuple[str, Level, str]  # the state, its level, and the detail
 def sensor_states(shown: Shown) -> list[SensorState]:
     """Describe each sensor in the window on the page. Input fields have none."""
     kind = shown.sensor.layout.inputs
+    if not isinstance(kind, Histories):
+        return []
     states = []
-    for at, channel in enumerate(kind.channels if isinstance(kind, Histories) else ()):
-        readings = shown.recent.inputs[-1, :, at]
+    gaps = own_gaps(shown)
+    for at, channel in enumerate(kind.channels):
+        reading, read = last_reading(shown, at)
         aside = shown.aside[:, at]
         changed = 1 + max(np.flatnonzero(aside != aside[-1]), default=-1)
         since = time_in_words(shown.times[changed]) + ("" if changed else " or earlier")
@@ -24,14 +29,15 @@ def sensor_states(shown: Shown) -> list[SensorState]:
         elif channel.name in shown.disagreeing:
             state, level, detail = _disagreeing(shown, channel.name)
         else:
-            state, level, detail = _in_use(shown, at, since)
+            state, level, detail = _in_use(shown, at, since, gaps[:, at])
         states.append(
             SensorState(
                 name=channel.name,
                 state=state,
                 set_aside=bool(aside[-1]),
                 level=level,
-                reading=next((value for value in readings[::-1] if not np.isnan(value)), None),
+                reading=reading,
+                last_read=None if read is None or read == shown.times[-1] else stamp(read),
                 expected=shown.band.expected[0].get(channel.name, (None, None))[1],
                 units=channel.units,
                 since=stamp(shown.times[changed]) if aside.any() else None,
@@ -59,13 +65,12 @@ def _set_aside(shown: Shown, at: int, since: str) -> _Words:
     return "recovering", "warning", detail
 
 
-def _in_use(shown: Shown, at: int, since: str) -> _Words:
+def _in_use(shown: Shown, at: int, since: str, gaps: Array) -> _Words:
     if shown.collected == 0:
         return "collecting", "note", ""
-    gaps = np.isnan(shown.recent.inputs[-1, -(shown.collected or 0) :, at])
     if gaps[-2:].all():
-        return "missing", "warning", "It is not reporting."
-    if gaps[-1]:
+        return "missing", "warning", f"It is not reporting. {CHECK_A_DEAD_SENSOR}"
+    if np.isnan(shown.recent.inputs[-1, -1, at]):
         return "no reading yet", "warning", "It has none for the newest step."
     if gaps.any():
         return "gap", "warning", "It is reporting, but the window still holds an earlier gap."

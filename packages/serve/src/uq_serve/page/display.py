@@ -1,23 +1,21 @@
-"""What the page asks for: the state, the maps, and the band at one place."""
+"""What the page asks for: the maps, and the band at one place."""
 
 import hashlib
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
+from typing import Any, get_args
 
 import numpy as np
 
 from uq_core import Band
 from uq_core.arrays import Array
 from uq_core.conformal import PARTS
-from uq_core.evaluation import Map
-from uq_serve import clock
+from uq_core.evaluation import Map, how_many
 from uq_serve.limits import Refusal
 from uq_serve.messages import views
-from uq_serve.messages.replies import as_json, named, stamp
-from uq_serve.monitoring.conditions import conditions
-from uq_serve.monitoring.sensor_states import sensor_states
+from uq_serve.messages.replies import as_json, stamp
 from uq_serve.page import scales
+from uq_serve.page.headings import forecast_times, heading
 from uq_serve.page.places import point_named
 from uq_serve.readings.shown import Shown
 from uq_serve.service import Service
@@ -27,7 +25,7 @@ HISTORY_WINDOWS = 30
 _KEPT_PICTURES = 16
 _KEPT_VALUES = 2000
 _DECISIONS = {"under": "#92c5de", "undecided": "#fee090", "over": "#b2182b"}
-_PROMISE = {"within the promise": "#d1e5f0", "outside it": "#f4a582"}
+_PROMISE = {"can be relied on": "#d1e5f0", "only a guide": "#f4a582"}
 _ASSUMED = "constant in training, so the band assumes that it stays so"
 
 
@@ -38,35 +36,8 @@ class Display:
         self._service = service
         self._sensor = service.sensor
         self._layout = service.sensor.layout
-        self._sensor_states = lru_cache(1)(sensor_states)
         self._pictures: dict[object, views.Picture] = {}
         self._values: dict[object, tuple[Array, Array]] = {}
-
-    def state(self) -> bytes:
-        """The reply to `/state`."""
-        shown = self._shown()
-        links = self._service.link_states()
-        verified = shown.verification if shown else None
-        widths = np.ma.masked_invalid(self._by_point(shown.band.width)) if shown else None
-        state = views.State(
-            name=self._sensor.path.resolve().name,
-            simulated=self._sensor.source.simulated,
-            source=self._sensor.source.description,
-            channels=named(self._layout.channels),
-            axes=named(self._layout.geometry.axes),
-            conditions=conditions(self._service.feed, links),
-            guarantee=shown.about.guarantee if shown and shown.band.promised.any() else None,
-            sensors=self._sensor_states(shown) if shown else [],
-            verified_windows=verified.windows if verified else None,
-            drift=self._service.drift(),
-            latest=shown.about if shown else None,
-            widths=[] if widths is None else widths.mean(axis=0).tolist(),
-            pushed=self._service.feed.follows_rows,
-            links=links,
-            age_seconds=clock.seconds_since(shown.advanced) if shown else None,
-            revision=shown.revision if shown else "",
-        )
-        return as_json(state)
 
     def maps(self, channel: int, limit: float | None) -> Turns[bytes]:
         """The reply to `/maps`, with a turn for each picture that must be drawn."""
@@ -88,29 +59,39 @@ class Display:
                 _trim(self._pictures, _KEPT_PICTURES)
                 if drawn:
                     yield
-        return as_json(views.Maps(pictures=pictures))
+        about = f"{self._layout.channels[channel].name}: {heading(shown, channel)}" if shown else ""
+        return as_json(views.Maps(pictures=pictures, subject=about, frame=self._map.frame))
 
-    def place(self, where: str | tuple[float, float], channel: int) -> Turns[bytes]:
+    def place(
+        self, where: str | tuple[float, float], channel: int, limit: float | None
+    ) -> Turns[bytes]:
         """The reply to `/place`, for typed text or a spot on a map."""
         layout = self._layout
         shown = self._shown()
         point = point_named(layout, where) if isinstance(where, str) else self._map.point_at(*where)
         if shown is None:
-            raise Refusal(409, "There is no window to show yet.")
+            raise Refusal(409, "There are no readings to show yet.")
         band = shown.band
         found = [*(yield from self._history(shown, point)), self._at(band, 0, point)]
+        ahead = forecast_times(shown, channel)
         history = [
             views.Value(
-                time=stamp(time),
+                time=stamp(shown.times[back]),
+                valid_time=None if ahead is None else stamp(ahead[back]),
                 within_promise=bool(within[channel]),
                 **dict(zip(PARTS, values[:, channel].tolist(), strict=True)),
             )
-            for time, (values, within) in zip(shown.times[-len(found) :], found, strict=True)
+            for back, (values, within) in enumerate(found, start=-len(found))
         ]
+        side = np.nan if limit is None else self._sides(band, channel, limit)[point]
         notes = {"The field has no value here.": band.masked, f"This was {_ASSUMED}.": band.assumed}
         place = views.Place(
             name=self._map.names(np.array([point]), digits=6)[0],
+            channel=layout.channels[channel].name,
             units=layout.channels[channel].units,
+            heading=heading(shown, channel),
+            limit=limit,
+            decision=None if np.isnan(side) else get_args(views.Decision)[int(side)],
             coordinates=layout.geometry.coordinates[point].tolist(),
             spot=self._map.spots(np.array([point]))[0].tolist() if self._map.shown[point] else None,
             note=" ".join(note for note in notes if self._marked(notes[note], channel)[point]),
@@ -144,6 +125,10 @@ class Display:
             return np.zeros(self._layout.geometry.points, dtype=bool)
         return self._by_point(marks)[:, channel]
 
+    def _sides(self, band: Band, channel: int, limit: float) -> Array:
+        """(points,): each one's number among the decisions, and NaN outside the field."""
+        return np.ma.filled(self._by_point(band.decide(limit))[:, channel] + 1.0, np.nan)
+
     def _field(self, shown: Shown, channel: int, width: bool) -> views.Picture:
         quantity = self._layout.channels[channel]
         values = self._by_point(shown.band.width if width else shown.band.mean)[:, channel]
@@ -161,16 +146,17 @@ class Display:
     def _promise(self, shown: Shown, channel: int) -> views.Picture:
         outside = ~self._by_point(shown.band.promised)[:, channel]
         codes = np.where(self._marked(shown.band.masked, channel), np.nan, outside)
+        points = how_many(np.nansum(codes), "point")
         return views.Picture(
             title="Where the promise holds",
-            caption=f"{np.nansum(codes):,.0f} points are outside it. {self._map.note}",
+            caption=f"At {points}, the band is only a guide. {self._map.note}",
             image=self._map.classes(codes, _PROMISE),
             scale=None,
         )
 
     def _decisions(self, shown: Shown, channel: int, limit: float) -> views.Picture:
         band = shown.band
-        codes = np.ma.filled(self._by_point(band.decide(limit))[:, channel] + 1.0, np.nan)
+        codes = self._sides(band, channel, limit)
         counts = ", ".join(f"{(codes == at).sum():,} {name}" for at, name in enumerate(_DECISIONS))
         units = self._layout.channels[channel].units
         caption = f"Points: {counts}."
@@ -179,7 +165,7 @@ class Display:
             caption += " Nothing is decided where the band cannot be relied on."
         assumed = self._marked(band.assumed, channel)
         if band.promised.any() and assumed.any():
-            # A cell takes its points' highest class, so this one must rank below the graver ones.
+            # A pixel takes its points' highest class, so this one must rank below the graver ones.
             codes = codes + (assumed | (codes > 0))
             colours = {"under": colours["under"], "assumed under": "#d9d0e9"} | colours
             caption += f" Where it is assumed, the field was {_ASSUMED}."

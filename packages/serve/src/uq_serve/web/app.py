@@ -17,6 +17,7 @@ from uq_serve.messages import replies, views
 from uq_serve.messages.bodies import Push, bodies_for
 from uq_serve.monitoring.metrics import TEXT
 from uq_serve.page.display import Display
+from uq_serve.page.status import Status
 from uq_serve.plant.connection import Connection
 from uq_serve.plant.settings import Plant
 from uq_serve.readings.cadence import at_step
@@ -26,10 +27,11 @@ from uq_serve.web.parsing import JSON, NPZ, Model, check_headers, parse, receive
 from uq_serve.web.schema import errors, operation, schema_of
 from uq_serve.work_queue import WorkQueue
 
+_SCRIPTS = ("page", "parts", "place", "status")
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "place", "parts")},
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
 }
 
 
@@ -53,6 +55,7 @@ def create_app(
     connection = Connection(plant, service)
     queue = WorkQueue(limits)
     predict_body, truth_body = bodies_for(sensor)
+    status = Status(service)
     display = Display(service)
     app = FastAPI(
         lifespan=lambda app: connection.running(queue),
@@ -111,7 +114,7 @@ def create_app(
     async def state() -> Response:
         """Whether all is well, and what to do if not."""
         with queue.place():
-            return Response(await queue.run(display.state), media_type=JSON)
+            return Response(await queue.run(status.state), media_type=JSON)
 
     @app.get("/maps", response_model=views.Maps, responses=errors(422, 429, 503))
     async def maps(
@@ -131,10 +134,11 @@ def create_app(
         across: Annotated[float, share] = 0.5,
         down: Annotated[float, share] = 0.5,
         channel: Annotated[int, channels] = 0,
+        limit: Annotated[float | None, bounded] = None,
     ) -> Response:
         """The band at the field's nearest point, for the page's window and those before it."""
         with queue.place():
-            job = display.place(at.strip() or (across, down), channel)
+            job = display.place(at.strip() or (across, down), channel, limit)
             return Response(await queue.run_turns(job, request.is_disconnected), media_type=JSON)
 
     @app.get("/run", response_model=replies.Description, responses=errors(503))

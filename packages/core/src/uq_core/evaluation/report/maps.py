@@ -20,7 +20,7 @@ from uq_core.data.layout import Inputs
 from uq_core.evaluation.report.coastlines import coastlines
 from uq_core.evaluation.report.drawing import BLUE, WIDTH, blank, data_url, style
 from uq_core.evaluation.report.geography import longitude_and_latitude, on_globe
-from uq_core.evaluation.report.painting import cell_edges, paint
+from uq_core.evaluation.report.painting import MOST_OUTLINED, cell_edges, paint
 from uq_core.evaluation.report.sensor_marks import mark_sensors
 
 NO_VALUE = "#8c8c8c"
@@ -219,7 +219,8 @@ class Map:
             axes.plot(*self.coast.T, color="white", linewidth=1.0, alpha=0.5)
             axes.plot(*self.coast.T, color="#222222", linewidth=0.4)
         if self.sensors:
-            mark_sensors(axes, self.sensors)
+            dotted = self.scattered and len(self.plane) > 1 and len(self.shown) < MOST_OUTLINED
+            mark_sensors(axes, self.sensors, self._coordinates[:, self.plane] if dotted else None)
         return axes
 
     @contextmanager

@@ -15,7 +15,7 @@ _CORNERS = {"triangle": 3, "quad": 4}
 # Beyond so many points, whatever is smaller than a pixel is averaged into an image.
 _MOST_DRAWN = 20_000
 _PIXELS = 256
-_MOST_OUTLINED = 500
+MOST_OUTLINED = 500
 _LEAST_TRIANGLES = 4000
 _QUARTERS = [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]  # of three corners, then three midpoints
 
@@ -58,7 +58,7 @@ def _draw_mesh(
         order = np.argsort(mesh.coordinates[:, -1])
         x, y = mesh.coordinates[order].T[plane]
         size = min(45, max(1, 8_000 / mesh.points))
-        style |= {"edgecolors": "#555555", "linewidths": 0.4 if mesh.points < _MOST_OUTLINED else 0}
+        style |= {"edgecolors": "#555555", "linewidths": 0.4 if mesh.points < MOST_OUTLINED else 0}
         return axes.scatter(x, y, size, values[order], plotnonfinite=True, **style)
     blocks = [cells[:, :count] for (_, cells), count in zip(mesh.cells, corners, strict=True)]
     vertices = (mesh.coordinates if mesh.vertices is None else mesh.vertices)[:, plane]

@@ -16,10 +16,11 @@ _NAME_SIZE = 7.5
 _THIN = 0.3  # height over width
 
 
-def mark_sensors(axes: Axes, sensors: Mapping[str, Array]) -> None:
+def mark_sensors(axes: Axes, sensors: Mapping[str, Array], dots: Array | None = None) -> None:
     """Places are (across, up); one with no `up` goes on the lower edge.
 
     Sensors at one site share a mark. A name that finds no free spot beside it is left out.
+    `dots` are the places of a map's own scattered points, which marks and names must not hide.
     """
     sites = defaultdict(list)
     for name, spot in sensors.items():
@@ -31,18 +32,23 @@ def mark_sensors(axes: Axes, sensors: Mapping[str, Array]) -> None:
     inside = np.array([axes.bbox.padded(8).contains(*pixel) for pixel in pixels])
     shares = axes.transAxes.inverted().transform
     look: dict[str, Any] = {"markerfacecolor": "white", "markeredgecolor": "black", "markersize": 5}
+    if dots is not None:  # where every dot is a sensor, none needs a mark
+        size = 0 if len(places) >= len(dots) else 11
+        look |= {"markerfacecolor": "none", "markeredgewidth": 0.7, "markersize": size}
     axes.plot(*shares(pixels)[inside].T, "^", transform=axes.transAxes, clip_on=False, **look)
     if len(places) > _MOST_NAMED:
         return
     em = _NAME_SIZE * axes.figure.dpi / 72
-    taken = [Bbox([pixel - em / 4, pixel + em / 4]) for pixel in pixels]
+    marked = pixels if dots is None else np.vstack([pixels, axes.transData.transform(dots)])
+    taken = [Bbox([pixel - em / 4, pixel + em / 4]) for pixel in marked]
+    gap = em / 2 if dots is None else 0.8 * em
     backing = {"facecolor": "white", "alpha": 0.75, "pad": 0.6, "linewidth": 0}
     for name, (x, y) in zip(names[inside], pixels[inside], strict=True):
         text = axes.text(
             0, 0, name, size=_NAME_SIZE, bbox=backing, va="bottom", transform=axes.transAxes
         )
         wide, high = text.get_window_extent().size
-        beside = [(dx, dy) for dy in (-0.5, -1.2, 0.2) for dx in (em / 2, -em / 2 - wide)]
+        beside = [(dx, dy) for dy in (-0.5, -1.2, 0.2) for dx in (gap, -gap - wide)]
         centred = [(-wide / 2, 0.5), (-wide / 2, -1.5)]
         if axes.bbox.height < _THIN * axes.bbox.width:  # names beside would hide a thin shape
             outward = 0.5 if y > axes.bbox.intervaly.mean() else -1.5

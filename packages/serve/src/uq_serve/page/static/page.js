@@ -1,113 +1,41 @@
-import { amount, ask, element, number, part, when, write } from "./parts.js";
+// Asking the service, and the reader's choices.
+
+import { ask, duration, element, part, percents, when, whole, write } from "./parts.js";
 import { showPlace } from "./place.js";
+import { showStatus } from "./status.js";
 
 const REFRESH_MS = 2000;
 const PLACE_PATIENCE_MS = 90000; // its history may have outages to calibrate
-const WELL = { title: "ok", level: "ok", advice: "The readings are sound, and the band can be used." };
-const OF_COVERAGE = new Set(["low coverage", "coverage in doubt"]); // of `ConditionName`
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 // The choices are kept in the address, so they outlast a reload and can be sent to someone.
-const chosen = new URLSearchParams(location.hash.slice(1));
+const chosen = () => new URLSearchParams(location.hash.slice(1));
 let state = null;
+let answered = null; // when that came
 const shown = { maps: "", place: "" }; // the revision and the choices that each was fetched for
 const mistakes = { limit: "", place: "" };
 let place = null;
 
-const channel = () => (state.channels[chosen.get("channel")] ? Number(chosen.get("channel")) : 0);
-const units = () => state.channels[channel()].units;
-
-function limit() {
-  const text = chosen.get(`limit${channel()}`)?.trim() ?? "";
-  const valid = Math.abs(Number(text)) <= 1e30;
-  mistakes.limit = valid ? "" : `The limit '${text}' is not a number such as 0.035.`;
-  return text && valid ? Number(text) : null;
-}
-
-function duration(seconds) {
-  const [unit, size] = [["days", 86400], ["h", 3600], ["min", 60]]
-    .find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
-  return `${Math.round(seconds / size)} ${unit}`;
-}
-
-const notice = (level, title, text) =>
-  element("li", { className: `box ${level}` }, element("strong", {}, title), " ", text);
-
-function showSensors(sensors) {
-  const reads = ({ reading, units }) => (reading === null ? "" : amount(reading, units, 5));
-  const isAside = (sensor) => sensor.set_aside;
-  const implied = ({ expected, units }) =>
-    (expected === null ? "" : `, where the others imply ${amount(expected, units, 5)}`);
-  part("sensors-title").hidden = !sensors.length;
-  part("sensors").replaceChildren(...sensors.map((sensor) => element(
-    "li", { className: `box ${sensor.level}` },
-    element("strong", {}, `${sensor.name}: ${sensor.state}`),
-    element("p", {}, reads(sensor)),
-    element("p", { className: "small" }, isAside(sensor) ? "" : sensor.detail),
-  )));
-  part("attention").replaceChildren(...sensors.filter(isAside).map((sensor) => notice(
-    sensor.level, `${sensor.name}: ${sensor.state}.`,
-    `It reads ${reads(sensor)}${implied(sensor)}. ${sensor.detail}`,
-  )));
-}
-
-function describeLink({ role, address, connected, messages, age_seconds: age, rejected, last_rejected: last }) {
-  const counts = Object.entries(rejected).filter(([, count]) => count).map(([why, count]) => `${count} ${why}`);
-  const traffic = messages ? `Messages: ${messages}, the last ${duration(age)} ago.` : "No messages yet.";
-  const leftOut = counts.length ? ` Left out: ${counts.join(", ")}. The last: ${last}` : "";
-  return `The ${role}, ${address}, is ${connected ? "" : "not "}connected. ${traffic}${leftOut}`;
-}
-
-function showState() {
-  const { drift, latest: about, conditions } = state;
-  const [gravest = WELL, ...others] = conditions;
-  document.title = `${gravest.title}: ${state.name}`;
-  write("name", state.name);
-  write("source", state.source);
-  part("simulated").hidden = !state.simulated;
-  write("status", gravest.title);
-  write("reason", gravest.advice);
-  part("status-card").className = `box ${gravest.level}`;
-  part("others").replaceChildren(...others.map((c) => notice(c.level, `${c.title}:`, c.advice)));
-
-  const time = about?.windows[0].time;
-  write("time", about ? (time ? when(time) : "last request") : "none");
-  write("age", about ? `The last new reading came ${duration(state.age_seconds)} ago.` : "");
-  write("coverage", drift.recent_coverage === null ? "no truth yet" : percent(drift.recent_coverage));
-  const counted = drift.updates ? `Last ${Math.min(drift.updates, 100)} of ${drift.updates} truths. ` : "";
-  write("truths", `${counted}Target ${percent(drift.target)}.`);
-  part("coverage-card").className = `box ${conditions.find(({ name }) => OF_COVERAGE.has(name))?.level ?? ""}`;
-  const width = state.widths[channel()] ?? null;
-  write("width", width === null ? "no band" : amount(width, units(), 3));
-  const [now, next] = [about ?? drift, drift].map(({ multiplier }) => number(multiplier, 3));
-  write("multiplier", `${now} times the calibrated width${now === next ? "" : `; ${next} after the last truth`}.`);
-  const unlike = conditions.some(({ name }) => name === "unlike the training data");
-  write("verified", state.verified_windows ? (unlike ? "no" : "yes") : "not tested");
-  write("tested", state.verified_windows
-    ? `Over ${state.verified_windows} windows.` : "It needs 20 whole windows, and sensors that predict one another.");
-  part("verified-card").classList.toggle("alarm", unlike);
-
-  write("guarantee", state.guarantee ?? "");
-  write("limit-label", units() ? `Limit (${units()})` : "Limit");
-  part("at").placeholder = state.axes.map(({ name }) => name).join(", ");
-  if (!part("channel").length) {
-    part("channel").append(...state.channels.map(({ name }, at) => new Option(name, at)));
-    part("choice").hidden = state.channels.length < 2;
-    fillChoices();
-  }
-  showSensors(state.sensors);
-  part("links").replaceChildren(...state.links.map((link) => element("li", {}, describeLink(link))));
-  part("sensors").classList.toggle("stale", gravest.name === "silent");
-}
+const channel = () => Math.max(0, state.channels.findIndex((_, at) => `${at}` === chosen().get("channel")));
+const typedLimit = () => chosen().get(`limit${channel()}`)?.trim() ?? "";
+const secondsLate = () => (Date.now() - answered) / 1000;
 
 function fillChoices() {
+  const { name, units } = state.channels[channel()];
+  const at = chosen().get("at") ?? "";
+  part("channel").replaceChildren(...state.channels.map((own, index) => new Option(own.name, index)));
+  part("channel").parentElement.hidden = state.channels.length < 2;
   part("channel").value = channel();
-  part("limit").value = chosen.get(`limit${channel()}`) ?? "";
-  part("at").value = chosen.get("at") ?? "";
+  write("limit-label", `Limit on ${name}${units ? ` (${units})` : ""}`);
+  part("limit").value = typedLimit();
+  write("at-label", `Place (${state.axes.map((axis) => axis.name).join(", ")})`);
+  part("at").value = at;
+  part("station").replaceChildren(new Option("choose", ""), ...state.places.map((own) => new Option(own, own)));
+  part("station").parentElement.hidden = !state.places.length;
+  part("station").value = state.places.includes(at) ? at : "";
 }
 
 function drawPlace() {
-  showPlace(place, limit());
+  showPlace(place);
   write("mistake", Object.values(mistakes).join(" ").trim());
   part("mistake").hidden = !part("mistake").textContent;
 }
@@ -125,67 +53,96 @@ async function update(name, parameters, show, patience) {
   part(name).classList.toggle("stale", failed);
   if (failed) shown[name] = "";
   else show(reply);
+  drawPlace();
 }
 
-function updatePictures() {
-  const against = limit() === null ? {} : { limit: limit() };
-  update("maps", { channel: channel(), ...against }, ({ body }) => {
-    part("maps").replaceChildren(...(body.pictures ?? []).map(({ title, caption, image }) => element(
+function takeMaps({ body: { pictures = [], subject, frame } }) {
+  part("maps").replaceChildren(...pictures.map(({ title, caption, image }) => {
+    // Only the map itself takes clicks, and not its axes or its colour bar.
+    const area = element("span", { className: "frame" });
+    [area.style.left, area.style.top, area.style.width, area.style.height] = percents(frame);
+    return element(
       "figure", {},
       element("h2", {}, title),
-      element("div", {}, element("img", { src: image, alt: title })),
-      element("figcaption", {}, caption),
-    )));
-    drawPlace();
-  });
-  if (chosen.get("at")) {
-    update("place", { channel: channel(), at: chosen.get("at") }, takePlace, PLACE_PATIENCE_MS);
-  } else {
-    [place, shown.place, mistakes.place] = [null, "", ""];
-  }
-  drawPlace();
+      element("p", {}, ...whole(subject)),
+      element("div", {}, element("img", { src: image, alt: title }), area),
+      element("figcaption", {}, ...whole(caption)),
+    );
+  }));
 }
 
 function takePlace({ status, body }) {
   [place, mistakes.place] = status === 200 ? [body, ""] : [null, body.error];
-  drawPlace();
 }
 
-function choose(values) {
-  for (const [name, value] of Object.entries(values)) chosen.set(name, value);
-  history.replaceState(null, "", `#${chosen}`);
+function updatePictures() {
+  const [text, at] = [typedLimit(), chosen().get("at")];
+  const valid = Math.abs(Number(text)) <= 1e30;
+  mistakes.limit = valid ? "" : `The limit '${text}' is not a number such as 0.035.`;
+  const wanted = { channel: channel(), ...(text && valid ? { limit: Number(text) } : {}) };
+  if (!at) [place, shown.place, mistakes.place] = [null, "", ""];
+  drawPlace();
+  // The place goes first, since it is quick and is what the reader asked about.
+  const found = at && update("place", { ...wanted, at }, takePlace, PLACE_PATIENCE_MS);
+  const drawn = update("maps", wanted, takeMaps);
+  return found || drawn;
+}
+
+function follow() {
   fillChoices();
-  updatePictures();
+  showStatus(state, channel(), secondsLate());
+  return updatePictures();
+}
+
+// What is typed but not yet applied is applied too, so that it is never lost.
+function choose(values) {
+  const typed = { [`limit${channel()}`]: part("limit").value, at: part("at").value.trim() };
+  const all = { ...Object.fromEntries(chosen()), ...typed, ...values };
+  history.replaceState(null, "", `#${new URLSearchParams(all)}`);
+  return follow();
+}
+
+async function chooseAndReveal(values) {
+  await choose(values);
+  const result = [part("mistake"), part("place")].find((own) => !own.hidden) ?? part("maps").lastChild;
+  result?.scrollIntoView({ block: "nearest" });
+}
+
+function outOfDate(why) {
+  if (!answered) return why;
+  const time = when(new Date(answered).toISOString());
+  return `This page has been out of date since ${time}, for ${duration(secondsLate())}. ${why}`;
 }
 
 async function refresh() {
+  const { status, body } = await ask("state").catch(() => ({ body: { error: "The service does not answer." } }));
   let trouble = "";
-  try {
-    const { status, body } = await ask("state");
-    part("login").hidden = status !== 401;
-    if (status === 401) {
-      part("main").hidden = true;
-      trouble = sessionStorage.getItem("token") ? "That token is wrong." : "";
-    } else if (status === 200) {
-      state = body;
-      showState();
-      updatePictures();
-      part("main").hidden = false;
-    } else {
-      trouble = `This page is out of date. ${body.error}`;
-    }
-  } catch {
-    trouble = "This page is out of date: the service does not answer.";
+  if (status === 200) {
+    const first = !state;
+    [state, answered] = [body, Date.now()];
+    if (first) fillChoices();
+    updatePictures();
+  } else if (status !== 401) {
+    trouble = outOfDate(body.error);
+  } else if (sessionStorage.getItem("token")) {
+    trouble = "That token is wrong.";
   }
+  if (state) showStatus(state, channel(), secondsLate());
   write("trouble", trouble);
   part("trouble").hidden = !trouble;
+  part("login").hidden = status !== 401;
+  part("main").hidden = !state || status === 401;
   part("main").classList.toggle("stale", Boolean(trouble));
+  part("status-card").hidden = Boolean(trouble);
   if (trouble) document.title = "out of date";
 }
 
 async function keepRefreshing() {
-  await refresh();
-  setTimeout(keepRefreshing, REFRESH_MS);
+  try {
+    await refresh();
+  } finally {
+    setTimeout(keepRefreshing, REFRESH_MS);
+  }
 }
 
 part("login").addEventListener("submit", (event) => {
@@ -196,19 +153,16 @@ part("login").addEventListener("submit", (event) => {
 });
 part("choices").addEventListener("submit", (event) => {
   event.preventDefault();
-  choose({ [`limit${channel()}`]: part("limit").value, at: part("at").value.trim() });
+  chooseAndReveal({});
 });
-part("channel").addEventListener("change", () => {
-  choose({ channel: part("channel").value });
-  refresh();
-});
-part("maps").addEventListener("click", async ({ target, offsetX, offsetY }) => {
-  if (target.tagName !== "IMG") return;
-  const spot = { across: offsetX / target.width, down: offsetY / target.height };
+part("channel").addEventListener("change", () => choose({ channel: part("channel").value }));
+part("station").addEventListener("change", () => chooseAndReveal({ at: part("station").value }));
+part("maps").addEventListener("click", async ({ target, clientX, clientY }) => {
+  if (target.className !== "frame") return;
+  const { x, y, width, height } = target.parentElement.getBoundingClientRect();
+  const spot = { across: (clientX - x) / width, down: (clientY - y) / height };
   const { status, body } = await ask("place", spot, PLACE_PATIENCE_MS).catch(() => ({}));
-  if (status !== 200) return;
-  choose({ at: body.coordinates.join(", ") });
-  part("place").hidden = false;
-  part("place").scrollIntoView({ block: "nearest" });
+  if (status === 200) chooseAndReveal({ at: body.coordinates.join(", ") });
 });
+addEventListener("hashchange", () => state && follow());
 keepRefreshing();
