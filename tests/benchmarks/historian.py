@@ -16,24 +16,29 @@ from uq_files.formats.tables import read_tables
 from uq_readers import widened
 
 TAGS = 100
+ISO = "%Y-%m-%d %H:%M:%S"
+WORDS = ["Good", "Bad"]
+# The form of the dates, the marks of quality, and the column that the rows are sorted by.
 FORMS = {
-    "ISO dates, words for quality": ("%Y-%m-%d %H:%M:%S", ["Good", "Bad"], False),
-    "the same, tag after tag": ("%Y-%m-%d %H:%M:%S", ["Good", "Bad"], True),
-    "US dates, OPC's numbers": ("%m/%d/%Y %I:%M:%S %p", [192, 0], False),
-    "each tag on its own clock": ("%Y-%m-%dT%H:%M:%S.%f", ["Good", "Bad"], None),
+    "ISO dates, words for quality": (ISO, WORDS, "step"),
+    "the same, tag after tag": (ISO, WORDS, "tag"),
+    "US dates, OPC's numbers": ("%m/%d/%Y %I:%M:%S %p", [192, 0], "step"),
+    "each tag on its own clock": (None, WORDS, "step"),
+    "the same, in the order of arrival": (None, WORDS, "time"),
 }
 
 
-def export(path, rows, form, marks, by_tag):
+def export(path, rows, form, marks, order):
     rng = np.random.default_rng(0)
     step, tag = np.divmod(np.arange(rows), TAGS)
-    if by_tag:
+    if order == "tag":
         tag, step = np.divmod(np.arange(rows), rows // TAGS)
     times = pd.date_range("2024-01-01", periods=rows // TAGS, freq="min")
-    if by_tag is None:
-        texts = np.datetime_as_string(
-            times.values[step] + rng.integers(0, 5000, rows).astype("m8[ms]"), "ms"
-        )
+    if form is None:
+        stamps = times.values[step] + rng.integers(0, 5000, rows).astype("m8[ms]")
+        if order == "time":
+            stamps, tag = np.sort(stamps), tag[np.argsort(stamps)]
+        texts = np.datetime_as_string(stamps, "ms")
     else:
         texts = pd.Categorical.from_codes(step, times.strftime(form))
     columns = {
@@ -46,40 +51,30 @@ def export(path, rows, form, marks, by_tag):
 
 
 def seconds(action, path):
-    start = time.perf_counter()
+    """Of all processors together, and by the clock."""
+    start = np.array([time.process_time(), time.perf_counter()])
     action(path)
-    return time.perf_counter() - start
-
-
-def read(path):
-    """The times are parsed, and bad readings are gaps."""
-    return read_tables([path], path.name, UNSTATED, ())
+    return [time.process_time(), time.perf_counter()] - start
 
 
 def as_sensors(path):
-    assert widened(read(path)).shape[1] == TAGS
+    """The times are parsed, bad readings are gaps, and each tag has a column."""
+    assert widened(read_tables([path], path.name, UNSTATED)).shape[1] == TAGS
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     rows = parser.parse_args().rows
-    print("export | pandas.read_csv | ratio: read | ratio: with a column for each tag")
+    print("export | pandas.read_csv, CPU | by the clock | ratio, CPU | by the clock")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "export.csv")
         for name, form in FORMS.items():
             export(path, rows, *form)
-            actions = (pd.read_csv, read, as_sensors)
-            theirs, *ours = np.min(
-                [[seconds(action, path) for action in actions] for _ in range(3)], axis=0
-            )
-            print(
-                name,
-                f"{theirs:.2f} s",
-                *(f"{own / theirs:.1f}" for own in ours),
-                sep=" | ",
-                flush=True,
-            )
+            tries = [[seconds(read, path) for read in (pd.read_csv, as_sensors)] for _ in range(3)]
+            theirs, ours = np.min(tries, axis=0)
+            cells = [f"{own:.2f} s" for own in theirs] + [f"{own:.1f}" for own in ours / theirs]
+            print(name, *cells, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,9 @@ SAMPLE_NAME = re.compile(
 )
 LABEL_NAME = re.compile(
     r"(?i)(sensor|station|stn|site|tag|channel|variable|parameter|probe|device|signal|metric|point"
-    r"|node|location)s?(.?(id|name|code|no|num|number|path))?|name|id"
+    r"|node|location)s?(.?(id|name|code|no|num|number|path|index))?|name|id"
 )
+_MOST_WORDS = 8
 
 
 def setting(option: str, values: Iterable[object]) -> str:
@@ -139,11 +140,12 @@ def numbers_of(column: pd.Series, name: str) -> Array:
     if bad.any():
         at = int(np.argmax(bad))
         dated = isinstance(column.index, pd.DatetimeIndex)
-        word = str(column.iloc[at])[:40]
+        words = [str(word)[:40] for word in column[bad].unique()[:_MOST_WORDS]]
         raise InputError(
-            f"{name} holds '{word}' "
+            f"{name} holds '{words[0]}' "
             f"{f'at {column.index[at]}' if dated else f'in data row {at + 1}'}, which is not a "
-            f"finite number. Correct it, or if it marks a gap, add {setting('missing', [word])}."
+            "finite number. Correct it, or if it marks a gap, list all such marks of the table, "
+            f"as in {setting('missing', words)}."
         )
     return values
 

@@ -37,7 +37,8 @@ def with_numbers(table: pd.DataFrame, commas: bool, separator: str, origin: str)
             table.isetitem(at, take(numbers, codes, allow_fill=True))
         else:
             labels = pd.Categorical(text, text.dropna().unique())
-            codes = np.append(labels.codes, np.int8(-1))[codes]  # a gap's code picks the last
+            if len(labels.categories) < len(distinct):
+                codes = np.append(labels.codes, np.int8(-1))[codes]  # a gap's code picks the last
             table.isetitem(at, pd.Categorical.from_codes(codes, dtype=labels.dtype, validate=False))
     return table
 

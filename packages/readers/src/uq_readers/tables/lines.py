@@ -14,6 +14,8 @@ from uq_readers.times.dates import DATE
 _SPACED_CELL = r'"[^"]*"|(?:[#%] *)?\S+(?: [\[(].*?[\])])*(?: @ (?:\S+, )*\S+)?'
 _COMMENTS = ("#", "%")
 _SUMMARY = re.compile(r"(?i)(grand )?totals?|sum|mean|average|avg|(min|max)(imum)?|count|```")
+_ANNOTATION = "#(?:group|datatype|default),.*"  # InfluxDB's, which differ between its blocks
+_LETTER = re.compile(r"[^\W\deE]")
 _FORMATS = re.compile(r"\d+[sdn]")  # as USGS writes under the names
 _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
@@ -38,7 +40,8 @@ def without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[s
         first, *others = [cell.strip() for cell in cells_of(text[start:end], separator)] or [""]
         kinds = list(map(kind_of, [first, *others]))
         few = 2 * sum(map(bool, kinds)) <= sum(map(bool, usual))
-        words = not kinds[0] and (usual[0] or (not any(kinds) and re.search("[ :*]", first)))
+        unlike = usual[0] or ("date" in usual and "date" not in kinds)
+        words = not kinds[0] and (unlike or (not any(kinds) and re.search("[ :*]", first)))
         summary = _SUMMARY.fullmatch(first.rstrip(":"))
         total = summary and (usual[0] or text.count(f"\n{first}") == 1)  # `max` may be a tag
         if any([first, *others]):
@@ -47,6 +50,16 @@ def without_footer(text: str, usual: tuple[str, ...], separator: str) -> tuple[s
             count += 1
         end = start - 1
     return text[:end] if count else text, count
+
+
+def without_later_headers(text: str, lines: list[str], header: Header) -> str:
+    """Empty the lines where joined exports repeat what stands above the data."""
+    start = sum(len(line) + 1 for line in lines[: header.data])
+    if text.find(f"{lines[header.names]}\n", start) < 0:
+        return text
+    worded = filter(_LETTER.search, lines[: header.data])  # a line of numbers may be data too
+    repeated = "|".join([_ANNOTATION, *map(re.escape, worded)])
+    return text[:start] + re.sub(f"(?m)^\ufeff?(?:{repeated})$", "", text[start:])
 
 
 def separator_of(lines: list[str]) -> str:

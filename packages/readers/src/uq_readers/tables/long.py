@@ -163,7 +163,7 @@ def widened(table: Table) -> pd.DataFrame:
     stamps = roles.times
     averaged = roles.dated and _exceed(stamps.asi8, MOST_BYTES // (8 * len(stations.names)))
     if averaged:
-        stamps = (stamps + stations.spacing * 0.499).floor(stations.spacing)
+        stamps = _rounded(stamps, stations.spacing)
     rows, times = ranked(stamps)
     parts = [pd.DataFrame(index=times.rename(roles.times.name))]
     # The field's own column must not become its input.
@@ -181,6 +181,15 @@ def widened(table: Table) -> pd.DataFrame:
     if len(logged) > 1:  # the columns of one station stand together
         wide = wide.iloc[:, np.arange(wide.shape[1]).reshape(len(logged), -1).T.ravel()]
     return wide if roles.dated else wide.reset_index()
+
+
+def _rounded(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.DatetimeIndex:
+    """To the nearest step, or from halfway to the earlier. pandas takes five times as long."""
+    size = max(1, step // pd.Timedelta(1, "us"))
+    ticks = times.as_unit("us").asi8 + int(0.499 * size)
+    ticks //= size
+    ticks *= size
+    return pd.DatetimeIndex(ticks.view("M8[us]"), copy=False)
 
 
 def _exceed(ticks: Array, most: int) -> bool:

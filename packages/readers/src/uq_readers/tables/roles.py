@@ -88,7 +88,7 @@ class Roles:
 
     def record_in(self, table: Table) -> None:
         """Tell the table, whose frame this is, what its columns are used for."""
-        table.give(self.time[:1], "time")
+        table.give([] if self.dated else self.time[:1], "time")
         table.give(self.samples, "sample")
         table.give(self.station, "station")
         table.give(self.coordinates, "coordinate")
@@ -112,6 +112,7 @@ class Roles:
         """The station's columns with a few more, if then no two rows are for one reading."""
         chosen = list(self.station)
         others = [at for at in self._free if at != value and self._is_label(at)]
+        others.sort(key=self._is_text, reverse=True)  # a number may change with each export
         while (count := self._pairs(chosen)) < len(self.frame):
             best = max(others, key=lambda at: self._pairs([*chosen, at]), default=None)
             if best is None or self._pairs([*chosen, best]) == count:

@@ -25,6 +25,7 @@ from uq_readers.tables.lines import (
     separator_of,
     usual_kinds,
     without_footer,
+    without_later_headers,
 )
 from uq_readers.tables.table import Table
 from uq_readers.times.dates import CLOCK
@@ -56,9 +57,9 @@ def preview(text: str) -> list[str]:
 def read_cells(path: Path, options: TableOptions = UNSTATED) -> Table:
     """Read a CSV file, and give no column a role yet."""
     check_file(path)
-    # pandas reads a large file in threads, and quicker than it could be decoded here.
-    if path.stat().st_size > _LARGE and not _holds_zeros(path):
-        data = np.memmap(path, mode="r")
+    # pandas reads a large file in threads, and quicker than it could be decoded here. But it
+    # would end a cell at a byte of 0, in silence.
+    if path.stat().st_size > _LARGE and (data := np.memmap(path, mode="r")).min() > 0:
         head = data[: 2**21].tobytes().rpartition(b"\n")[0]
         tail = data[-(2**17) :].tobytes().partition(b"\n")[2]
         with suppress(UnicodeDecodeError, DtypeWarning, InputError), warnings.catch_warnings():
@@ -94,12 +95,13 @@ def cells_in(
         usual = usual_kinds(rows, origin)
         header = find_header(rows, usual, origin, options.header)
         first = header.data
+        joined = without_later_headers(text, lines, header)
         sample = [row for at, row in rows.items() if at >= first]
         width = max(map(len, sample))
         names = labels_of(lines, header, separator, width)
         commas = separator != "," and any(COMMA.fullmatch(c.strip()) for row in sample for c in row)
-        body, footer = without_footer(text, usual, separator)
-        if whole and (footer or broken or any(line.count('"') % 2 for line in lines[:first])):
+        body, footer = without_footer(joined, usual, separator)
+        if whole and (body != text or broken or any(line.count('"') % 2 for line in lines[:first])):
             raise InputError(f"{origin} has lines that pandas cannot skip.")
         table = pd.read_csv(
             whole or io.BytesIO(body.encode().split(b"\n", first)[-1]),
@@ -134,17 +136,13 @@ def cells_in(
     table = table[filled].set_axis([names[at] for at in filled], axis=1)
     titles = "\n".join(lines[: header.names] + lines[header.names + 1 : first])
     read = Table(with_numbers(table, commas, separator, origin), origin, options, titles)
+    if joined != text:
+        read.notes.append(f"{read.name} repeats its column names. Its parts were read as one.")
     if footer:
         read.notes.append(
             f"The last {footer} lines of {read.name} are not data, and were left out."
         )
     return read
-
-
-def _holds_zeros(path: Path) -> bool:
-    """pandas would end a cell there, in silence."""
-    with path.open("rb", buffering=0) as file:
-        return any(b"\0" in block for block in iter(lambda: file.read(2**16), b""))
 
 
 def _names_in_digits(sample: list[list[str]], names: list[str]) -> list[int]:

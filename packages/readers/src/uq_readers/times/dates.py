@@ -10,7 +10,7 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError
-from uq_readers.runs import in_runs
+from uq_readers.runs import repeats_of
 from uq_readers.times.zones import ahead_of_utc
 
 DATE = re.compile(
@@ -81,10 +81,10 @@ def stamps_in_numbers(numbers: Array, stated: str = "") -> Stamps | None:
 
 def stamps_in_text(text: pd.Series, options: TableOptions, origin: str) -> Stamps:
     """Read each distinct text once. Empty cells give NaT."""
-    if runs := in_runs(text):
-        local, ahead, order = stamps_in_text(runs[0], options, origin)
-        every = Stamps.of(local.repeat(runs[1]))._replace(order=order)
-        return every if np.isnan(ahead).all() else every._replace(ahead=ahead.repeat(runs[1]))
+    if repeats := repeats_of(text):
+        local, ahead, order = stamps_in_text(repeats.cells, options, origin)
+        every = Stamps.of(repeats.spread(local.to_numpy()))._replace(order=order)
+        return every if np.isnan(ahead).all() else every._replace(ahead=repeats.spread(ahead))
     for form in filter(None, [options.date_format, "ISO8601"]):
         with suppress(ValueError, re.error):
             pd.to_datetime(text[:10], format=form)  # which fails sooner than the whole would
