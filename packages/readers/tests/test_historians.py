@@ -64,6 +64,12 @@ def test_exports_may_be_joined_but_not_in_other_units(mark):
         read(first + second.replace("K", "degC"))
 
 
+@pytest.mark.parametrize("later", ["2024-03-13T02:00:00Z", "2024-03-13T03:00:00+01:00"])
+def test_times_in_utc_are_not_moved_by_a_stated_zone(later):
+    frame = read(f"time,a\n2024-03-13T01:00:00Z,1\n{later},2\n", zone="Asia/Tokyo").frame
+    assert frame.index.hour.tolist() == [1, 2]
+
+
 def test_a_row_that_equals_numbered_names_is_data():
     assert len(read("1,2,3\n4,5,6\n1,2,3\n7,8,9\n", header=1).frame) == 3
 

@@ -1,7 +1,6 @@
 """A large file is read by a quicker way, which must give what the general one gives."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from uq_readers import cells_in, interpreted, read_cells, read_text
@@ -28,5 +27,5 @@ def test_a_large_file_gives_what_its_text_gives(tmp_path, above, middle, below, 
     path.write_bytes("\n".join([above + "time;tag;value;quality", *rows, below]).encode(encoding))
     assert path.stat().st_size > 2**23
     quick, general = map(interpreted, (read_cells(path), cells_in(read_text(path), "the log")))
-    pd.testing.assert_frame_equal(quick.frame, general.frame)
+    assert quick.frame.equals(general.frame)
     assert len(quick.frame) == ROWS + 1

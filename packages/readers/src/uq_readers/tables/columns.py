@@ -25,7 +25,7 @@ SAMPLE_NAME = re.compile(
     r"(.?(id|no|number|name|index))?"
 )
 LABEL_NAME = re.compile(
-    r"(?i)(sensor|station|stn|site|tag|channel|variable|parameter|probe|device|signal|metric|point"
+    r"(?i)(sensor|station|stn|site|tag|channel|var(iable)?|parameter|probe|device|signal|metric|point"
     r"|node|location)s?(.?(id|name|code|no|num|number|path|index))?|name|id"
 )
 _MOST_WORDS = 8

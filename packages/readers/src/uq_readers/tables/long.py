@@ -141,7 +141,9 @@ def in_units(roles: Roles, at: int, groups: Array) -> tuple[Array, list[str]]:
     stated = [*(str(unit).strip() for unit in distinct), column.units]
     values = values.copy()
     own: dict[int, str] = {}
-    for group, code in pd.DataFrame({0: groups, 1: codes}).drop_duplicates().to_numpy():
+    codes = codes % len(stated)  # an empty cell has the column's units
+    for pair in pd.unique(groups * len(stated) + codes):
+        group, code = divmod(pair, len(stated))
         if stated[code] and own.setdefault(group, stated[code]) != stated[code]:
             rows = (groups == group) & (codes == code)
             values[rows] = convert(values[rows], stated[code], own[group], column.name)

@@ -165,8 +165,12 @@ class Roles:
         return bool((np.diff(codes) != 0).mean() > 0.3)
 
     def _pairs(self, positions: list[int]) -> int:
-        keys = [self.rows, *(self.frame.iloc[:, at] for at in positions)]
-        return int(codes_of(keys).max(initial=-1)) + 1
+        """How many rows these columns and the time tell apart. Sorting is quicker than hashing."""
+        pairs = self.rows * len(self.frame)
+        if positions:
+            pairs += codes_of([self.frame.iloc[:, at] for at in positions])
+        pairs.sort()
+        return np.count_nonzero(pairs[1:] != pairs[:-1]) + 1
 
     def _is_text(self, at: int) -> bool:
         return is_text(self.frame.iloc[:, at])

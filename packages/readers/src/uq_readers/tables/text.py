@@ -109,7 +109,7 @@ def cells_in(
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(max(len(names), len(rows[first]))),
-            dtype=dict.fromkeys(_names_in_digits(sample, names), object),
+            dtype=dict.fromkeys(_names_in_digits(sample, names), str),
             decimal="," if commas else ".",
             na_values=[*GAPS, *options.missing_words],
             keep_default_na=False,

@@ -28,6 +28,7 @@ from uq_readers.times import dates, zones
 _ZONE_NAME = re.compile(r"(?i:time.?zone|utc.?offset)|tz(_cd)?")
 _PLAIN_NAME = re.compile("(?i)(date)?.?(time)?(stamp)?|.*(utc|gmt)")
 _MAYBE_HOUR = re.compile("(?i)hr|he|(.*[ _])?time|utc")  # HR may be a humidity, and `time` a count
+_DATE_OR_CLOCK = re.compile(rf"{dates.DATE.pattern}|\d+:")
 _DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
 # Each part's names, and the part that it needs. Alone, `min` or `mm` is a reading.
 _PARTS = {
@@ -245,7 +246,8 @@ def _parts(table: pd.DataFrame) -> dict[str, int]:
     found: dict[str, int] = {}
     for part, (pattern, needed) in _PARTS.items():
         unsure = named_like(table, _MAYBE_HOUR) if part == "h" else []
-        for at in named_like(table, re.compile(pattern, re.I)) + unsure:
+        named = named_like(table, re.compile(pattern, re.I)) + unsure
+        for at in (at for at in named if not _DATE_OR_CLOCK.match(first_cell(table.iloc[:, at]))):
             numbers = pd.to_numeric(table.iloc[:, at], errors="coerce").astype(float)
             whole = numbers.abs().max() < 1e5 and (part == "s" or not (numbers % 1).any())
             free = at not in found.values() and (not needed or needed in found)

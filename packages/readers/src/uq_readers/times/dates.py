@@ -10,7 +10,7 @@ import pandas as pd
 from uq_core.arrays import Array
 from uq_core.data.table_options import TableOptions
 from uq_core.errors import InputError
-from uq_readers.runs import repeats_of
+from uq_readers.runs import factorized, repeats_of
 from uq_readers.times.zones import ahead_of_utc
 
 DATE = re.compile(
@@ -47,11 +47,12 @@ class Stamps(NamedTuple):
 
 def stamps_in_digits(numbers: Array) -> pd.DatetimeIndex | None:
     """Numbers such as 20000131 or 2000013123, if all are dates. Hour 24 ends its day."""
-    codes, whole = pd.factorize(np.floor(numbers))
-    digits = len(f"{whole.max():.0f}")
-    centuries = whole // 10.0 ** (digits - 2)
-    if digits not in (6, 8, 10, 12, 14) or not np.isin(centuries, (18, 19, 20, 21)).all():
+    digits = len(f"{np.floor(np.nanmax(numbers)):.0f}")
+    century = 10.0 ** (digits - 2)
+    within = 18 * century <= np.nanmin(numbers) and np.nanmax(numbers) < 22 * century
+    if digits not in (6, 8, 10, 12, 14) or not within:
         return None
+    codes, whole = pd.factorize(np.floor(numbers))
     days, clock = np.divmod(whole.astype(np.int64), 10 ** max(0, digits - 8))
     hours, rest = np.divmod(clock * 10 ** min(6, 14 - digits), 10_000)
     minutes, seconds = np.divmod(rest, 100)
@@ -102,18 +103,19 @@ def stamps_in_text(text: pd.Series, options: TableOptions, origin: str) -> Stamp
 
 def _parsed(text: pd.Series, form: str) -> pd.Series:
     if form == "ISO8601" and getattr(text.dtype, "storage", "") == "pyarrow":
-        with suppress(ValueError):  # it is ten times as fast, but takes no offsets
-            return text.astype("timestamp[us][pyarrow]").astype("M8[us]")
+        universal = text[:1].str.endswith("Z").any()
+        with suppress(ValueError):  # it is ten times as fast, but keeps no offsets
+            cells = text.astype("timestamp[us, UTC][pyarrow]") if universal else text
+            times = cells.astype("timestamp[us][pyarrow]").astype("M8[us]")
+            return times.dt.tz_localize("UTC") if universal else times
     return pd.to_datetime(text, format=form, cache=False)
 
 
 def clock_times(text: pd.Series, origin: str) -> tuple[Array, Array]:
     """The seconds since midnight, and those by which each clock is ahead of UTC, or NaN."""
-    codes, distinct = pd.factorize(text.astype(object), use_na_sentinel=False)
-    unknown = (np.nan, np.nan)
-    found = np.array(
-        [unknown if pd.isna(own) else _clock(str(own).strip(), origin) for own in distinct]
-    )
+    codes, distinct = factorized(text)
+    known = [_clock(str(own).strip(), origin) for own in distinct.tolist()]
+    found = np.array([*known, (np.nan, np.nan)])  # a gap's code picks the last
     return found[codes, 0], found[codes, 1]
 
 
