@@ -22,7 +22,7 @@ CASES = ["dose", "darcy", "cavity", "plasticity"]
 FORMATS = ["excel", "parquet", "vtk", "zarr"]
 PROTOCOLS = ["mqtt", "opcua"]
 PYTEST = ["pytest", "hypothesis"]
-SERVICE_TESTS = ["httpx", "playwright", "schemathesis"]
+SERVICE_TESTS = ["httpx", "playwright", "selenium>=4.35", "schemathesis"]
 PEERS = ["crepes==0.9.1", "scikit-learn"]
 MANUAL = ["mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff"]
 TORCH = "torch==2.13.0"
@@ -144,8 +144,8 @@ def docs(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def slow(session: nox.Session) -> None:
-    """The long validations. Some need CalculiX (ccx) or OpenFOAM, and skip without them."""
-    checkers = ["compliance-checker", *PEERS, *SERVICE_TESTS]
+    """The long validations. Some need CalculiX (ccx), OpenFOAM, or Firefox with geckodriver."""
+    checkers = ["compliance-checker", "mapie==1.6.0", *PEERS, *SERVICE_TESTS]
     install(session, [*PACKAGES, *FORMATS, *PROTOCOLS, "dask"], *PYTEST, *checkers)
     pytest(session, "slow", "packages", "tests")
 
@@ -153,7 +153,7 @@ def slow(session: nox.Session) -> None:
 @nox.session(default=False)
 def audit(session: nox.Session) -> None:
     """Search simulated worlds for wrong answers, as in `nox -s audit -- --minutes 30`."""
-    install(session, ["files", "serve", "export"], "httpx")
+    install(session, ["files", "serve", "export"], "httpx", "scikit-learn")
     session.run("python", "-m", "tests.audit", *session.posargs, env=SERIAL)
 
 

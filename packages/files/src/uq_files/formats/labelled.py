@@ -37,7 +37,7 @@ def netcdf_contents(path: Path) -> Contents:
                 groups.add(name.rpartition("/")[0])
     contents = Contents()
     for group in sorted(groups):
-        _add_group(contents, path, group, open_netcdf(path, group or None, dates=False))
+        add_group(contents, path, group, open_netcdf(path, group or None, dates=False))
     return contents
 
 
@@ -51,7 +51,7 @@ def zarr_contents(path: Path) -> Contents:
     elif labelled:
         groups = xr.open_groups(store, engine="zarr", consolidated=False, **AS_STORED)
         for name, group in groups.items():
-            _add_group(contents, path, name, decoded(_without_zero_fill(group), {}))
+            add_group(contents, path, name, decoded(_without_zero_fill(group), {}))
         return contents
     else:
         members = zarr.open_group(store, mode="r", use_consolidated=False).members(max_depth=None)
@@ -71,7 +71,7 @@ def _without_zero_fill(dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
-def _add_group(contents: Contents, path: Path, group: str, dataset: xr.Dataset) -> None:
+def add_group(contents: Contents, path: Path, group: str, dataset: xr.Dataset) -> None:
     def read(variable: xr.Variable, at: Any) -> Array:
         return variable[at].values
 

@@ -10,7 +10,7 @@ import xarray as xr
 from uq_core.errors import InputError
 from uq_core.runtime import numbers
 from uq_files.formats.contents import Contents
-from uq_files.formats.labelled import _add_group
+from uq_files.formats.labelled import add_group
 from uq_readers import decoded
 
 _PACKED = {"scale_factor", "add_offset"}
@@ -31,7 +31,7 @@ def object_contents(name: str, given: Any) -> Contents:
             raise InputError(f"{name} is also one of its own coordinates. Give it another name.")
         given = given.to_dataset(name=name)
     contents = Contents()
-    _add_group(contents, Path(name), "", decoded(_as_stored(given), {}))
+    add_group(contents, Path(name), "", decoded(_as_stored(given), {}))
     return contents
 
 

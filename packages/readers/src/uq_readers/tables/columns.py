@@ -25,8 +25,8 @@ SAMPLE_NAME = re.compile(
     r"(.?(id|no|number|name|index))?"
 )
 LABEL_NAME = re.compile(
-    r"(?i)(sensor|station|stn|site|tag|channel|var(iable)?|parameter|probe|device|signal|metric|point"
-    r"|node|location)s?(.?(id|name|code|no|num|number|path|index))?|name|id"
+    r"(?i)(sensor|station|stn|site|tag|channel|variable|parameter|probe|device|signal|metric|point"
+    r"|node|location)s?(.?(id|name|code|no|num|number|path|index))?|(var.?)?name|id"
 )
 _MOST_WORDS = 8
 
