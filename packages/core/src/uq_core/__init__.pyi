@@ -11,6 +11,7 @@ from .sensor.loading import load as load
 from .sensor.network.network_sensor import NetworkSensor as NetworkSensor
 from .sensor.virtual_sensor import VirtualSensor as VirtualSensor
 from .workflows.adapting.adaptation import adapt as adapt
+from .workflows.comparison import compare as compare
 from .workflows.own_model.calibration import calibrate as calibrate
 from .workflows.own_model.calibration import load_calibration as load_calibration
 from .workflows.recalibration import recalibrate as recalibrate

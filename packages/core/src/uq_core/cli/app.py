@@ -225,11 +225,14 @@ def calibrate(
 
 
 @app.command()
-def compare(runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")]) -> None:
-    """Set runs side by side."""
-    from uq_core.cli.summaries import print_comparison
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, of any seeds.")],
+    out: Annotated[Path | None, Option(help="Also write the table, as .csv or .md.")] = None,
+) -> None:
+    """Set runs side by side, with paired intervals on each setting's difference from the first."""
+    from uq_core.cli.comparison import show_comparison
 
-    print_comparison(runs)
+    show_comparison(runs, out)
 
 
 @app.command()

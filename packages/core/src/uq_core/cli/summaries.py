@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from uq_core.cli.console import console, print_table
 from uq_core.errors import InputError
-from uq_core.evaluation.verdict import lookup, metric_rows, share, side_by_side
+from uq_core.evaluation.verdict import metric_rows, share, side_by_side
 from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
 
 if TYPE_CHECKING:
@@ -53,34 +53,6 @@ def print_update(update: "Update") -> None:
         )
     for reason in update.doubts:
         console.print(f"NO GUARANTEE for now: {reason}.", soft_wrap=True)
-
-
-def print_comparison(folders: list[Path]) -> None:
-    from uq_core.sensor.storage.manifest import METRICS, TRUTHS, read_json, read_manifest, verified
-
-    manifests = [read_manifest(folder) for folder in folders]
-    for folder, manifest in zip(folders, manifests, strict=True):
-        verified(folder, manifest, METRICS)
-    runs = [read_json(folder, METRICS) for folder in folders]
-    facts = {
-        "Case": lambda run: f"{run['case']} (simulated)" if run["simulated"] else run["case"],
-        "Backend": lambda run: run["backend"],
-        "Calibrator": lambda run: run["calibrator"],
-        "alpha": lambda run: str(run["alpha"]),
-        "Promised rate": lambda run: share(lookup(run, ("promised", "target"))),
-        "Measured rate": lambda run: share(lookup(run, ("promised", "rate"))),
-        "Parameters": lambda run: f"{run['parameters']:,}",
-        "Training (s)": lambda run: f"{run['seconds']['train']:.0f}",
-    }
-    rows = [[label, *map(cell, runs)] for label, cell in facts.items()]
-    print_table(["", *map(str, folders)], rows + metric_rows(runs, brief=True))
-    tests = {(run["source"], run["splits"]["test"], run["points"]) for run in runs}
-    truths = {manifest.files.get(TRUTHS["test"]) for manifest in manifests} - {None}
-    if len(tests) > 1 or len(truths) > 1:
-        console.print("These runs were tested on different data, so their figures do not compare.")
-    for covers in dict.fromkeys(manifest.model.source.covers for manifest in manifests):
-        if covers:
-            console.print(f"A band here covers {covers}.")
 
 
 def print_plugins(registry: Registry) -> None:

@@ -9,15 +9,19 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.forecast import valid_times
 from uq_core.data.low_rank import compact
+from uq_core.evaluation.paired import FieldFigures
 from uq_core.evaluation.report.page import channel_names, render
 from uq_core.evaluation.report.subject import Subject
 from uq_core.evaluation.requirements import Requirement
 from uq_core.predictors.transforms import Transform
 from uq_core.protocols import Predictor
+from uq_core.runtime.files import save_arrays
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
+from uq_core.sensor.calibrating.held_out import as_numbers
 from uq_core.sensor.run import Run
 from uq_core.sensor.storage.destination import Destination
+from uq_core.sensor.storage.manifest import FIGURES
 from uq_core.sensor.storage.run_folder import write_run
 from uq_core.sensor.storage.stored_samples import write_samples
 from uq_core.sensor.virtual_sensor import VirtualSensor
@@ -56,7 +60,9 @@ def save(
         if not slim and not any(isinstance(layer, Transform) for layer in layers):
             test = replace(test, targets=compact(test.targets))
         stored = None if slim else Stored(test, results.baseline)
-        write(run, results.model, metrics, report, destination, stored, earlier)
+        times = None if test.times is None else as_numbers(test.times)
+        figures = FieldFigures.of(results.assessment, results.test.targets, times)
+        write(run, results.model, metrics, report, destination, stored, earlier, figures)
     return VirtualSensor(destination.path, run, device)
 
 
@@ -68,11 +74,15 @@ def write(
     destination: Destination,
     stored: Stored | None,
     earlier: VirtualSensor | None,
+    figures: FieldFigures | None = None,
 ) -> None:
     """Write the folder whole, or not at all."""
     with ExitStack() as until_saved, destination.writing() as folder:
         if stored is not None:
             write_samples(folder, run.trained, model.held_out(), stored.test, stored.baseline)
+        if figures is not None:
+            arrays = {name: own for name, own in vars(figures).items() if own is not None}
+            save_arrays(folder / FIGURES, arrays, {})
         write_run(folder, run, metrics, report)
         if earlier is not None:
             replaced = earlier.path.resolve() == destination.path.resolve()

@@ -18,6 +18,7 @@ WEIGHTS = "weights.safetensors"
 SETUP = "setup.safetensors"
 CALIBRATION = "calibration.safetensors"
 METRICS = "metrics.json"
+FIGURES = "test_figures.safetensors"  # of each test field, for `uq compare`
 REPORT = "report.html"
 DRIFT = "drift.sqlite"  # made in service
 # What recalibration needs, and a slim run leaves out.
@@ -26,7 +27,7 @@ BLOCK_MODELS = "blocks.safetensors"
 INPUTS = "inputs.safetensors"
 TRUTHS = {"calibration": "calibration_truth.npy", "test": "test_truth.npy"}
 RUN_FILES = (
-    *(MANIFEST, WEIGHTS, SETUP, CALIBRATION, METRICS, REPORT, DRIFT, f"{DRIFT}-journal"),
+    *(MANIFEST, WEIGHTS, SETUP, CALIBRATION, METRICS, FIGURES, REPORT, DRIFT, f"{DRIFT}-journal"),
     *(BASELINE, BLOCK_MODELS, INPUTS, *TRUTHS.values()),
 )
 _DIGEST = "digest"  # of the rest of the manifest
