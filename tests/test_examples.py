@@ -12,6 +12,11 @@ EXPECTED = {
     "neuraloperator_fno": ("neuralop", r"(8[6-9]|9[0-4])\.\d%"),
     "own_data": ("uq_files", r"covered +(8[5-9]|9\d)\.\d%"),
     "own_model": ("uq_torch", r"(8[6-9]|9[0-4])\.\d%"),
+    "rollout_fno": (
+        "neuralop",
+        r"(?s)by step: (8[7-9]|9[0-2])\.\d% to (8[7-9]|9[0-2])\.\d%"
+        r".*paths inside: (8[5-9]|9[0-4])\.\d%.*one step covers [1-4]?\d\.\d%",
+    ),
     "simulation_folder": ("uq_files", r"MPa, between \d"),
     "station_map": ("uq_files", r"(?s)(9\d|100)% of the simulated map.*covers 9[3-8]%"),
     "simulator_to_plant": (

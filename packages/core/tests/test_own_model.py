@@ -8,7 +8,7 @@ import pytest
 import uq_core as uq
 from uq_core.io.numeric import FieldShape
 from uq_core.runtime.files import load_arrays, save_arrays
-from uq_core.workflows.own_model import reporting, saving
+from uq_core.workflows.own_model import places, reporting, saving
 
 
 def samples(*shape, seed=0):
@@ -91,7 +91,8 @@ def test_each_point_is_calibrated_on_the_truths_that_it_has(copies):
 
 
 @pytest.mark.parametrize("method", ["pointwise", "pooled", "functional", "simultaneous"])
-def test_gaps_cost_no_coverage_and_empty_samples_count_for_nothing(method, tmp_path):
+def test_gaps_cost_no_coverage_and_empty_samples_count_for_nothing(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(reporting, "render", lambda *_: "")  # the page is slow to draw
     rng = np.random.default_rng(0)
     truth = rng.standard_normal((4000, 10))
     truth[rng.random(truth.shape) < 0.1] = np.nan
@@ -111,7 +112,7 @@ def test_gaps_cost_no_coverage_and_empty_samples_count_for_nothing(method, tmp_p
         ({"mean": np.zeros((30, 4), complex)}, "real numbers"),
         ({"truth": np.full((30, 4), np.nan)}, "There are 0 calibration samples"),
         ({"truth": np.full((30, 4), np.inf)}, "NaN or infinite"),
-        ({"mean": np.full((30, 4), np.nan)}, "NaN or infinite"),
+        ({"mean": np.full((30, 4), np.inf)}, "NaN or infinite"),
         ({"scale": np.eye(30, 4)}, "must be positive"),
         ({"scale": 0, "floor": 1}, "zero everywhere"),
         ({"scale": np.ones(5)}, "does not broadcast"),
@@ -167,9 +168,9 @@ def test_no_changed_byte_or_cut_changes_a_loaded_calibration_unnoticed(saved):
 
 def test_other_files_and_versions_are_refused(saved):
     arrays, header = load_arrays(saved)
-    save_arrays(saved.with_name("later"), arrays, header | {"format_version": 2})
+    save_arrays(saved.with_name("later"), arrays, header | {"format_version": 3})
     save_arrays(saved.with_name("weights"), arrays, {})
-    for name, message in (("later", "version 2"), ("weights", "not a file that"), ("no", "not a")):
+    for name, message in (("later", "version 3"), ("weights", "not a file that"), ("no", "not a")):
         with pytest.raises(uq.InputError, match=message):
             uq.load_calibration(saved.with_name(name))
 
@@ -212,4 +213,4 @@ def test_a_report_on_one_output_without_a_scale_claims_no_raw_coverage(tmp_path)
 
 
 def test_fields_of_over_three_axes_are_drawn_as_a_stack_of_maps():
-    assert reporting._geometry(FieldShape((2, 3, 7, 4, 5), 2), None).shape == (6, 4, 5)
+    assert places.geometry_of(FieldShape((2, 3, 7, 4, 5), 2), None).shape == (6, 4, 5)

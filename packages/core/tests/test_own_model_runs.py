@@ -13,7 +13,7 @@ pytest.importorskip("uq_files")
 from own_worlds import GRID, NOISE, OPTIONS, WEIGHTS, linear, onnx_model, record, torch_module
 
 NEW = record(300, seed=2, start="2025-01-01")
-KINDS = ["sklearn", "function", "onnx", "torch"]
+KINDS = ["sklearn", pytest.param("function", marks=pytest.mark.slow), "onnx", "torch"]
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -125,6 +125,7 @@ def test_each_block_gets_a_fresh_copy_so_a_model_that_memorises_is_covered(tmp_p
         uq.load(sensor.path, model=sensor.model).predict(log)
 
 
+@pytest.mark.slow
 def test_a_fitted_and_unseeded_forest_is_cloned_and_found_again(tmp_path):
     forest = pytest.importorskip("sklearn.ensemble").ExtraTreesRegressor(3, warm_start=True)
     data = record(200)
@@ -185,6 +186,12 @@ def test_a_model_that_no_band_can_hold_is_refused(message, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
+def test_fields_may_come_one_after_the_other_in_a_column(tmp_path):
+    sensor = run(lambda windows: linear(windows).reshape(-1, 1), tmp_path, record(150))
+    assert sensor.metrics["rmse"] == pytest.approx(NOISE, rel=0.15)
+
+
 def test_channels_may_come_first_and_constants_are_put_in(tmp_path):
     def fields(windows):
         if windows.shape[1:] != (5, 2):
@@ -201,6 +208,7 @@ def test_channels_may_come_first_and_constants_are_put_in(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_trained_model_gets_physical_units_where_fields_span_decades(tmp_path):
     rng = np.random.default_rng(0)
     inputs = np.exp(1.5 * rng.standard_normal((600, 1))) * rng.uniform(1, 2, (600, 3))

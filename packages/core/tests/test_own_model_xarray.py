@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import uq_core as uq
-from uq_core.workflows.own_model import reporting
+from uq_core.workflows.own_model import places
 
 xr = pytest.importorskip("xarray")
 
@@ -25,7 +25,9 @@ def wind(seed):
 
 def test_dimensions_are_matched_by_name_and_carried_into_the_band():
     mean, truth, scale = field(0), field(1), field(2).isel(time=0, drop=True)
-    expected = uq.calibrate(mean.values, truth.values, scale.values).band(mean.values, scale.values)
+    expected = uq.calibrate(mean.values, truth.values, scale.values, times=mean.time).band(
+        mean.values, scale.values
+    )
     calibration = uq.calibrate(mean, truth.transpose("lon", "time", "lat"), scale.T)
     band = calibration.band(mean.transpose("lon", "lat", "time"), scale)
     assert band.upper.dims == ("lon", "lat", "time")
@@ -35,7 +37,9 @@ def test_dimensions_are_matched_by_name_and_carried_into_the_band():
 
 def test_the_samples_and_the_channels_may_be_named():
     mean, truth = field(0), field(1)
-    expected = uq.calibrate(mean.values, truth.values, method="pooled", channel_axis=2).thresholds
+    expected = uq.calibrate(
+        mean.values, truth.values, method="pooled", channel_axis=2, times=mean.time
+    ).thresholds
     moved = mean.transpose("lon", "lat", "time")
     for axis in ("lon", 0, -3):
         named = uq.calibrate(moved, truth, method="pooled", channel_axis=axis, sample_dim="time")
@@ -43,7 +47,7 @@ def test_the_samples_and_the_channels_may_be_named():
 
 
 def test_the_variables_of_a_dataset_are_channels_matched_by_name():
-    mean, truth = wind(0), wind(1)
+    mean, truth = (wind(seed).drop_vars("time") for seed in (0, 1))  # channels share a margin
     calibration = uq.calibrate(mean, truth[["v", "u"]].assign(extra=1), method="pooled")
     band = calibration.band(mean[["v", "u"]])
     for name in "uv":
@@ -130,7 +134,7 @@ def test_text_coordinates_and_variables_survive_saving(tmp_path):
 def test_scattered_points_are_drawn_at_their_coordinates():
     mean, truth = (field(s).stack(node=("lat", "lon")).reset_index("node") for s in (0, 1))
     calibration = uq.calibrate(mean, truth)
-    mesh = reporting._geometry(calibration.field, calibration.labels)
+    mesh = places.geometry_of(calibration.field, calibration.labels)
     np.testing.assert_array_equal(mesh.coordinates, np.column_stack([mean.lat, mean.lon]))
 
 

@@ -30,7 +30,9 @@ def test_any_batch_and_operator_set_gives_the_model_s_own_outputs(batch, opset):
     np.testing.assert_allclose(function(WINDOWS[:, 0]), linear(WINDOWS), atol=1e-5)
 
 
-@pytest.mark.parametrize(("batch", "opset"), [(None, 13), (8, 21)])
+@pytest.mark.parametrize(
+    ("batch", "opset"), [pytest.param(None, 13, marks=pytest.mark.slow), (8, 21)]
+)
 def test_the_run_needs_no_file_and_is_exported_with_its_band(batch, opset, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(onnx_model(batch=batch, opset=opset), "own.onnx")

@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from math import isfinite
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.guarantee import Guarantee, guarantee_for, weakest
+from uq_core.conformal.level import percent
 from uq_core.conformal.reasons import Cause, Reason, in_words
 from uq_core.data.dataset import time_label
+from uq_core.data.geometry import Quantity
 from uq_core.errors import InputError
+from uq_core.runtime.facts import as_html, as_text, some
 
 PARTS = ("mean", "lower", "upper")
 _TIMES = ("times", "valid_times")
@@ -22,7 +25,20 @@ _PER_SAMPLE = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+class Form(Protocol):
+    """Knows where a band's values lie. Whatever makes the band supplies it."""
+
+    @property
+    def channels(self) -> tuple[Quantity, ...]: ...
+
+    def dataset(self, band: "Band", limit: float | None) -> Any: ...
+
+    def plot(
+        self, band: "Band", ax: Any, sample: Any, step: Any, truth: Any, **choice: Any
+    ) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Band:
     """Predicted fields and their inclusive limits, in physical units.
 
@@ -62,9 +78,10 @@ class Band:
     # In the shape of `mean`, if a window outside the promise has values that are within it.
     partly_promised: Array | None = None
     filled: Array | None = None  # in the shape of `mean`, where `uq fill` put a value in a gap
+    form: Form | None = None  # for `to_xarray` and `plot`
 
     def __post_init__(self) -> None:
-        fields = _one_variable(self.mean)
+        fields = one_variable(self.mean)
         for name in ("has_band", "within_promise"):
             flags = np.asarray(getattr(self, name), dtype=bool)
             object.__setattr__(self, name, flags if flags.ndim else np.full(len(fields), flags))
@@ -82,7 +99,7 @@ class Band:
 
         They are false at masked points, which have no value and do not bear on `within_promise`.
         """
-        shape = _one_variable(self.mean).shape
+        shape = one_variable(self.mean).shape
         flags = self.partly_promised
         if flags is None:
             flags = np.broadcast_to(self.within_promise.reshape(-1, *[1] * (len(shape) - 1)), shape)
@@ -127,8 +144,83 @@ class Band:
         unknown[~self.has_band] = False if self.masked is None else self.masked
         return np.ma.MaskedArray(sides, unknown, fill_value=-128)
 
+    def to_xarray(self, limit: float | None = None) -> Any:
+        """Return a Dataset with the variables of the NetCDF output. A `limit` adds `decision`."""
+        return self._form().dataset(self, limit)
 
-def _one_variable(fields: Any) -> Any:
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        sample: Any = None,
+        step: int | None = None,
+        point: Any = None,
+        channel: int | str | None = None,
+        part: str | None = None,
+        truth: Any = None,
+    ) -> Any:
+        """Draw one field, or a series at a point, and return the first of matplotlib's axes.
+
+        A field on one axis is a curve within its band. Any other is a map of the mean, with one of
+        the width beside it. Values outside the promise are marked.
+
+        Args:
+            ax: the axes to draw on. On one, a map shows the mean; on two, the width too; and on
+                three, the mean between its limits.
+            sample: the field's number or date; the last if unset. For rollouts, the trajectory.
+            step: the number of a rollout's step; the last if unset.
+            point: a number, a name or a dictionary of coordinates, for the series at the nearest
+                point. A list gives several.
+            channel: a number or a name; the first if unset.
+            part: "mean", "lower", "upper" or "width", for one map of just that.
+            truth: true values in the shape of `mean`, to add to a curve.
+        """
+        return self._form().plot(
+            self, ax, sample, step, truth, point=point, channel=channel, part=part
+        )
+
+    def __repr__(self) -> str:
+        return as_text(self._title(), self._facts())
+
+    def _repr_html_(self) -> str:
+        problems = Problems().add(self)
+        more = {"reasons": str(problems) if problems else "", "guarantee": self.guarantee}
+        return as_html(self._title(), self._facts() | more)
+
+    def _form(self) -> Form:
+        if self.form is None:
+            raise InputError(
+                "This band does not know where its values lie. Use one that a sensor's `predict` "
+                "or a calibration's `band` returned."
+            )
+        return self.form
+
+    def _title(self) -> str:
+        of = f" for {some([own.label for own in self.form.channels], 4)}" if self.form else ""
+        return f"Band{of}, of shape {one_variable(self.mean).shape}"
+
+    def _facts(self) -> dict[str, str]:
+        widths = getattr(self.width, "data_vars", {"": self.width}).values()
+        means = [np.ma.masked_invalid(np.asarray(own, float)).mean() for own in widths]
+        inside, count = int(self.within_promise.sum()), len(self.within_promise)
+        terms = self.terms
+        return {
+            "times": ""
+            if self.times is None
+            else " to ".join(map(time_label, self.times[[0, -1]])),
+            "level": f"{percent(1 - terms.level.alpha)} (basis: {terms.basis.value})"
+            if terms
+            else "",
+            "mean width": some([f"{own:.3g}" for own in means if own is not np.ma.masked]),
+            "status": ", ".join(f"{n:,} {status}" for status, n in Counter(self.status).items()),
+            "promised": "all"
+            if inside == count
+            else f"NO GUARANTEE for {count - inside:,} of {count:,} samples, in whole or in part",
+        }
+
+
+def one_variable(fields: Any) -> Any:
+    """The first variable of a Dataset, or else the array itself."""
     return next(iter(getattr(fields, "data_vars", {}).values()), fields)
 
 

@@ -25,6 +25,7 @@ class Basis(Enum):
 
 
 _UNITS = {Basis.SITES: "site", Basis.GAPS: "gap", Basis.PLANT: "plant"}
+_COUNTED = {"samples": "field", "groups": "group", "trajectories": "trajectory"}
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,14 @@ class Guarantee:
     rate: float | None = None  # that drift tracking aims at
     interpolated: bool = False  # some values were widened for a measured error of interpolating
     assumptions: Assumptions = Assumptions()
+    counted: str = "samples"  # what `samples` counts: those, "groups" or "trajectories"
 
     @property
     def unit(self) -> str:
-        """What is taken to be exchangeable: a "field", "period", "site", "gap" or "plant"."""
+        """What is taken to be exchangeable: such as a "field", a "period" or a "site"."""
         if self.basis in _UNITS:
             return _UNITS[self.basis]
-        return "field" if self.backtest is None else "period"
+        return _COUNTED[self.counted] if self.backtest is None else "period"
 
     def __str__(self) -> str:
         sentences = [_promise(self), *_conditions(self.assumptions)]
@@ -153,8 +155,8 @@ def _promise(guarantee: Guarantee) -> str:
     if guarantee.level.confidence is not None:
         alike = "drawn independently from the same source as"
     words = (
-        f"{claim[0].upper()}{claim[1:]}, provided that new samples are {alike} "
-        f"the {guarantee.samples} calibration samples"
+        f"{claim[0].upper()}{claim[1:]}, provided that new {guarantee.counted} are {alike} "
+        f"the {guarantee.samples} calibration {guarantee.counted}"
     )
     if guarantee.outages:
         words += " (or those used for an outage, which must not depend on the readings)"

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from uq_core.data.layout import Layout
 from uq_core.data.task import Observations
 from uq_core.errors import NoBandWarning
 from uq_core.inputs.checking import Finding
+from uq_core.runtime.facts import as_html
 from uq_core.sensor.promise.verification import Verification
+from uq_core.sensor.showing import LaidOut, sensor_dataset, sensor_facts
 from uq_core.sensor.storage.manifest import MANIFEST, METRICS, WEIGHTS, read_json
 from uq_core.sensor.truths.ledger import DriftState
 from uq_core.sensor.truths.updating import Update
@@ -37,6 +40,10 @@ class Sensor(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        facts = sensor_facts(self.layout, self.source, self.metrics)
+        return as_html(repr(self), facts | {"guarantee": self.guarantee})
 
     @property
     def weights_hash(self) -> str:
@@ -67,10 +74,37 @@ class Sensor(ABC):
             quantities: such as "peak" or "mean:lat=30..60", to get those instead.
         """
         observed = self.query(readings, units)
-        band = joined(self.bands(observed, self.select(observed, at, quantities)), len(observed))
+        selection = self.select(observed, at, quantities)
+        band = joined(self.bands(observed, selection), len(observed))
         if not band.has_band.all():
             warnings.warn(str(Problems().add(band)), NoBandWarning, stacklevel=2)
-        return band
+        return replace(band, form=LaidOut(self.layout_of(selection), self.source))
+
+    def layout_of(self, selection: Any) -> Layout:
+        """The geometry and the channels of the outputs that `select` chose."""
+        return selection.layout
+
+    def to_xarray(self) -> Any:
+        """Return a Dataset of the `usual` field, and of each sensor's place and median reading."""
+        dataset = sensor_dataset(self.layout, self.source, self._usual, self.median_readings)
+        return dataset.assign_attrs(guarantee=self.guarantee)
+
+    def plot(self, ax: Any = None, *, channel: int | str = 0) -> Any:
+        """Draw the usual field with the sensors' places, and return matplotlib's axes."""
+        from uq_core.evaluation.plotting.plots import plot_sensors
+        from uq_core.evaluation.plotting.view import position
+
+        layout = self.layout
+        at = position(
+            "channel", channel, len(layout.channels), [own.name for own in layout.channels]
+        )
+        return plot_sensors(
+            layout.geometry, layout.inputs, self._usual[:, at], layout.channels[at], ax
+        )
+
+    @property
+    def _usual(self) -> Array:
+        return self.mean_field
 
     @property
     @abstractmethod

@@ -16,7 +16,7 @@ from uq_core.conformal.reasons import Reason
 from uq_core.data.forecast import valid_times
 from uq_core.data.geometry import Grid
 from uq_core.data.interpolation import resample
-from uq_core.data.layout import Histories
+from uq_core.data.layout import Histories, Layout
 from uq_core.data.task import Observations, Task, Wanted
 from uq_core.errors import InputError, RunFolderError
 from uq_core.inputs.checking import Finding
@@ -203,6 +203,15 @@ class VirtualSensor(Sensor):
         if at is None:
             return WholeField(self.layout)
         return AtPoints(self.run, Wanted(places=coordinates_in(at, grid.axes)))
+
+    def layout_of(self, selection: Selection) -> Layout:
+        """That of the outputs. Chosen points keep their names, if all are the run's own."""
+        layout = selection.layout
+        names = self.layout.geometry.names
+        if not (names and isinstance(selection, AtPoints) and selection.probes.exact):
+            return layout
+        own = tuple(names[point] for point in selection.probes.neighbours[:, 0])
+        return replace(layout, geometry=replace(layout.geometry, names=own))
 
     def bands(
         self, observed: Observations, selection: Selection, by_outage: bool = False

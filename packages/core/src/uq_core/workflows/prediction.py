@@ -18,7 +18,6 @@ from uq_core.io.readings import coordinates_in
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.base import Sensor
-from uq_core.sensor.selecting.selections import AtPoints
 from uq_core.sensor.virtual_sensor import VirtualSensor
 
 
@@ -47,12 +46,7 @@ def predict_file(
     if at and not isinstance(sensor.layout, NetworkLayout):
         points = parse_points(at, sensor.layout.geometry)
     selection = sensor.select(query, points, quantities)
-    layout = selection.layout
-    names = sensor.layout.geometry.names
-    if names and isinstance(selection, AtPoints) and selection.probes.exact:
-        own = selection.probes.neighbours[:, 0]
-        named = replace(layout.geometry, names=tuple(names[point] for point in own))
-        layout = replace(layout, geometry=named)
+    layout = sensor.layout_of(selection)
     if mesh is not None:
         if at or quantities:
             raise InputError("--mesh places the whole field. Leave out --at and --quantity.")

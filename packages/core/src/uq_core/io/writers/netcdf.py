@@ -1,6 +1,7 @@
 """NetCDF 4 that follows the CF conventions."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from math import ceil, prod
@@ -60,26 +61,40 @@ def is_ours(path: Path) -> bool:
 
 def write(path: Path, output: Output) -> None:
     with ForgivingFile(path) as disk, h5netcdf.File(disk, "w") as file:
-        dimensions, labels = _write_axes(file, output)
-        for windows, band in output.batches():
-            statuses = output.statuses(band) | {"status": status_codes(band.status)}
-            if windows.start == 0:
-                _create_fields(file, output, band, dimensions, labels)
-                for name, values in statuses.items():
-                    _create(file, name, dimensions[:1], values, _described(name))
-            for part, values in output.fields(band).items():
-                for suffix, channel in output.by_channel(values).items():
-                    file[part + suffix][windows] = _storable(channel)
+        _fill(file, output, disk.raise_failure)
+
+
+def as_dataset(output: Output) -> Any:
+    """What xarray would read from the file."""
+    import xarray
+
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as file:
+        _fill(file, output, lambda: None)
+    return xarray.load_dataset(content, engine="h5netcdf", decode_timedelta=False).drop_encoding()
+
+
+def _fill(file: Any, output: Output, after_batch: Callable[[], None]) -> None:
+    dimensions, labels = _write_axes(file, output)
+    for windows, band in output.batches():
+        statuses = output.statuses(band) | {"status": status_codes(band.status)}
+        if windows.start == 0:
+            _create_fields(file, output, band, dimensions, labels)
             for name, values in statuses.items():
-                file[name][windows] = _storable(values)
-            disk.raise_failure()
-        names = ", ".join(channel.name for channel in output.layout.channels)
-        origin = {
-            "Conventions": "CF-1.11",
-            "title": f"Predicted {names}, with error bands",
-            "history": f"uq predict, version {version('uq-core')}",
-        }
-        _annotate(file, origin | output.about())
+                _create(file, name, dimensions[:1], values, _described(name))
+        for part, values in output.fields(band).items():
+            for suffix, channel in output.by_channel(values).items():
+                file[part + suffix][windows] = _storable(channel)
+        for name, values in statuses.items():
+            file[name][windows] = _storable(values)
+        after_batch()
+    names = ", ".join(channel.name for channel in output.layout.channels)
+    origin = {
+        "Conventions": "CF-1.11",
+        "title": f"Predicted {names}, with error bands",
+        "history": f"uq predict, version {version('uq-core')}",
+    }
+    _annotate(file, origin | output.about())
 
 
 def _write_axes(file: Any, output: Output) -> tuple[tuple[str, ...], list[str]]:

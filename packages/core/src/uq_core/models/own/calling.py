@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
+from textwrap import shorten
 from threading import RLock
 from typing import Any
 
@@ -55,12 +56,15 @@ class Call:
                 return call
             except Exception as error:  # each library has its own for a wrong shape
                 failures[form] = error
-        tried = (f"{form.of(inputs).shape}: {error}" for form, error in failures.items())
+        tried = (
+            f"{form.of(inputs).shape}: {shorten(str(error), 200)}"
+            for form, error in failures.items()
+        )
         names = ", ".join(channel.name for channel in layout.inputs.channels)
         raise InputError(
             f"The model must turn {len(inputs)} windows of {names} into as many fields of shape "
             f"{layout.field_shape}, but does so in none of these shapes. Check the data's options, "
-            "or wrap the model in a function that rearranges its input and output.\n  "
+            "or wrap the model in a function, which gets a NumPy array in double precision.\n  "
             + "\n  ".join(tried)
         ) from failures[Form.WINDOWS]
 
@@ -75,6 +79,8 @@ class Call:
         """Where the shape leaves the order open, it is that of the inputs. This is a formula."""
         geometry = self.layout.geometry
         channels = len(self.layout.channels)
+        if _squeezed(output.shape) == (count * geometry.points * channels,):  # as skl2onnx gives
+            output = output.reshape(count, -1)
         spaces = (geometry.shape, (geometry.points,))
         last = {_squeezed((*space, channels)) for space in spaces}
         first = {_squeezed((channels, *space)) for space in spaces}

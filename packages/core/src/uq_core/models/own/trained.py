@@ -35,9 +35,11 @@ class TrainedModel(OwnModel):
         return ModelState({"form": self.call.form.value}, {**super().state().arrays, **self.kept})
 
     def block_state(self, block: Any) -> ModelState:
+        """Nothing sets a block's model apart."""
         return ModelState({}, {})
 
     def restore_block(self, state: ModelState) -> "TrainedModel":
+        """Return this very model."""
         return self
 
 

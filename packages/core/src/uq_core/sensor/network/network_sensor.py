@@ -218,6 +218,11 @@ class NetworkSensor(Sensor):
         """Refuse likewise."""
         raise InputError(_NO_TRUTHS)
 
+    @property
+    def _usual(self) -> Array:
+        """At the stations, each one's own median says more than the common one."""
+        return self.run.usual.medians[:, None] if self._map is None else self.mean_field
+
     @cached_property
     def _reader(self) -> NetworkReader:
         name = discover().case(self.run.history.settings["case"]).network_reader

@@ -1,6 +1,6 @@
 """`uq.calibrate`, and the calibration that it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,55 +8,85 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
-from uq_core.conformal.calibration import Calibration
-from uq_core.conformal.level import Level
-from uq_core.conformal.score import Score
-from uq_core.conformal.scoring import score_batches
+from uq_core.conformal.level import Level, percent
+from uq_core.conformal.method import Method, PerPointRule
 from uq_core.errors import InputError
-from uq_core.io.labels import Labels, as_labelled, is_labelled, is_table
-from uq_core.io.numeric import FieldShape
+from uq_core.io.labels import is_labelled, is_table
 from uq_core.plugins.registry import discover
-from uq_core.protocols import PredictiveDistribution
-from uq_core.runtime.foreign import numbers
+from uq_core.runtime.facts import as_html, as_text
+from uq_core.workflows.own_model import arguments
+from uq_core.workflows.own_model.arguments import labels_of, require_pair, values_of
+from uq_core.workflows.own_model.form import LikeArrays
+from uq_core.workflows.own_model.members import Members
+from uq_core.workflows.own_model.predictions import Flat, Given, Kind
 from uq_core.workflows.own_model.saving import SavedCalibration, read_calibration
+from uq_core.workflows.own_model.spread_floor import spread_floor
+from uq_core.workflows.own_model.steps import Steps, parts_of
+from uq_core.workflows.own_model.thresholds import Fitting, limits_in_parts, moved
+from uq_core.workflows.own_model.units import Units
+
+_LEARNT = " (approximately, since a floor on the members' spread was chosen on the same samples)"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ArrayCalibration(SavedCalibration):
     """An immutable calibration for the predictions of one model."""
 
     @property
     def guarantee(self) -> str:
-        return str(self.calibration.guarantee)
+        return str(self.terms)
 
     @property
     def thresholds(self) -> Array:
-        """Half-widths in multiples of the scale, in the shape of one field."""
-        return self.field.restore(self.calibration.thresholds[None])[0]
+        """Half-widths in multiples of the scale, in the shape of one field.
 
-    def band(self, mean: Any, scale: Any = None) -> Band:
-        """Put limits around new predictions. Masked points get NaN limits.
-
-        The band holds xarray objects if `mean` is one, and otherwise NumPy arrays.
+        For quantiles under `pointwise`, they are how far both move outward, before any margin.
         """
-        labels = self.labels or _labels(mean)
-        predicted = self._predicted(labels, mean, scale)
-        flat = (predicted.mean, *self.calibration.limits(predicted))
-        fields = [self.field.restore(values) for values in flat]
-        if labels and is_labelled(mean):
-            fields = [labels.like(mean, values) for values in fields]
-        centre, lower, upper = fields
-        axes = mean.axes if is_table(mean) else None
-        terms = self.calibration.guarantee
-        return Band(centre, lower, upper, str(terms), axes=axes, terms=terms)
+        flat = self.calibration.thresholds if self.offsets is None else self.offsets
+        return self.field.restore(flat[None])[0]
+
+    def band(
+        self, mean: Any = None, scale: Any = None, *, lower: Any = None, upper: Any = None
+    ) -> Band:
+        """Put limits around new predictions, of the kind that was calibrated.
+
+        Masked points and gaps get NaN limits. The band holds xarray objects if the predictions
+        are such, and otherwise NumPy arrays.
+        """
+        given = self._given(mean, scale, lower, upper)
+        template = given.template
+        labels = self.labels or labels_of(template)
+        flat = given.flat(self.field, labels, self.calibration.score, self.offsets is not None)
+        limits = self._limits(flat)
+        promised = ~np.isnan(limits[0])
+        fields = [self.field.restore(values) for values in (flat.mean, *limits, promised)]
+        if labels and is_labelled(template):
+            fields = [labels.like(template, values) for values in fields]
+        has_band = np.asarray(promised.any(axis=(1, 2)))
+        return Band(
+            fields[0],
+            fields[1],
+            fields[2],
+            self.guarantee,
+            has_band=has_band,
+            within_promise=has_band,
+            partly_promised=fields[3],
+            axes=template.axes if is_table(template) else None,
+            terms=self.terms,
+            form=LikeArrays(self.field, labels, self.steps, template),
+        )
 
     def report(
         self,
         path: str | Path,
-        mean: Any,
-        truth: Any,
+        mean: Any = None,
+        truth: Any = None,
         scale: Any = None,
         *,
+        lower: Any = None,
+        upper: Any = None,
+        times: Any = None,
+        groups: Any = None,
         title: str = "Your model",
         simulated: bool = False,
     ) -> dict[str, Any]:
@@ -66,41 +96,63 @@ class ArrayCalibration(SavedCalibration):
         """
         from uq_core.workflows.own_model.reporting import write_report
 
-        labels = self.labels or _labels(mean, truth)
-        predicted = self._predicted(labels, mean, scale, truth)
-        truths = _values("truth", truth, labels, whole=True)
-        _require_pair((len(predicted.mean), *self.field.shape), truths.shape)
+        given = self._given(mean, scale, lower, upper)
+        labels = self.labels or labels_of(given.template, truth)
+        additive = self.offsets is not None
+        flat = given.flat(self.field, labels, self.calibration.score, additive, truth)
+        truths = values_of("truth", truth, labels, whole=True)
+        require_pair((len(flat.mean), *self.field.shape), truths.shape)
+        units = Units.of(times, groups, [given.template, truth], labels, len(truths))
+        if self.counted == "groups" and groups is None:
+            raise InputError("The calibration counts groups, so its test must too. Give `groups`.")
+        tested = flat.without_gaps(self.field.flatten(truths))
         return write_report(
-            Path(path), self, predicted, self.field.flatten(truths), title, simulated
+            Path(path), self, flat, self._limits(flat), tested, units, title, simulated
         )
 
-    def _predicted(
-        self, labels: Labels | None, mean: Any, scale: Any, truth: Any = None
-    ) -> PredictiveDistribution:
-        _require_same_samples(labels, mean, truth, scale)
-        means = _values("mean", mean, labels, whole=True)
-        if means.ndim == 0 or means.shape[1:] != self.field.shape:
-            raise InputError(
-                f"mean has shape {means.shape}, but the calibration is for samples of shape "
-                f"{self.field.shape} along a first axis. For one sample, pass mean[None]."
-            )
-        if (scale is not None) != self.scaled:
-            made = "with" if self.scaled else "without"
-            raise InputError(
-                f"The calibration was made {made} a scale, so it must be used {made} one too."
-            )
-        scales = _checked_scale(self.field, labels, scale, len(means), self.calibration.score)
-        return PredictiveDistribution(self.field.flatten(means), scales)
+    def __repr__(self) -> str:
+        return as_text(self._title(), self._facts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._title(), self._facts() | {"guarantee": self.guarantee})
+
+    def _title(self) -> str:
+        return f"Calibration {self.kind}, for samples of shape {self.field.shape}"
+
+    def _facts(self) -> dict[str, str]:
+        terms = self.terms
+        return {
+            "method": f"{self.calibration.method}, at {percent(1 - terms.level.alpha)}",
+            "basis": f"{terms.basis.value}, from {terms.samples:,} {terms.counted}",
+        }
+
+    def _given(self, mean: Any, scale: Any, lower: Any, upper: Any) -> Given:
+        given = Given.of(mean, scale, lower, upper, self.members)
+        if given.kind is not self.kind:
+            raise InputError(f"The calibration was made {self.kind}, so it must be used so too.")
+        return given
+
+    def _limits(self, flat: Flat) -> list[Array]:
+        parts = parts_of(self.field, self.steps)
+        limits = limits_in_parts(self.calibration, parts, moved(flat.predicted, self.offsets))
+        return list(map(flat.without_gaps, limits))
 
 
 def calibrate(
-    mean: Any,
-    truth: Any,
+    mean: Any = None,
+    truth: Any = None,
     scale: Any = None,
-    method: str = "pointwise",
+    method: str | None = None,
     alpha: float = 0.05,
     delta: float | None = None,
     *,
+    member_axis: int | str | None = None,
+    lower: Any = None,
+    upper: Any = None,
+    times: Any = None,
+    groups: Any = None,
+    step_axis: int | str | None = None,
+    whole_path: bool = False,
     confidence: float | None = None,
     floor: Any = None,
     mask: Any = None,
@@ -111,145 +163,85 @@ def calibrate(
     """Calibrate a model on samples that it has not seen. Samples are on the first axis.
 
     Arrays may come from NumPy, torch, JAX, pandas or xarray. Labels must agree.
-    The variables of a Dataset are channels.
+    The variables of a Dataset are channels. NaN marks a gap in any of them.
 
     Args:
-        mean, truth: predictions and true values, of one shape. NaN marks a gap in the truth.
+        mean, truth: predictions and true values, of one shape.
         scale: the model's own uncertainty, if it has one.
+        method: the calibrator; `pointwise` if unset.
+        member_axis: the axis or dimension along which `mean` holds an ensemble's members. Their
+            mean is the prediction, and their spread the scale. Unless you give a `floor`, one is
+            chosen where small spreads come with large errors.
+        lower, upper: a model's quantiles, in place of a scale. `mean` may then be left out.
+        times: each sample's date or number in time, or the name of that coordinate. A coordinate
+            or an index of dates counts unasked. The band then gets a backtest's margin.
+        groups: each sample's label, or the name of that coordinate. A group counts as one sample.
+        step_axis: the axis of `truth`, or its dimension, that counts a rollout's steps. A sample is
+            then a trajectory, and each step is calibrated by itself.
+        whole_path: cover all points at all steps of a trajectory at once, as `simultaneous` does.
         floor: the least scale, chosen without these samples. Without it, scales must be positive.
         mask: True at the points to use, in the shape of one field.
         weights: the area of each point, for `pooled` and `functional`.
-        channel_axis: the axis of `mean`, or the name of its dimension, whose entries are different
+        channel_axis: the axis of `truth`, or the name of its dimension, whose entries are different
             quantities. Each then gets its own widths.
         sample_dim: for xarray objects, the dimension of the samples, if it is not the first.
     """
-    chosen = discover().method(method, Level(alpha, delta, confidence))
-    labels = _labels(mean, truth, sample_dim=sample_dim)
-    _require_same_samples(labels, mean, truth, scale)
+    chosen = _method(method, Level(alpha, delta, confidence), step_axis, whole_path)
+    if truth is None:
+        raise InputError("No truth was given. Pass the true values as `truth`.")
+    members = None if member_axis is None else Members.of(mean, member_axis)
+    given = Given.of(mean, scale, lower, upper, members)
+    template = given.template
+    labels = labels_of(template, truth, sample_dim=sample_dim)
     if not labels and sample_dim is not None:
         raise InputError("sample_dim is for xarray objects. Move the samples to the first axis.")
-    means = _values("mean", mean, labels, whole=True)
-    truths = _values("truth", truth, labels, whole=True)
-    _require_pair(means.shape, truths.shape)
-    field = FieldShape(means.shape[1:], _field_axis(channel_axis, mean, means.ndim, labels))
-    score = _score(field, labels, floor, mask, weights)
-    means = field.flatten(means)
-    truths = field.flatten(truths)
-    scales = _checked_scale(field, labels, scale, len(means), score)
-    if scale is not None and not any(np.any(one, where=score.present) for one in scales):
-        raise InputError("scale is zero everywhere. Turn dropout on, or pass scale=None.")
+    shape = values_of("mean", template, labels, whole=True).shape
+    truths = values_of("truth", truth, labels, whole=True)
+    require_pair(shape, truths.shape)
+    field = arguments.field_shape(shape, channel_axis, template, labels)
+    axis = arguments.field_axis("step_axis", step_axis, template, len(shape), labels)
+    if axis is not None and axis == field.channel_axis:
+        raise InputError("step_axis and channel_axis name the same axis. Give each its own.")
+    steps = None if axis is None else Steps(axis, whole_path)
 
-    predicted = PredictiveDistribution(means, scales)
-    score = score if scale is None else chosen.adjusted(score)
-    scored = score_batches(score, [(truths, predicted)], truths.shape)
-    if scored.gaps:  # a sample with no observed value shows nothing, and must not count
-        seen = (score.counted & ~np.isnan(truths)).any(axis=(1, 2))
-        chosen.require(seen.sum(), field.channels)
-        scored = score_batches(score, [(truths[seen], predicted[seen])], truths[seen].shape)
-    calibration = Calibration.fit(chosen, scored)
-    return ArrayCalibration(calibration, field, scale is not None, labels)
+    score = arguments.score_of(field, labels, floor, mask, weights)
+    additive = given.kind is Kind.QUANTILES and isinstance(chosen.rule, PerPointRule)
+    flat = given.flat(field, labels, score, additive, truth)
+    if scale is not None and not any(
+        np.any(own, where=score.present) for own in flat.predicted.scale
+    ):
+        raise InputError("scale is zero everywhere. Turn dropout on, or pass scale=None.")
+    score = score if given.kind is Kind.MEAN else chosen.adjusted(score)
+    units = Units.of(times, groups, [template, truth], labels, len(truths))
+    known = flat.without_gaps(field.flatten(truths))
+    learnt = spread_floor(score, known, flat.predicted) if members and floor is None else None
+    score = score if learnt is None else replace(score, floor=learnt)
+    fitting = Fitting(chosen, score, known, flat.predicted, units, additive)
+    calibration, offsets = fitting.in_parts(parts_of(field, steps))
+    promise = _promise(calibration.promise, steps, groups) + ("" if learnt is None else _LEARNT)
+    calibration = replace(calibration, promise=promise)
+    counted = "groups" if groups is not None else "trajectories" if steps else "samples"
+    return ArrayCalibration(
+        calibration, field, given.kind, labels, members, steps, offsets, counted
+    )
 
 
 def load_calibration(path: str | Path) -> ArrayCalibration:
     """Read what `calibration.save` wrote. Neither the model nor its framework is needed."""
-    return ArrayCalibration(*read_calibration(Path(path)))
+    return ArrayCalibration(**vars(read_calibration(Path(path))))
 
 
-def _labels(*sources: Any, sample_dim: str | None = None) -> Labels | None:
-    labelled = [source for source in map(as_labelled, sources) if is_labelled(source)]
-    return Labels.of(*labelled, sample_dim=sample_dim) if labelled else None
+def _method(name: str | None, level: Level, step_axis: Any, whole_path: bool) -> Method:
+    if whole_path and (step_axis is None or name not in (None, "simultaneous")):
+        raise InputError("whole_path needs a step_axis, and is `simultaneous`. Leave method out.")
+    return discover().method(name or ("simultaneous" if whole_path else "pointwise"), level)
 
 
-def _along(source: Any, labels: Labels | None, whole: bool) -> Any:
-    """Beside tables, a Series that is no mean or truth has one value for each column."""
-    if labels is None:
-        return source
-    return as_labelled(source, "row" if whole or not labels.dims else "column")
-
-
-def _require_same_samples(labels: Labels | None, mean: Any, truth: Any, scale: Any) -> None:
-    if labels:
-        given = {"mean": as_labelled(mean), "truth": as_labelled(truth)}
-        labels.require_same_samples(given | {"scale": _along(scale, labels, whole=False)})
-
-
-def _values(name: str, source: Any, labels: Labels | None, *, whole: bool = False) -> Array:
-    source = _along(source, labels, whole)
-    if not is_labelled(source):
-        return numbers(name, source)
-    if labels is None:
-        raise InputError(
-            f"{name} is an xarray object, but mean has no named dimensions to match it with. "
-            f"Label mean too, or pass {name}.values."
+def _promise(claim: str, steps: Steps | None, groups: Any) -> str:
+    if steps:
+        claim = (
+            f"{claim}, at all steps together"
+            if steps.whole_path
+            else f"at each step by itself, {claim}"
         )
-    return labels.array(name, source, whole=whole)
-
-
-def _require_pair(mean: tuple[int, ...], truth: tuple[int, ...]) -> None:
-    if mean != truth or not mean or 0 in mean:
-        raise InputError(
-            f"mean has shape {mean} and truth {truth}. They must be the same and not empty, with "
-            "samples on the first axis."
-        )
-
-
-def _field_axis(
-    channel_axis: int | str | None, mean: Any, dimensions: int, labels: Labels | None
-) -> int | None:
-    if labels and labels.dataset:
-        if channel_axis is not None:
-            raise InputError("The channels of a Dataset are its variables. Leave channel_axis out.")
-        return dimensions - 2
-    if channel_axis is None:
-        return None
-    if not isinstance(channel_axis, str) and is_labelled(mean):
-        channel_axis = dict(enumerate(mean.dims * 2, -dimensions)).get(channel_axis, channel_axis)
-    if isinstance(channel_axis, str):
-        if labels and channel_axis in labels.dims:
-            return labels.dims.index(channel_axis)
-    elif 0 < abs(channel_axis) < dimensions:
-        return int(channel_axis) % dimensions - 1
-    raise InputError(
-        f"channel_axis is {channel_axis!r}, but must be one of the {dimensions} axes of mean "
-        "other than that of the samples."
-    )
-
-
-def _score(field: FieldShape, labels: Labels | None, floor: Any, mask: Any, weights: Any) -> Score:
-    def one_field(name: str, source: Any, default: float) -> Array:
-        values = _values(name, default if source is None else source, labels)
-        return field.spread(name, values)[0].astype(np.float64)
-
-    marks = one_field("mask", mask, 1)
-    if not np.isin(marks, (0, 1)).all():
-        raise InputError("mask must hold True at the points to use and False elsewhere.")
-    present = marks == 1
-    areas = np.where(present, one_field("weights", weights, 1), 0.0)
-    if not (np.isfinite(areas).all() and (areas >= 0).all() and areas.any()):
-        raise InputError(
-            "weights must be finite and not negative, and positive at some point where mask is "
-            "True."
-        )
-    least = np.where(present, one_field("floor", floor, 0), 0.0)
-    if floor is not None and not np.all((least > 0) & np.isfinite(least), where=present):
-        raise InputError("floor must be positive and finite.")
-    return Score(least, present, areas)
-
-
-def _checked_scale(
-    field: FieldShape, labels: Labels | None, scale: Any, samples: int, score: Score
-) -> Array:
-    values = _values("scale", 1.0 if scale is None else scale, labels)
-    scales = field.spread("scale", values, samples)
-    if np.isinf(np.fmax.reduce(scales, axis=0, initial=1)[score.present]).any():
-        raise InputError(
-            "scale holds infinity, but must be finite. Give a large number there, or leave those "
-            "points out with `mask`."
-        )
-    least = np.fmin.reduce(scales, axis=0, initial=1)[score.present].min()
-    if least < 0 or (least == 0 and not score.floor.any()):
-        raise InputError(
-            f"scale holds {least:g}, but must be positive. Where it can be zero, pass a small "
-            "`floor` chosen from training data, or leave those points out with `mask`."
-        )
-    return scales
+    return claim if groups is None else f"for a sample drawn at random from its group, {claim}"

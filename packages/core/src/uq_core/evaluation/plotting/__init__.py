@@ -1,0 +1,1 @@
+"""What `plot()` draws, on axes that the user may pass."""
