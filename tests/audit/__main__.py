@@ -7,11 +7,12 @@ import sys
 import time
 
 from .networks.search import NetworkDraw
+from .own_models import ModelDraw
 from .plants.search import PlantDraw
 from .search import Draw
 
-KINDS = {"fixed": Draw, "networks": NetworkDraw, "plants": PlantDraw}
-_IN_TURN = ("networks", "fixed", "plants", "fixed")
+KINDS = {"fixed": Draw, "networks": NetworkDraw, "plants": PlantDraw, "models": ModelDraw}
+_IN_TURN = ("networks", "fixed", "plants", "fixed", "models")
 
 
 def main() -> int:

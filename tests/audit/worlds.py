@@ -43,6 +43,7 @@ class World:
     missing: float | None = None
     split: tuple[int, int, int] | None = None
     test_fault: str = ""
+    exportable: bool = True
     settings: dict[str, Any] = field(default_factory=lambda: {"backend": "pod"})
 
     @property

@@ -153,7 +153,9 @@ def _let_any_narrowing_fade(play, sensor) -> None:
         sensor.predict(np.vstack([windows * (1 + 1e-5), windows * (1 - 1e-5)]))
 
 
-@SPELL_CHECKS.add(weight=lambda play: 0.4 if play.knowledge.outcomes else 0.15)
+@SPELL_CHECKS.add(
+    lambda play: play.world.exportable, weight=lambda play: 0.4 if play.knowledge.outcomes else 0.15
+)
 def the_onnx_file_agrees(play, rng):
     """With Python on one undated window at a time, long after the last truth."""
     sensor, at = play.spare(), _some_points(play, rng)
