@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from uq_core.cli.console import console, print_table
 from uq_core.errors import InputError
-from uq_core.evaluation.verdict import metric_rows, share, side_by_side
 from uq_core.plugins.registry import EXTRAS, Registry, implementation, install_command
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     """Return the exit status: 1 if a requirement was not met."""
     from uq_core.evaluation.report.adapted_summary import LEFT_OUT_COLUMNS, AdaptedSummary
     from uq_core.evaluation.report.summary import Summary
+    from uq_core.evaluation.verdict import metric_rows, side_by_side
     from uq_core.sensor.storage.manifest import read_manifest
 
     model = read_manifest(folder).model
@@ -36,6 +36,8 @@ def print_run(folder: Path, metrics: dict[str, Any]) -> int:
 
 
 def print_update(update: "Update") -> None:
+    from uq_core.evaluation.verdict import share
+
     covered = "" if update.coverage is None else f", whose bands held at {share(update.coverage)}"
     console.print(f"Applied {update.applied} truths{covered}.")
     if update.repeated:
