@@ -170,7 +170,7 @@ class Roles:
         if positions:
             pairs += codes_of([self.frame.iloc[:, at] for at in positions])
         pairs.sort()
-        return np.count_nonzero(pairs[1:] != pairs[:-1]) + 1
+        return int(np.count_nonzero(pairs[1:] != pairs[:-1])) + 1
 
     def _is_text(self, at: int) -> bool:
         return is_text(self.frame.iloc[:, at])
