@@ -22,7 +22,7 @@ CASES = ["dose", "darcy", "cavity", "plasticity"]
 FORMATS = ["excel", "parquet", "vtk", "zarr"]
 PROTOCOLS = ["mqtt", "opcua"]
 PYTEST = ["pytest", "hypothesis"]
-SERVICE_TESTS = ["httpx", "playwright", "selenium>=4.35", "schemathesis"]
+SERVICE_TESTS = ["httpx", "selenium>=4.51", "schemathesis"]
 PEERS = ["crepes==0.9.1", "scikit-learn"]
 MANUAL = ["mkdocs~=1.6", "mkdocstrings-python~=2.0", "ruff"]
 TORCH = "torch==2.13.0"
