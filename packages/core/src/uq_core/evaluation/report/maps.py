@@ -168,10 +168,11 @@ class Map:
     def names(self, points: Array, digits: int) -> list[str]:
         """Each point's coordinates, after its name, or its number if it is a station with none."""
         geometry = self._given
+        axes = [f"{own.name} =" if own.name[-1:].isdigit() else own.name for own in geometry.axes]
         names = []
         for point, place in zip(points, geometry.coordinates[points], strict=True):
-            pairs = zip(geometry.axes, place, strict=True)
-            where = ", ".join(f"{axis.name} {value:.{digits}g}" for axis, value in pairs)
+            pairs = zip(axes, place, strict=True)
+            where = ", ".join(f"{axis} {value:.{digits}g}" for axis, value in pairs)
             name = geometry.names[point] if geometry.names else str(point) if self.scattered else ""
             name = f"no. {name}" if name.isdecimal() else name
             names.append(f"{name} ({where})" if name else where)

@@ -52,7 +52,7 @@ function panel(name, label, centre, width) {
   const [top, bottom] = ROWS[name];
   const values = fields.flatMap((f) => [f.error, f.below, f.above].map((v) => centre(f) + v)).filter(Number.isFinite);
   const low = Math.min(...values);
-  const high = Math.max(...values, low + 1e-6 * Math.abs(low) + 1e-30);
+  const high = low + (Math.max(Math.max(...values) - low, 1e-6 * Math.abs(low)) || 1);
   const y = (value) => (bottom - (bottom - top) * (value - low) / (high - low)).toFixed(1);
   const bar = Math.min(16, Math.max(1.3, 0.8 * (across(data.stride) - across(0))));
   const path = (kind, thickness, chosen, piece) => shape("path", {
@@ -130,6 +130,7 @@ function draw() {
   const worst = fields.findIndex(({ sample }) => sample === channel().worst[point]);
   part("map").firstElementChild.src = maps[part("channel").selectedIndex].src;
   [part("spot").style.left, part("spot").style.top] = percents(data.spots[point]);
+  part("spot").hidden = data.hidden.includes(point);
   part("trace-title").textContent = `${title}, at ${data.places[point]}`;
   write("covered", describe(point, fields[worst]));
   part("trace").replaceChildren();
@@ -154,7 +155,8 @@ const frame = part("frame").style;
 [frame.left, frame.top, frame.width, frame.height] = percents(data.frame);
 part("frame").addEventListener("click", ({ clientX, clientY }) => {
   const { x, y, width, height } = part("map").getBoundingClientRect();
-  const distances = data.spots.map(([right, down]) => Math.hypot(x + right * width - clientX, y + down * height - clientY));
+  const distances = data.spots.map(([right, down], at) =>
+    (data.hidden.includes(at) ? Infinity : Math.hypot(x + right * width - clientX, y + down * height - clientY)));
   part("point").selectedIndex = nearest(distances);
   draw();
 });

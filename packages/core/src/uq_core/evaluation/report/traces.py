@@ -65,6 +65,7 @@ class Picks:
             "axes": ", ".join(axis.name for axis in self.maps.axes),
             "numbered": self.maps.scattered and not self.maps.geometry.names,
             "spots": self.maps.spots(self.points).round(4).tolist(),
+            "hidden": np.flatnonzero(~self.maps.shown[self.points]).tolist(),  # off the slice
             "frame": self.maps.frame,
             "first": int(np.argmax(worst.sizes[self.points, channels[0].number])),
             "samples": list(self.samples),
