@@ -56,8 +56,10 @@ def test_a_large_mesh_is_an_image_under_its_coarse_cells():
     mesh = Mesh(AXES, corners, cells=(("quad", first[:, None] + [0, 161, 162, 1]),))
     axes = Figure().subplots()
     paint(axes, mesh, [0, 1], corners[:, 0], "mean")
-    image, polygons = axes.collections
-    assert len(polygons.get_paths()) == 2 * 160 - 1
+    image, coarse = axes.collections
+    corners = np.concatenate([path.vertices for path in coarse.get_paths()])
+    assert corners.max(axis=1).min() > 0.399  # only the coarse cells, whose values are interpolated
+    np.testing.assert_allclose(coarse.get_array(), corners[:, 0])
     centres = (image.get_coordinates()[1:, 1:, 0] + image.get_coordinates()[1:, :-1, 0]) / 2
     assert np.abs(image.get_array() - centres).max() < 0.005
-    assert image.get_clim() == polygons.get_clim()
+    assert image.get_clim() == coarse.get_clim()

@@ -158,9 +158,12 @@ def test_a_networks_stations_can_be_picked(weather_run, weather, page):
     names = page.run("return [...document.getElementById('point').options].map((it) => it.text)")
     assert [name.split()[0] for name in names] == list(weather.station[:-3])
     page.choose("#point", names[3])
-    truths = [figures(one)[3] for one in readouts(page)]
+    dates, truths = zip(
+        *((re.search(DATE, one)[0], figures(one)[3]) for one in readouts(page)), strict=True
+    )
     known = weather.sel(station="S3")[-59:]
-    np.testing.assert_allclose(np.sort(truths), np.sort(known), atol=0.01)
+    assert list(dates) == list(known.time.dt.strftime("%Y-%m-%d"))
+    np.testing.assert_allclose(truths, known, atol=0.01)
     page.assert_fits_a_phone()
 
 

@@ -180,6 +180,15 @@ def test_a_skipped_day_blames_no_sensor_and_a_dead_one_is_dated(client, rows, pa
     assert page.in_view("#reason")
 
 
+def test_a_dead_sensor_never_narrows_the_band_on_the_page(client, trained, rows):
+    def width(**dead):
+        push(client, rows(range(7), **dead))
+        return client.get("/state").json()["widths"][0]
+
+    usual = width()
+    assert all(width(**{name: None}) >= usual * (1 - 1e-4) for name in trained.sensors[:4])
+
+
 def test_a_click_on_a_mesh_gives_each_channels_value_and_no_choice_is_lost(serve, plate, page):
     client, inputs = serve(plate), read_samples(plate.path, plate.layout, "test").inputs
     for window in inputs[:3]:
@@ -237,6 +246,24 @@ def test_a_forecast_at_a_station_says_its_date_everywhere_on_a_phone(
         assert page.texts("#history text")[-1] == date and "At S7 (lon" in page.text("#place")
         shows_band(page, reply, (7, channel) if "," in leads else 7, digits=1)
     page.assert_fits_a_phone()
+
+
+def test_three_sensors_say_how_little_they_check_and_recover_after_a_repair(
+    serve, weather_run, weather_log, page
+):
+    sensor = weather_run(lead="1")
+    client, log, allowed = serve(sensor), weather_log[200:320].copy(), sensor.unnoticed_errors
+    log.iloc[30:100, 0] += 1.5 * allowed["A"]
+    push(client, as_rows(log[:30]))
+    page.open(client.base_url)
+    page.shows("#reason", "3 sensors can check each other only roughly", f"{allowed['A']:.2g} in A")
+    push(client, as_rows(log[30:100]))
+    page.shows("main", "unlike the training data", "A: disagrees")
+    push(client, as_rows(log[100:107]))
+    page.shows("main", "as after a repair", "days more", "A: recovering")
+    assert "adapt" not in page.text("main")
+    push(client, as_rows(log[107:111]))
+    has_status(page, "ok", "ok")
 
 
 def test_a_promise_for_whole_fields_is_set_against_whole_fields(serve, plate, page, tmp_path):

@@ -189,7 +189,8 @@ def _conditions(assumed: Assumptions) -> Iterable[str]:
         errors = instrument_errors(kind)
         yield f"It allows for sensor {errors}" if errors else "It allows for no sensor error"
     if kind and kind.leads:
-        ahead = f"It is a forecast, {' and '.join(map(str, kind.leads))} steps after each window"
+        steps = "step" if kind.leads == (1,) else "steps"
+        ahead = f"It is a forecast, {' and '.join(map(str, kind.leads))} {steps} after each window"
         yield f"{ahead}, if the controls follow their plan" if kind.controls else ahead
     if assumed.pretrained:
         yield "It assumes that none of the run's data has trained or tuned the model"

@@ -25,6 +25,7 @@ class LeftOut:
     inverse_distance: Array  # the plain rival's estimate
     sites: Array  # (sites,) numbers among the stations
     tested: Array  # (steps,): the later ones, or all of a short record
+    moments: Array | None = None  # (steps,) microseconds since 1970, if the steps have dates
 
     def thresholds(self, alpha: float) -> Array:
         """(sites,): for the test, each from other sites and, in a long record, earlier steps."""
@@ -42,11 +43,14 @@ class SiteTest:
     mean: Array
     lower: Array
     upper: Array
+    times: Array | None = None  # (steps,) dates
 
     @classmethod
     def of(cls, left: LeftOut, band: Sequence[Array]) -> "SiteTest":
         """`band` is for all the steps."""
-        return cls(*(part[left.tested] for part in (left.truth, *band)))
+        truth, mean, lower, upper = (part[left.tested] for part in (left.truth, *band))
+        times = None if left.moments is None else left.moments[left.tested].astype("M8[us]")
+        return cls(truth, mean, lower, upper, times)
 
     @property
     def parts(self) -> tuple[Array, ...]:

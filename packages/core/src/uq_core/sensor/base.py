@@ -60,6 +60,11 @@ class Sensor(ABC):
         """The contents of metrics.json."""
         return read_json(self.path, METRICS)
 
+    @property
+    def unnoticed_errors(self) -> dict[str, float]:
+        """For each sensor that the others predict, the lasting error that their test allows it."""
+        return {}
+
     def predict(
         self, readings: Any, units: str = "", *, at: Any = None, quantities: Sequence[str] = ()
     ) -> Band:

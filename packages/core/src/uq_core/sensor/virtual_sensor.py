@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from itertools import pairwise
-from math import prod
+from math import isfinite, prod
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +104,14 @@ class VirtualSensor(Sensor):
         """The model at the centre. That of your own estimator is the clone that was fitted."""
         centre = self.run.trained.predictor.model
         return centre.given if isinstance(centre, OwnModel) else centre
+
+    @property
+    def unnoticed_errors(self) -> dict[str, float]:
+        """For each sensor that the others predict, the lasting error that their test allows it."""
+        if (cross := self.run.trained.cross_check) is None:
+            return {}
+        reaches = zip(self.sensors, cross.reach.tolist(), strict=True)
+        return {name: reach for name, reach in reaches if isfinite(reach)}
 
     @property
     def drift(self) -> DriftState:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
-from uq_core.data.forecast import valid_times
 from uq_core.data.low_rank import compact
 from uq_core.evaluation.paired import FieldFigures
 from uq_core.evaluation.report.page import channel_names, render
@@ -100,14 +99,12 @@ def run_report(results: Results, metrics: dict[str, Any]) -> str:
         for truth, outcome in results.model.outcomes(test.take(samples)):
             yield truth, *outcome.interval()
 
-    dated = test.times is not None and test.times.dtype.kind == "M"
-    valid = valid_times(layout, test.times) if dated else None
     subject = Subject(
         results.assessment,
         layout.geometry,
         layout.channels,
         examples,
-        test.times if valid is None or valid.shape[1] > 1 else valid[:, 0],
+        test.times,
         trained.history.curves,
         layout.inputs,
     )

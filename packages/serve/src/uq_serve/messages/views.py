@@ -45,6 +45,7 @@ class SensorState(Reply):
     reading: float | None = Field(description="Its newest that is held.")
     last_read: str | None = Field(description="The time of that, if it is before the newest step.")
     expected: float | None = Field(description="From the other sensors, if it is set aside.")
+    unnoticed: float | None = Field(description="The lasting error that the others allow it.")
     units: str
     since: str | None = Field(description="Since which window it is set aside, or sound again.")
     detail: str

@@ -121,11 +121,21 @@ def _window(shown: Shown) -> Iterator[Condition]:
     if shown.incomplete:
         advice = f"{shown.incomplete}, so the page still shows the step before."
         yield _condition("step incomplete", "warning", advice)
-    if shown.disagreeing:
-        advice = (
-            f"Of late, the readings of {', '.join(shown.disagreeing)} are not what the "
-            "other sensors imply. Do not rely on the band. First check those instruments, and "
-            "send null in place of any readings that prove bad. If they were sound all along, "
-            "the plant differs from the training data: let uq adapt learn it."
+    if unlike := shown.disagreement:
+        yield _condition("unlike the training data", "alarm", _disagreement(shown, unlike))
+
+
+def _disagreement(shown: Shown, unlike: Reason) -> str:
+    names = ", ".join(unlike.sensors)
+    if unlike.facts.get("repaired") == unlike.sensors:
+        wait = steps_in_words(shown.sensor.layout.inputs, unlike.facts["due"])
+        return (
+            f"The readings of {names} fit the other sensors again, as after a repair. Do not rely "
+            f"on the band for {wait} more, or until you send null in place of the bad readings."
         )
-        yield _condition("unlike the training data", "alarm", advice)
+    return (
+        f"Of late, the readings of {names} are not what the other sensors imply. Do not rely on "
+        "the band. First check those instruments, and send null in place of any readings that "
+        "prove bad. If they were sound all along, the plant differs from the training data: let "
+        "uq adapt learn it."
+    )

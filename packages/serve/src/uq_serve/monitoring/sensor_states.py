@@ -19,6 +19,7 @@ def sensor_states(shown: Shown) -> list[SensorState]:
         return []
     states = []
     gaps = own_gaps(shown)
+    unnoticed = shown.sensor.unnoticed_errors
     for at, channel in enumerate(kind.channels):
         reading, read = last_reading(shown, at)
         aside = shown.aside[:, at]
@@ -39,6 +40,7 @@ def sensor_states(shown: Shown) -> list[SensorState]:
                 reading=reading,
                 last_read=None if read is None or read == shown.times[-1] else stamp(read),
                 expected=shown.band.expected[0].get(channel.name, (None, None))[1],
+                unnoticed=unnoticed.get(channel.name),
                 units=channel.units,
                 since=stamp(shown.times[changed]) if aside.any() else None,
                 detail=detail,
@@ -48,6 +50,8 @@ def sensor_states(shown: Shown) -> list[SensorState]:
 
 
 def _disagreeing(shown: Shown, name: str) -> _Words:
+    if shown.disagreement and name in shown.disagreement.facts.get("repaired", ()):
+        return "recovering", "warning", "Its newest readings fit the others again."
     share = shown.verification and shown.verification.inside.get(name)
     few = "Too few" if share is None else f"Only {share:.0%}"
     return "disagrees", "alarm", f"{few} of its readings fit the others."
@@ -80,4 +84,14 @@ def _in_use(shown: Shown, at: int, since: str, gaps: Array) -> _Words:
         return "unchecked" if shown.collected is None else "reporting", "note", ""
     if shown.aside[:, at].any():
         return "sound again", "ok", f"Not set aside since {since}."
-    return "ok", "ok", ""
+    return "ok", "ok", _fit(shown, at)
+
+
+def _fit(shown: Shown, at: int) -> str:
+    """How it does in the test of `uq verify`, which may take long to reject it."""
+    channel = shown.sensor.layout.inputs.channels[at]
+    share = shown.verification and shown.verification.inside.get(channel.name)
+    if share is None or (reach := shown.sensor.unnoticed_errors.get(channel.name)) is None:
+        return ""
+    within = f"{float(f'{reach:.2g}'):g} {channel.units}".strip()
+    return f"Of late, {share:.0%} fit the others to within {within}."

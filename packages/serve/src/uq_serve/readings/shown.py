@@ -8,7 +8,7 @@ import numpy as np
 
 from uq_core import Band, InputError, Sensor
 from uq_core.arrays import Array
-from uq_core.conformal import Cause
+from uq_core.conformal import Cause, Reason
 from uq_core.data.task import Observations
 from uq_core.sensor import Verification
 from uq_serve.messages import replies
@@ -39,10 +39,14 @@ class Shown:
         return replies.about(self.band, self.sensor.layout.channels, self.sensor.source)
 
     @property
+    def disagreement(self) -> Reason | None:
+        """What the test of `uq verify` has found. Its facts name any sensors that seem repaired."""
+        return next((own for own in self.band.causes[0] if own.cause is Cause.UNLIKE_PLANT), None)
+
+    @property
     def disagreeing(self) -> tuple[str, ...]:
-        """The sensors that fail the test of `uq verify`."""
-        unlike = (each for each in self.band.causes[0] if each.cause is Cause.UNLIKE_PLANT)
-        return next((reason.sensors for reason in unlike), ())
+        """The sensors that fail that test."""
+        return self.disagreement.sensors if self.disagreement else ()
 
     @cached_property
     def aside(self) -> Array:

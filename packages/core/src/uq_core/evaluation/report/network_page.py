@@ -52,7 +52,8 @@ def render_network(
     stations = layout.geometry
     assert isinstance(stations, Mesh) and stations.names
     order = np.argsort(sites)
-    test = SiteTest(*(part[:, order] for part in test.parts))
+    truth, mean, lower, upper = (part[:, order] for part in test.parts)
+    test = SiteTest(truth, mean, lower, upper, test.times)
     names = tuple(stations.names[at] for at in sites[order])
     tested = Map(Mesh(stations.axes[:2], stations.coordinates[sites[order], :2], names=names))
     with style():
@@ -91,7 +92,7 @@ def _traces(channel: Quantity, maps: Map, test: SiteTest) -> dict[str, Any]:
         worst.add(step, beyond[step], parts)
     missed = test.by_site(test.beyond > 0)[:, None]
     picks = Picks.of(maps, missed, worst.sizes, len(values), len(values))
-    trace = Trace(0, channel.name, channel.name, channel.units, None)
+    trace = Trace(0, channel.name, channel.name, channel.units, test.times)
     return picks.packed([trace], values[picks.samples][:, :, picks.points], missed, worst)
 
 

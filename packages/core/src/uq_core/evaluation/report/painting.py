@@ -69,7 +69,6 @@ def _draw_mesh(
         at_corners = np.split(values[:, None], np.cumsum([len(cells) for cells in blocks[:-1]]))
     drawn = [np.ones(len(cells), dtype=bool) for cells in blocks]
     if large:
-        at_corners = [getattr(np, merge)(own, axis=1, keepdims=True) for own in at_corners]
         centres = np.concatenate([outline.mean(axis=1) for outline in outlines])
         merged = np.concatenate([getattr(np, merge)(own, axis=1) for own in at_corners])
         _draw_pixels(axes, centres, merged, merge, style)

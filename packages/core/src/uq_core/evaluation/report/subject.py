@@ -26,7 +26,7 @@ class Subject:
     channels: tuple[Quantity, ...]
     # For each of some test samples: its truth, mean, lower and upper limit, (points, channels).
     examples: Callable[[Array], Iterable[Sequence[Array]]]
-    times: Array | None = None  # of the test samples; with several leads, those of issue
+    times: Array | None = None  # of the test samples' last readings
     curves: tuple[Curve, ...] = ()
     inputs: Inputs | None = None
 
@@ -70,7 +70,7 @@ class Subject:
 
     def times_of(self, channel: int) -> Array | None:
         """When each of a channel's test fields holds. For a forecast, that is after its issue."""
-        lead = self.channels[channel].lead
+        lead = self._lead(channel)
         if not lead or self.times is None or self.inputs is None or self.inputs.step is None:
             return self.times
         if self.times.dtype.kind != "M":
@@ -84,7 +84,10 @@ class Subject:
         own = self.channels[channel]
         if not self.leads:
             return own.name
-        return f"Forecast of {own.base or own.name}, {self._span(own.lead or self.leads[0])} ahead"
+        return f"Forecast of {own.base or own.name}, {self._span(self._lead(channel))} ahead"
+
+    def _lead(self, channel: int) -> int:
+        return self.channels[channel].lead or max(self.leads, default=0)
 
     def _span(self, steps: int) -> str:
         assert self.inputs is not None

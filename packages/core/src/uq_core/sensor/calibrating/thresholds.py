@@ -70,7 +70,20 @@ def calibrate_outage(
     calibration = replace(calibration, thresholds=calibration.thresholds * factors)
     if intact.backtest is None:
         return calibration
-    return replace(calibration, input_scores=intact.input_scores).widened(intact.backtest)
+    calibration = replace(calibration, input_scores=intact.input_scores).widened(intact.backtest)
+    return _no_narrower(calibration, intact, scale)
+
+
+def _no_narrower(calibration: Calibration, intact: Calibration, scale: Array) -> Calibration:
+    """A record's margin was found for all its windows, so a few of them must not undercut it."""
+    score = intact.score
+    own, usual = (
+        np.sum(score.floored(scale) * each.thresholds, where=score.counted)
+        for each in (calibration, intact)
+    )
+    if not 0 < own < usual:
+        return calibration
+    return replace(calibration, thresholds=calibration.thresholds * float(usual / own))
 
 
 def _as_other_points(score: Score, scale: Array, places: Sequence[int]) -> Array:

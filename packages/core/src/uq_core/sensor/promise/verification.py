@@ -15,6 +15,7 @@ from uq_core.errors import InputError
 from uq_core.evaluation.intervals import TAIL, surprise
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import LEVEL
+from uq_core.inputs.repairs import is_over, since_repair
 from uq_core.inputs.tolerances import LEAST_REPEATS
 from uq_core.sensor.run import Run
 
@@ -23,6 +24,7 @@ LOG_WINDOWS = 500  # the most that a window of a record is judged by, counting i
 _HORIZONS = (50, 150, LOG_WINDOWS)
 # A sensor disagrees when its share of readings inside the band is surely under this.
 _LEAST_SHARE = 0.85
+_LEAST_REPAIRED = 10  # windows
 _ADVICE = (
     "Do not rely on this run's bands for this plant. First check those sensors' wiring, units and "
     "positions, and state their real errors with noise, offset and lag. If they are sound, the "
@@ -135,7 +137,7 @@ def against_the_log(run: Run, observed: Observations) -> list[Reason | None]:
     found: list[Reason | None] = [None] * len(observed)
     for end in test.doubtful_ends():
         if end > start:
-            found[end - start - 1] = test.reason(test.rejected_at(end))
+            found[end - start - 1] = test.reason_at(end)
     return found
 
 
@@ -225,8 +227,24 @@ class _Test:
         if rejected.any():
             recent = self.misses(spans[0])
             unusual = self._unusual(spans[0])
-            rejected &= _shares(recent[~unusual] if _is_over(unusual) else recent) < _LEAST_SHARE
+            rejected &= _shares(recent[~unusual] if is_over(unusual) else recent) < _LEAST_SHARE
         return rejected
+
+    def reason_at(self, end: int) -> Reason | None:
+        """After a repair, the sensors are judged by what came since, once that fills a window.
+
+        That goes for all of them, since one bad sensor spoils the predictions of the others.
+        """
+        rejected = self.rejected_at(end)
+        errors = self.errors[max(0, end - _HORIZONS[1]) : end]
+        if not (since := max(map(since_repair, errors.T[rejected]), default=0)):
+            return self.reason(rejected)
+        fitting = rejected & (_shares(self.misses(slice(end - since, end))) >= _LEAST_SHARE)
+        due = max(self._check.kind.shape[0], _LEAST_REPAIRED) - since
+        if due <= 0:
+            return self.reason(rejected & ~fitting)
+        reason = self.reason(rejected)
+        return reason and replace(reason, facts={"repaired": self.named(fitting), "due": due})
 
     def reason(self, rejected: Array) -> Reason | None:
         return Reason(Cause.UNLIKE_PLANT, self.named(rejected)) if rejected.any() else None
@@ -250,12 +268,6 @@ class _Test:
                 self._scores[own] = [finding.score for finding in findings]
             start += len(part)
         return self._scores[span] > 1
-
-
-def _is_over(faulty: Array) -> bool:
-    """Whether a fault has ended, and is not merely pausing as it did before."""
-    pauses = np.diff(np.flatnonzero(faulty), append=len(faulty)) - 1
-    return len(pauses) == 0 or pauses[-1] >= 3 * pauses[:-1].max(initial=0)
 
 
 def _shares(misses: Array) -> Array:

@@ -53,6 +53,8 @@ def train_network(
         progress.say(line)
     folds = folds_of(reports, model, plan.settings.seed)
     left = leave_out(reports, axes, choice, model, folds, tested, progress)
+    if network.times is not None and network.times.dtype.kind == "M":
+        left = replace(left, moments=network.times[steps].astype("M8[us]").astype(np.int64))
     model = model if tested.all() else fit_model(reports, axes, choice)
     distances = nearest_reporting(reports, model.scales.frame, folds)
     usual = usual_of(model, reports, network.reports.values, distances, plan.settings.alarm_rate)

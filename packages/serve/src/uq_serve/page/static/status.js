@@ -2,14 +2,28 @@
 
 import { amount, duration, element, number, part, when, whole, write } from "./parts.js";
 
-const WELL = { title: "ok", level: "ok", advice: "No check has found a fault, so the band can be used." };
 const OF_COVERAGE = new Set(["low coverage", "coverage in doubt"]); // of `ConditionName`
 const LEVELS = ["alarm", "warning", "note", "ok"];
 const RECENT_TRUTHS = 100;
+const FEW_SENSORS = 4;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 const notice = (level, title, text) =>
   element("li", { className: `box ${level}` }, element("strong", {}, title), " ", ...whole(text));
+
+// Green must not be read as "the sensors are right", so it says how far they can check each other.
+function well(sensors) {
+  const sizes = sensors.filter(({ unnoticed }) => unnoticed !== null)
+    .map(({ name, unnoticed, units }) => `${amount(unnoticed, units, 2)} in ${name}`);
+  let caveat = "";
+  if (sensors.length && sensors.length <= FEW_SENSORS) {
+    caveat = sizes.length
+      ? ` But ${sensors.length} sensors can check each other only roughly. An error of under ${sizes.join(", or ")} can go `
+        + "unnoticed, and a larger one for 20 steps or more. The band does not allow for such errors."
+      : " But no sensor can be checked against the others.";
+  }
+  return { title: "ok", level: "ok", advice: `No check has found a fault, so the band can be used.${caveat}` };
+}
 
 function showSensors(sensors) {
   const reads = ({ reading, units }) => (reading === null ? "" : amount(reading, units, 5));
@@ -76,7 +90,7 @@ function showVerified({ conditions, verified_windows: windows }) {
 
 // `late` is the seconds since the service gave this state.
 export function showStatus(state, channel, late) {
-  const [gravest = WELL, ...others] = state.conditions;
+  const [gravest = well(state.sensors), ...others] = state.conditions;
   document.title = `${gravest.title}: ${state.name}`;
   write("name", state.name);
   write("source", state.source);
