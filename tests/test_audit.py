@@ -9,6 +9,7 @@ from tests.audit.mends import REMOVALS  # noqa: E402
 from tests.audit.networks.search import NetworkDraw  # noqa: E402
 from tests.audit.plants.search import PlantDraw  # noqa: E402
 from tests.audit.search import Draw  # noqa: E402
+from tests.audit.studies.search import StudyDraw  # noqa: E402
 
 # Together they hold each kind of world, and take about half a minute.
 SEEDS = [1, 2, 9, 10, 11, 14, 21]
@@ -29,6 +30,12 @@ def test_a_network_draw_finds_no_wrong_answer(seed):
 @pytest.mark.parametrize("seed", [26])
 def test_a_draw_of_plants_finds_no_wrong_answer(seed):
     draw = PlantDraw(seed)
+    assert not [draw.describe(find) for find in draw.finds()]
+
+
+@pytest.mark.parametrize("seed", [0, 4, 6])
+def test_a_draw_of_a_design_study_finds_no_wrong_answer(seed):
+    draw = StudyDraw(seed)
     assert not [draw.describe(find) for find in draw.finds()]
 
 

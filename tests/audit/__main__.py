@@ -10,9 +10,11 @@ from .networks.search import NetworkDraw
 from .own_models import ModelDraw
 from .plants.search import PlantDraw
 from .search import Draw
+from .studies.search import StudyDraw
 
 KINDS = {"fixed": Draw, "networks": NetworkDraw, "plants": PlantDraw, "models": ModelDraw}
-_IN_TURN = ("networks", "fixed", "plants", "fixed", "models")
+KINDS["studies"] = StudyDraw
+_IN_TURN = ("networks", "fixed", "plants", "fixed", "models", "studies")
 
 
 def main() -> int:

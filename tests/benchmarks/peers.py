@@ -9,6 +9,7 @@ from measuring import HEADER
 ROWS = (
     "dose_race",
     "fno_step",
+    "quantiles",
     "darcy_race",
     "calibration",
     "prediction",

@@ -7,6 +7,7 @@ from .protocols import PredictiveDistribution as PredictiveDistribution
 from .protocols import Predictor as Predictor
 from .protocols import StochasticPredictor as StochasticPredictor
 from .sensor.base import Sensor as Sensor
+from .sensor.designs.design_sensor import DesignSensor as DesignSensor
 from .sensor.loading import load as load
 from .sensor.network.network_sensor import NetworkSensor as NetworkSensor
 from .sensor.virtual_sensor import VirtualSensor as VirtualSensor

@@ -3,17 +3,40 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from uq_core.errors import InputError, suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
+
+_STEPS_A_DESIGN = 28
+_STEPS = (1000, 40_000)
 
 
 class Options(BaseModel):
     """Settings that `--set key=value` reaches. The defaults are the `default` preset."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class DesignOptions(Options):
+    """Those of a backend that learns from design studies."""
+
+    design_steps: int | None = Field(
+        None, ge=1, le=10**8, description="for designs: optimiser steps; by their number if unset"
+    )
+    design_width: int = Field(
+        80, ge=4, le=4096, multiple_of=4, description="for designs: width of the operator"
+    )
+    design_layers: int = Field(4, ge=2, le=32, description="for designs: its layers")
+    design_members: int = Field(
+        2, ge=1, le=64, description="for designs: operators that are averaged"
+    )
+    slices: int = Field(0, ge=0, le=1024, description="for designs: of its attention; 0 for none")
+
+    def steps_for(self, designs: int) -> int:
+        """More designs repay a longer training."""
+        return self.design_steps or min(max(_STEPS_A_DESIGN * designs, _STEPS[0]), _STEPS[1])
 
 
 def _split_commas(value: Any) -> Any:

@@ -5,7 +5,7 @@
 NumPy arrays in physical units cross every boundary.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,7 @@ from uq_core.conformal.method import PerPointRule as PerPointRule
 from uq_core.conformal.method import ShareRule as ShareRule
 from uq_core.conformal.score import PredictiveDistribution as PredictiveDistribution
 from uq_core.data.dataset import Dataset, Samples
+from uq_core.data.designs import Encoded, Study
 from uq_core.data.in_memory import InMemory
 from uq_core.data.layout import Layout
 from uq_core.data.network import Network
@@ -166,6 +167,45 @@ class DistributedBackend(Protocol):
         ...
 
 
+class DesignModel(Protocol):
+    """Predicts the points of any design of a study."""
+
+    @property
+    def parameters(self) -> int:
+        """The number of trained values."""
+        ...
+
+    def predict(self, design: Encoded, features: Array) -> PredictiveDistribution:
+        """From (points, features) to (points, channels). The batch must not matter."""
+        ...
+
+    def state(self) -> ModelState:
+        """Return all that `DesignBackend.restore` needs."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class DesignContext:
+    """What `DesignBackend.fit` may need besides the designs and its own options."""
+
+    seed: int = 0
+    device: str = "cpu"
+    progress: Progress = field(default_factory=Progress)
+    name: str = "Training"  # of this fit, for the progress bar
+
+
+class DesignBackend(Protocol):
+    """A family of models of shapes. `BackendSpec.designs` names a class that takes no arguments."""
+
+    def fit(self, designs: Sequence[Encoded], options: Any, context: DesignContext) -> DesignModel:
+        """Train on these designs alone."""
+        ...
+
+    def restore(self, state: ModelState, device: str) -> DesignModel:
+        """Rebuild a model from its state."""
+        ...
+
+
 def accept_any_count(count: int) -> None:
     """Ask for no least number of calibration samples."""
 
@@ -178,6 +218,8 @@ class CaseContext:
     progress: Progress = field(default_factory=Progress)
     # Raises `InputError` if so many calibration samples are too few. Call it before slow work.
     require_calibration: Callable[[int], None] = accept_any_count
+    may_cross: bool = False  # whether samples that are too few to split can be cross-validated
+    learns_shapes: bool = False  # whether the backend takes a `Study`
     objects: InMemory | None = None  # in place of `data`, for a case that has an `object_reader`
 
     @classmethod
@@ -189,4 +231,4 @@ class CaseContext:
 class Case(Protocol):
     """A source of data. `CaseSpec.implementation` names a function of this form."""
 
-    def __call__(self, options: Any, context: CaseContext) -> Dataset | Network: ...
+    def __call__(self, options: Any, context: CaseContext) -> Dataset | Network | Study: ...

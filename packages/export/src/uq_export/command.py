@@ -15,10 +15,10 @@ def export(
     ] = None,
 ) -> None:
     """Write one ONNX file that takes readings and gives the mean, the limits and `ok`."""
-    from uq_core import load
+    from uq_core.sensor import with_sensors
     from uq_core.workflows import parse_points
     from uq_export import exporting
 
-    sensor = load(run, "cpu")
+    sensor = with_sensors(run, "cpu")
     points = parse_points(at, sensor.layout.geometry) if at else None
     print(exporting.export(sensor, out, at=points))

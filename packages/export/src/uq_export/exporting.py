@@ -6,11 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from uq_core import Sensor, VirtualSensor, load
+from uq_core import Sensor, VirtualSensor
 from uq_core.conformal import PARTS
 from uq_core.errors import InputError
 from uq_core.runtime import staged
-from uq_core.sensor import FrozenSensor
+from uq_core.sensor import FrozenSensor, with_sensors
 from uq_export.checking import Agreement, check
 from uq_export.nodes import Node, NotExportable
 from uq_export.onnx_model import PRODUCER, describe, serialised
@@ -56,7 +56,7 @@ def export(run: Sensor | str | Path, out: str | Path, *, at: Any = None) -> Expo
         raise InputError(f"--out is {out}, but must end in .onnx.")
     if out.exists() and not (out.is_file() and _is_ours(out)):
         raise InputError(f"{out} exists and is not an earlier export. Name another file.")
-    given = run if isinstance(run, Sensor) else load(run, "cpu")
+    given = with_sensors(run, "cpu")
     if not isinstance(given, VirtualSensor):
         raise InputError(
             "A network solves anew for whichever stations report, which one fixed graph cannot do. "

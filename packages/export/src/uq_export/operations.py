@@ -78,6 +78,11 @@ def median(like: Array, node: Node, axis: int, keepdims: bool = False) -> Node:
     return reduction("ReduceMean", like, middle, axis)
 
 
+def sort(like: Array, node: Node, axis: int) -> Node:
+    inputs = (node, integers(node.shape[axis]))
+    return Node("TopK", inputs, like.shape, like.dtype, {"axis": axis, "largest": 0})
+
+
 def cumsum(like: Array, node: Node, axis: int) -> Node:
     inputs = (cast(node, like.dtype), np.array(axis, np.int64))
     return Node("CumSum", inputs, like.shape, like.dtype)

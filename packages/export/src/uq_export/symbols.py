@@ -21,6 +21,7 @@ _FUNCTIONS: dict[Any, Callable[..., Node]] = {
     np.maximum.accumulate: partial(operations.running, "Max"),
     np.median: operations.median,
     np.minimum.accumulate: partial(operations.running, "Min"),
+    np.sort: operations.sort,
     np.cumsum: operations.cumsum,
     np.diff: operations.diff,
     np.where: operations.where,

@@ -5,12 +5,15 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from uq_core.data.dataset import Dataset, Source
+from uq_core.data.designs import Study
 from uq_core.data.geometry import Mesh
 from uq_core.data.layout import InputFields, Inputs
 from uq_core.data.network import Network
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.axes.vocabulary import leaf
+from uq_files.designs.recognition import recognised
+from uq_files.designs.study import load_study
 from uq_files.field.roles import find_axes
 from uq_files.networks.training import load_network
 from uq_files.options import FilesOptions, is_table_file
@@ -32,7 +35,7 @@ _MORPHED = (
 )
 
 
-def load(options: FilesOptions, context: CaseContext) -> Dataset | Network:
+def load(options: FilesOptions, context: CaseContext) -> Dataset | Network | Study:
     data = context.objects or context.data
     if data is None:
         raise InputError("The case `files` needs --data PATH. `uq inspect PATH` prints a command.")
@@ -41,7 +44,10 @@ def load(options: FilesOptions, context: CaseContext) -> Dataset | Network:
     catalogue = open_data(data, options)
     if options.sensors == "all":
         return load_network(catalogue, options)
-    return assemble(catalogue, options, context)
+    options = with_field(catalogue, options)
+    job = Job(catalogue, options, context, find_axes(catalogue, options), place_sensors, [])
+    found = recognised(job)
+    return load_study(job, found) if found else assemble(catalogue, options, context)
 
 
 def assemble(
@@ -83,11 +89,8 @@ def assemble(
     if catalogue.morphed_from and isinstance(layout.geometry, Mesh):
         layout = replace(layout, geometry=replace(layout.geometry, morphed=True))
         job.notes.insert(0, _MORPHED.format(*catalogue.morphed_from))
-    tables = [
-        note for table in catalogue.used.values() for note in (table.described(), *table.notes)
-    ]
     # Whether the data is simulated is not in the files, so nothing is claimed either way.
-    source = Source(description, simulated=False, notes=(*job.notes, *tables))
+    source = Source(description, simulated=False, notes=(*job.notes, *catalogue.table_notes()))
     return Dataset(replace(samples, layout=layout), split, source)
 
 

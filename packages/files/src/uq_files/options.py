@@ -20,7 +20,7 @@ _WITH_PATHS = (
 _NOT_OF_NETWORKS = (
     *("positions", "reads", "survive_loss", "noise", "offset", "lag", "axes", "input_axes"),
     *("samples", "lead", "controls", "key", "group", "split", "table"),
-    "parameters",
+    *("parameters", "shapes", "cross_validate"),
 )
 
 
@@ -103,6 +103,9 @@ class FilesOptions(TableOptions):
     )
     final: bool = Field(False, description="read only the last time of each solver file")
     morphed: bool | None = Field(None, description="whether the nodes may move between files")
+    shapes: bool | None = Field(
+        None, description="whether each sample has its own shape, as in a design study"
+    )
 
     window: int | None = Field(None, ge=1, le=10_000, description="steps of readings; 1 if unset")
     lead: Listed[Annotated[int, Field(ge=1, le=10_000)]] = Field(
@@ -119,6 +122,9 @@ class FilesOptions(TableOptions):
     ordered: bool | None = Field(None, description="whether paired samples follow in time")
     split: Shares | None = Field(
         None, description="training, calibration and test shares; unset, they suit the level"
+    )
+    cross_validate: bool | None = Field(
+        None, description="let independent samples both train and calibrate; if unset, when few"
     )
     data_seed: int = Field(0, ge=0, description="seed of the shuffle and the sensor placement")
 

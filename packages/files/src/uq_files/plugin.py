@@ -22,6 +22,7 @@ def uq_cases() -> list[CaseSpec]:
             reader="uq_files.predicting.readings:read_readings",
             object_reader="uq_files.sources.objects:read_objects",
             mesh_reader="uq_files.predicting.array_readings:read_morphed_mesh",
+            design_reader="uq_files.designs.candidates:read_designs",
             network_reader="uq_files.networks.service:NetworkFiles",
             tuning={"torch": {"quick": POD_BASIS, "default": POD_BASIS | FULL_SIZE}},
         )

@@ -14,6 +14,7 @@ from .labelled.netcdf import on_demand as on_demand
 from .labelled.netcdf import open_netcdf as open_netcdf
 from .labelled.netcdf import unpacked as unpacked
 from .matching.readings import as_frame as as_frame
+from .matching.readings import as_table as as_table
 from .matching.readings import match_points as match_points
 from .matching.readings import match_readings as match_readings
 from .matching.truths import match_truths as match_truths

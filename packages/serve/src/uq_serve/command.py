@@ -78,12 +78,13 @@ def serve(
 
     token = token_for(host, token_file)
 
-    from uq_core import NetworkSensor, load
+    from uq_core import NetworkSensor
+    from uq_core.sensor import with_sensors
     from uq_serve.readings.cadence import assumption
     from uq_serve.web.app import create_app
     from uq_serve.web.server import listen, web_server
 
-    sensor = load(run, device, model=None if model is None else _defined(model))
+    sensor = with_sensors(run, device, model=None if model is None else _defined(model))
     if isinstance(sensor, NetworkSensor):
         sensor = sensor.on_map(at)
     elif at is not None:

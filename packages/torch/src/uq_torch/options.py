@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from uq_core.options import Listed, Options
+from uq_core.options import DesignOptions, Listed
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 
 
-class TorchOptions(Options):
+class TorchOptions(DesignOptions):
     """What `--set` reaches with `--backend torch`."""
 
     cell: Literal["gru", "lstm"] = Field("gru", description="the branch for histories: gru or lstm")
@@ -66,6 +66,10 @@ class TorchOptions(Options):
     precision: Literal["float32", "tf32", "bf16"] = Field(
         "float32", description="of training: tf32 products on a GPU, or the trunk in bf16"
     )
+    design_members: int = Field(
+        1, ge=1, le=64, description="for designs: operators that are averaged"
+    )
+    slices: int = Field(32, ge=0, le=1024, description="for designs: of its attention; 0 for none")
     cache_mb: int = Field(1024, ge=0, description="memory for trunk bases at prediction")
 
     @property

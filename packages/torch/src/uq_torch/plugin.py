@@ -3,6 +3,7 @@
 from uq_core.plugins.specs import BackendSpec, hookimpl
 
 QUICK = {"hidden": 32, "trunk": (32, 32), "rank": 16, "steps": 250, "passes": 10}
+QUICK |= {"design_steps": 300}
 
 # What the three published networks share. Each case names its own cell and trunk.
 PAPER = {
@@ -37,6 +38,7 @@ def uq_backends() -> list[BackendSpec]:
             presets={"quick": QUICK, "paper": PAPER},
             published_rule="uq_core.conformal.published:cmco",
             formula="uq_torch.formula:formula",
+            designs="uq_torch.designs.backend:OperatorBackend",
             libraries=("torch",),
         )
     ]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from operator import call
 from threading import Barrier, Lock, Thread
 
 import torch
@@ -47,6 +48,15 @@ def share_out(work: Callable[[Sequence[slice]], None], blocks: Sequence[slice]) 
     else:
         parts = (blocks[first::threads] for first in range(threads))
         list(_pool(threads, os.getpid()).map(work, parts))
+
+
+def side_by_side(jobs: Sequence[Callable[[], None]]) -> None:
+    """Give each job a thread, if there are enough. Small products gain little from sharing one."""
+    if 1 < len(jobs) <= torch.get_num_threads():
+        list(_pool(len(jobs), os.getpid()).map(call, jobs))
+    else:
+        for job in jobs:
+            job()
 
 
 @cache

@@ -44,7 +44,9 @@ Require = Annotated[
     list[str] | None,
     Option(metavar="CONDITION", help="Exit with 1 unless it holds, such as 'coverage>=0.9'."),
 ]
-_INPUT = Argument(metavar="INPUT", help="A table or a .npy array of readings.")
+_INPUT = Argument(
+    metavar="INPUT", help="A table or a .npy array of readings, or a table of designs."
+)
 Readings = Annotated[Path, _INPUT]
 Units = Annotated[str, Option(help="Of readings that declare none, such as counts/min.")]
 Tables = Annotated[
@@ -99,7 +101,9 @@ def run(
 def predict(
     run: RunFolder,
     readings: Readings,
-    out: Annotated[Path, Option(help="A .nc, .npz, .csv, .vtu or .pvd file.")],
+    out: Annotated[
+        Path, Option(help="A .nc, .npz, .csv, .vtu or .pvd file; or for designs, a folder.")
+    ],
     units: Units = "",
     tables: Tables = None,
     at: Annotated[
@@ -117,9 +121,7 @@ def predict(
         float | None, Option(help="Add a map of under, over and undecided against this value.")
     ] = None,
     last: Annotated[bool, Option("--last", help="Only the latest window.")] = False,
-    mesh: Annotated[
-        Path | None, Option(help="Write the band on this morphed copy of the run's mesh.")
-    ] = None,
+    mesh: Annotated[Path | None, Option(help="One design's mesh, to write the band on.")] = None,
     device: Device = None,
 ) -> None:
     """Write the mean, the limits and a status for each window of new readings."""
@@ -138,6 +140,28 @@ def predict(
         last=last,
         mesh=mesh,
     )
+
+
+@app.command()
+def suggest(
+    run: RunFolder,
+    designs: Annotated[Path, Argument(help="A table of the candidates' meshes and parameters.")],
+    count: Annotated[int, Option(min=1, help="How many to simulate next.")] = 10,
+    limit: Annotated[
+        float | None, Option(help="Prefer those whose peak is undecided against this value.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="A .csv file. In the study's folder, it marks them for later runs."),
+    ] = None,
+    tables: Tables = None,
+    device: Device = None,
+) -> None:
+    """Rank a design study's candidates by what simulating them would teach."""
+    from uq_core.cli.suggestions import print_suggestions
+
+    sensor = uq.load(run, device or "auto", parse_options(tables))
+    print_suggestions(sensor, designs, count, limit, out)
 
 
 @app.command()
@@ -161,11 +185,11 @@ def update(
     from uq_core.cli.summaries import print_update
 
     if forget is None and readings is not None and truth is not None:
-        sensor = uq.load(run, device or "auto", parse_options(tables))
+        sensor = _sensor(run, device, tables)
         print_update(sensor.update(readings, truth, units))
     elif forget and readings is None:
         first, dots, last = ("", "..", "") if forget == "all" else forget.partition("..")
-        sensor = uq.load(run, device or "auto")
+        sensor = _sensor(run, device)
         count = sensor.forget(first or None, (last if dots else first) or None)
         times = sensor.drift.multiplier
         print(f"Took back {count} truths. Bands are now {times:.4g} times their calibrated width.")
@@ -182,7 +206,7 @@ def verify(
     tables: Tables = None,
 ) -> None:
     """Test from a log and any probes whether the plant behaves like the run. Exits 1 if not."""
-    verdict = uq.load(run, "cpu", parse_options(tables)).verify(readings, units, truth=truth)
+    verdict = _sensor(run, "cpu", tables).verify(readings, units, truth=truth)
     print(verdict)
     raise typer.Exit(int(not verdict.agrees))
 
@@ -200,7 +224,7 @@ def adapt(
 ) -> None:
     """Make a new run that has learnt from a plant's log, and from any probes or fields."""
     flags = locals() | {
-        "run": uq.load(run, device or "auto", parse_options(tables)),
+        "run": _sensor(run, device, tables),
         "tables": None,
     }
     _make_run(uq.adapt, flags)
@@ -248,7 +272,15 @@ def plugins(
         print_options(discover(), name)
 
 
-def _make_run(workflow: Callable[..., "uq.Sensor"], flags: dict[str, Any]) -> None:
+def _sensor(run: Path, device: str | None, tables: list[str] | None = None) -> "uq.Sensor":
+    from uq_core.sensor.loading import with_sensors
+
+    return with_sensors(run, device or "auto", options=parse_options(tables))
+
+
+def _make_run(
+    workflow: Callable[..., "uq.Sensor | uq.DesignSensor"], flags: dict[str, Any]
+) -> None:
     """A flag that was not given is left to the workflow's default, or to the file of settings."""
     from uq_core.cli.console import ConsoleProgress
     from uq_core.cli.summaries import print_run

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 def print_run(folder: Path, metrics: dict[str, Any]) -> int:
     """Return the exit status: 1 if a requirement was not met."""
     from uq_core.evaluation.report.adapted_summary import LEFT_OUT_COLUMNS, AdaptedSummary
+    from uq_core.evaluation.report.design_summary import DesignSummary
     from uq_core.evaluation.report.summary import Summary
     from uq_core.evaluation.verdict import metric_rows, side_by_side
     from uq_core.sensor.storage.manifest import read_manifest
 
     model = read_manifest(folder).model
     kind = AdaptedSummary if model.adaptation else Summary
+    kind = DesignSummary if model.designs else kind
     summary = kind(metrics, model.channels, model.source, None if model.network else model.inputs)
     if not isinstance(summary, AdaptedSummary):
         columns = side_by_side(metrics)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.crossing import Margin
 from uq_core.conformal.gaps import thresholds_with_gaps
 from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.level import Level
-from uq_core.conformal.method import Method
+from uq_core.conformal.method import Method, PerPointRule
 from uq_core.conformal.score import PredictiveDistribution, Score
-from uq_core.conformal.scoring import Scored
+from uq_core.conformal.scoring import Scored, map_points
+from uq_core.runtime.files import prefixed, restored
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Calibration:
     # How unusual each calibration input was, where a model's inputs are checked.
     input_scores: Array = field(default_factory=lambda: np.empty(0))
     backtest: Mapping[str, Any] | None = None  # its margin is already in the thresholds
+    margin: Margin | None = None  # in a cross-validation, where it sets the limits
 
     def __post_init__(self) -> None:
         self.thresholds.flags.writeable = False
@@ -57,12 +60,29 @@ class Calibration:
         """Add the margin that a backtest found."""
         return replace(self, thresholds=self.thresholds * backtest["margin"], backtest=backtest)
 
+    def crossed(self, method: Method, scored: Scored, folds: Array, models: int) -> "Calibration":
+        """Add the margin of CV+. `folds` has the number of the model behind each of the scores."""
+        if scored.gaps or not isinstance(method.rule, PerPointRule):
+            return replace(self, margin=Margin.widest(np.nan_to_num(self.thresholds), models))
+        alpha = method.level.alpha
+        parts = map_points(
+            lambda own: Margin.crossed(own[:, None], folds, models, alpha), scored.values, 2**20
+        )
+        scores = np.concatenate([part.scores for part in parts], axis=2)
+        return replace(self, margin=replace(parts[0], scores=scores))
+
+    @property
+    def folds(self) -> int:
+        """Of a cross-validation, and else 1."""
+        return 1 if self.margin is None else len(self.margin.scores)
+
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
         """Return the arrays and the JSON values from which `restore` rebuilds it."""
         level = {name: value and float(value) for name, value in vars(self.level).items()}
         names = ("method", "samples", "promise", "backtest")
         header = {name: getattr(self, name) for name in names}
         arrays = {"thresholds": self.thresholds, "input_scores": self.input_scores}
+        arrays |= prefixed("margin", self.margin)
         return arrays, header | {"level": level, "relative_floor": self.score.relative_floor}
 
     @classmethod
@@ -79,6 +99,7 @@ class Calibration:
             arrays["thresholds"],
             arrays.get("input_scores", np.empty(0)),
             header.get("backtest"),
+            restored(Margin, "margin", arrays),
         )
 
     def limits(
@@ -99,4 +120,6 @@ class Calibration:
     def guarantee(self) -> Guarantee:
         """The promise, and the samples or the backtest that it rests on."""
         basis = Basis.THEOREM if self.backtest is None else Basis.BACKTEST
-        return Guarantee(basis, self.promise, self.level, self.samples, self.backtest)
+        basis = Basis.CROSSED if self.folds > 1 else basis
+        terms = self.promise, self.level, self.samples, self.backtest
+        return Guarantee(basis, *terms, folds=self.folds)

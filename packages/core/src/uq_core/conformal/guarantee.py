@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from math import floor
 from typing import Any
 
+from uq_core.conformal.crossing import proved_rate
 from uq_core.conformal.level import Level, percent
 from uq_core.data.layout import Histories
 
@@ -16,6 +18,7 @@ class Basis(Enum):
     """What a guarantee rests on, strongest first."""
 
     THEOREM = "theorem"  # for fields that are exchangeable with the calibration fields
+    CROSSED = "cross-validation"  # for such fields too, but what is proved is a lower rate
     BACKTEST = "backtest"  # measured on the periods of a record
     SITES = "sites"  # measured at stations that were left out
     GAPS = "gaps"  # measured on readings that were hidden, in the shapes of the real gaps
@@ -25,7 +28,7 @@ class Basis(Enum):
 
 
 _UNITS = {Basis.SITES: "site", Basis.GAPS: "gap", Basis.PLANT: "plant"}
-_COUNTED = {"samples": "field", "groups": "group", "trajectories": "trajectory"}
+_COUNTED = {"designs": "design", "samples": "field", "groups": "group", "trajectories": "trajectory"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ class Guarantee:
     rate: float | None = None  # that drift tracking aims at
     interpolated: bool = False  # some values were widened for a measured error of interpolating
     assumptions: Assumptions = Assumptions()
-    counted: str = "samples"  # what `samples` counts: those, "groups" or "trajectories"
+    counted: str = "samples"  # what `samples` counts: those, "groups", "designs" and so on
+    folds: int = 1  # of a cross-validation
 
     @property
     def unit(self) -> str:
@@ -151,6 +155,16 @@ def _promise(guarantee: Guarantee) -> str:
         if guarantee.outages:
             words += ", and outages do not depend on the readings"
         return words
+    samples = guarantee.counted
+    if guarantee.basis is Basis.CROSSED:
+        assert guarantee.rate is not None
+        proved = proved_rate(1 - guarantee.rate, guarantee.samples, guarantee.folds)
+        return (
+            f"The aim is that {claim}. The band was calibrated by cross-validation (CV+) of "
+            f"{guarantee.samples} {samples} in {guarantee.folds} folds, which in practice keeps "
+            f"about that rate. What is proved, for new {samples} that are exchangeable with "
+            f"those, is at least {floor(100 * proved)}%: twice the misses, and a term for the folds"
+        )
     alike = "exchangeable with"
     if guarantee.level.confidence is not None:
         alike = "drawn independently from the same source as"

@@ -39,15 +39,19 @@ def samples_needed(risk: float, confidence: float | None = None) -> int:
 def signed_bounds(errors: Array, alpha: float) -> tuple[Array, Array]:
     """Return bounds that hold a new signed error with probability 1 - alpha, along axis 0.
 
-    Errors keep their sign because a smooth prediction understates a peak.
+    Errors keep their sign because a smooth prediction understates a peak. Where they are too few
+    to bound each side by itself, the bounds are symmetric.
     """
-    skipped = floor(exact(alpha) / 2 * (len(errors) + 1))
-    if skipped == 0:
+    if len(errors) < samples_needed(alpha):
         raise InputError(
             f"There are {len(errors)} calibration samples, but an interval on a derived quantity "
-            f"at alpha {alpha} needs at least {samples_needed(alpha / 2)}. Recalibrate with a "
+            f"at alpha {alpha} needs at least {samples_needed(alpha)}. Recalibrate with a "
             "larger alpha, or give more data."
         )
+    skipped = floor(exact(alpha) / 2 * (len(errors) + 1))
+    if skipped == 0:
+        half = kth_smallest(np.abs(errors), conformal_rank(alpha, len(errors)))
+        return -half, half
     ordered = np.sort(errors, axis=0)
     return ordered[skipped - 1], ordered[-skipped]
 

@@ -40,6 +40,9 @@ class Cause(Enum):
     FAR = "{count:,} of the places are over {reach} from any station that reports"
     UNLIKE_STATIONS = "at {count:,} of the places, {name} is outside the stations' {low} to {high}"
     NO_COVARIATE = "{count:,} of the places have no {name} for this time"
+    UNLIKE_DESIGNS = "its {name} is {value:.4g}, where the study's is {low:.4g} to {high:.4g}"
+    UNLIKE_DETAIL = "near {place}, its boundary is unlike any in the study"
+    UNLIKE_SHAPE = "its shape is unlike any in the study"
     MISSING = "missing: {sensors}"
 
     @property

@@ -97,6 +97,8 @@ def map_points(work: Callable[[Array], Result], scores: Scores, values: int) -> 
         slab = scores[:, block]
         return [work(slab[:, at]) for at in row_blocks(slab.shape[1], fields * channels, values)]
 
-    reads = blocks(points, max(_LEAST_POINTS_READ, _VALUES_READ // (fields * channels)))
+    reads = list(blocks(points, max(_LEAST_POINTS_READ, _VALUES_READ // (fields * channels))))
+    if len(reads) == 1:  # starting threads would take longer than the work
+        return one_read(reads[0])
     with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
         return [result for results in pool.map(one_read, reads) for result in results]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +25,14 @@ class Split:
     train: Array
     calibration: Array
     test: Array
+    crossed: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, eq=False)
+class CrossedSplit(Split):
+    """Of samples that are too few to set some aside, so the first two parts are cross-validated."""
+
+    crossed: ClassVar[bool] = True
 
 
 def split_in_order(count: int, shares: Sequence[float]) -> Split:
@@ -57,6 +65,12 @@ def folds_in_order(
         Fold((first <= rows) & (rows < end), (rows < first - gap) | (rows >= end + gap))
         for first, end in pairwise([0, *block_starts(count, parts, units), count])
     ]
+
+
+def folds_in_turn(groups: Array | None) -> list[Fold]:
+    """For groups that are numbered in a random order, so that a number alone tells its fold."""
+    assert groups is not None
+    return [Fold(groups % FOLDS == at, groups % FOLDS != at) for at in range(FOLDS)]
 
 
 def block_starts(count: int, blocks: int, groups: Array | None) -> Array:

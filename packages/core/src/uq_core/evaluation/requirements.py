@@ -14,10 +14,11 @@ _MEASURES = ("relative_l2", "mae", "rmse", "relative_error", *_BAND)
 METRICS = (
     *_MEASURES,
     *("min_coverage", "max_error", "field_pass_rate", "promised.rate"),
+    *("hot_coverage", "peak_coverage", "peak_error", "peak_width"),
     *(f"tracked.{name}" for name in (*_BAND, "promised_rate")),
     *(f"weighted.{name}" for name in _MEASURES),
 )
-_SHARES = ("coverage", "min_coverage", "field_pass_rate", "rate", "promised_rate")
+_SHARES = ("coverage", "rate")  # as the names of shares end
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FORM = re.compile(r"([^<>]+)(>=|<=|>|<)\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
 
@@ -46,7 +47,7 @@ class Requirement:
             )
         bound = float(match[3]) / (100 if match[4] else 1)
         path = ("channels", *channel.groups()) if channel else tuple(name.split("."))
-        if bound > 1 and path[-1] in _SHARES:
+        if bound > 1 and path[-1].endswith(_SHARES):
             raise InputError(
                 f"In '{text}', {name} is a share. Write {bound / 100:g} or {bound:g}%."
             )

@@ -188,6 +188,10 @@ _ROWS: tuple[tuple[str, tuple[str, ...], Callable[[Any], str], bool], ...] = (
     ("Points covered in the worst field", ("min_coverage",), share, False),
     ("Fields with LEVEL of their points covered", ("field_pass_rate",), share, False),
     ("Critical outliers", ("critical_outliers",), str, False),
+    ("Highest points covered", ("hot_coverage",), share, True),
+    ("Peaks covered", ("peak_coverage",), share, True),
+    ("Mean error of the peak", ("peak_error",), number, False),
+    ("Mean width at the peak", ("peak_width",), number, False),
     ("Mean width", ("mean_width",), number, True),
     ("Interval score", ("interval_score",), number, True),
     ("Correlation of width and error", ("scale_error_correlation",), number, False),
@@ -196,7 +200,7 @@ _ROWS: tuple[tuple[str, tuple[str, ...], Callable[[Any], str], bool], ...] = (
     ("Tracked: interval score", ("tracked", "interval_score"), number, True),
     ("Tracked: final multiplier", ("tracked", "multiplier"), number, False),
 )
-_IN_UNITS = {"rmse", "mae", "max_error", "mean_width", "interval_score"}
+_IN_UNITS = {"rmse", "mae", "max_error", "mean_width", "interval_score", "peak_error", "peak_width"}
 
 
 def lookup(metrics: Any, path: tuple[str, ...]) -> Any:
@@ -244,6 +248,8 @@ def side_by_side(metrics: Metrics) -> dict[str, Metrics]:
         "baseline": "Linear baseline",
         "persistence": "Persistence",
         "inverse_distance": "Inverse distance",
+        "from_parameters": "From parameters alone",
+        "from_shape": "From the shape",
         "mean_field": "Training mean",
     }
     others = {title: metrics[key] for key, title in titles.items() if key in metrics}

@@ -63,6 +63,11 @@ class InputCheck:
         repeats = repeats_within(tame) if repeats is None else repeats
         return cls(kind, ranges, relations, Tolerances.fit(tame, repeats, relations))
 
+    def refitted(self, inputs: Array) -> "InputCheck":
+        """One of the same kind, from other windows."""
+        filling = self.filling and RelativeFilling.of(inputs)
+        return replace(InputCheck.fit(self.kind, inputs), filling=filling)
+
     @cached_property
     def names(self) -> list[str]:
         return [sensor.name for sensor in self.kind.channels]

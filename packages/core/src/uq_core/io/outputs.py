@@ -130,9 +130,14 @@ class Output:
         return dict(zip(self.suffixes, parts, strict=True))
 
 
+def is_one_file(path: Path) -> bool:
+    """Whether the name is that of an output format, and not of a folder."""
+    return path.suffix.lower() in _WRITERS
+
+
 def writer_for(path: Path) -> Callable[[Output], None]:
     """An earlier prediction may be replaced, but never the user's data."""
-    if path.suffix.lower() not in _WRITERS:
+    if not is_one_file(path):
         raise InputError(f"--out is {path}, but must end in {', '.join(_WRITERS)}.")
     form = import_module(f"uq_core.io.writers.{_WRITERS[path.suffix.lower()]}")
     if path.exists() and not (path.is_file() and form.is_ours(path)):

@@ -12,7 +12,8 @@ def uq_backends() -> list[BackendSpec]:
             implementation="uq_core.models.auto.backend:AutoBackend",
             options="uq_core.models.auto.options:AutoOptions",
             formula="uq_core.models.auto.networks:formula",
-            presets={"quick": {"network": "none"}},
+            designs="uq_core.models.auto.designs:AutoDesigns",
+            presets={"quick": {"network": "none", "design_steps": 300}},
             outages=None,  # its blend needs none, and its network takes that backend's own share
         ),
         BackendSpec(

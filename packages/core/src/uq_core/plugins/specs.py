@@ -32,6 +32,7 @@ class BackendSpec:
     # the backend, which then finds `FitContext.with_outages` set.
     outages: float | None = 0.4
     formula: str | None = None  # a `Formula` of its models, without which they cannot be exported
+    designs: str | None = None  # a `DesignBackend` class, if it learns from design studies
     libraries: tuple[str, ...] = ()  # distributions whose versions a run records
 
 
@@ -69,6 +70,8 @@ class CaseSpec:
     object_reader: str | None = None
     # A function from a path and the run's geometry to that geometry with the file's positions.
     mesh_reader: str | None = None
+    # If it may give a `Study`: a function from new designs to their `DesignSource`s.
+    design_reader: str | None = None
     network_reader: str | None = None  # a `NetworkReader` class, if the case may give a `Network`
     presets: Presets = field(default_factory=dict)
     tuning: Mapping[str, Presets] = field(default_factory=dict)  # backend name -> its options

@@ -13,6 +13,7 @@ from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling
 from uq_core.data.task import Task
 from uq_core.errors import InputError
+from uq_core.models.committee import members_of
 from uq_core.protocols import DatedPredictor, ModelState, PredictiveDistribution, Predictor
 
 
@@ -21,14 +22,16 @@ class Estimate(PredictiveDistribution):
     """A prediction that remembers its mean from before any bound moved it."""
 
     unclipped: Array | None = None
+    members: tuple["Estimate", ...] = ()  # each fold's own, in a cross-validation
 
     @property
     def unbounded(self) -> Array:
         return self.mean if self.unclipped is None else self.unclipped
 
     def __getitem__(self, key: Any) -> "Estimate":
-        parts = vars(self).items()
-        return Estimate(**{name: part[key] for name, part in parts if part is not None})
+        parts = {name: part for name, part in vars(self).items() if name != "members"}
+        taken = {name: part[key] for name, part in parts.items() if part is not None}
+        return Estimate(**taken, members=tuple(member[key] for member in self.members))
 
 
 class TaskPredictor:
@@ -45,12 +48,19 @@ class TaskPredictor:
         """The model, and then each wrapper from the inside out."""
         return [self]
 
+    def members(self) -> Sequence["TaskPredictor"]:
+        """Of the model at the centre: one for each fold, if it was cross-validated."""
+        return [self]
+
 
 @dataclass(frozen=True, eq=False)
 class Learnt(TaskPredictor):
     """A backend's model, which takes fixed sensors as a dense array and answers at fixed points."""
 
     model: Predictor
+
+    def members(self) -> list["Learnt"]:
+        return list(map(Learnt, members_of(self.model)))
 
     def predict(self, task: Task) -> Estimate:
         if isinstance(self.model, DatedPredictor) and task.observed.times is not None:

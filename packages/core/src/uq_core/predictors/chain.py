@@ -6,9 +6,11 @@ from typing import cast
 
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
+from uq_core.models.committee import Committee
 from uq_core.predictors.base import Learnt, Lessons, TaskPredictor, Wrapper
 from uq_core.predictors.bounded import Bounded
 from uq_core.predictors.corrected import Corrected
+from uq_core.predictors.crossed import Crossed
 from uq_core.predictors.filled import Filled
 from uq_core.predictors.transforms import LoadTransform, LogTransform, Transform
 from uq_core.predictors.widths import Widths
@@ -17,16 +19,19 @@ from uq_core.protocols import ModelState, Predictor
 # Each list runs from the inside out. A transform comes between the two, and `Filled` after both.
 ON_THE_MODELS_SCALE: list[type[Wrapper]] = [Widths]
 IN_PHYSICAL_UNITS: list[type[Wrapper]] = [Bounded]
-# These are fitted elsewhere: before the model is, or by `uq adapt`.
-_GIVEN: list[type[Wrapper]] = [LogTransform, LoadTransform, Filled, Corrected]
+# These are fitted elsewhere: before the model is, with its folds, or by `uq adapt`.
+_GIVEN: list[type[Wrapper]] = [LogTransform, LoadTransform, Filled, Corrected, Crossed]
 
 
 def wrapped(model: Predictor, lessons: Lessons, transform: Transform | None) -> TaskPredictor:
     """Put each wrapper that this run has a use for around the model."""
     if transform is None:
-        return _fitted([*ON_THE_MODELS_SCALE, *IN_PHYSICAL_UNITS], Learnt(model), lessons)
-    inner = _fitted(ON_THE_MODELS_SCALE, Learnt(model), transform.lessons(lessons))
-    return _fitted(IN_PHYSICAL_UNITS, replace(transform, inner=inner), lessons)
+        inner = _fitted(ON_THE_MODELS_SCALE, Learnt(model), lessons)
+    else:
+        inner = _fitted(ON_THE_MODELS_SCALE, Learnt(model), transform.lessons(lessons))
+        inner = replace(transform, inner=inner)
+    inner = _fitted(IN_PHYSICAL_UNITS, inner, lessons)
+    return Crossed(inner=inner) if isinstance(model, Committee) else inner
 
 
 def _fitted(kinds: list[type[Wrapper]], inner: TaskPredictor, lessons: Lessons) -> TaskPredictor:

@@ -4,6 +4,7 @@ from .disk_arrays import Scratch as Scratch
 from .disk_arrays import scratch as scratch
 from .drafts import staged as staged
 from .files import prefixed as prefixed
+from .files import restored as restored
 from .files import unprefixed as unprefixed
 from .foreign import numbers as numbers
 from .progress import Progress as Progress

@@ -1,4 +1,5 @@
 from .frozen import FrozenSensor as FrozenSensor
+from .loading import with_sensors as with_sensors
 from .promise.verification import Verification as Verification
 from .selecting.selections import Selection as Selection
 from .selecting.selections import WholeField as WholeField

@@ -23,10 +23,10 @@ from uq_core.sensor.truths.ledger import DriftState
 from uq_core.sensor.truths.updating import Update
 
 
-class Sensor(ABC):
+class TrainedRun(ABC):
     """A trained, calibrated model in use. `uq.run` and `uq.load` return one.
 
-    It is a `NetworkSensor` for a run with `sensors=all`, and else a `VirtualSensor`.
+    It is a `DesignSensor` for a design study, and else a `Sensor`.
 
     Attributes:
         path: its run folder.
@@ -59,6 +59,23 @@ class Sensor(ABC):
     def metrics(self) -> dict[str, Any]:
         """The contents of metrics.json."""
         return read_json(self.path, METRICS)
+
+    @property
+    @abstractmethod
+    def guarantee(self) -> str:
+        """What a band promises for sound readings."""
+
+    @property
+    @abstractmethod
+    def target(self) -> float:
+        """The coverage that the band promises, such as 0.95."""
+
+
+class Sensor(TrainedRun):
+    """A run that turns readings into fields.
+
+    It is a `NetworkSensor` for a run with `sensors=all`, and else a `VirtualSensor`.
+    """
 
     @property
     def unnoticed_errors(self) -> dict[str, float]:
@@ -110,16 +127,6 @@ class Sensor(ABC):
     @property
     def _usual(self) -> Array:
         return self.mean_field
-
-    @property
-    @abstractmethod
-    def guarantee(self) -> str:
-        """What a band promises for sound readings."""
-
-    @property
-    @abstractmethod
-    def target(self) -> float:
-        """The coverage that the band promises, such as 0.95."""
 
     @property
     @abstractmethod

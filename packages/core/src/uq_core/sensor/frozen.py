@@ -10,8 +10,10 @@ from uq_core.arrays import Array, evenly
 from uq_core.conformal.reasons import Reason
 from uq_core.data.task import Observations, Task
 from uq_core.inputs.checking import Finding
+from uq_core.models.committee import members_of
 from uq_core.models.formulas import Formula, formula_of
 from uq_core.predictors.base import Estimate, TaskPredictor
+from uq_core.predictors.crossed import with_room
 from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.promise.ruling import guarantee_of, is_ok, lasting_reasons, log_reasons
 from uq_core.sensor.selecting.selections import Selection
@@ -25,6 +27,9 @@ from uq_core.sensor.virtual_sensor import VirtualSensor
 class _Formulated(TaskPredictor):
     formula: Formula
     model: Any
+
+    def members(self) -> list["_Formulated"]:
+        return [replace(self, model=member) for member in members_of(self.model)]
 
     def predict(self, task: Task) -> Estimate:
         return Estimate(**vars(self.formula(self.model, task.readings)))
@@ -63,11 +68,12 @@ class FrozenSensor(VirtualSensor):
         selection = self.selection(at)
         task = Task(Observations(readings.astype(np.float64)), selection.wanted)
         calibration = self.run.undated or self.run.calibration
+        predicted = self._predictor.predict_complete(task)
         outcome = Outcome(
             Finding(),
             calibration,
             undated=True,
-            predicted=self._predictor.predict_complete(task),
+            predicted=with_room(predicted, [calibration], calibration.thresholds),
             thresholds=calibration.thresholds,
             safeguards=self.run.safeguards,
             own_readings=self.run.safeguards.own_readings(task.readings[:, -1]),

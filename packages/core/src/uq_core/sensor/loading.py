@@ -7,7 +7,9 @@ from typing import Any
 
 from uq_core.errors import InputError
 from uq_core.plugins.registry import discover, implementation
-from uq_core.sensor.base import Sensor
+from uq_core.sensor.base import Sensor, TrainedRun
+from uq_core.sensor.designs.design_sensor import DesignSensor
+from uq_core.sensor.designs.storage import read_study
 from uq_core.sensor.network.network_sensor import NetworkSensor
 from uq_core.sensor.network.storage import read_network
 from uq_core.sensor.storage.manifest import Manifest, read_manifest
@@ -21,7 +23,7 @@ def load(
     options: Mapping[str, Any] | None = None,
     *,
     model: Any = None,
-) -> Sensor:
+) -> Sensor | DesignSensor:
     """Open a run folder, checking that its weights are the ones that were calibrated.
 
     Args:
@@ -34,8 +36,10 @@ def load(
     path = Path(run)
     manifest = read_manifest(path)
     _check_given(path, manifest, model)
-    sensor: Sensor
-    if manifest.model.network:
+    sensor: Sensor | DesignSensor
+    if manifest.model.designs:
+        sensor = DesignSensor(path, read_study(path, manifest, device))
+    elif manifest.model.network:
         sensor = NetworkSensor(path, read_network(path, manifest))
     else:
         sensor = VirtualSensor(path, read_run(path, manifest, device, model), device)
@@ -45,6 +49,18 @@ def load(
         missing = kind.missing if tables.missing is None else tables.missing
         sensor.layout = replace(sensor.layout, inputs=replace(kind, tables=tables, missing=missing))
     return sensor
+
+
+def with_sensors(run: str | Path | TrainedRun, device: str = "auto", **more: Any) -> Sensor:
+    """The run, opened if need be, for work that needs readings. `more` goes to `load`."""
+    opened = run if isinstance(run, TrainedRun) else load(run, device, **more)
+    if not isinstance(opened, Sensor):
+        raise InputError(
+            f"{opened.path} is a design study, which has no sensors or fixed points. Use `uq "
+            "predict` or `uq suggest`. If its meshes are morphed, a run with --set shapes=false "
+            "can do this."
+        )
+    return opened
 
 
 def _check_given(path: Path, manifest: Manifest, model: Any) -> None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from uq_core.conformal.guarantee import Adaptation
 from uq_core.data.dataset import Samples, Source
+from uq_core.data.designs import DesignForm
 from uq_core.data.geometry import Quantity
 from uq_core.data.layout import Inputs
 from uq_core.data.network import Covariates
@@ -24,6 +25,7 @@ class ModelRecord(BaseModel):
     ordered: bool
     source: Source
     network: Covariates | None = None  # where every station is a sensor
+    designs: DesignForm | None = None  # where every sample has its own shape
     parameters: tuple[Quantity, ...] = ()  # of the training simulations
     adaptation: Adaptation | None = None
     pretrained: bool = False  # the model had learnt before the run

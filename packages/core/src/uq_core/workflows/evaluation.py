@@ -16,8 +16,10 @@ from uq_core.data.task import Observations, Task
 from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment, by_load, relative_error
 from uq_core.inputs.outages import INTACT, Outage
+from uq_core.models.committee import Committee
 from uq_core.predictors.base import Learnt, Wrapper
 from uq_core.predictors.bounded import Bounded
+from uq_core.predictors.crossed import Crossed
 from uq_core.protocols import PointPredictor, Predictor
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
@@ -57,7 +59,8 @@ def evaluate(
 ) -> Results:
     """Measure the run on the test samples. This changes nothing.
 
-    `baseline` is the deployed linear model, and then its model for each block, if any.
+    `baseline` is the deployed linear model, and then its model for each block, if any. In a
+    cross-validation it is the model of each fold.
     """
     trained = run.trained
     watch = _Watch(run, model, test)
@@ -92,10 +95,11 @@ def evaluate(
 def _baseline(run: Run, model: CalibratedModel, models: Sequence[Predictor]) -> CalibratedModel:
     """The linear model, with the run's checks and bounds, and no other wrapper."""
     score = run.trained.score
-    linear = Learnt(models[0])
+    crossed = run.calibration.folds > 1
+    linear = Learnt(Committee(tuple(models)) if crossed else models[0])
     inner = linear if score.bounds is None else Bounded(score.bounds, inner=linear)
-    predictor = replace(model.predictor, inner=inner)
-    held = replace(model.held_out(), models=tuple(models[1:] or models))
+    predictor = replace(model.predictor, inner=Crossed(inner=inner) if crossed else inner)
+    held = replace(model.held_out(), models=tuple(models if crossed else models[1:] or models))
     calibration = calibrate(predictor, score, held, model.method)
     safeguards = replace(run.safeguards, overshoot=None)
     return CalibratedModel(predictor, calibration, lambda: held, None, safeguards)

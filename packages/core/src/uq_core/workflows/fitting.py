@@ -11,8 +11,10 @@ from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Histories
 from uq_core.data.scaling import FieldScaling
+from uq_core.data.splits import Fold, folds_in_turn
 from uq_core.inputs.augmentation import with_random_outages
 from uq_core.inputs.outages import INTACT
+from uq_core.models.committee import as_one
 from uq_core.predictors.base import Learnt, Lessons
 from uq_core.predictors.chain import wrapped
 from uq_core.predictors.filled import Filled
@@ -43,6 +45,8 @@ def fit(
 ) -> Fitted:
     """Train on all the training samples and, in a backtest, once more without each block.
 
+    A cross-validation has only the models of its folds.
+
     `outages` is the share of the windows that lose sensors at random. With None, the backend
     chooses it.
     """
@@ -62,27 +66,36 @@ def fit(
     context = replace(context, with_outages=with_outages if outages is None else None)
     if data.transform is not None or data.scaling.gaps:
         context = replace(context, scaling=FieldScaling.fit(training.targets))
+
+    def without_each(folds: list[Fold], options: Any, name: str) -> list[Fit]:
+        fits = []
+        with context.progress.task(name, len(folds)) as advance:
+            for number, fold in enumerate(folds):
+                rows = np.flatnonzero(fold.fitted)
+                rest = training.take(rows)
+                quiet = replace(
+                    context,
+                    scaling=FieldScaling.fit(rest.targets),
+                    progress=Progress(),
+                    checkpoint=context.checkpoint.stage(f"block{number}"),
+                    with_outages=partial(of_rows, rows) if outages is None else None,
+                )
+                fits.append(backend.fit(rest, options, quiet))
+                advance(1)
+        return fits
+
+    if data.crossed:
+        fits = without_each(folds_in_turn(training.groups), options, "Cross-validating")
+        models = tuple(own.model for own in fits)
+        # No sample is left from which a wrapper could learn, since all of them calibrate.
+        together = replace(fits[0], model=as_one(models), validation=None)
+        return Fitted(together, HeldOut(data.calibration, models, input_scores=data.input_scores))
     final = backend.fit(training, options, context)
     if len(data.block_starts) == 0:
         return Fitted(final, HeldOut(data.calibration, (final.model,)))
-
     options = options if final.block_options is None else final.block_options
-    models = []
-    with context.progress.task("Backtesting", len(data.block_starts) + 1) as advance:
-        for number, fold in enumerate(training.folds()):
-            rows = np.flatnonzero(fold.fitted)
-            rest = training.take(rows)
-            quiet = replace(
-                context,
-                scaling=FieldScaling.fit(rest.targets),
-                progress=Progress(),
-                checkpoint=context.checkpoint.stage(f"block{number}"),
-                with_outages=partial(of_rows, rows) if outages is None else None,
-            )
-            models.append(backend.fit(rest, options, quiet).model)
-            advance(1)
-    held = HeldOut(data.calibration, tuple(models), data.block_starts, data.input_scores)
-    return Fitted(final, held)
+    models = tuple(own.model for own in without_each(training.folds(), options, "Backtesting"))
+    return Fitted(final, HeldOut(data.calibration, models, data.block_starts, data.input_scores))
 
 
 def wrap(fitted: Fitted, data: Prepared, alpha: float, plain: bool = False) -> Filled:
@@ -101,7 +114,7 @@ def wrap(fitted: Fitted, data: Prepared, alpha: float, plain: bool = False) -> F
 
 def _unseen(fitted: Fitted, data: Prepared) -> HeldOut | None:
     """Samples that calibrate an exact rule never take part."""
-    if len(fitted.held_out.models) > 1:
+    if len(data.block_starts):
         return fitted.held_out
     if fitted.fit.validation is None:
         return None

@@ -18,11 +18,13 @@ from uq_core.io.readings import coordinates_in
 from uq_core.plugins.registry import discover, implementation
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.base import Sensor
+from uq_core.sensor.designs.design_sensor import NO_PLACES, DesignSensor
 from uq_core.sensor.virtual_sensor import VirtualSensor
+from uq_core.workflows.designs.prediction import predict_designs
 
 
 def predict_file(
-    sensor: Sensor,
+    sensor: Sensor | DesignSensor,
     readings: Path,
     out: Path,
     progress: Progress,
@@ -35,6 +37,12 @@ def predict_file(
     mesh: Path | None = None,
 ) -> None:
     """Write a band for each window of the readings to `out`, and say what they promise."""
+    if isinstance(sensor, DesignSensor):
+        if at:
+            raise InputError(NO_PLACES)
+        designs = sensor.designs(readings, units, mesh)
+        predict_designs(sensor, designs[-1:] if last else designs, out, progress, quantities, limit)
+        return
     write = writer_for(out)
     query = sensor.query(readings, units)
     if last:

@@ -10,12 +10,14 @@ from uq_core.conformal.method import Method
 from uq_core.conformal.score import Score
 from uq_core.data.bounds import find_bounds, inferred_bounds
 from uq_core.data.dataset import Dataset, Samples, Source, time_label
+from uq_core.data.designs import Study
 from uq_core.data.gaps import filled
 from uq_core.data.layout import Histories, Layout
 from uq_core.data.low_rank import compact
 from uq_core.data.network import Network
 from uq_core.data.scaling import FieldScaling
 from uq_core.data.series import repeats_within
+from uq_core.data.splits import Fold, folds_in_turn
 from uq_core.errors import InputError
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
@@ -28,6 +30,7 @@ from uq_core.protocols import CaseContext
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.held_out import as_numbers
 from uq_core.workflows.copies import without_copies
+from uq_core.workflows.designs.planning import check_study, learns_shapes
 from uq_core.workflows.network.certification import check_plan
 from uq_core.workflows.sample_selection import notes_on, one_of_each_group
 from uq_core.workflows.settings import Plan
@@ -60,7 +63,8 @@ class Prepared:
     cross_check: CrossCheck | None = None
     parameter_fit: ParameterFit | None = None
     block_starts: Array = field(default_factory=lambda: np.empty(0))
-    input_scores: Array | None = None  # in a backtest, by checks that had not seen each block
+    input_scores: Array | None = None  # by checks that had not seen each block or fold
+    crossed: bool = False  # all of `train` calibrates too, each group by a model without it
 
     def facts(self) -> dict[str, Any]:
         """The sizes and periods of the parts, for metrics.json."""
@@ -74,15 +78,22 @@ class Prepared:
         return {"splits": sizes, "periods": periods, "samples": self.counts}
 
 
-def prepare(plan: Plan, progress: Progress) -> Prepared | Network:
+def prepare(plan: Plan, progress: Progress) -> Prepared | Network | Study:
     """Load and check the plan's data, so that nothing about it can fail after the training."""
     context = CaseContext.of(
-        plan.settings.data, progress=progress, require_calibration=plan.method.require
+        plan.settings.data,
+        progress=progress,
+        require_calibration=plan.method.require,
+        may_cross=plan.may_cross,
+        learns_shapes=learns_shapes(plan),
     )
     dataset = implementation(plan.case.implementation)(plan.case_options, context)
     if isinstance(dataset, Network):
         check_plan(plan, dataset)
-        data: Prepared | Network = dataset
+        data: Prepared | Network | Study = dataset
+    elif isinstance(dataset, Study):
+        check_study(plan, dataset)
+        data = dataset
     else:
         layout = dataset.samples.layout
         discover().check_fit(plan.backend, plan.case.name, layout.inputs.kind, layout.geometry.kind)
@@ -103,7 +114,9 @@ def divide(dataset: Dataset, method: Method, plain: bool = False, learns: bool =
     kind = dataset.samples.layout.inputs
     backtested = samples.times is not None and not plain
     parts, copies = without_copies(samples, [split.train, split.calibration, split.test])
-    if backtested:
+    if split.crossed and samples.groups is None:
+        samples = replace(samples, groups=np.arange(len(samples)))
+    if backtested or split.crossed:
         parts[:2] = [np.concatenate(parts[:2])] * 2
     _require_training(len(parts[0]))
     if isinstance(kind, Histories) and kind.instruments:
@@ -117,8 +130,8 @@ def divide(dataset: Dataset, method: Method, plain: bool = False, learns: bool =
     notes = notes_on(samples, findings)
     if copies:
         notes.append(f"{copies} samples repeat one of an earlier split and were left out.")
-    if samples.groups is not None:
-        parts[1:] = [one_of_each_group(rows, samples.groups) for rows in parts[1:]]
+    if (groups := dataset.samples.groups) is not None:
+        parts[1:] = [one_of_each_group(rows, groups) for rows in parts[1:]]
         notes.append(
             "Samples of one group are not independent, so calibration and test use one random "
             "sample of each group."
@@ -145,7 +158,7 @@ def divide(dataset: Dataset, method: Method, plain: bool = False, learns: bool =
     if transform is None:  # the compact form's error would swamp the smallest fields
         train = replace(train, targets=compact(train.targets))
         scored = train.targets.take(np.flatnonzero(np.isin(parts[0], parts[1])))
-        targets = scored if backtested else compact(calibration.targets)
+        targets = scored if backtested or split.crossed else compact(calibration.targets)
         calibration = replace(calibration, targets=targets)
     scaling = FieldScaling.fit(train.targets)
     score = _training_score(scaling, samples.layout, transform is not None)
@@ -173,6 +186,9 @@ def divide(dataset: Dataset, method: Method, plain: bool = False, learns: bool =
     if isinstance(kind, Histories):
         cross = CrossCheck.fit(raw.inputs, check.measured, raw.times is not None)
         data = replace(data, cross_check=cross, parameter_fit=ParameterFit.fit(raw, cross))
+    if split.crossed:
+        scores = _input_scores(raw, folds_in_turn(raw.groups), check)
+        return replace(data, input_scores=scores, crossed=True)
     return _with_blocks(data, raw) if backtested else data
 
 
@@ -181,9 +197,15 @@ def _fit_check(samples: Samples) -> InputCheck:
 
 
 def _with_blocks(data: Prepared, record: Samples) -> Prepared:
-    """Cut the record into blocks, and score each one's inputs by a check fitted on the others."""
+    """Cut the record into blocks."""
     assert record.times is not None
     folds = record.folds()
+    starts = as_numbers(record.times)[[fold.held.argmax() for fold in folds[1:]]]
+    return replace(data, block_starts=starts, input_scores=_input_scores(record, folds, data.check))
+
+
+def _input_scores(record: Samples, folds: list[Fold], whole: InputCheck) -> Array:
+    """Score each fold's inputs by a check that is fitted on the others."""
     complete = ~np.isnan(record.inputs).reshape(len(record), -1).any(axis=1)
     scores = []
     for fold in folds:
@@ -192,13 +214,11 @@ def _with_blocks(data: Prepared, record: Samples) -> Prepared:
         own = record.take(rows[evenly(len(rows), 2000)])
         rest = record.take(np.flatnonzero(fold.fitted))
         try:
-            check = _fit_check(rest) if len(rest) else data.check
+            check = _fit_check(rest) if len(rest) else whole
         except InputError:  # a sensor has readings in this block only
-            check = data.check
+            check = whole
         scores += [found.score for found in check.apply(own.inputs, own.repeats, believe=True)[1]]
-    finite = np.array(scores)[np.isfinite(scores)]
-    starts = as_numbers(record.times)[[fold.held.argmax() for fold in folds[1:]]]
-    return replace(data, block_starts=starts, input_scores=finite)
+    return np.array(scores)[np.isfinite(scores)]
 
 
 def _gaps_filled(train: Samples, scaling: FieldScaling, check: InputCheck) -> Samples:

@@ -71,6 +71,13 @@ class Plan:
         """Whether the model is fitted in the run, and does not come trained."""
         return not (isinstance(self.backend, ModelSpec) and self.backend.trained)
 
+    @property
+    def may_cross(self) -> bool:
+        """Whether the run can keep a model for each fold, and its promise allows for that."""
+        published = self.settings.preset == "paper"
+        own = isinstance(self.backend, ModelSpec)
+        return not (published or own) and self.method.level.confidence is None
+
     def record(self) -> dict[str, Any]:
         """For the run folder, which may be shared, so paths lose their folders."""
         settings = self.settings

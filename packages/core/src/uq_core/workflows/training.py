@@ -10,18 +10,22 @@ from typing import Any
 import numpy as np
 
 from uq_core.arrays import evenly
+from uq_core.data.designs import Study
 from uq_core.data.network import Network
 from uq_core.errors import InputError
+from uq_core.models.committee import members_of
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import implementation, new_backend
 from uq_core.protocols import Backend, DistributedBackend, FitContext
 from uq_core.runtime.progress import Progress
 from uq_core.runtime.team import Team
 from uq_core.sensor.base import Sensor
+from uq_core.sensor.designs.design_sensor import DesignSensor
 from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.run import Trained
 from uq_core.sensor.storage.destination import Destination, first_free
 from uq_core.workflows.certification import certify
+from uq_core.workflows.designs.training import train_study
 from uq_core.workflows.fitting import checkpoint_for, fit, wrap
 from uq_core.workflows.network.training import train_network
 from uq_core.workflows.persistence import persistence
@@ -52,7 +56,7 @@ def run(
     slim: bool | None = None,
     config: str | Path | None = None,
     progress: Progress | None = None,
-) -> Sensor:
+) -> Sensor | DesignSensor:
     """Train, calibrate, test and save a virtual sensor.
 
     The arguments are the flags of `uq run`, with `options` for `--set`. Those left at None come
@@ -71,7 +75,7 @@ def run(
     return train(make_plan(given, None if config is None else Path(config)), progress or Progress())
 
 
-def train(plan: Plan, progress: Progress) -> Sensor:
+def train(plan: Plan, progress: Progress) -> Sensor | DesignSensor:
     """Carry out a plan: prepare, fit, and then calibrate, evaluate and save."""
     settings = plan.settings
     team = Team.from_environment()
@@ -89,6 +93,10 @@ def train(plan: Plan, progress: Progress) -> Sensor:
         data = prepare(plan, progress)
         if isinstance(data, Network):
             return train_network(plan, data, destination, progress)
+        if isinstance(data, Study):
+            if not team.leads:  # its models are small enough for one device
+                raise SystemExit(0)
+            return train_study(plan, data, device, destination, progress)
         loaded = perf_counter()
         alpha = plan.method.level.alpha
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)
@@ -128,7 +136,10 @@ def train(plan: Plan, progress: Progress) -> Sensor:
     results = certify(
         trained,
         fitted.held_out,
-        [baseline.fit.model, *(baseline.held_out.models if len(data.block_starts) else ())],
+        [
+            *members_of(baseline.fit.model),
+            *(baseline.held_out.models if len(data.block_starts) else ()),
+        ],
         data.test,
         plan.method,
         progress,

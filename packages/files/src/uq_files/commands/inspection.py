@@ -14,6 +14,7 @@ import xarray as xr
 
 from uq_core.cli import parse_options, print_table
 from uq_core.data.dataset import time_label
+from uq_core.data.designs import Study
 from uq_core.data.geometry import Mesh
 from uq_core.data.network import Network
 from uq_core.errors import InputError
@@ -92,8 +93,19 @@ def _proposals(catalogue: Catalogue, given: FilesOptions) -> list[dict[str, str]
     options = _likeliest(catalogue, given)
     fewer = "sensors" in options and all(array.size < 2**24 for array in catalogue.arrays.values())
     others = [options | {"sensors": str(count)} for count in (4, 1) if fewer]
+    # Designs need no inputs but their shapes.
+    shapes = (
+        [{"field": options["field"]}]
+        if "sensors" in options and catalogue.meshes and "field" in options
+        else []
+    )
     # One survey has no samples, and can only be a network.
-    return [options, *others, *([] if given.inputs or given.virtual else [{"sensors": "all"}])]
+    return [
+        *shapes,
+        options,
+        *others,
+        *([] if given.inputs or given.virtual else [{"sensors": "all"}]),
+    ]
 
 
 def _likeliest(catalogue: Catalogue, given: FilesOptions) -> dict[str, str]:
@@ -171,6 +183,12 @@ def _dry_run(plan: Plan) -> list[str]:
     if isinstance(data, Network):
         counts = f"Enough stations: each of {data.reports.reporting.sum():,} can be left out."
         return [data.source.description, *data.source.notes, counts]
+    if isinstance(data, Study):
+        return [
+            data.source.description,
+            *data.source.notes,
+            f"Enough designs: {len(data.designs):,}.",
+        ]
     method = plan.method
     needed = method.rule.samples_needed(method.level, data.test.targets.channels)
     counts = (

@@ -14,6 +14,7 @@ from uq_core.arrays import Array
 from uq_core.conformal import Basis, Cause, Guarantee, Level, Reason, percent, samples_needed
 from uq_core.errors import InputError
 from uq_core.runtime import Progress
+from uq_core.sensor import LaidOut
 from uq_files.filling.kriging import Places
 from uq_files.filling.plans import places_of, plan_in_space, plan_in_time
 from uq_files.filling.reading import GappyField, read_gappy
@@ -152,6 +153,7 @@ def _band(field: GappyField, parts: Array, promised: Array, terms: Guarantee | N
         upper,
         promise=str(terms or _NOTHING_FILLED),
         terms=terms,
+        form=LaidOut(field.layout, field.source),
         times=field.times,
         calibrated=bool(within.all()),
         multipliers=(1.0,) * steps,

@@ -54,7 +54,7 @@ def pair_table(origin: str, table: pd.DataFrame, job: Job) -> TableInputs:
     count = len(axis)
     labels = axis.values if axis.name in job.axes.first.coords else None
     if labels is not None and labels.dtype.kind in "OSU" and not options.key:
-        of_column = _match(pd.Series(table.columns), labels, count)
+        of_column = samples_named(pd.Series(table.columns), labels, count)
         if (of_column >= 0).sum() > count / 2:
             return _from_columns(origin, table, of_column, count, job)
 
@@ -165,7 +165,7 @@ def _samples_of_rows(
     options = job.options
     if options.key != "row":
         for at in _key_candidates(origin, table, str(job.axes.sample), options):
-            sample = _match(table.iloc[:, at], labels, count)
+            sample = samples_named(table.iloc[:, at], labels, count)
             if len(np.unique(sample[sample >= 0])) > min(count, table.iloc[:, at].nunique()) / 2:
                 return at, sample
         # Only an array has an order of its own. That of files depends on how they are sorted.
@@ -201,7 +201,7 @@ def _spelling(value: object) -> str:
     return plain_name(_MESH_SUFFIX.sub("", PureWindowsPath(text_of(value).strip()).name.casefold()))
 
 
-def _match(keys: pd.Series, labels: Array | None, count: int) -> Array:
+def samples_named(keys: pd.Series, labels: Array | None, count: int) -> Array:
     """A key is a label, a file's name with or without its ending, or the number in that name."""
     codes, distinct = pd.factorize(keys)
     words = [_spelling(key) for key in distinct]

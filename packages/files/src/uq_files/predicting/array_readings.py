@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from uq_core.arrays import Array
-from uq_core.data.geometry import Geometry, Mesh
+from uq_core.data.cells import same_cells
+from uq_core.data.geometry import Geometry
+from uq_core.data.in_memory import InMemory
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_files.axes.timeline import axis_times
@@ -23,7 +23,7 @@ from uq_files.sources.catalogue import open_data
 from uq_readers import SAMPLE_NAME, Table, listing
 
 
-def read_arrays(path: Path, layout: Layout) -> Table | xr.DataArray:
+def read_arrays(path: Path | InMemory, layout: Layout) -> Table | xr.DataArray:
     """Logs along a time axis become a table."""
     arrays = _readable(path)
     logs = []
@@ -68,7 +68,7 @@ def _sensor_names(
     return max(ways, key=lambda names: len(wanted.intersection(names)))
 
 
-def _readable(path: Path) -> dict[str, xr.DataArray]:
+def _readable(path: Path | InMemory) -> dict[str, xr.DataArray]:
     """The run may need none of the variables that cannot be read."""
     catalogue = open_data(path)
     arrays = {name: a.rename(name) for name, a in catalogue.variables(pieces=True).items()}
@@ -89,16 +89,10 @@ def _without_lone_axes(array: xr.DataArray) -> xr.DataArray:
     return array.squeeze(lone, drop=True) if array.ndim > 2 and plain else array
 
 
-def _corners(geometry: Geometry) -> Array:
-    cells = geometry.cells if isinstance(geometry, Mesh) else ()
-    return np.concatenate([np.empty(0), *(nodes.ravel() for _, nodes in cells)])
-
-
 def read_morphed_mesh(path: Path, geometry: Geometry) -> Geometry:
     """The file's mesh, which must have the cells of the run's."""
     for given in open_data(path, FilesOptions(final=True)).meshes.values():
-        alike = given.kind == geometry.kind and given.shape == geometry.shape
-        if alike and np.array_equal(_corners(given), _corners(geometry)):
+        if same_cells(given, geometry):
             return given
     raise InputError(
         f"{path} has no mesh, or other cells than the run's {geometry.points:,} points lie on. "

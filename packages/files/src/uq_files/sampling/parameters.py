@@ -15,7 +15,7 @@ from uq_files.sampling.sample_inputs import paired_inputs
 def parameters_of(job: Job, simulations: Array) -> Parameters | None:
     """For samples of these simulations. Unless stated, they are the vectors along the samples."""
     stated = job.options.parameters
-    if stated == ("none",) or not (names := stated or _vectors(job)):
+    if stated == ("none",) or not (names := stated or vectors_along_samples(job)):
         return None
     options = job.options.model_copy(update={"inputs": names, "table": (), "ordered": False})
     found = joined_inputs(paired_inputs(replace(job, options=options, notes=[]))[0])
@@ -34,7 +34,7 @@ def parameters_of(job: Job, simulations: Array) -> Parameters | None:
     return Parameters(quantities, values[np.ix_(simulations, varying)])
 
 
-def _vectors(job: Job) -> tuple[str, ...]:
+def vectors_along_samples(job: Job) -> tuple[str, ...]:
     """Whole numbers are more often labels or seeds."""
     options = job.options
     roles = (*options.inputs, *options.controls, options.group, options.key, job.axes.sample or "")

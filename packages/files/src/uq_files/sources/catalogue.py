@@ -134,6 +134,10 @@ class Catalogue(Contents):
             return self.frames[name]
         return read_any_cells(self._files(name)[0], TableOptions(sheet=self.options.sheet)).frame
 
+    def table_notes(self) -> list[str]:
+        """How each table that was used has been read."""
+        return [note for table in self.used.values() for note in (table.described(), *table.notes)]
+
     def settled(self) -> TableOptions:
         """What was stated, and what the tables have shown, for those that come later."""
         own = [table.options for table in self.used.values()]

@@ -1,7 +1,6 @@
 """Data in memory, for training and for prediction."""
 
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -51,4 +50,4 @@ def read_objects(readings: InMemory, layout: Layout) -> Any:
     stem = next((s for s in stems if all(f"{name}_".startswith(f"{s}_") for name in names)), "")
     if isinstance(given, xr.DataArray) and stem and stem not in given.dims:
         readings = InMemory({stem: given})
-    return read_arrays(cast(Path, readings), layout)  # it only opens and names them
+    return read_arrays(readings, layout)

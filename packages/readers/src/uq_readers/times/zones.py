@@ -132,7 +132,7 @@ def ahead_of_utc(times: pd.DatetimeIndex) -> Array:
     """Each time's offset in seconds, or NaN where they have no zone."""
     if times.tz is None:
         return np.broadcast_to(np.nan, len(times))
-    return (times.tz_localize(None).values - times.values) / np.timedelta64(1, "s")
+    return (times.tz_localize(None) - times.tz_convert(None)).to_numpy() / np.timedelta64(1, "s")
 
 
 def as_utc(local: pd.DatetimeIndex, ahead: Array) -> pd.DatetimeIndex:

@@ -165,3 +165,23 @@ def training_curve(curve: Curve) -> str:
     if min((*curve.train, *curve.validation), default=0) > 0:
         axes.set_yscale("log")
     return _image(axes)
+
+
+def peak_errors(truth: Array, value: Array, lower: Array, upper: Array, label: str) -> str:
+    """One bar a design: the interval on its peak, less the true peak."""
+    axes = _chart(f"true peak of {label}", "prediction - truth", left=0.95)
+    held = (lower <= truth) & (truth <= upper)
+    for chosen, colour, name in ((held, BLUE, "held the truth"), (~held, RED, "missed it")):
+        ends = (lower - truth)[chosen], (upper - truth)[chosen]
+        axes.vlines(truth[chosen], *ends, color=colour, linewidth=0.8, alpha=0.5)
+        axes.scatter(truth[chosen], (value - truth)[chosen], 9, colour, label=name, zorder=3)
+    axes.axhline(0, color="black", linewidth=1)
+    return _image(axes)
+
+
+def errors_of_designs(errors: Array) -> str:
+    """One dot a design, from the best to the worst."""
+    axes = _chart("designs, best first", "relative L2 error (%)")
+    axes.scatter(1 + np.arange(len(errors)), 100 * np.sort(errors), 12, BLUE)
+    axes.set_ylim(bottom=0)
+    return _image(axes)

@@ -15,7 +15,7 @@ from uq_core.evaluation.report.subject import Subject, when
 from uq_core.evaluation.verdict import Metrics, amount, number, of_fields, shared_units
 
 _INSIDE = "#d1e5f0"
-_MISSES = {"inside the band": _INSIDE, "truth below it": "#2166ac", "truth above it": "#b2182b"}
+MISSES = {"inside the band": _INSIDE, "truth below it": "#2166ac", "truth above it": "#b2182b"}
 _SHORTFALLS = ("#fee090", "#f4843d", "#a50026")
 _TIMES_MISSED = ("never missed", "missed once", "2 to 4 times", "5 times or more")
 
@@ -213,4 +213,4 @@ def _field_maps(
         yield picture("Width of the band", image)
     codes = np.where(np.isnan(truth), np.nan, (truth < lower) + 2 * (truth > upper))
     caption = f"It missed {(codes > 0).sum():,} of {(codes >= 0).sum():,}."
-    yield picture("Missed points", maps.classes(codes, _MISSES), caption)
+    yield picture("Missed points", maps.classes(codes, MISSES), caption)

@@ -130,7 +130,7 @@ def _write_times(file: Any, output: Output, times: Array) -> None:
     if output.valid_times is not None:
         leads = output.layout.inputs.leads
         for lead, valid in zip(leads, output.valid_times.T, strict=True):
-            about = {"long_name": f"time of validity, {lead} steps after the time of issue"}
+            about = {"long_name": f"time of validity, at lead {lead} from the time of issue"}
             variables["valid_time" if len(leads) == 1 else f"valid_time_{lead}"] = (valid, about)
     for name, (values, about) in variables.items():
         ticks = values.astype("datetime64[us]").astype(np.int64)

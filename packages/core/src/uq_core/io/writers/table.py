@@ -18,6 +18,12 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def write_frame(table: pd.DataFrame, path: Path) -> None:
+    """Write any table as CSV, with its texts kept as texts."""
+    safe = table.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
+    safe.rename(columns=spreadsheet_text).to_csv(path, index=False, lineterminator="\n")
+
+
 def is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.readline(2**16).rstrip()

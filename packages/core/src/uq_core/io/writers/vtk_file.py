@@ -10,17 +10,9 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.band import Band
-from uq_core.data.geometry import Geometry, Grid
+from uq_core.data.cells import topology
 from uq_core.errors import InputError
 from uq_core.io.outputs import NO_DECISION, Output
-
-_SQUARE = [(0, 0), (0, 1), (1, 1), (1, 0)]
-# A grid cell's corners in VTK's order, as offsets along (z, y, x).
-_CELLS: dict[int, tuple[str, list[tuple[int, ...]]]] = {
-    1: ("line", [(0,), (1,)]),
-    2: ("quad", [*_SQUARE]),
-    3: ("hexahedron", [(z, *corner) for z in (0, 1) for corner in _SQUARE]),
-}
 
 
 class VtkFile:
@@ -30,7 +22,7 @@ class VtkFile:
         if not output.layout.geometry.axes:
             raise InputError("Derived quantities have no place on a mesh. Write .csv, .nc or .npz.")
         self._output = output
-        points, self._cells, self._on_cells = _topology(output.layout.geometry)
+        points, self._cells, self._on_cells = topology(output.layout.geometry)
         self._points = np.pad(points.astype(float), ((0, 0), (0, 3 - points.shape[1])))
 
     def arrays(self, band: Band) -> dict[str, Array]:
@@ -82,21 +74,3 @@ def _field_data(entries: Mapping[str, Any]) -> ElementTree.Element:
         array = ElementTree.SubElement(element, tag, described, format="ascii")
         array.text = " ".join(map(str, values.astype(float if kind == "Float64" else int).tolist()))
     return element
-
-
-def _topology(geometry: Geometry) -> tuple[Array, list[tuple[str, Array]], bool]:
-    """Return the vertices, the cells, and whether the field lives on the cells."""
-    points = geometry.coordinates
-    if isinstance(geometry, Grid):  # its axes run (z, y, x), unless their names say otherwise
-        names = [axis.name.lower() for axis in geometry.axes]
-        points = points[:, np.argsort(names)] if set(names) <= set("xyz") else points[:, ::-1]
-    if isinstance(geometry, Grid) and min(geometry.shape) > 1:
-        kind, offsets = _CELLS[len(geometry.shape)]
-        numbers = np.arange(geometry.points).reshape(geometry.shape)
-        corners = [numbers[tuple(slice(at, at - 1 or None) for at in corner)] for corner in offsets]
-        return points, [(kind, np.column_stack([corner.ravel() for corner in corners]))], False
-    if isinstance(geometry, Grid) or not geometry.cells:
-        return points, [("vertex", np.arange(geometry.points)[:, None])], False
-    if geometry.vertices is None:
-        return points, list(geometry.cells), False
-    return geometry.vertices, list(geometry.cells), True

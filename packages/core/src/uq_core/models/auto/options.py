@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from uq_core.options import Options
+from uq_core.options import DesignOptions
 
 
-class AutoOptions(Options):
+class AutoOptions(DesignOptions):
     """The options of the `auto` backend."""
 
     rank: int = Field(64, ge=1, le=4096, description="most POD modes kept")

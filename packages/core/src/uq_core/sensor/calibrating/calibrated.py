@@ -16,6 +16,7 @@ from uq_core.errors import InputError, RunFolderError
 from uq_core.inputs.outages import INTACT, UNDATED, Outage
 from uq_core.plugins.registry import discover
 from uq_core.predictors.base import Estimate
+from uq_core.predictors.crossed import with_room
 from uq_core.predictors.filled import Filled
 from uq_core.sensor.calibrating.held_out import HeldOut
 from uq_core.sensor.calibrating.outcome import Outcome
@@ -103,14 +104,15 @@ class CalibratedModel:
         if beyond_bound:
             free = self.calibration.score.certain.bounded(predicted.unbounded)
             predicted = replace(predicted, mean=free)
+        thresholds = reduce(np.maximum, (calibration.thresholds for calibration in found))
         believed = window[-1].astype(np.float64)
         believed[..., list(finding.faulty)] = np.nan
         return Outcome(
             finding,
             found[0],
             outcome.undated,
-            predicted,
-            reduce(np.maximum, (calibration.thresholds for calibration in found)),
+            with_room(predicted[None], found, thresholds)[0] if predicted.members else predicted,
+            thresholds,
             outages,
             beyond_bound=bool(beyond_bound),
             safeguards=self.safeguards,

@@ -24,7 +24,8 @@ class HeldOut:
     """Samples, each with a model that was not fitted on it.
 
     A backtest has a model for each block of the record, and `starts` holds the times at which the
-    second and later blocks start. Otherwise there is one model.
+    second and later blocks start. In a cross-validation, the samples' groups take turns among the
+    models. Otherwise there is one model.
     """
 
     samples: Samples
@@ -36,12 +37,28 @@ class HeldOut:
     def take(self, rows: Array) -> "HeldOut":
         return replace(self, samples=self.samples.take(rows))
 
+    @property
+    def folds(self) -> int:
+        """Of a cross-validation, and else 1."""
+        return len(self.models) if self.samples.times is None else 1
+
+    @property
+    def fold_order(self) -> Array:
+        """The number of the model behind each of the `predictions`."""
+        return np.sort(self._model_numbers())
+
     def blocks(self) -> list[tuple[Predictor, Array]]:
         """Each model with the numbers of its samples, if it has any."""
-        times = np.zeros(len(self.samples)) if self.samples.times is None else self.samples.times
-        block = np.searchsorted(self.starts, as_numbers(times), side="right")
+        block = self._model_numbers()
         pairs = ((model, np.flatnonzero(block == at)) for at, model in enumerate(self.models))
         return [(model, rows) for model, rows in pairs if len(rows)]
+
+    def _model_numbers(self) -> Array:
+        samples = self.samples
+        if self.folds > 1 and samples.groups is not None:
+            return samples.groups % self.folds
+        times = np.zeros(len(samples)) if samples.times is None else samples.times
+        return np.searchsorted(self.starts, as_numbers(times), side="right")
 
     def under(self, outage: Outage, predictor: Filled, most: int | None = None) -> "HeldOut":
         """The windows without what the outage takes from them, completed as in service.
@@ -56,6 +73,8 @@ class HeldOut:
         samples = self.samples.take(rows[evenly(len(rows), most or len(rows))])
         task = Task.of(samples).with_readings(np.where(lost, np.nan, samples.inputs))
         completed, findings = predictor.completed(task)
+        if self.folds > 1 and lost.any():
+            completed = task.with_readings(self._filled_by_others(samples, task, predictor))
         usable = np.flatnonzero([finding.usable for finding in findings])
         scores = np.array([finding.score for finding in findings])
         return replace(
@@ -65,6 +84,16 @@ class HeldOut:
             input_scores=scores[np.isfinite(scores)],
             dated=not outage.undated,
         )
+
+    def _filled_by_others(self, samples: Samples, task: Task, predictor: Filled) -> Array:
+        """The run's own check has learnt from these few samples, and would fill them too well."""
+        readings = task.readings.copy()
+        folds = replace(self, samples=samples)._model_numbers()
+        for fold in np.unique(folds):
+            others = self.samples.inputs[self._model_numbers() != fold]
+            check = predictor.check.refitted(others)
+            readings[folds == fold] = check.apply(readings[folds == fold], believe=True)[0]
+        return readings
 
     def batches(self, predictor: Filled) -> Iterator[Unseen]:
         """Yield completed windows in order, as the predictors within get them."""

@@ -35,6 +35,8 @@ def calibrate(
     # A backtest's input scores were taken by checks that had not seen their block.
     known = completed.input_scores if held.input_scores is None else held.input_scores
     calibration = Calibration.fit(method, scored, known)
+    if held.folds > 1:
+        return calibration.crossed(method, scored, completed.fold_order, held.folds)
     if len(held.models) == 1 or (times := completed.samples.times) is None:
         return calibration
     blocks = [
@@ -62,6 +64,9 @@ def calibrate_outage(
     most = max(2 * needed, _LEAST_OUTAGE_WINDOWS, min(OUTAGE_WINDOWS, _OUTAGE_VALUES // size))
     completed = held.under(outage, predictor, most)
     scored, scale = score_samples(predictor, intact.score, completed)
+    if held.folds > 1:
+        calibration = Calibration.fit(method, scored, intact.input_scores)
+        return calibration.crossed(method, scored, completed.fold_order, held.folds)
     factors = _as_other_points(intact.score, scale, unread)
     scores = cast(Scratch, scored.values)
     for batch in row_blocks(len(scores), size) if len(unread) else ():

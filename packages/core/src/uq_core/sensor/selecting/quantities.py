@@ -1,15 +1,16 @@
 """Numbers derived from a field: its peak, its minimum, or its mean over a region."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.conformal.designs.trial import QUANTITIES
 from uq_core.data.geometry import EAST, Quantity
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError, suggestion
 
-KINDS = ("peak", "minimum", "mean")
 _FORM = "Write peak, minimum or mean, with an optional region, as in mean:lat=30..60,lon=-10..40."
 
 
@@ -24,18 +25,7 @@ class Derived:
 
     @classmethod
     def parse(cls, text: str, layout: Layout, present: Array) -> "Derived":
-        kind, _, conditions = (part.strip() for part in text.partition(":"))
-        if kind not in KINDS:
-            raise InputError(f"There is no quantity '{kind}'.{suggestion(kind, KINDS)} {_FORM}")
-        pairs = (item.partition("=") for item in conditions.split(",") if item.strip())
-        region = {name.strip(): value.strip() for name, _, value in pairs}
-        channels = [channel.name for channel in layout.channels]
-        name = region.pop("channel", channels[0] if len(channels) == 1 else "")
-        if name not in channels:
-            raise InputError(
-                f"'{text}' must name one of {', '.join(channels)}, as in {kind}:channel=NAME."
-            )
-        channel = channels.index(name)
+        kind, channel, region = parse_quantity(text, layout.channels)
         geometry = layout.geometry
         inside = present[:, channel].copy()
         for axis, span in region.items():
@@ -58,6 +48,22 @@ class Derived:
 
     def average(self, fields: Array) -> Array:
         return fields[..., self.points, self.channel] @ self.shares
+
+
+def parse_quantity(text: str, channels: Sequence[Quantity]) -> tuple[str, int, dict[str, str]]:
+    """Its kind, its channel's number, and the range of each axis that bounds its region."""
+    kind, _, conditions = (part.strip() for part in text.partition(":"))
+    if kind not in QUANTITIES:
+        raise InputError(f"There is no quantity '{kind}'.{suggestion(kind, QUANTITIES)} {_FORM}")
+    pairs = (item.partition("=") for item in conditions.split(",") if item.strip())
+    region = {name.strip(): value.strip() for name, _, value in pairs}
+    names = [channel.name for channel in channels]
+    name = region.pop("channel", names[0] if len(names) == 1 else "")
+    if name not in names:
+        raise InputError(
+            f"'{text}' must name one of {', '.join(names)}, as in {kind}:channel=NAME."
+        )
+    return kind, names.index(name), region
 
 
 def _within(layout: Layout, name: str, span: str) -> Array:

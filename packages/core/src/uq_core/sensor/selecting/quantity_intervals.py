@@ -1,6 +1,6 @@
 """Calibrated intervals on numbers that are derived from the field."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from uq_core.arrays import Array
 from uq_core.conformal.backtest import margin
+from uq_core.conformal.crossing import Margin
 from uq_core.conformal.guarantee import Basis, Guarantee
 from uq_core.conformal.level import percent
 from uq_core.conformal.ranks import signed_bounds
@@ -41,6 +42,15 @@ class _Tracked(NamedTuple):
     tested: Array  # whether enough recent ones tell it
 
 
+class _Bounds(NamedTuple):
+    """What the stored windows say of each quantity, under one outage."""
+
+    limits: Callable[[Sequence[PredictiveDistribution]], Sequence[Array]]  # from each model's
+    samples: int
+    margin: float = 1.0  # the largest that a backtest added
+    rates: Sequence[float] = ()  # each block's coverage
+
+
 class Quantities(Selection):
     """Each quantity is calibrated directly on the stored windows, and tracked on its own truths."""
 
@@ -64,9 +74,10 @@ class Quantities(Selection):
             "each quantity, if chosen before seeing this prediction, lies within its interval with "
             f"probability at least {percent(1 - self._alpha)}"
         )
-        _, _, samples, widening, rates = self._bounds(INTACT)
+        _, samples, widening, rates = self._bounds(INTACT)
         backtest = guarantee.backtest
-        basis = Basis.PLANT if guarantee.assumptions.adaptation else Basis.THEOREM
+        basis = Basis.THEOREM if guarantee.folds == 1 else Basis.CROSSED
+        basis = Basis.PLANT if guarantee.assumptions.adaptation else basis
         if backtest is not None:
             pairs = zip(backtest["blocks"], rates, strict=False)
             blocks = [block | {"coverage": rate} for block, rate in pairs]
@@ -76,7 +87,9 @@ class Quantities(Selection):
         own = Guarantee(
             basis, claim, level, samples, backtest, guarantee.ordered, guarantee.outages
         )
-        return replace(own, assumptions=guarantee.assumptions)
+        return replace(
+            own, rate=1 - self._alpha, assumptions=guarantee.assumptions, folds=guarantee.folds
+        )
 
     def interval(self, outcome: Outcome, standing: Standing = NO_TRUTHS) -> Sequence[Array]:
         value, centre, half = self._calibrated(outcome)
@@ -117,11 +130,15 @@ class Quantities(Selection):
         """The predicted values, and the centres and half-widths of their intervals."""
         assert outcome.predicted is not None
         value = self.values(outcome.predicted.mean)
-        scale = self._scales(outcome.predicted)
-        bounds = [self._bounds(outage) for outage in outcome.outages]
-        low = np.min([bound[0] for bound in bounds], axis=0)
-        high = np.max([bound[1] for bound in bounds], axis=0)
-        return value, value + scale * (low + high) / 2, scale * (high - low) / 2
+        each = [
+            PredictiveDistribution(self.values(own.mean)[None], self._scales(own)[None])
+            for own in outcome.predicted.members or [outcome.predicted]
+        ]
+        lows, highs = zip(
+            *(self._bounds(outage).limits(each) for outage in outcome.outages), strict=True
+        )
+        low, high = np.min(lows, axis=0)[0], np.max(highs, axis=0)[0]
+        return value, (low + high) / 2, (high - low) / 2
 
     def _track(self, evidence: Evidence) -> "_Tracked":
         if evidence not in self._tracked:
@@ -174,8 +191,7 @@ class Quantities(Selection):
         below, above = self._score.reach(predicted, np.ones(1))
         return np.stack([(d.average(below) + d.average(above)) / 2 for d in self._derived], axis=-1)
 
-    def _calibrate(self, outage: Outage) -> tuple[Array, Array, int, float, list[float]]:
-        """The bounds in scales, the samples, the largest margin, and each block's coverage."""
+    def _calibrate(self, outage: Outage) -> _Bounds:
         alpha = self._alpha
         most = None if outage in self._model.complete else max(OUTAGE_WINDOWS, int(4 / alpha))
         held = self._model.held_out().under(outage, self._model.predictor, most)
@@ -187,8 +203,13 @@ class Quantities(Selection):
         ]
         errors, scales = np.concatenate([np.empty((2, 0, len(self._derived))), *parts], axis=1)
         known = ~np.isnan(errors).any(axis=1)  # a field with a gap there has no such quantity
-        low = signed_bounds(((errors - slack) / scales)[known], alpha)[0]
-        high = signed_bounds(((errors + slack) / scales)[known], alpha)[1]
+        outward = [((errors + sign * slack) / scales)[known] for sign in (-1, 1)]
+        lows, highs = zip(*(signed_bounds(own, alpha) for own in outward), strict=True)
+        if held.folds > 1:
+            sizes = np.abs(outward).max(axis=0)[:, None]
+            crossed = Margin.crossed(sizes, held.fold_order[known], held.folds, alpha)
+            return _Bounds(crossed.limits, len(sizes))
+        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
         centre, half = (low + high) / 2, (high - low) / 2
         ratios = np.abs(errors / scales - centre) / np.maximum(half, 1e-300)
         blocks = [ratios[rows[known[rows]]] for _, rows in held.blocks() if known[rows].any()]
@@ -196,4 +217,8 @@ class Quantities(Selection):
         margins = np.array([margin(column) for column in needs.T])
         rates = [float((block <= margins).mean()) for block in blocks]
         half *= margins
-        return centre - half, centre + half, int(known.sum()), float(margins.max()), rates
+
+        def limits(each: Sequence[PredictiveDistribution]) -> list[Array]:
+            return [each[0].mean + each[0].scale * end for end in (centre - half, centre + half)]
+
+        return _Bounds(limits, int(known.sum()), float(margins.max()), rates)

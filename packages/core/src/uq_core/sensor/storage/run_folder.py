@@ -1,13 +1,14 @@
 """The run folder: a virtual sensor that can be moved, and holds no pickle."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.score import Score
 from uq_core.data.layout import Layout
 from uq_core.inputs.cross_check import CrossCheck
 from uq_core.inputs.parameters import ParameterFit
+from uq_core.models.committee import as_one, members_of
 from uq_core.plugins.registry import discover, new_backend
 from uq_core.predictors.chain import rebuilt, states_of
 from uq_core.protocols import Model, ModelState
@@ -44,7 +45,8 @@ def write_run(folder: Path, run: Run, metrics: dict[str, Any], report: str) -> N
     """Write the model and its results, and then the manifest of all that is in the folder."""
     trained = run.trained
     record = trained.record
-    stored.save_states(folder / WEIGHTS, [cast(Model, trained.predictor.model).state()], record)
+    states = [model.state() for model in members_of(trained.predictor.model)]
+    stored.save_states(folder / WEIGHTS, states, record)
     setup = stored.geometry_arrays(trained.layout.geometry)
     setup["training_mean"] = trained.training_mean
     setup |= prefixed("scoring", trained.score) | prefixed("cross_check", trained.cross_check)
@@ -88,7 +90,7 @@ def read_run(folder: Path, manifest: Manifest, device: str, own: Any = None) -> 
     geometry = stored.geometry_from(record.geometry, record.axes, setup)
     layout = Layout(record.inputs, geometry, record.channels)
     states = stored.load_states(folder, manifest, WEIGHTS)
-    (model,) = restore(record.backend, states, layout, device, own)
+    model = as_one(restore(record.backend, states, layout, device, own))
     trained = Trained(
         record,
         manifest.history,

@@ -12,6 +12,7 @@ from uq_core.data.dataset import Samples
 from uq_core.data.fields import Factors, Fields
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
+from uq_core.models.committee import members_of
 from uq_core.protocols import BlockKeeper, Model, ModelState, Predictor
 from uq_core.runtime.files import prefixed, save_arrays, unprefixed
 from uq_core.sensor.calibrating.held_out import HeldOut, as_numbers
@@ -27,6 +28,8 @@ from uq_core.sensor.storage.manifest import (
 )
 from uq_core.sensor.storage.run_folder import restore
 
+_LABELS = ("inputs", "groups", "repeats")
+
 
 def write_samples(
     folder: Path, trained: Trained, held: HeldOut, test: Samples, baseline: Sequence[Predictor]
@@ -39,7 +42,7 @@ def write_samples(
     if baseline:
         stored.save_states(folder / BASELINE, states(baseline), trained.record)
     arrays: dict[str, Array] = {"block_starts": held.starts}
-    if len(held.models) > 1:
+    if len(held.starts):
         deployed = trained.predictor.model
         if isinstance(deployed, BlockKeeper):
             blocks = [deployed.block_state(model) for model in held.models]
@@ -54,7 +57,7 @@ def write_samples(
         else:
             own = replace(targets.factors, coefficients=targets.factors.coefficients[targets.rows])
             arrays |= prefixed(f"{part}.factors", own)
-        arrays |= prefixed(part, {"inputs": samples.inputs, "repeats": samples.repeats})
+        arrays |= prefixed(part, {name: getattr(samples, name) for name in _LABELS})
         if times is not None:
             name = "microseconds" if times.dtype.kind == "M" else "times"
             arrays[f"{part}.{name}"] = as_numbers(times)
@@ -77,7 +80,9 @@ def read_samples(folder: Path, layout: Layout, part: str) -> Samples:
         truths = Fields.from_factors(Factors(**factors), np.dtype(manifest.model.dtype))
     else:
         truths = Fields.from_npy(verified(folder, manifest, TRUTHS[part]).resolve())
-    return Samples(layout, arrays["inputs"], truths, times, repeats=arrays.get("repeats"))
+    return Samples(
+        layout, arrays["inputs"], truths, times, arrays.get("groups"), arrays.get("repeats")
+    )
 
 
 def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
@@ -86,7 +91,7 @@ def read_held_out(folder: Path, trained: Trained, device: str) -> HeldOut:
     manifest = read_manifest(folder)
     deployed = trained.predictor.model
     if BLOCK_MODELS not in manifest.files:
-        return HeldOut(samples, (deployed,))
+        return HeldOut(samples, members_of(deployed))
     states = stored.load_states(folder, manifest, BLOCK_MODELS)
     if isinstance(deployed, BlockKeeper):
         models = tuple(map(deployed.restore_block, states))

@@ -29,7 +29,7 @@ from uq_core.sensor.calibrating.held_out import HeldOut
 from uq_core.sensor.calibrating.own_points import OwnPoints
 from uq_core.sensor.calibrating.safeguards import Safeguards
 from uq_core.sensor.calibrating.thresholds import calibrate
-from uq_core.sensor.loading import load
+from uq_core.sensor.loading import with_sensors
 from uq_core.sensor.promise.verification import LEAST_WINDOWS
 from uq_core.sensor.run import Run
 from uq_core.sensor.storage.destination import Destination
@@ -72,7 +72,7 @@ def adapt(
     """
     started = perf_counter()
     progress = progress or Progress()
-    sensor = run if isinstance(run, Sensor) else load(run, device)
+    sensor = with_sensors(run, device)
     destination = Destination(Path(out), overwrite)
     if not isinstance(sensor, VirtualSensor):
         raise InputError("A network is fitted to its stations' own record. Run it on the new one.")

@@ -9,6 +9,7 @@ import meshio
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.data.cells import plain_kind
 from uq_core.data.geometry import Geometry, Mesh, Quantity
 from uq_core.errors import InputError
 from uq_files.formats.solver_files import masks
@@ -132,6 +133,4 @@ def _sizes(vertices: Array, cells: tuple[tuple[str, Array], ...]) -> list[Array]
 def _simplices(kind: str, nodes: int) -> list[tuple[int, ...]]:
     if kind == "polygon":
         return [(0, corner, corner + 1) for corner in range(1, nodes - 1)]
-    shape = kind.rstrip("0123456789").removeprefix("VTK_LAGRANGE_").lower()
-    shape = {"quadrilateral": "quad", "tetrahedron": "tetra", "curve": "line"}.get(shape, shape)
-    return _SIMPLICES.get(shape, [])
+    return _SIMPLICES.get(plain_kind(kind), [])

@@ -94,7 +94,7 @@ class _Stack:
                 for row, step in enumerate(steps, start=file * length):
                     mesh = _read(step)
                     _check_same_cells(mesh, self.first, step.name, self.origin)
-                    if _moved(mesh.points, before):
+                    if has_moved(mesh.points, before):
                         moves.append(step.name)
                     values = mesh.variables().get(name, ("", np.empty(0)))[1]
                     fits = values.shape == shape
@@ -128,9 +128,13 @@ def _read(step: Step) -> MeshValues:
         raise ValueError(f"at time {step.time:g}: {error}") from error
 
 
+def has_same_cells(one: MeshValues, other: MeshValues) -> bool:
+    alike = one.points.shape == other.points.shape
+    return alike and np.array_equal(one.connectivity, other.connectivity)
+
+
 def _check_same_cells(other: MeshValues, first: MeshValues, name: str, origin: str) -> None:
-    same_cells = np.array_equal(other.connectivity, first.connectivity)
-    if other.points.shape != first.points.shape or not same_cells:
+    if not has_same_cells(other, first):
         fix = "Save every result on the same cells"
         if DECOMPOSED in name + origin:
             fix = "A decomposed case has its own order of cells, so run reconstructPar in each"
@@ -140,6 +144,6 @@ def _check_same_cells(other: MeshValues, first: MeshValues, name: str, origin: s
         )
 
 
-def _moved(points: Array, before: Array) -> bool:
+def has_moved(points: Array, before: Array) -> bool:
     rounding = np.finfo(np.float32).eps if np.float32 in (points.dtype, before.dtype) else 0
     return not np.allclose(points, before, rounding, 1e-5 * np.ptp(before, axis=0).max())

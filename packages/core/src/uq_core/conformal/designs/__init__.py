@@ -1,0 +1,1 @@
+"""Calibration with the design as the unit."""

@@ -1,0 +1,33 @@
+"""The `auto` backend for design studies: an installed network, with the options of `auto`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from uq_core.data.designs import Encoded
+from uq_core.errors import InputError
+from uq_core.models.auto.networks import NETWORKS
+from uq_core.plugins.registry import discover, implementation, install_command
+from uq_core.protocols import DesignBackend, DesignContext, DesignModel, ModelState
+
+
+class AutoDesigns:
+    """No linear model comes near a network here, so there is nothing to choose between."""
+
+    def __init__(self) -> None:
+        backends = discover().backends
+        able = (backends[name].designs for name in NETWORKS if name in backends)
+        found = next(filter(None, able), None)
+        if found is None:
+            raise InputError(
+                "Each sample has its own shape, and the models for that need the extra `torch`. "
+                f"Run {install_command('torch')}."
+            )
+        self._network: DesignBackend = implementation(found)()
+
+    def fit(self, designs: Sequence[Encoded], options: Any, context: DesignContext) -> DesignModel:
+        """Train the network."""
+        return self._network.fit(designs, options, context)
+
+    def restore(self, state: ModelState, device: str) -> DesignModel:
+        """Rebuild the network."""
+        return self._network.restore(state, device)

@@ -1,0 +1,1 @@
+"""From a design study to its run, and from new designs to files."""

@@ -1,0 +1,1 @@
+"""Design studies, in which each sample has a shape of its own."""

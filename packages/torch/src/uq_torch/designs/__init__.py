@@ -1,0 +1,1 @@
+"""Operators for design studies, in which every sample has its own mesh."""
