@@ -18,7 +18,7 @@ X, STEP = np.linspace(0, 1, 41), 60.0  # metres, seconds
 NOISE = 0.2  # kelvin
 
 
-def bar(runs, seed, cooling, steps=30):
+def bar(runs, seed, cooling, steps=80):
     """A bar with two heaters and one end at 20 degC: T(run, time, x) and each heater's power.
 
     `cooling` is the range of the loss through a patch of wet insulation at x = 0.6 m.

@@ -1,5 +1,7 @@
 """A simulated steel plate with two heaters, and plants that differ from its simulator."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -26,34 +28,53 @@ def _conduction(grading):
     return flows.T * (1 + grading * _X[firsts] / _X.max()) @ flows
 
 
-def plate(runs, seed, steps=24, conductivity=1, top_loss=0, face_loss=0, grading=0, wall=AMBIENT):
-    """T(run, time, y, x) from a cold start, with each run's parameters as coordinates.
+def _spot(x, y):
+    """A heater of unit power."""
+    shares = np.exp(-np.square(np.hypot(_X - x, _Y - y)) / 3e-4)
+    return shares / shares.sum()
 
-    The left edge is held at `wall`, and the right one is cooled. The defaults are the simulator.
-    """
+
+@dataclass
+class Physics:
+    """The left edge is held at `wall`, and the right one is cooled. The defaults are simulated."""
+
+    conductivity: float = 1
+    capacity: float = 1
+    grading: float = 0  # of the conductivity, from left to right
+    top_loss: float = 0
+    face_loss: float = 0
+    wall: float = AMBIENT
+    air: float = AMBIENT
+    right_heater: float = 1
+    third_heater: float = 0  # its steady power
+
+
+def plate(runs, seed, steps=24, **physics):
+    """T(run, time, y, x) from a cold start, with each run's parameters as coordinates."""
+    own = Physics(**physics)
     rng = np.random.default_rng(seed)
-    conductivities = 40 * conductivity * rng.uniform(0.9, 1.1, runs)
+    conductivities = 40 * own.conductivity * rng.uniform(0.9, 1.1, runs)
     coolings = rng.uniform(150, 250, runs)
-    spots = [np.hypot(_X - x, _Y - y) for x, y in [(0.07, 0.04), (0.15, 0.06)]]
-    heaters = np.exp(-np.square(spots) / 3e-4)
-    heaters /= heaters.sum(axis=1, keepdims=True)
-    capacity = 3.8e6 * _CELL**2 / STEP
-    conduction = _conduction(grading)
+    heaters = np.array([_spot(0.07, 0.04), own.right_heater * _spot(0.15, 0.06)])
+    capacity = own.capacity * 3.8e6 * _CELL**2 / STEP
+    conduction = _conduction(own.grading)
     held = _X == 0
+    wall = own.wall - AMBIENT
     rises = np.empty((runs, steps, len(_X)))
-    for rise, own, cooling in zip(rises, conductivities, coolings, strict=True):
-        losses = cooling * (_X.max() == _X) + top_loss * (_Y.max() == _Y) + face_loss
-        system = own * conduction + np.diag(capacity + _CELL * losses)
+    for rise, conductivity, cooling in zip(rises, conductivities, coolings, strict=True):
+        losses = cooling * (_X.max() == _X) + own.top_loss * (_Y.max() == _Y) + own.face_loss
+        system = conductivity * conduction + np.diag(capacity + _CELL * losses)
         system[held] = np.eye(len(_X))[held]
         factors = lu_factor(system)
+        steady = _CELL * losses * (own.air - AMBIENT) + own.third_heater * _spot(0.11, 0.08)
         ratings = rng.uniform(1200, 6000, 2)
         demand = rng.standard_normal(2)
         last = np.zeros(len(_X))
         for step in range(steps):
             demand = 0.85 * demand + 0.53 * rng.standard_normal(2)
-            sources = capacity * last + ratings * (0.6 + 0.4 * np.tanh(demand)) @ heaters
-            last = lu_solve(factors, np.where(held, wall - AMBIENT, sources), check_finite=False)
-            rise[step] = np.where(held, wall - AMBIENT, last)
+            sources = steady + capacity * last + ratings * (0.6 + 0.4 * np.tanh(demand)) @ heaters
+            last = lu_solve(factors, np.where(held, wall, sources), check_finite=False)
+            rise[step] = np.where(held, wall, last)
     values = (AMBIENT + rises).reshape(runs, steps, 11, 21).astype(np.float32)
     coordinates = {"time": STEP * np.arange(steps), **GRID}
     coordinates["conductivity"] = ("run", conductivities, {"units": "W/m/K"})

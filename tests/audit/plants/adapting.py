@@ -14,6 +14,7 @@ from ..training import Trained
 from ..truths import Parcel
 
 GIVEN = Registry()
+LOGS = Registry()
 LEARNT = range(40, 240)
 JUDGED = range(250, 350)
 _WAVES = 4
@@ -52,6 +53,28 @@ def many_fields_with_gaps(timeline, rng):
     return _parcel(timeline, seen, probes=False)
 
 
+@LOGS.add(weight=4)
+def a_sound_log(timeline, rng):
+    pass
+
+
+@LOGS.add(lambda world: len(world.sites) >= 5 and not world.decades)
+def a_dead_sensor(timeline, rng):
+    timeline.readings[:, rng.integers(timeline.readings.shape[1])] = np.nan
+
+
+@LOGS.add(lambda world: len(world.sites) >= 5 and world.residual < 1)
+def gaps_in_the_log(timeline, rng):
+    learnt = timeline.readings[timeline.steps(LEARNT)]
+    learnt[rng.random(learnt.shape) < 0.1 / learnt.shape[1]] = np.nan
+
+
+@LOGS.add(lambda world: len(world.sites) >= 5 and world.residual < 1 and not world.decades)
+def a_biased_sensor(timeline, rng):
+    sensor = rng.integers(timeline.readings.shape[1])
+    timeline.readings[:, sensor] += 0.3 * timeline.trained.readings[:, sensor].std()
+
+
 @dataclass
 class Adapted:
     """One plant, with what was given to `adapt` and what came of it."""
@@ -61,7 +84,7 @@ class Adapted:
     sensor: uq.VirtualSensor
 
     @classmethod
-    def of(cls, trained: Trained, size: float, given, rng) -> "Adapted":
+    def of(cls, trained: Trained, size: float, given, log, rng) -> "Adapted":
         """The difference is about `size` times the field's spread, and follows the first driver."""
         timeline = Timeline(trained, JUDGED.stop, rng)
         places = trained.world.places.scaled
@@ -71,6 +94,7 @@ class Adapted:
         spread = trained.world.linear(trained.fields).std(axis=0)
         plant.shift += size * spread * pattern[:, None] * (1 + 0.2 * plant.drivers[:, :1, None])
         timeline.measure()
+        log(timeline, rng)
         truth = given(timeline, rng)
         out = new_file(trained.sensor, "adapted")
         sensor = uq.adapt(trained.sensor, timeline.log(LEARNT, 0), truth, out=out)

@@ -120,6 +120,8 @@ def the_service_agrees(plants, rng):
 def the_onnx_file_agrees(plants, rng):
     adapted = plants.adapted[0]
     windows = adapted.timeline.array(JUDGED[:5]).astype(np.float32)
+    # The file takes no gaps, so a dead sensor reads again.
+    windows = adapted.sensor.run.trained.predictor.check.fill(windows).astype(np.float32)
     theirs = predict_by_onnx(adapted.sensor, windows)
     for number, window in enumerate(windows):
         ours, file = predict(adapted.sensor, window[None]), theirs[number : number + 1]

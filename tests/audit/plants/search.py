@@ -8,7 +8,7 @@ import numpy as np
 from ..registry import pick
 from ..search import Draw, Find, in_words, workplace
 from ..training import train
-from .adapting import GIVEN, Adapted
+from .adapting import GIVEN, LOGS, Adapted
 from .checks import CHECKS, Plants
 
 _PLANTS = 4
@@ -21,7 +21,8 @@ class PlantDraw(Draw):
         self.world.test_fault = ""
         self.size = pick(rng, [0, 0.1, 0.3])
         self.given = GIVEN.one(rng, self.world)
-        self.names += [f"a difference of {self.size}", self.given.name]
+        self.log = LOGS.one(rng, self.world)
+        self.names += [f"a difference of {self.size}", self.given.name, self.log.name]
 
     def play(self, replay: int = 0, only: Find | None = None) -> Iterator[Find]:
         report = "uq_core.workflows.adapting.certification.render_adapted"
@@ -29,7 +30,10 @@ class PlantDraw(Draw):
             try:
                 trained = train(self.world, folder, self._rng("training", replay))
                 rng = self._rng("plants", replay)
-                adapted = [Adapted.of(trained, self.size, self.given, rng) for _ in range(_PLANTS)]
+                adapted = [
+                    Adapted.of(trained, self.size, self.given, self.log, rng)
+                    for _ in range(_PLANTS)
+                ]
             except Exception as error:
                 yield Find("adapting", in_words(error))
                 return
