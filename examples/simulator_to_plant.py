@@ -16,9 +16,10 @@ import uq_export
 
 X, STEP = np.linspace(0, 1, 41), 60.0  # metres, seconds
 NOISE = 0.2  # kelvin
+WARM_UP = 40  # steps that are left out, since the plant is never cold
 
 
-def bar(runs, seed, cooling, steps=80):
+def bar(runs, seed, cooling, steps=30):
     """A bar with two heaters and one end at 20 degC: T(run, time, x) and each heater's power.
 
     `cooling` is the range of the loss through a patch of wet insulation at x = 0.6 m.
@@ -26,7 +27,7 @@ def bar(runs, seed, cooling, steps=80):
     rng = np.random.default_rng(seed)
     slope = np.diff(np.eye(len(X)), axis=0)
     heaters = np.exp(-((X - np.array([[0.25], [0.75]])) ** 2) / 0.004)
-    rise, powers = np.zeros((runs, steps, len(X))), np.zeros((runs, steps, 2))
+    rise, powers = np.zeros((runs, WARM_UP + steps, len(X))), np.zeros((runs, WARM_UP + steps, 2))
     patches = []
     for run, plan in zip(rise, powers, strict=True):
         patches.append(rng.uniform(*cooling))
@@ -36,6 +37,7 @@ def bar(runs, seed, cooling, steps=80):
         for field, planned in zip(run, plan, strict=True):
             planned[:] = power = 10 + 0.8 * (power - 10) + 2 * rng.standard_normal(2)
             field[:] = now = step @ (now + power @ heaters)
+    rise, powers = rise[:, WARM_UP:], powers[:, WARM_UP:]
     arrays = {
         "T": (("run", "time", "x"), 20 + rise, {"units": "degC"}),
         "left": (("run", "time"), powers[..., 0]),

@@ -29,6 +29,7 @@ MATERIALS = {
     "softer, with Poisson's ratio 0.42": Material(young=150_000, poisson=0.42, hardening=2000),
 }
 LEARNT = 150
+TRIES = 10
 
 
 def stresses(material, count, seed):
@@ -50,13 +51,26 @@ def trained(folder, backend):
     return uq.run(backend, "files", data=folder / "steel.nc", options=options, out=folder / "run")
 
 
-def truths_of(fields, points, coordinates, rng):
-    rows, at = np.meshgrid(np.arange(LEARNT), points)
-    values = fields[rows, at] + NOISE * rng.standard_normal(rows.shape)
-    columns = {"sample": rows, "x": coordinates[at, 0], "y": coordinates[at, 1], "stress": values}
+def truths_of(fields, coordinates, rng):
+    """For each kind of truth, the tries. What three probes show depends on where they are."""
+
+    def probes():
+        rows, at = np.meshgrid(np.arange(LEARNT), rng.choice(len(coordinates), 3, replace=False))
+        values = fields[rows, at] + NOISE * rng.standard_normal(rows.shape)
+        columns = {
+            "sample": rows,
+            "x": coordinates[at, 0],
+            "y": coordinates[at, 1],
+            "stress": values,
+        }
+        return pd.DataFrame({name: own.ravel() for name, own in columns.items()})
+
     images = np.where(np.arange(LEARNT)[:, None] < 12, fields[:LEARNT], np.nan)
-    probes = pd.DataFrame({name: own.ravel() for name, own in columns.items()})
-    return {"log": None, "three probes": probes, "twelve fields": images}
+    return {
+        "log": [None],
+        "three probes": [probes() for _ in range(TRIES)],
+        "twelve fields": [images],
+    }
 
 
 def scores(sensor, windows, fields):
@@ -83,12 +97,12 @@ def main():
             ]
             later = windows[LEARNT:], fields[LEARNT:]
             before = scores(old, *later)
-            points = rng.choice(len(coordinates), 3, replace=False)
-            for given, truth in truths_of(fields, points, coordinates, rng).items():
-                new = uq.adapt(
-                    old, windows[:LEARNT], truth, out=Path(folder, "new"), overwrite=True
+            out = {"out": Path(folder, "new"), "overwrite": True}
+            for given, tries in truths_of(fields, coordinates, rng).items():
+                adapted = (uq.adapt(old, windows[:LEARNT], truth, **out) for truth in tries)
+                rmse, covered, width, promised = np.mean(
+                    [scores(new, *later) for new in adapted], 0
                 )
-                rmse, covered, width, promised = scores(new, *later)
                 print(
                     f"{name} | {given} | {before[0]:.1f} | {rmse:.1f} | {before[1]:.2f} | "
                     f"{covered:.3f} | {width / before[2]:.1f} | {promised:.2f}",

@@ -13,7 +13,7 @@ import numpy as np
 import uq_core as uq
 from packages.core.tests import toy_plates as plates
 
-# The method was chosen on these kinds of plant, with other seeds.
+# The method was chosen on the kinds down to the biased sensor, with other seeds.
 KINDS = {
     "like the simulator": {},
     "top_loss=30": {"top_loss": 30},
@@ -23,6 +23,12 @@ KINDS = {
     "a warm wall": {"wall": 24},
     "cooled faces": {"face_loss": 6},
     "a poorer conductor on the right": {"grading": -0.4},
+    "one sensor 1.5 K too high": {"bias": 1.5},
+    "top_loss=60, and one sensor dead": {"top_loss": 60, "bias": np.nan},
+    "a third heater": {"third_heater": 600},
+    "a weaker heater": {"right_heater": 0.6},
+    "a greater heat capacity": {"capacity": 1.4},
+    "warmer air": {"air": 35},
 }
 GIVEN = {"log": lambda fields, seed: None, "probes": plates.probes, "fields": plates.images}
 
@@ -30,8 +36,17 @@ GIVEN = {"log": lambda fields, seed: None, "probes": plates.probes, "fields": pl
 def scores(sensor, log, truths):
     band = sensor.predict(log)
     rmse = np.sqrt(np.mean((band.mean - truths) ** 2))
-    covered = band.covers(truths)[:, :, 1:].mean()  # the held edge is constant
+    # The held edge counts only where it differs from the simulator's, or it would flatter.
+    covered = band.covers(truths)[truths != plates.AMBIENT].mean()
     return [rmse, covered, band.width.mean(), band.within_promise.mean()]
+
+
+def plant(seed, bias=0, **physics):
+    """The fields and the log. Each sensor in turn has the bias."""
+    fields = plates.plate(1, seed, steps=600, **physics)[0]
+    log = plates.log_of(fields, seed)
+    log.iloc[:, seed % log.shape[1]] += bias
+    return fields, log
 
 
 def main():
@@ -48,8 +63,7 @@ def main():
             for kind, physics in list(KINDS.items())[: given.kinds]:
                 rows = []
                 for seed in 1 + 100 * given.seed + np.arange(given.plants):
-                    fields = plates.plate(1, seed, steps=600, **physics)[0]
-                    log = plates.log_of(fields, seed)
+                    fields, log = plant(seed, **physics)
                     truth = truth_of(fields[:300], seed)
                     started = perf_counter()
                     new = uq.adapt(old, log[:300], truth, out=Path(folder, "new"), overwrite=True)

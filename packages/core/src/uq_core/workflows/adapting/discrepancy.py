@@ -19,10 +19,9 @@ LEAST_MAGNIFICATION = 1.2
 _CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
 # A log shows one plant, however long it is. Its mean is about one draw, and its changes another.
 _DRAWS = 0.9
-# Over the number of clues: the variance of a local difference that all of them miss. One is a
-# factor on the changing part, which may move about. The other is for a field that no sensor tests.
-_MISSED_MOVING = 5
-_MISSED_UNTESTED = 12
+# Each is divided by the number of clues, to give the variance of a local difference that they miss.
+_MISSED_UNTESTED = 12  # times that of the usual errors, in a field that no sensor tests
+_MISSED_MOVING = 5  # times that of the changing part, which may move about between the sensors
 _MOST_DIRECTIONS = 8  # of the changing clues, by which a clue that is left out is judged
 _NEGLIGIBLE = 1e-6
 
@@ -48,10 +47,10 @@ class Discrepancy:
         self._precisions = 1 / (1 + stretches)  # (shapes, amounts, 2, axes)
 
         self._steady = clues.mean(axis=0)
-        changing = np.linalg.svd(clues - self._steady, full_matrices=False)
-        self._rows = np.zeros((2, len(changing.S), clues.shape[1]))  # with the moments of each part
-        self._rows[0, 0] = self._steady
-        self._rows[1] = changing.S[:, None] * changing.Vh / np.sqrt(len(clues))
+        _, sizes, directions = np.linalg.svd(clues - self._steady, full_matrices=False)
+        changing = sizes[:, None] * directions / np.sqrt(len(clues))
+        # A few rows that have the second moments of each part, with the largest first.
+        self._rows = np.stack([np.eye(len(sizes), 1) * self._steady, changing])
         squares = np.square(self._rows @ self._axes[:, None]).sum(axis=2)[:, None]
         self._deviances = (self._precisions * squares - np.log(self._precisions)).sum(axis=(2, 3))
         self._weights = self._weighed(self._deviances)
@@ -82,10 +81,10 @@ class Discrepancy:
             left *= variances[:, rows] * self._precisions[at, amounts[rows]].swapaxes(0, 1)
             implied = _implied(prior.shapes[at], left.sum(axis=0) @ self._axes[at].T)
             found += [(rows, own) for own in (*drawn, implied)]
-        missed = _MISSED_MOVING * variances[1] + _MISSED_UNTESTED * (
-            not len(self._setting.response)
-        )
-        unnoticed = _drawn(prior.rough, np.sqrt(missed / clues.shape[1]), rng)
+        missed = np.full((len(clues), 1), _MISSED_UNTESTED)
+        if len(self._setting.response):
+            missed = _MISSED_MOVING * variances[1]
+        unnoticed = _drawn(prior.rough, np.sqrt(missed / max(1, clues.shape[1])), rng)
         return self._errors(_total(found, len(clues)), clues) + self._fields(unnoticed, len(clues))
 
     def offsets(self) -> dict[int, tuple[float, float]]:
