@@ -19,9 +19,9 @@ LEAST_MAGNIFICATION = 1.2
 _CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
 # A log shows one plant, however long it is. Its mean is about one draw, and its changes another.
 _DRAWS = 0.9
-# Each is divided by the number of clues, to give the variance of a local difference that they miss.
+# Each of these, over the number of probes, is the variance of a local difference that they miss.
 _MISSED_UNTESTED = 12  # times that of the usual errors, in a field that no sensor tests
-_MISSED_MOVING = 5  # times that of the changing part, which may move about between the sensors
+_MISSED_MOVING = 1.5  # times that of the changing part, which may move about between them
 _MOST_DIRECTIONS = 8  # of the changing clues, by which a clue that is left out is judged
 _NEGLIGIBLE = 1e-6
 
@@ -81,11 +81,11 @@ class Discrepancy:
             left *= variances[:, rows] * self._precisions[at, amounts[rows]].swapaxes(0, 1)
             implied = _implied(prior.shapes[at], left.sum(axis=0) @ self._axes[at].T)
             found += [(rows, own) for own in (*drawn, implied)]
-        missed = np.full((len(clues), 1), _MISSED_UNTESTED)
-        if len(self._setting.response):
-            missed = _MISSED_MOVING * variances[1]
-        unnoticed = _drawn(prior.rough, np.sqrt(missed / max(1, clues.shape[1])), rng)
-        return self._errors(_total(found, len(clues)), clues) + self._fields(unnoticed, len(clues))
+        errors = self._errors(_total(found, len(clues)), clues)
+        if sites := len(self._setting.site_places):
+            missed = _MISSED_UNTESTED * (sites == clues.shape[1]) + _MISSED_MOVING * variances[1]
+            errors += self._fields(_drawn(prior.rough, np.sqrt(missed / sites), rng), len(clues))
+        return errors
 
     def offsets(self) -> dict[int, tuple[float, float]]:
         """By sensor: the chance that it alone is off, and how much too high it then reads."""

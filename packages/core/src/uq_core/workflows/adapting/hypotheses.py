@@ -11,7 +11,8 @@ from uq_core.workflows.adapting.setting import Setting
 
 _LENGTHS = (0.1, 0.25, 0.6, 1.5, 4.0)  # as shares of the field's diagonal
 _SIZES = 12  # from the model's usual error to the field's spread
-_LEAST_RANGE = 8
+_LEAST_RANGE = 4
+_RARITY = 0.3  # the power of its size by which a difference is rarer
 
 # The share of a difference's variance that changes with the state, and its prior for each shape.
 # A wall that is too warm is steady and even. A loss of heat grows with the load, as the field does.
@@ -67,7 +68,8 @@ class Hypotheses:
         sizes = np.geomspace(1, max(_LEAST_RANGE, spread / error), _SIZES)
         parts = np.column_stack([1 - _CHANGING, _CHANGING])
         variances = np.vstack([[0, 0], *(size**2 * parts for size in sizes)])
-        priors = np.array([np.r_[0, np.tile(prior / _SIZES, _SIZES)] for _, prior in found])
+        of_sizes = sizes**-_RARITY / np.sum(sizes**-_RARITY)
+        priors = np.array([np.r_[0, np.kron(of_sizes, prior)] for _, prior in found])
         priors[0, 0] = _LIKE
         return cls([shape for shape, _ in found], priors, variances, usual, rough, offsets)
 
