@@ -14,6 +14,7 @@ import uq_core as uq
 from uq_core.cli.app import app
 from uq_core.io.truths import truths_for
 from uq_core.runtime.files import file_hash
+from uq_core.workflows.adapting.plant_log import PlantLog
 
 pytest.importorskip("uq_files")
 
@@ -82,6 +83,13 @@ def test_a_plant_whose_errors_are_the_usual_ones_keeps_its_mean(run, adapt, phys
     assert physics or after.width < 1.3 * before.width
 
 
+def test_a_log_that_barely_passes_sets_the_test_for_its_successors(run):
+    log = Plant(12).log
+    for offset, relearnt in [(0, False), (0.5, True)]:
+        plant = PlantLog.of(run.run, run.query(log.assign(T_3=log.T_3 + offset)))
+        assert plant.agrees and (plant.cross_check is not run.run.trained.cross_check) == relearnt
+
+
 def test_probes_and_then_fields_tell_more(run, unlike, adapt):
     truths = (None, unlike.probes, unlike.images)
     alone, probed, seen = (unlike.scores(adapt(run, unlike.log, truth)) for truth in truths)
@@ -107,8 +115,8 @@ def test_a_biased_sensor_is_named_and_allowed_for(run, adapt):
     assert plant.scores(new).rmse < 1.15 * sound.rmse
 
 
-@pytest.mark.parametrize("dead", [np.nan, 1372.0])
-def test_a_log_with_gaps_and_a_dead_sensor_teaches_by_the_rest(run, unlike, adapt, dead):
+def test_a_log_with_gaps_and_a_dead_sensor_teaches_by_the_rest(run, unlike, adapt):
+    dead = np.where(np.arange(LEARNT) < 120, 1372, np.nan)  # an open circuit, and then unplugged
     lost = np.random.default_rng(0).random(unlike.log.shape) < 0.06
     new = uq.load(adapt(run, unlike.log.mask(lost).assign(T_3=dead)).path)
     assert new.metrics["adaptation"]["dead_sensors"] == ["T_3"]

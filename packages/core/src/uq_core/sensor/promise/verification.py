@@ -23,7 +23,7 @@ LEAST_WINDOWS = 20
 LOG_WINDOWS = 500  # the most that a window of a record is judged by, counting itself
 _HORIZONS = (50, 150, LOG_WINDOWS)
 # A sensor disagrees when its share of readings inside the band is surely under this.
-_LEAST_SHARE = 0.85
+LEAST_SHARE = 0.85
 _LEAST_REPAIRED = 10  # windows
 _ADVICE = (
     "Do not rely on this run's bands for this plant. First check those sensors' wiring, units and "
@@ -217,7 +217,7 @@ class _Test:
         """(sensors,): whether each one's share of readings inside the band is surely too low."""
         misses = self.misses(span)
         windows = (~np.isnan(misses)).sum(axis=0)
-        short = surely_short(_shares(misses), windows, _LEAST_SHARE, overlap=self._steps)
+        short = surely_short(_shares(misses), windows, LEAST_SHARE, overlap=self._steps)
         return (windows >= LEAST_WINDOWS) & short
 
     def rejected_at(self, end: int) -> Array:
@@ -227,7 +227,7 @@ class _Test:
         if rejected.any():
             recent = self.misses(spans[0])
             unusual = self._unusual(spans[0])
-            rejected &= _shares(recent[~unusual] if is_over(unusual) else recent) < _LEAST_SHARE
+            rejected &= _shares(recent[~unusual] if is_over(unusual) else recent) < LEAST_SHARE
         return rejected
 
     def reason_at(self, end: int) -> Reason | None:
@@ -239,7 +239,7 @@ class _Test:
         errors = self.errors[max(0, end - _HORIZONS[1]) : end]
         if not (since := max(map(since_repair, errors.T[rejected]), default=0)):
             return self.reason(rejected)
-        fitting = rejected & (_shares(self.misses(slice(end - since, end))) >= _LEAST_SHARE)
+        fitting = rejected & (_shares(self.misses(slice(end - since, end))) >= LEAST_SHARE)
         due = max(self._check.kind.shape[0], _LEAST_REPAIRED) - since
         if due <= 0:
             return self.reason(rejected & ~fitting)
@@ -254,7 +254,7 @@ class _Test:
         sums = np.cumsum([np.abs(self.errors) > 1, ~np.isnan(self.errors)], axis=1)
         sums[:, _HORIZONS[0] :] -= sums[:, : -_HORIZONS[0]].copy()
         misses, tested = sums
-        return (1 + np.flatnonzero((misses > (1 - _LEAST_SHARE) * tested).any(axis=1))).tolist()
+        return (1 + np.flatnonzero((misses > (1 - LEAST_SHARE) * tested).any(axis=1))).tolist()
 
     def _unusual(self, span: slice) -> Array:
         """Whether each window is unusual by itself. None is checked twice, or without need."""

@@ -9,7 +9,7 @@ from uq_core.data.layout import Histories
 from uq_core.data.task import Observations
 from uq_core.inputs.checking import InputCheck
 from uq_core.inputs.cross_check import CrossCheck
-from uq_core.sensor.promise.verification import against_the_log
+from uq_core.sensor.promise.verification import LEAST_SHARE, against_the_log
 from uq_core.sensor.run import Run
 from uq_core.workflows.adapting.gaps import LEAST_WINDOWS, Gaps
 
@@ -38,15 +38,26 @@ class PlantLog:
         judged = replace(own, inputs=np.where(gaps.dead, np.nan, filled))
         unusual = _unusual(check, judged)
         rejected = np.array([reason is not None for reason in against_the_log(run, judged)])
-        if np.mean(unusual | rejected) <= _MOST_UNUSUAL:
-            return cls(gaps, sound[~unusual], True, check, cross)
+        agrees = bool(np.mean(unusual | rejected) <= _MOST_UNUSUAL)
+        if agrees:
+            sound = sound[~unusual]
         if len(sound) < LEAST_WINDOWS or not isinstance(check.kind, Histories):
-            return cls(gaps, sound, False, check, cross)
-        learnt = _learnt(check, np.where(gaps.dead, filled, own.inputs), own.repeats)
-        findings = learnt.apply(own.inputs, own.repeats)[1]
-        sound = sound[[not finding.faulty for finding in findings]]
-        cross = CrossCheck.fit(_as_if_read(gaps, sound, learnt), check.measured, observed.in_order)
-        return cls(gaps, sound, False, learnt, cross)
+            return cls(gaps, sound, agrees, check, cross)
+        if not agrees:
+            check = _learnt(check, np.where(gaps.dead, filled, own.inputs), own.repeats)
+            findings = check.apply(own.inputs, own.repeats)[1]
+            sound = sound[[not finding.faulty for finding in findings]]
+        if not agrees or _barely_passes(cross, judged.inputs):
+            windows = _as_if_read(gaps, sound, check)
+            cross = CrossCheck.fit(windows, check.measured, observed.in_order)
+        return cls(gaps, sound, agrees, check, cross)
+
+
+def _barely_passes(cross: CrossCheck | None, windows: Array) -> bool:
+    """A log that escapes rejection only for want of evidence would be rejected as it goes on."""
+    if cross is None:
+        return False
+    return bool((np.abs(cross.errors(windows)) > 1).mean(axis=0).max() > 1 - LEAST_SHARE)
 
 
 def _unusual(check: InputCheck, observed: Observations) -> Array:
