@@ -17,11 +17,11 @@ _RARITY = 0.3  # the power of its size by which a difference is rarer
 # The share of a difference's variance that changes with the state, and its prior for each shape.
 # A wall that is too warm is steady and even. A loss of heat grows with the load, as the field does.
 _CHANGING = np.array([0, 0.03, 0.3, 0.8])
-_LIKE = 0.35
-_MAGNIFIED = 0.25 * np.array([0, 2, 1, 1]) / 4
-_AS_THE_FIELD = 0.18 * np.array([0, 4, 1, 1]) / 6
-_EVEN = 0.12 * np.array([3, 1, 1, 1]) / 6
-_OFFSET = 0.1 * np.array([1, 0, 0, 0])
+_LIKE = 0.51
+_MAGNIFIED = np.array([0, 0.32, 0.01, 0.01])
+_AS_THE_FIELD = 0.012 * np.array([0, 4, 1, 1])
+_EVEN = 0.008 * np.array([3, 1, 1, 1])
+_OFFSET = np.array([0.03, 0, 0, 0])
 
 # No difference is wholly smooth. It has these shares of roughness, and of the usual errors.
 _ROUGH = 0.15
