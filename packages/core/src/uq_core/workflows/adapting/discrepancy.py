@@ -87,18 +87,17 @@ class Discrepancy:
             errors += self._fields(_drawn(prior.rough, np.sqrt(missed / sites), rng), len(clues))
         return errors
 
-    def offsets(self) -> dict[int, tuple[float, float]]:
-        """By sensor: the chance that it alone is off, and how much too high it then reads."""
-        prior = self._prior
-        parts = self._parts(self._steady[None], np.ones((1, 1)))
-        found = {}
-        first = len(prior.shapes) - len(prior.offsets)
-        for at, (sensor, source) in enumerate(prior.offsets.items(), start=first):
-            if (chance := self._weights[at].sum()) > _NEGLIGIBLE:
-                weights = np.zeros_like(self._weights)
-                weights[at] = self._weights[at] / chance
-                found[sensor] = float(chance), self._expected_causes(parts, weights)[source].item()
-        return found
+    def offsets(self) -> dict[int, float]:
+        """How much too high a sensor reads, if that is likelier than all other explanations."""
+        offsets = self._prior.offsets
+        first = len(self._weights) - len(offsets)
+        for at, (sensor, source) in enumerate(offsets.items(), start=first):
+            if (chance := self._weights[at].sum()) > 0.5:
+                alone = np.zeros_like(self._weights)
+                alone[at] = self._weights[at] / chance
+                parts = self._parts(self._steady[None], np.ones((1, 1)))
+                return {sensor: self._expected_causes(parts, alone)[source].item()}
+        return {}
 
     def left_out(self) -> Array:
         """The root mean square error at each sensor and then each site, given only the others."""

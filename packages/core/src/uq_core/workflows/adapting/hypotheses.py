@@ -23,7 +23,8 @@ _AS_THE_FIELD = 0.012 * np.array([0, 4, 1, 1])
 _EVEN = 0.008 * np.array([3, 1, 1, 1])
 _OFFSET = np.array([0.03, 0, 0, 0])
 
-# No difference is wholly smooth. It has these shares of roughness, and of the usual errors.
+# No difference is wholly smooth. Beside its deviation of 1, it has some roughness, and some of the
+# usual errors, which the sensors either feel or do not.
 _ROUGH = 0.15
 _UNFELT = 0.22
 _FELT = 0.55

@@ -80,10 +80,9 @@ class Learning:
 
     @cached_property
     def offsets(self) -> dict[int, float]:
-        """How much too high a sensor reads, if that is likelier than all other explanations."""
+        """Of a sensor that seems biased, in its own units."""
         found = self._discrepancy.offsets() if len(self.log.disagreement) else {}
-        load = float(self.log.loads.mean())
-        return {at: load * size for at, (chance, size) in found.items() if chance > 0.5}
+        return {at: size * float(self.log.loads.mean()) for at, size in found.items()}
 
     @cached_property
     def _difference(self) -> Array:
