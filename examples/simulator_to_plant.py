@@ -16,7 +16,7 @@ import uq_export
 
 X, STEP = np.linspace(0, 1, 41), 60.0  # metres, seconds
 NOISE = 0.2  # kelvin
-WARM_UP = 40  # steps that are left out, since the plant is never cold
+WARM_UP = 10  # steps that are left out, since the plant is never cold
 
 
 def bar(runs, seed, cooling, steps=30):
