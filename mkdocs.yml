@@ -34,6 +34,7 @@ nav:
       - tutorial.md
       - networks.md
       - gaps.md
+      - designs.md
       - plant.md
       - operation.md
       - connecting.md

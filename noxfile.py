@@ -153,7 +153,7 @@ def slow(session: nox.Session) -> None:
 @nox.session(default=False)
 def audit(session: nox.Session) -> None:
     """Search simulated worlds for wrong answers, as in `nox -s audit -- --minutes 30`."""
-    install(session, ["files", "serve", "export"], "httpx", "scikit-learn")
+    install(session, ["files", "serve", "export", "torch"], "httpx", "scikit-learn")
     session.run("python", "-m", "tests.audit", *session.posargs, env=SERIAL)
 
 

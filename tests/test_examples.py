@@ -8,6 +8,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 # For each example, the module that it needs and what it must print.
 EXPECTED = {
     "decisions": ("uq_darcy", r"Peak: 0\.\d+ to 0\.\d+"),
+    "design_study": ("uq_torch", r"hold (2[3-9]|30) of the 30 simulated peaks"),
     "dose_from_counts": ("uq_torch", r"ok: 0\.03.*\ndegraded: 0\.03"),
     "neuraloperator_fno": ("neuralop", r"(8[6-9]|9[0-4])\.\d%"),
     "own_data": ("uq_files", r"covered +(8[5-9]|9\d)\.\d%"),

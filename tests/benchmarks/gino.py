@@ -5,6 +5,7 @@ The field is divided by the load, which uq has to learn.
 """
 
 from time import perf_counter
+from unittest import mock
 
 import meshio
 import numpy as np
@@ -13,7 +14,7 @@ from matplotlib.tri import Triangulation
 from neuralop.models import GINO
 from scipy.spatial import KDTree
 
-SETTINGS = {"grid": 24, "modes": 12, "width": 32, "radius": 0.07, "rate": 4e-3}
+SETTINGS = {"grid": 32, "modes": 16, "width": 32, "radius": 0.04, "rate": 4e-3}
 
 
 def _sample(path, load, grid):
@@ -34,6 +35,15 @@ def _sample(path, load, grid):
     return [torch.tensor(own, dtype=torch.float32) for own in arrays]
 
 
+def _segment_sums(source, splits, reduction, use_scatter):
+    """As torch-scatter gives them. Without that package, GINO loops over the points in Python."""
+    counts = splits.reshape(-1, splits.shape[-1])[0].diff()
+    sums = source.new_zeros((*source.shape[:-2], len(counts), source.shape[-1]))
+    sums = sums.index_add(-2, torch.repeat_interleave(counts), source)
+    return sums / counts.clamp_min(1)[:, None] if reduction == "mean" else sums
+
+
+@mock.patch("neuralop.layers.integral_transform.segment_csr", _segment_sums)
 def gino_error(training, test, seconds, clock=perf_counter, **changed):
     """Train for so long, and return the mean relative L2 error on the test's designs."""
     settings = SETTINGS | changed

@@ -68,6 +68,22 @@ def test_a_grid_loses_the_cells_around_a_point_that_is_outside():
     assert (volume(shape), shape.surfaces(), len(shape.points)) == pytest.approx((20, 2, 34))
 
 
+def test_polyhedra_have_the_boundary_that_vtk_finds(tmp_path):
+    pytest.importorskip("vtkmodules")
+    import meshio
+
+    from uq_files.designs.meshes import last_mesh
+
+    faces = np.array(
+        [[3, 2, 1, 0], [4, 5, 6, 7], [0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]]
+    )
+    points = np.array([*CUBE, *([*corner, 3] for corner in SQUARE)], dtype=float)
+    meshio.Mesh(points, [("polyhedron8", [list(faces), list(faces + 4)])]).write(tmp_path / "a.vtu")
+    mesh = last_mesh(tmp_path / "a.vtu").geometries()["cell"]
+    shape = Shape.of(Design("a.vtu", mesh, np.empty(0), np.empty((2, 0))))
+    assert (volume(shape), shape.areas.sum(), len(shape.points)) == pytest.approx((3, 14, 2))
+
+
 def test_points_with_no_cells_are_refused():
     with pytest.raises(InputError, match=r"a\.vtu has no cells"):
         shape_of(CUBE)

@@ -106,6 +106,8 @@ class Mesh:
     cells: tuple[tuple[str, Array], ...] = ()
     names: tuple[str, ...] | None = None  # of each point, such as a station's
     morphed: bool = False  # the points move from sample to sample, and these are one sample's
+    # (triangles, 3, 3): the outward-facing boundary of a solid whose cells are not kept.
+    skin: Array | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

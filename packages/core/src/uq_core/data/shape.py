@@ -8,6 +8,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.cells import faces_of, topology
 from uq_core.data.designs import Design
+from uq_core.data.geometry import Mesh
 from uq_core.errors import InputError
 
 
@@ -36,7 +37,15 @@ class Shape:
     @classmethod
     def of(cls, design: Design) -> "Shape":
         """The boundary is made of the faces that belong to one cell only."""
-        vertices, cells, on_cells = topology(design.geometry)
+        mesh = design.geometry
+        if isinstance(mesh, Mesh) and mesh.skin is not None and mesh.weights is not None:
+            normals = _normals(mesh.skin)
+            real = normals.any(axis=1)
+            sizes = np.cbrt(np.maximum(mesh.weights, mesh.weights[mesh.weights > 0].min()))
+            return cls(
+                mesh.coordinates, sizes, 0 * mesh.coordinates, mesh.skin[real], normals[real]
+            )
+        vertices, cells, on_cells = topology(mesh)
         vertices = vertices[:, np.ptp(vertices, axis=0) > 0].astype(np.float64)
         axes = vertices.shape[1]
         blocks = _solid_blocks(vertices, cells, design.solid, on_cells)
@@ -44,8 +53,7 @@ class Shape:
         if axes < 2 or not axes - 1 <= dimension <= axes:
             raise InputError(
                 f"{design.name} has no cells from which to find its boundary. Save it as a 2-D or "
-                "3-D mesh of triangles, quadrilaterals, tetrahedra, pyramids, wedges or hexahedra. "
-                "ParaView's filter Tetrahedralize converts other cells."
+                "3-D mesh with its cells, and not as points or lines."
             )
         # Meshers add the boundary's own cells, which would hide the faces that they lie on.
         main = [block for block in blocks if block.dimension == dimension]

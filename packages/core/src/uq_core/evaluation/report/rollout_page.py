@@ -7,7 +7,7 @@ import numpy as np
 from uq_core.data.dataset import Source
 from uq_core.data.geometry import Quantity
 from uq_core.evaluation.report.drawing import BLUE, GREY, ORANGE, RED, style
-from uq_core.evaluation.report.figures import _chart, _image, _target
+from uq_core.evaluation.report.figures import chart, finished, mark_target
 from uq_core.evaluation.report.page import filled
 from uq_core.evaluation.report.sections import Panel
 from uq_core.evaluation.report.subject import MOST_CHANNELS_DRAWN
@@ -39,7 +39,7 @@ def render_rollouts(
 
 def _coverage(rollouts: Rollouts, metrics: Metrics) -> Panel:
     steps = metrics["steps"]
-    axes = _chart("step", f"{counted(metrics)} (%)")
+    axes = chart("step", f"{counted(metrics)} (%)")
     rates = 100 * np.array(steps["rate"], dtype=float)
     ends = 100 * np.array([own or (np.nan, np.nan) for own in steps["interval"]])
     axes.fill_between(rollouts.ticks, *ends.T, color=BLUE, alpha=0.2, linewidth=0)
@@ -50,31 +50,31 @@ def _coverage(rollouts: Rollouts, metrics: Metrics) -> Panel:
         axes.plot(rollouts.ticks, 100 - 100 * so_far.mean(axis=0), color=ORANGE, label="up to it")
         caption += " The promise is about the orange line's end."
     axes.locator_params("x", integer=True)
-    _target(axes, 100 * metrics["promised"]["target"])
-    return Panel("Coverage against the step", _image(axes), caption)
+    mark_target(axes, 100 * metrics["promised"]["target"])
+    return Panel("Coverage against the step", finished(axes), caption)
 
 
 def _of_channel(rollouts: Rollouts, at: int, channel: Quantity) -> Iterator[Panel]:
     ticks = rollouts.ticks
     errors = np.abs(rollouts.truth - rollouts.mean)
-    axes = _chart("step", channel.label, left=0.95)
+    axes = chart("step", channel.label, left=0.95)
     widths = rollouts.by_step(rollouts.upper - rollouts.lower)[:, at]
     axes.plot(ticks, widths, ".-", color=BLUE, label="band's width")
     axes.plot(ticks, rollouts.by_step(errors)[:, at], ".-", color=GREY, label="error")
     axes.set_ylim(bottom=0)
     axes.locator_params("x", integer=True)
     yield Panel(
-        "Width against the step", _image(axes), "Both are means over points and trajectories."
+        "Width against the step", finished(axes), "Both are means over points and trajectories."
     )
 
     totals = errors[..., at].sum(axis=1, where=rollouts.counted[..., at])
     path, point = np.unravel_index(totals.argmax(), totals.shape)
     parts = (rollouts.truth, rollouts.mean, rollouts.lower, rollouts.upper, rollouts.missed)
     truth, mean, lower, upper, missed = (own[path, :, point, at] for own in parts)
-    axes = _chart("step", channel.label, left=0.95)
+    axes = chart("step", channel.label, left=0.95)
     axes.fill_between(ticks, lower, upper, color=BLUE, alpha=0.25, linewidth=0, label="band")
     axes.plot(ticks, np.where(np.isnan(lower), np.nan, mean), color=BLUE, label="prediction")
     axes.scatter(ticks, truth, 12, np.where(missed, RED, "black"), zorder=3)
     axes.locator_params("x", integer=True)
     caption = "At the point with the largest error. Dots are the truth, red where it was missed."
-    yield Panel("The worst path", _image(axes), caption)
+    yield Panel("The worst path", finished(axes), caption)

@@ -14,7 +14,7 @@ def as_seen(geometry: Geometry) -> tuple[Geometry, Array, str]:
 
     A solid is cut in half across its thinnest axis, and is seen from the side that was removed.
     """
-    if not isinstance(geometry, Mesh) or len(geometry.axes) < 3:
+    if not isinstance(geometry, Mesh) or len(geometry.axes) < 3 or not geometry.cells:
         return geometry, np.arange(geometry.points), ""
     vertices = geometry.coordinates if geometry.vertices is None else geometry.vertices
     depth = 2 - int(np.ptp(vertices, axis=0)[::-1].argmin())

@@ -201,7 +201,20 @@ def _meshes(mesh: Any, points: Array, nodes: Array) -> dict[str, Geometry]:
     shares = np.bincount(nodes, np.repeat(weights / np.diff(starts), np.diff(starts)), len(points))
     axes = tuple(map(Quantity, "xyz"))
     middles = _numbers(centres.GetOutput().GetPoints().GetData()).astype(np.float64)
+    skin = _skin(mesh) if _numbers(on_cells.GetArray("Volume")).any() else None
     return {
-        "point": Mesh(axes, points.astype(np.float64), shares),
-        "cell": Mesh(axes, middles, weights),
+        "point": Mesh(axes, points.astype(np.float64), shares, skin=skin),
+        "cell": Mesh(axes, middles, weights, skin=skin),
     }
+
+
+def _skin(mesh: Any) -> Array:
+    from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+    from vtkmodules.vtkFiltersGeometry import vtkGeometryFilter
+
+    for step in (vtkGeometryFilter(), vtkTriangleFilter()):
+        step.SetInputData(mesh)
+        step.Update()
+        mesh = step.GetOutput()
+    corners = _numbers(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    return _numbers(mesh.GetPoints().GetData()).astype(np.float64)[corners]
