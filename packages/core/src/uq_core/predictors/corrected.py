@@ -93,4 +93,5 @@ class Corrected(StateFeatures, Wrapper):
             scale=wider(own.scale),
             scale_above=None if own.scale_above is None else wider(own.scale_above),
             unclipped=None if own.unclipped is None else own.unclipped + shift,
+            members=(),  # the plant's band is around the corrected mean alone
         )

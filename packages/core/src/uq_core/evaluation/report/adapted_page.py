@@ -62,7 +62,7 @@ def _differences(layout: Layout, comparison: Comparison, maps: Map, at: int) -> 
     yield Panel(f"Shift of {channel.name}", image, "On average over the log. Red is higher.")
     kept = np.where(np.isnan(shift), np.nan, ~comparison.moved[:, at])
     if 0 < np.nanmean(kept) < 1:
-        caption = "The old mean stays where it never varied, or data left out showed no gain."
+        caption = "The old mean stays where data left out showed no gain."
         yield Panel(f"Where {channel.name} was corrected", maps.classes(kept, _MEAN), caption)
 
 
