@@ -116,6 +116,8 @@ def assert_agrees(sensor, path, readings, at=None):
         assert np.isnan(ours[~ok]).all()
         np.testing.assert_array_equal(np.isnan(ours[ok]), np.isnan(theirs[ok]))
         assert not (np.abs(ours - theirs) > 1e-3 * band.width)[ok].any()
+    nothing = session_of(path).run(["mean", "lower", "upper", "ok"], {"readings": readings[:0]})
+    assert [part.shape for part in nothing] == [part[:0].shape for part in (*fields, ok)]
     return exported
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -15,10 +15,11 @@ from uq_core.data.geometry import Grid
 from uq_core.data.layout import Histories
 from uq_core.errors import InputError
 from uq_core.sensor import FrozenSensor
-from uq_export.nodes import EMBEDDED, OPSET, Node, upstream
+from uq_export.nodes import EMBEDDED, OPSET, Node, integers, upstream
 
 PRODUCER = "uq export"
 MOST_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes and the metadata
+_COUNT = "window_count"
 
 
 def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str, str]) -> bytes:
@@ -27,7 +28,7 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
 
     def name_of(value: Node | Array) -> str:
         if isinstance(value, Node):
-            return source.operator if value is source else f"{value.operator}_{places[value]}"
+            return f"{value.operator}_{places[value]}"
         values = np.asarray(value, order="C")
         digest = hashlib.sha256(f"{values.dtype}{values.shape}".encode())
         digest.update(values.reshape(-1).data)
@@ -35,7 +36,7 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
         return name
 
     places = {node: at for at, node in enumerate(upstream(list(outputs.values())))}
-    operators = []
+    operators = _never_empty(source, name_of)
     weights: list[onnx.TensorProto] = []
     versions = {"": OPSET}
     for node in places:
@@ -53,7 +54,9 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
             if node.operator == "TopK":
                 results.append(f"{name_of(node)}_places")
             operators.append(helper.make_node(node.operator, inputs, results, **node.attributes))
-    operators += [helper.make_node("Identity", [name_of(n)], [name]) for name, n in outputs.items()]
+    first = name_of(integers(0))
+    for name, node in outputs.items():
+        operators.append(helper.make_node("Slice", [name_of(node), first, _COUNT, first], [name]))
     size = sum(values.nbytes for values in constants.values()) + sum(map(len, metadata.values()))
     size += sum(tensor.ByteSize() for tensor in weights)
     if size > MOST_BYTES:
@@ -74,6 +77,19 @@ def serialised(source: Node, outputs: Mapping[str, Node], metadata: Mapping[str,
     )
     helper.set_model_props(model, dict(metadata))
     return model.SerializeToString()
+
+
+def _never_empty(source: Node, name_of: Callable[[Node | Array], str]) -> list[onnx.NodeProto]:
+    """Put a window of zeros in the place of none, at which a recurrent layer aborts its host."""
+    at_the_end = name_of(integers(0, 1))
+    return [
+        helper.make_node("Shape", [source.operator], [_COUNT], end=1),
+        helper.make_node("Sub", [at_the_end, _COUNT], ["shortfall"]),
+        helper.make_node("Max", ["shortfall", name_of(integers(0))], ["padding"]),
+        helper.make_node(
+            "Pad", [source.operator, "padding", "", name_of(integers(0))], [name_of(source)]
+        ),
+    ]
 
 
 def _declared(name: str, node: Node) -> onnx.ValueInfoProto:
