@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -201,6 +202,30 @@ def test_a_better_network_is_kept_saved_and_trained_again_for_blocks(tmp_path):
     restored = saved_and_restored(fitted.model, samples.layout, tmp_path)
     for model in (restored, fit(samples, fitted.block_options).model, fitted.validation[1]):
         assert error(model.predict(inputs), samples) < 1e-4
+
+
+class WithGpu(PodBackend):
+    def choose_device(self, request):
+        return request
+
+    def fit(self, training, options, context):
+        return replace(super().fit(training, options, context), details={"on": context.device})
+
+
+def test_the_network_that_is_used_is_the_one_that_is_asked_for_a_gpu(monkeypatch):
+    backends = {"blind": PodBackend(), "seeing": WithGpu()}
+    monkeypatch.setattr(networks, "NETWORKS", tuple(backends))
+    monkeypatch.setattr(networks, "backend_named", backends.get)
+    monkeypatch.setattr(networks, "discover", lambda: SimpleNamespace(backends=backends))
+    samples = curved(20, 0)
+    context = FitContext(FieldScaling.fit(samples.targets), device="cuda")
+    assert AutoBackend().choose_device("cuda") == "cuda"
+    fitted = networks.fit_network("seeing", samples, PodOptions(), context)
+    assert fitted.details == {"on": "cuda"}
+    with pytest.raises(InputError, match="CPU only"):
+        networks.fit_network("blind", samples, PodOptions(), context)
+    with pytest.raises(InputError, match="CPU only"):
+        AutoBackend().restore(replace(fitted.model, backend="blind").state(), None, "cuda")
 
 
 def test_a_network_is_tried_only_where_it_is_likely_to_gain(monkeypatch):

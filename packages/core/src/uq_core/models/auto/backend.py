@@ -8,7 +8,6 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
-from uq_core.errors import InputError
 from uq_core.models.auto import networks
 from uq_core.models.auto.blending import Blender, Choice
 from uq_core.models.auto.calendar import Calendar, cycles_in
@@ -16,7 +15,6 @@ from uq_core.models.auto.candidates import candidates_for
 from uq_core.models.auto.model import AutoModel
 from uq_core.models.auto.options import AutoOptions
 from uq_core.models.auto.selection import Mixture
-from uq_core.plugins.registry import discover
 from uq_core.protocols import Fit, FitContext, Model, ModelState, Predictor
 
 # Calendar terms must bring the squared error down to this share, to be worth a second calibration.
@@ -40,14 +38,7 @@ class AutoBackend:
 
     def choose_device(self, request: str) -> str:
         """Only a network can use a GPU. Looking for one is slow, so it must be asked for."""
-        if request != "cuda":
-            return "cpu"
-        installed = [name for name in networks.NETWORKS if name in discover().backends]
-        if not installed:
-            raise InputError(
-                "Without torch or JAX, the `auto` backend runs on the CPU only. Use --device cpu."
-            )
-        return networks.backend_named(installed[0]).choose_device(request)
+        return networks.gpu_of_any() if request == "cuda" else "cpu"
 
     def fit(self, training: Samples, options: AutoOptions, context: FitContext) -> Fit:
         """Choose a model by cross-validation within `training`, and fit it."""

@@ -57,7 +57,8 @@ class NetworkModel:
         """Undo `state`. This imports the network's library."""
         name = state.config["network"]
         own = ModelState(state.config["config"], state.arrays)
-        return cls(name, backend_named(name).restore(own, layout, device))
+        backend = backend_named(name)
+        return cls(name, backend.restore(own, layout, backend.choose_device(device)))
 
 
 def formula(model: Model, inputs: Array) -> PredictiveDistribution:
@@ -70,6 +71,21 @@ def formula(model: Model, inputs: Array) -> PredictiveDistribution:
 def backend_named(name: str) -> Backend:
     """Import an installed backend."""
     return implementation(discover().backend(name).implementation)()
+
+
+def gpu_of_any() -> str:
+    """Return `cuda` if some network finds a GPU. The one that the data calls for is asked later."""
+    installed = discover().backends
+    refusals = []
+    for name in (own for own in NETWORKS if own in installed):
+        try:
+            return backend_named(name).choose_device("cuda")
+        except InputError as error:
+            refusals.append(str(error))
+    raise InputError(
+        " ".join(refusals)
+        or "Without torch or JAX, the `auto` backend runs on the CPU only. Use --device cpu."
+    )
 
 
 def network_for(layout: Layout) -> str | None:
@@ -121,7 +137,9 @@ def practice_for(name: str, training: Samples, context: FitContext) -> Samples:
 
 def fit_network(name: str, training: Samples, options: Any, context: FitContext) -> Fit:
     """Train the named backend."""
-    fit = backend_named(name).fit(training, options, replace(context, with_outages=None))
+    backend = backend_named(name)
+    context = replace(context, with_outages=None, device=backend.choose_device(context.device))
+    fit = backend.fit(training, options, context)
     return replace(fit, model=NetworkModel(name, fit.model))
 
 
