@@ -3,6 +3,7 @@
 Each attempt is a fork of this process, so it pays for no imports and no second training.
 """
 
+import errno
 import gc
 import itertools
 import os
@@ -11,7 +12,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +23,7 @@ import xarray as xr
 import uq_core as uq
 from uq_core.cli.app import main
 from uq_core.runtime.drafts import staged
+from uq_core.runtime.durability import durable_database
 from uq_core.sensor.storage.destination import Destination
 from uq_core.sensor.truths.evidence import NO_TRUTHS
 
@@ -357,3 +359,31 @@ def test_a_full_disk_keeps_the_run(reset, words, most_bytes):
     status, output = with_small_files(words, most_bytes)
     assert (status, output.count("Error: "), "disk/" in output.splitlines()[-1]) == (2, 1, True)
     assert (state(), hidden(), Path("disk/new").exists()) == (old, [], False)
+
+
+@pytest.mark.parametrize("refusal", [None, errno.ENOTSUP, errno.EIO])
+def test_on_macos_the_drive_must_empty_its_cache(tmp_path, refusal):
+    asked = []
+
+    def control(descriptor, command):
+        asked.append((os.fstat(descriptor).st_ino, command))
+        if refusal:
+            raise OSError(refusal, os.strerror(refusal))
+
+    path = tmp_path / "file"
+    with (
+        mock.patch("uq_core.runtime.durability.sys", platform="darwin"),
+        mock.patch.multiple("fcntl", fcntl=control, F_FULLFSYNC=51, create=True),
+        pytest.raises(OSError) if refusal == errno.EIO else nullcontext(),
+        staged(path) as draft,
+    ):
+        draft.write_text("whole")
+    assert path.exists() == (refusal != errno.EIO)
+    if path.exists():
+        assert asked == [(path.stat().st_ino, 51), (tmp_path.stat().st_ino, 51)]
+
+
+def test_a_database_asks_for_the_fullest_flush(tmp_path):
+    with closing(durable_database(tmp_path / "file", 1)) as database:
+        assert database.execute("PRAGMA fullfsync").fetchone() == (1,)
+        assert database.execute("PRAGMA synchronous").fetchone() == (3,)

@@ -343,3 +343,12 @@ def test_a_model_of_histories_starts_at_a_linear_law_and_ends_no_worse(learning_
     model = fit(data, {"learning_rate": learning_rate, "epochs": 2}).model
     restored = saved_and_restored(model, data.layout, tmp_path, "cpu")
     assert error_share(restored, inputs[100:], fields[100:]) < 1e-4
+
+
+def test_a_full_device_names_the_setting_to_lower(monkeypatch):
+    def exhausted(*_):
+        jax.numpy.zeros(2**58, "uint8").block_until_ready()
+
+    monkeypatch.setattr(training.Trainer, "train", exhausted)
+    with pytest.raises(MemoryError, match="Lower batch_size"):
+        fit(samples(*smoothing(40, seed=0)))

@@ -219,7 +219,10 @@ def test_cuda_without_a_gpu_is_an_error():
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.parametrize("options", [{}, {"cell": "lstm", "basis": "pod", "scale": "both"}])
+@pytest.mark.filterwarnings("error:RNN module weights")
+@pytest.mark.parametrize(
+    "options", [{}, {"cell": "lstm", "basis": "pod", "scale": "both", "refit": True}]
+)
 @pytest.mark.parametrize(("trained_on", "used_on"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_model_predicts_alike_on_the_other_device(trained_on, used_on, options):
     model, inputs = fit(context={"device": trained_on}, **options).model, toy(9, seed=1).inputs

@@ -88,3 +88,25 @@ def test_the_adapter_waits_twice_for_a_whole_batch():
         predicted = MonteCarloDropout(module.to("cuda"), batch=4).predict(toy(6).inputs)
     assert gpu.waits == 2
     np.testing.assert_allclose(predicted.scale, expected.scale)
+
+
+def test_the_copy_that_is_refitted_gets_its_recurrent_weights_in_one_block(monkeypatch):
+    flattened = []
+    monkeypatch.setattr(nn.RNNBase, "flatten_parameters", lambda layer: flattened.append(layer))
+    model = fit(toy(60), basis="pod", refit=True, epochs=1).model
+    assert all(layer in flattened for layer in model.sampler.network.branch.layers)
+
+
+def exhausted(*_):
+    raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 GiB.")
+
+
+@pytest.mark.parametrize("failure", [exhausted, lambda *_: torch.empty(2**60, dtype=torch.uint8)])
+def test_a_full_device_names_the_setting_to_lower(failure, monkeypatch):
+    samples = toy(60)
+    model = fit(samples, epochs=1).model
+    monkeypatch.setattr(nn.GRU, "forward", failure)
+    with pytest.raises(MemoryError, match="Lower batch"):
+        fit(samples, epochs=1, start="random")
+    with pytest.raises(MemoryError, match="lower cache_mb"):
+        model.predict(samples.inputs)

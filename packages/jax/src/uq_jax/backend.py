@@ -13,6 +13,7 @@ from uq_core.data.scaling import InputScaling
 from uq_core.errors import InputError
 from uq_core.models import PodBackend, PodModel, PodOptions
 from uq_core.protocols import Fit, FitContext, ModelState
+from uq_core.runtime import if_memory_runs_out
 from uq_jax import devices, distributed
 from uq_jax.architecture import USUAL_LAYERS, Architecture, settle_modes
 from uq_jax.encoding import Encoding, global_scalings
@@ -30,6 +31,7 @@ class JaxBackend:
     choose_device = staticmethod(devices.choose_device)
     joined = staticmethod(distributed.joined)
 
+    @if_memory_runs_out("Lower batch_size or width, as with --set batch_size=2.")
     def fit(self, training: Samples, options: JaxOptions, context: FitContext) -> Fit:
         geometry = training.layout.geometry
         if not isinstance(geometry, Grid) or not 1 <= len(geometry.shape) <= 3:

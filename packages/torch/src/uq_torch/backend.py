@@ -10,7 +10,7 @@ from uq_core.data.dataset import Samples
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
 from uq_core.protocols import Fit, FitContext, Model, ModelState
-from uq_core.runtime import Team
+from uq_core.runtime import Team, if_memory_runs_out
 from uq_torch.fitting import fit_model
 from uq_torch.learned_scale import LearnedScale, with_learned_scale
 from uq_torch.model import DropoutModel
@@ -46,6 +46,7 @@ class TorchBackend:
         finally:
             distributed.destroy_process_group()
 
+    @if_memory_runs_out("Lower batch, or set points to a few hundred, as with --set batch=16.")
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
         first = fit_model(training, options, context)
         return first if options.scale == "dropout" else with_learned_scale(first, training, context)

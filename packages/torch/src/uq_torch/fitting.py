@@ -87,6 +87,9 @@ def _refitted(
     sampler = model.sampler
     network = deepcopy(sampler.network, {id(sampler.network.trunk): sampler.network.trunk})
     branch = network.branch
+    for layer in branch.modules():
+        if isinstance(layer, torch.nn.RNNBase):
+            layer.flatten_parameters()  # a copy's weights lie apart, and cuDNN needs one block
     with products("float32", sampler.device):
         misfits = truths - torch.cat([branch(part) for part in inputs.split(256)]).cpu().numpy()
         features = branch.linear_features(inputs).cpu().numpy()

@@ -11,6 +11,7 @@ from uq_core.arrays import Array, row_blocks
 from uq_core.data.layout import Layout
 from uq_core.data.scaling import FieldScaling, InputScaling
 from uq_core.protocols import ModelState, PredictiveDistribution
+from uq_core.runtime import if_memory_runs_out
 from uq_torch.features import history_features
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
@@ -57,6 +58,7 @@ class DropoutModel:
         parts = (self.fields.centre, self.fields.spread, error)
         return [torch.tensor(p, dtype=torch.float64, device=self.sampler.device) for p in parts]
 
+    @if_memory_runs_out("Predict with --device cpu, or train with a lower cache_mb or passes.")
     def predict(self, inputs: Array) -> PredictiveDistribution:
         with exact_inference(self.sampler.device):
             moments = self.sampler.moments(self._scaled(inputs), *self.units)

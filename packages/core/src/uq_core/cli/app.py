@@ -14,6 +14,7 @@ import uq_core as uq
 from uq_core.cli.arguments import parse_options
 from uq_core.errors import InputError, SolverError
 from uq_core.plugins.registry import COMMAND_EXTRAS, discover, implementation, install_command
+from uq_core.runtime.memory import if_memory_runs_out
 
 app = typer.Typer(
     help="Whole physical fields from a few sensor histories, with calibrated error bands.",
@@ -314,7 +315,8 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         _add_plugin_commands()
-        app(prog_name="uq")
+        with if_memory_runs_out("Free some of it, or use --device cpu if it is a GPU."):
+            app(prog_name="uq")
     except (InputError, SolverError, OSError, MemoryError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

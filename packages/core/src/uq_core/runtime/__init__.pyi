@@ -3,10 +3,12 @@ from .disk_arrays import DiskArray as DiskArray
 from .disk_arrays import Scratch as Scratch
 from .disk_arrays import scratch as scratch
 from .drafts import staged as staged
+from .durability import durable_database as durable_database
 from .files import prefixed as prefixed
 from .files import restored as restored
 from .files import unprefixed as unprefixed
 from .foreign import numbers as numbers
+from .memory import if_memory_runs_out as if_memory_runs_out
 from .progress import Progress as Progress
 from .team import OUT_OF_STEP as OUT_OF_STEP
 from .team import Team as Team

@@ -4,12 +4,13 @@ New files are written into a hidden draft folder, and get their names by renamin
 holds a lock, which dies with it, so the next writer in that folder knows which drafts to remove.
 """
 
-import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from uq_core.runtime.durability import flush
 
 HIDDEN = ".uq-"  # starts the name of each draft and lock
 
@@ -72,21 +73,6 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 lock.unlink()
-
-
-def flush(paths: Iterable[Path]) -> None:
-    """Wait until these files, and the names in these folders, would survive a power cut."""
-    for path in paths:
-        if not path.is_dir():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-            continue
-        with suppress(OSError):  # not every system can open or flush a folder
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from uq_core.runtime.drafts import HIDDEN, flush, locked, naming_failures
+from uq_core.runtime.drafts import HIDDEN, locked, naming_failures
+from uq_core.runtime.durability import flush
 
 _INCOMING = f"{HIDDEN}incoming"
 _REMOVE = ".remove"  # ends the name of an empty file that asks for its namesake's removal

@@ -17,6 +17,7 @@ from uq_core.models.committee import members_of
 from uq_core.models.pod import PodBackend, PodOptions
 from uq_core.plugins.registry import implementation, new_backend
 from uq_core.protocols import Backend, DistributedBackend, FitContext
+from uq_core.runtime.memory import if_memory_runs_out
 from uq_core.runtime.progress import Progress
 from uq_core.runtime.team import Team
 from uq_core.sensor.base import Sensor
@@ -96,7 +97,8 @@ def train(plan: Plan, progress: Progress) -> Sensor | DesignSensor:
         if isinstance(data, Study):
             if not team.leads:  # its models are small enough for one device
                 raise SystemExit(0)
-            return train_study(plan, data, device, destination, progress)
+            with if_memory_runs_out("Lower design_width, design_layers or design_members."):
+                return train_study(plan, data, device, destination, progress)
         loaded = perf_counter()
         alpha = plan.method.level.alpha
         context = FitContext(data.scaling, settings.seed, device, alpha, progress, team=team)

@@ -12,6 +12,7 @@ import numpy as np
 
 from uq_core import Sensor
 from uq_core.arrays import Array
+from uq_core.runtime import durable_database
 from uq_serve.limits import Refusal
 
 FILE = "readings.sqlite"
@@ -132,9 +133,7 @@ class Store:
             if self.foreign and mode == "IMMEDIATE":
                 self.path.replace(self.path.with_name(f"{self.path.name}.previous"))
                 self.foreign = False
-            connection = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
-            with closing(connection) as database:
-                database.execute("PRAGMA synchronous = EXTRA")
+            with closing(durable_database(self.path, _WAIT_SECONDS)) as database:
                 database.execute(f"BEGIN {mode}")
                 yield database
                 database.execute("COMMIT")

@@ -13,6 +13,7 @@ from typing import Any
 
 from uq_core.errors import RunFolderError
 from uq_core.runtime.drafts import HIDDEN, draft_folder, locked
+from uq_core.runtime.durability import durable_database
 
 _WAIT_SECONDS = 120
 _FORMAT_2 = (
@@ -193,9 +194,7 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    database = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-    # Without EXTRA, a power cut just after a commit can bring the journal back and undo it.
-    database.execute("PRAGMA synchronous = EXTRA")
+    database = durable_database(path, _WAIT_SECONDS)
     database.create_function("sealed", -1, _sealed, deterministic=True)
     return database
 
