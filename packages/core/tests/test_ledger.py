@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from toy_worlds import POINTS, X, pipe, record, trained_on
 
 import uq_core as uq
+from uq_core.sensor.truths.listing import Listed
 
 LATER = "2021-01-01"
 
@@ -215,3 +217,22 @@ def test_points_that_were_constant_count_once_they_vary(tmp_path):
     assert sensor.update(log, np.where(X < 0.5, field, 25.0)).coverage == pytest.approx(
         0.48, abs=0.03
     )
+
+
+def test_an_update_lists_only_the_truths_that_it_changes(sensor, monkeypatch):
+    monkeypatch.setattr("uq_core.sensor.truths.ledger._REMEMBERED_TRUTHS", 100)
+    log, field = pipe(130, 1, LATER, roughness=np.linspace(0.5, 3, 130))
+    sensor.update(log[:120], field[:120])
+    with mock.patch.object(Listed, "_make", wraps=Listed._make) as listing:
+        for at in (120, 122, 121):
+            sensor.update(log[at : at + 1], field[at : at + 1])
+    assert listing.call_count == 1 + 1 + 2
+    uq.load(sensor.path).update(log[123:125], field[123:125])
+    sensor.update(log[125:126], field[125:126])
+    failing = mock.patch("uq_core.sensor.truths.ledger_file.revise", side_effect=KeyboardInterrupt)
+    with failing, pytest.raises(KeyboardInterrupt):
+        sensor.update(log[126:128], field[126:128] + 1)
+    sensor.update(log[128:], field[128:])
+    fresh = uq.load(sensor.path)
+    assert sensor._ledger.summary().listed == fresh._ledger.summary().listed
+    np.testing.assert_array_equal(sensor.predict(log).upper, fresh.predict(log).upper)

@@ -3,11 +3,10 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import exp
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from uq_core.conformal.regions import DEPTH, HEADROOM, VOUCHING, Latest, PlaceEr
 from uq_core.data.geometry import unit_coordinates
 from uq_core.data.interpolation import Probes
 from uq_core.sensor.run import Run
+from uq_core.sensor.truths.listing import Listed
 from uq_core.sensor.truths.window_errors import WindowErrors
 
 _CHANGED = 2.0  # a place that needs this much more than the saved band has surely changed
@@ -92,16 +92,6 @@ class Standing:
 NO_TRUTHS = Standing()
 
 
-class Listed(NamedTuple):
-    """A truth whose errors the ledger still holds."""
-
-    seal: int
-    window: str
-    time: int
-    whole: bool
-    theta: float  # the tracker's, after it
-
-
 class Witnesses:
     """Works out the evidence of the ledger's first so many truths, and remembers it."""
 
@@ -112,16 +102,10 @@ class Witnesses:
         self._known: dict[tuple[int, float, bool], Evidence] = {}
         self.locate = lru_cache(maxsize=2**16)(self._locate)
 
-    def listed(self, database: sqlite3.Connection) -> list[Listed]:
-        """In time order."""
-        rows = database.execute(
-            "SELECT errors.seal, window, time, whole, theta FROM errors CROSS JOIN ledger "
-            "USING (window) ORDER BY time, count, window"
-        )
-        listed = list(map(Listed._make, rows))
-        seals = {truth.seal for truth in listed}
-        self._entries = {seal: entry for seal, entry in self._entries.items() if seal in seals}
-        return listed
+    def release(self, seals: Iterable[int]) -> None:
+        """Forget the errors of truths that the ledger no longer holds."""
+        for seal in seals:
+            self._entries.pop(seal, None)
 
     def evidence(
         self, database: sqlite3.Connection, truths: list[Listed], past: bool = False

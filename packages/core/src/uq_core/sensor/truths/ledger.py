@@ -20,7 +20,7 @@ from uq_core.conformal.method import Method
 from uq_core.evaluation.intervals import surprise
 from uq_core.sensor.run import Run
 from uq_core.sensor.truths import ledger_file as file
-from uq_core.sensor.truths.evidence import Evidence, Listed, Standing, Witnesses, errors_of
+from uq_core.sensor.truths.evidence import Evidence, Standing, Witnesses, errors_of
 from uq_core.sensor.truths.ledger_replay import (
     DATED,
     NEWEST_FIRST,
@@ -31,6 +31,7 @@ from uq_core.sensor.truths.ledger_replay import (
     place_in_time,
     time_of,
 )
+from uq_core.sensor.truths.listing import Listed, Listing
 from uq_core.sensor.truths.window_errors import WindowErrors
 
 RECENT_TRUTHS = 100
@@ -102,6 +103,7 @@ class Ledger:
         self._replayer = Replayer(Tracker(run.risk, run.delay, run.theta), run.step_seconds)
         self._file = file.LedgerFile(path, self._replayer.upgrade)
         self._witnesses = Witnesses(run)
+        self._listing = Listing(self._witnesses.release)
         self._known: Summary | None = None
 
     def summary(self) -> Summary:
@@ -209,7 +211,7 @@ class Ledger:
         coverage = float(np.mean(kept)) if kept else None
         latest = self._replayer.latest(database)
         drift = DriftState(latest.theta, file.truths(database), coverage)
-        listed = self._witnesses.listed(database)
+        listed = self._listing.current(database)
         evidence = self._witnesses.evidence(database, listed)
         low_coverage = coverage if _refutes(kept, 1 - self._run.risk) else evidence.widespread
         contradiction = database.execute("SELECT 1 FROM ledger WHERE contradicted").fetchone()
@@ -292,13 +294,13 @@ class Ledger:
         """Work out all that follows from the rows from `first` on."""
         self._replayer.check(database, first)
         self._replayer.replay(database, first)
-        listed = self._witnesses.listed(database)
+        listed = self._listing.changed(database, first)
         unissued = database.execute(
             f"SELECT window FROM (SELECT * FROM ledger {NEWEST_FIRST} LIMIT ?) "
             "WHERE issued_theta IS NULL AND (time, count, window) >= (?, ?, ?)",
             [RECENT_TRUTHS, *first],
         ).fetchall()
-        places = {truth.window: at for at, truth in enumerate(listed)} if unissued else {}
+        places = {listed[at].window: at for at in range(len(listed))[-RECENT_TRUTHS:]}
         # A window that had no band when its truth came is held against the replay's.
         for (window,) in unissued:
             at = places.get(window, 0)
@@ -311,6 +313,7 @@ class Ledger:
             file.seal(database, "ledger", "window = ?", [window])
         self._prune(database, listed)
         file.revise(database)
+        self._listing.note_revision(database)
 
     def _prune(self, database: sqlite3.Connection, listed: list[Listed]) -> None:
         size = self._weights.size
@@ -318,8 +321,7 @@ class Ledger:
         if len(listed) > kept:
             (counting,) = self._witnesses.evidence(database, listed).periods
             spared = {entry.window for entry in counting if 10 * len(entry.at_places.ratios) < size}
-            old = [[truth.window] for truth in listed[:-kept] if truth.window not in spared]
-            database.executemany("DELETE FROM errors WHERE window = ?", old)
+            self._listing.prune(database, kept, spared)
 
 
 def _recent_coverages(database: sqlite3.Connection) -> list[float]:
