@@ -161,9 +161,9 @@ def _with_every_sensor(given: Table, kind: Histories) -> pd.DataFrame:
     """An absent column is a sensor that is missing throughout."""
     names = [sensor.name for sensor in kind.channels]
     table = given.frame
-    if not find_columns(table, names):
+    if not (found := find_columns(table, names)):
         table = widened(given)
-    found = find_columns(table, names)
+        found = find_columns(table, names)
     absent = [name for name in names if name not in found]
     needed = least_sensors(kind)
     if len(found) < needed:
@@ -173,8 +173,9 @@ def _with_every_sensor(given: Table, kind: Histories) -> pd.DataFrame:
             f"{len(kind.channels)} sensors must be there. Their columns: {columns}."
         )
     _warn_of_dropped(given, table, [at for at, _ in found.values()])
-    gaps = pd.DataFrame(np.nan, table.index, absent)
-    return pd.concat([table, gaps], axis=1) if absent else table
+    if not absent:
+        return table
+    return pd.concat([table, pd.DataFrame(np.nan, table.index, absent)], axis=1)
 
 
 def _warn_of_dropped(given: Table, wide: pd.DataFrame, sensors: list[int]) -> None:

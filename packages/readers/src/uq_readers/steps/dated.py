@@ -106,6 +106,8 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
     if readings.empty:
         raise InputError("The table has no rows of readings.")
     readings = in_time_order(readings)
+    if _are_steps(readings.index, step):
+        return readings.set_axis(_all_steps(readings.index, step))
     length = length_of(step)
     labels = step_labels(readings.index, step, slow)
     # Each step is judged by its own spacing, since a record's resolution can change.
@@ -126,8 +128,22 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
         # Rounding would hide a frozen logger, by making its means differ with their counts.
         means = groups.mean().mask((least := groups.min()) == groups.max(), least)
         record = means.where(groups.count() * spacing.to_numpy() >= 0.499)
-    frequency = f"{step.months}MS" if step.months else length
-    return record.reindex(pd.date_range(labels[0], labels[-1], freq=frequency, unit="us"))
+    return record.reindex(_all_steps(labels, step))
+
+
+def _are_steps(times: pd.DatetimeIndex, step: Step) -> bool:
+    """Whether the rows are consecutive steps already, as they mostly are."""
+    if step.months or len(times) > MOST_STEPS or not on_step_calendar(times, step).equals(times):
+        return False
+    length = length_of(step)
+    first = times[0] - pd.Timedelta(seconds=step.offset_seconds)
+    regular = (np.diff(times.to_numpy()) == length.to_timedelta64()).all()
+    return bool(regular and first == first.floor(length))
+
+
+def _all_steps(labels: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
+    frequency = f"{step.months}MS" if step.months else length_of(step)
+    return pd.date_range(labels[0], labels[-1], freq=frequency, unit="us")
 
 
 def held(record: pd.DataFrame, sensors: Histories) -> pd.DataFrame:

@@ -17,7 +17,7 @@ _SLACK = 0.25  # of the spacing, for clocks that waver
 
 def partly_logged(readings: pd.DataFrame, record: pd.DataFrame, step: Step) -> Array | None:
     """(steps, sensors): where a mean in `record` has a hole in its `readings`. None if nowhere."""
-    if step.instants or readings.count().sum() <= record.count().sum():
+    if step.instants or _filled(readings) <= _filled(record):
         return None
     readings = in_time_order(readings)
     starts = _seconds(record.index)
@@ -32,6 +32,10 @@ def partly_logged(readings: pd.DataFrame, record: pd.DataFrame, step: Step) -> A
         found[:, at] = known[key]
     found &= record.notna().to_numpy()
     return found if found.any() else None
+
+
+def _filled(table: pd.DataFrame) -> int:
+    return np.count_nonzero(pd.notna(table.to_numpy()))
 
 
 def _seconds(times: pd.DatetimeIndex) -> Array:

@@ -59,7 +59,7 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[i
     wanted = dict.fromkeys(names)
     columns = column_quantities(table)
     whole = {plain_axis(name) for name in wanted}
-    for at, label in enumerate(table.columns):
+    for at, label in enumerate(table.columns.tolist()):
         for name, units in spellings(label)[1:]:
             if plain_axis(name) in whole:  # what looks like units is part of the name looked for
                 columns[at] = Quantity(name, units)
@@ -106,15 +106,24 @@ def columns_of(
 ) -> pd.DataFrame:
     """Pick columns by name, in any letter case, as floats in the wanted units. Gaps are NaN."""
     found = find_columns(table, (quantity.name for quantity in wanted))
-    columns = {}
-    for quantity in wanted:
-        if (name := quantity.name) not in found:
-            listed = listing(column_names(table), 50)
-            raise InputError(f"The readings have no column {name}. They have: {listed}.")
-        position, declared = found[name]
-        values = without(missing, numbers_of(table.iloc[:, position], name))
-        columns[name] = convert(values, declared or units, quantity.units, name)
-    return pd.DataFrame(columns, index=table.index)
+    named = {quantity.name: quantity for quantity in wanted}
+    if absent := [name for name in named if name not in found]:
+        listed = listing(column_names(table), 50)
+        raise InputError(f"The readings have no column {absent[0]}. They have: {listed}.")
+    values = without(missing, _numbers_at(table, {name: found[name][0] for name in named}))
+    for at, (name, quantity) in enumerate(named.items()):
+        values[:, at] = convert(values[:, at], found[name][1] or units, quantity.units, name)
+    return pd.DataFrame(values, table.index, list(named), copy=False)
+
+
+def _numbers_at(table: pd.DataFrame, positions: dict[str, int]) -> Array:
+    """A new (rows, columns) array. Taking sound floats column by column would cost far more."""
+    chosen = table.take(list(positions.values()), axis=1)
+    if all(kind == np.float64 for kind in chosen.dtypes):
+        values = chosen.to_numpy(np.float64, copy=True)
+        if not np.isinf(values).any():
+            return values
+    return np.array([numbers_of(table.iloc[:, at], name) for name, at in positions.items()]).T
 
 
 def sensor_columns(table: pd.DataFrame, sensors: Histories, units: str = "") -> pd.DataFrame:

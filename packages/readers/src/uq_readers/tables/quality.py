@@ -66,14 +66,15 @@ def _owners(table: Table, taken: Sequence[str]) -> dict[int, list[int]]:
     # In a table of designs, a `status` marks no reading.
     timed = isinstance(frame.index, pd.DatetimeIndex) or time_columns(frame, table.options.time)
     owners = {}
-    for at, name in enumerate(names):
+    for at in sorted(free.union(stated)):
+        name = names[at]
         stem = _MARKS.sub("", name).strip(" _.:/-")
         owned = _of_stem(stem, names, at) if stem and _MARKS.search(name) else []
         exact = any(names[other].casefold() == stem.casefold() for other in owned)
         # The status of a pump is a reading, as its speed is.
         owning = exact or (owned and "status" not in name.casefold())
         named = timed and _MARKS.search(name) and (owning or _OF_ALL.fullmatch(stem))
-        if at in stated or (at in free and _holds_marks(frame.iloc[:, at], bool(named))):
+        if at in stated or _holds_marks(frame.iloc[:, at], bool(named)):
             owners[at] = [] if _OF_ALL.fullmatch(stem) and not exact else owned
     return owners
 
