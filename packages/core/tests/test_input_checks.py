@@ -5,6 +5,7 @@ import pytest
 from toy_worlds import GAUGES, X, independent, pipe, record, trained_on
 
 import uq_core as uq
+from uq_core.arrays import equal_rows
 from uq_core.data.layout import Instrument
 
 pytestmark = pytest.mark.filterwarnings("ignore::uq_core.NoBandWarning")
@@ -135,3 +136,30 @@ def test_a_like_plant_passes_whatever_its_offsets_and_an_unlike_one_fails(instru
 def test_a_short_log_verifies_nothing(instrumented):
     with pytest.raises(uq.InputError, match="needs 20"):
         instrumented.verify(bar(5, 0)[0][:, None])
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (200, 3), (200, 17), (200, 3, 8)])
+def test_equal_rows_are_those_that_numpy_finds(shape):
+    marks = np.random.default_rng(0).random(shape) < 0.05
+    patterns, numbers = np.unique(marks, axis=0, return_inverse=True)
+    found = [(pattern.tolist(), rows.tolist()) for pattern, rows in equal_rows(marks)]
+    assert found == [
+        (pattern.tolist(), np.flatnonzero(numbers == at).tolist())
+        for at, pattern in enumerate(patterns)
+    ]
+
+
+def test_scattered_gaps_keep_the_promise_even_without_a_sensor_that_none_stands_in_for(tmp_path):
+    rng = np.random.default_rng(0)
+    load, leak = rng.standard_normal((2, 3000, 1))
+    inputs = np.hstack([leak, load + 0.1 * rng.standard_normal((3000, 5))])
+    fields = load + leak * np.linspace(0, 1, 12) + 0.05 * rng.standard_normal((3000, 12))
+    sensor = trained_on(independent(inputs[:2000], fields[:2000]), tmp_path)
+    gaps = rng.random((1000, 6)) < 0.12
+    readings = np.where(gaps, np.nan, inputs[2000:])[:, None]
+    band = sensor.predict(readings)
+    covered = band.covers(fields[2000:])
+    for rows in (gaps[:, 0], gaps.any(axis=1) & ~gaps[:, 0], gaps.sum(axis=1) > 1):
+        assert covered[rows & band.has_band].mean() > 0.91
+    alone = [sensor.predict(readings[[at]]).upper[0] for at in range(20)]
+    np.testing.assert_allclose(alone, band.upper[:20], atol=1e-5)  # single precision

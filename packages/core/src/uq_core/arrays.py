@@ -78,9 +78,21 @@ def leading_directions(matrix: Array, rank: int, rng: np.random.Generator) -> tu
 
 def by_pattern(present: Array) -> Iterator[tuple[Array, Array]]:
     """Yield each row of (rows, sensors) that lacks some but not all, and where it occurs."""
-    patterns, numbers = np.unique(present, axis=0, return_inverse=True)
-    for number in np.flatnonzero(patterns.any(axis=1) & ~patterns.all(axis=1)):
-        yield patterns[number], np.flatnonzero(numbers.ravel() == number)
+    for pattern, rows in equal_rows(present):
+        if pattern.any() and not pattern.all():
+            yield pattern, rows
+
+
+def equal_rows(marks: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each distinct entry along the first axis of truth values, and where it occurs."""
+    if len(marks) == 0:
+        return
+    packed = np.ascontiguousarray(np.packbits(marks.reshape(len(marks), -1), axis=1))
+    keys = packed.view(f"S{packed.shape[1]}").ravel()
+    order = np.argsort(keys, kind="stable")
+    starts = 1 + np.flatnonzero(keys[order[1:]] != keys[order[:-1]])
+    for rows in np.split(order, starts):
+        yield marks[rows[0]], rows
 
 
 def remembered(solve: Callable[[Any, Array], Found]) -> "cached_property[Callable[[Array], Found]]":

@@ -59,9 +59,12 @@ class Fields:
     @classmethod
     def from_npy(cls, path: Path) -> "Fields":
         """Read (samples, points[, channels]). Each read maps the file anew, to release pages."""
+        first = np.load(path, mmap_mode="r", allow_pickle=False)
+        order = "C" if first.flags.c_contiguous else "F"
+        form = first.dtype, "r", first.offset, first.shape, order
 
         def mapped() -> Array:
-            return np.atleast_3d(np.load(path, mmap_mode="r", allow_pickle=False))
+            return np.atleast_3d(np.asarray(np.memmap(path, *form)))
 
         return replace(cls.from_array(mapped()), source=lambda rows, at: mapped()[rows, at])
 

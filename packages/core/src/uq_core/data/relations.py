@@ -51,7 +51,7 @@ class Relations:
     def expected(self, scaled: Array, present: Array) -> tuple[Array, Array]:
         """Predict each sensor from the other present ones. Also return each prediction's error."""
         weights, errors = self._regression(present)
-        return np.nan_to_num(scaled) @ weights, errors
+        return np.where(np.isnan(scaled), 0, scaled) @ weights, errors
 
     def explained(self, present: Array) -> Array:
         """The share of each sensor's variance that the other present ones predict."""

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import Array, equal_rows, row_blocks
 from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.layout import InputFields, Inputs
 from uq_core.data.missing import without_marks
@@ -95,23 +95,22 @@ class InputCheck:
         """
         windows = inputs.reshape(len(inputs), -1, len(self.names))
         completed = np.array(windows, dtype=np.result_type(windows, np.float32))
-        findings = [self._gaps(np.isnan(window)) for window in windows]
+        findings, alike = self._by_outage(np.isnan(windows))
         stuck = self._stuck(windows, repeats)
-        alike = defaultdict(list)
-        for sample, finding in enumerate(findings):
-            if finding.usable:
-                alike[finding.outage].append(sample)
         for shared, samples in alike.items():
             missing = shared.mask(windows.shape[1:])
             present = ~np.all(missing, axis=0)
             for block in row_blocks(len(samples), missing.size, values=2**20):
                 rows = samples[block]
-                completed[rows] = self.relations.fill(np.where(missing, np.nan, windows[rows]))
-                scores = self._scores(windows[rows], completed[rows], stuck[rows], present)
+                own = windows[rows]
+                gapped = np.where(missing, np.nan, own)
+                completed[rows] = self.relations.fill(gapped)
+                scores = self._scores(own, completed[rows], stuck[rows], present)
                 if self.filling is not None and missing.any():
-                    completed[rows] = self.fill(np.where(missing, np.nan, windows[rows]))
+                    completed[rows] = self.fill(gapped)
                 for at, score in zip(rows, scores.tolist(), strict=True):
-                    finding = replace(findings[at], score=score)
+                    found = findings[at]
+                    finding = Finding(shared, found.missing, score=score, reasons=found.reasons)
                     if score > 1 and not believe:
                         finding = self._diagnose(windows[at], completed[at], stuck[at], finding)
                     if finding.usable and finding.faulty:
@@ -132,6 +131,17 @@ class InputCheck:
     def fill(self, windows: Array) -> Array:
         """Replace each NaN of (samples, steps, sensors) readings by what the rest imply."""
         return self.relations.fill(windows if self.filling is None else self.filling.fill(windows))
+
+    def _by_outage(self, gaps: Array) -> tuple[list[Finding], dict[Outage, list[int]]]:
+        """What each window's gaps mean, and the usable windows of each outage."""
+        findings = {}
+        alike = defaultdict(list)
+        for pattern, rows in equal_rows(gaps):
+            finding = self._gaps(pattern)
+            findings |= dict.fromkeys(rows.tolist(), finding)
+            if finding.usable:
+                alike[finding.outage] += rows.tolist()
+        return [findings[at] for at in range(len(gaps))], alike
 
     def _gaps(self, gaps: Array) -> Finding:
         if not gaps.any():
