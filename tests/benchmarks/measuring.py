@@ -1,13 +1,23 @@
 """Each contender runs in a process of its own, so that its peak memory is its own."""
 
+import os
 import resource
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
+
+CPU_TIME = "UQ_BENCHMARK_CPU_TIME"  # a variable, so that the contenders' processes see it too
+
+
+def clock() -> float:
+    """Seconds by the wall clock, or of CPU time, which other work on the machine moves less."""
+    if not os.environ.get(CPU_TIME):
+        return perf_counter()
+    return process_time() + os.times().children_user + os.times().children_system
 
 
 @dataclass(frozen=True)
@@ -23,9 +33,9 @@ def timed(work: Callable[[], Any], repeats: int = 5) -> Result:
     """The median time after one warm-up, whose answer is kept."""
     answer, times = work(), []
     for _ in range(repeats):
-        started = perf_counter()
+        started = clock()
         work()
-        times.append(perf_counter() - started)
+        times.append(clock() - started)
     return Result(median(times), answer)
 
 
@@ -53,9 +63,9 @@ def _in_turns(contenders: Any, repeats: int, *arguments: Any) -> Result:
     times: list[list[float]] = [[] for _ in works]
     for _ in range(repeats):
         for work, own in zip(works, times, strict=True):
-            started = perf_counter()
+            started = clock()
             work()
-            own.append(perf_counter() - started)
+            own.append(clock() - started)
     return Result(0, [median(own) for own in times])
 
 

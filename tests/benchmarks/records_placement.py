@@ -7,11 +7,10 @@ time and memory.
 
 import tempfile
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import xarray as xr
-from measuring import Result, isolated, show
+from measuring import Result, clock, isolated, show
 from records import SHARED, available
 
 from uq_core.protocols import CaseContext
@@ -30,9 +29,9 @@ def judged(readings, fields, split, seconds):
 
 def ours(path, field, count):
     """Reading the file is included."""
-    started = perf_counter()
+    started = clock()
     data = load(FilesOptions(field=field, sensors=count), CaseContext(path))
-    seconds, targets = perf_counter() - started, data.samples.targets
+    seconds, targets = clock() - started, data.samples.targets
     scored = targets.read(points=slice(None, None, 1 + targets.points // 5000))[..., 0]
     return judged(data.samples.inputs[:, 0], scored, data.split, seconds)
 
@@ -43,12 +42,12 @@ def python_sensors(path, field, count):
 
     from uq_core.data.splits import split_in_order
 
-    started = perf_counter()
+    started = clock()
     values = xr.load_dataset(path)[field].to_numpy()
     values, split = values.reshape(len(values), -1), split_in_order(len(values), (70, 15, 15))
     training = values[split.train] - values[split.train].mean(axis=0)
     model = SSPOR(SVD(count, random_state=0), n_sensors=count).fit(training, quiet=True, seed=0)
-    seconds, scored = perf_counter() - started, values[:, :: 1 + values.shape[1] // 5000]
+    seconds, scored = clock() - started, values[:, :: 1 + values.shape[1] // 5000]
     return judged(values[:, model.get_selected_sensors()], scored, split, seconds)
 
 
