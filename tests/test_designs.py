@@ -118,13 +118,64 @@ def test_every_way_to_name_a_design_gives_one_answer(studied, new, tmp_path):
         (lambda table: table.drop(columns="file"), "No design has a mesh"),
         (lambda table: table.assign(inflow=[np.nan, *table.inflow[1:]]), "row 1 has no inflow"),
         (lambda table: table.replace("design102.vtu", "gone.vtu"), r"not found .* gone\.vtu"),
+        (lambda table: table.assign(inflow=["#DIV/0!", *table.inflow[1:]]), "#DIV/0!"),
+        (
+            lambda table: table.rename(columns={"file": "a"}).assign(b="design100.vtu"),
+            "Any of a, b",
+        ),
         (lambda table: table, "have different meshes"),
     ],
 )
-def test_a_faulty_list_of_designs_is_refused(studied, new, monkeypatch, change, words):
-    monkeypatch.chdir(new.parent)
+def test_a_faulty_list_of_designs_is_refused(studied, new, tmp_path, change, words):
+    path = shutil.copytree(new.parent, tmp_path / "new") / new.name
+    change(pd.read_csv(new)).to_csv(path, index=False)
     with pytest.raises(uq.InputError, match=words):
-        studied.sensor.predict(change(pd.read_csv(new)))
+        studied.sensor.predict(path)
+
+
+def test_the_column_file_wins_over_others_that_name_meshes(studied, new, monkeypatch):
+    monkeypatch.chdir(new.parent)
+    table = pd.read_csv(new)
+    misleading = pd.DataFrame({"id": range(105, 99, -1), "parent": "design100.vtu"}).join(table)
+    assert studied.sensor.screen(misleading).file.tolist() == table.file.tolist()
+
+
+def test_a_column_of_words_is_a_parameter(study, new, tmp_path, monkeypatch):
+    table = pd.read_csv(study / "designs.csv")
+    table = table.assign(fluid=["Air", "water"] * 10, solver="ideal", parent="design0.vtu")
+    table[["parent", "file", "fluid", "solver"]].to_csv(study / "designs.csv", index=False)
+    sensor = uq.run(case="files", data=study, alpha=0.2, out=tmp_path / "run")
+    assert sensor.sensors == ("fluid is air", "fluid is water")
+    np.testing.assert_array_equal(sensor.run.trained.parameters.sum(axis=0), [10, 10])
+    monkeypatch.chdir(new.parent)
+    (listed := tmp_path / "list.csv").write_text(f"file;Fluid\n{new.parent}/design100.vtu;AIR\n")
+    assert sensor.screen(listed)[["fluid", "status"]].to_numpy().tolist() == [["AIR", "ok"]]
+    for given, words in (
+        ({"fluid": "oil"}, "only air, water"),
+        ({"fluid": "air", "solver": "new"}, "only ideal"),
+    ):
+        with pytest.raises(uq.InputError, match=words):
+            sensor.predict(given, mesh="design100.vtu")
+
+
+def test_a_node_in_no_cell_is_outside_the_shape(studied, new):
+    mesh = meshio.read(new.parent / "design100.vtu")
+    plain = studied.sensor.predict({"inflow": 2}, mesh=mesh)
+    mesh.points = np.vstack([mesh.points, [5, 5, 5]])
+    band = studied.sensor.predict({"inflow": 2}, mesh=mesh)
+    np.testing.assert_allclose(band.upper[0], [*plain.upper[0], np.nan])
+    assert band.status == ("ok",)
+
+
+def test_the_mean_of_a_morphed_mesh_is_covered_from_parameters_alone(tmp_path):
+    world = replace(WORLD, kind="morphed", designs=30)
+    studied = Studied.of(world, tmp_path, np.random.default_rng(0), cross_validate=True)
+    path, truths = studied.new
+    table = pd.read_csv(path)
+    volumes = (read().geometry.weights for read in studied.sensor.designs(path))
+    means = [np.average(own, weights=weights) for own, weights in zip(truths, volumes, strict=True)]
+    band = studied.sensor.predict(table.drop(columns="file"), quantities=["mean"])
+    assert band.covers(means).mean() > 0.65
 
 
 @pytest.mark.parametrize("words", [["verify", "log.csv"], ["adapt", "log.csv", "--out", "other"]])
@@ -152,6 +203,8 @@ def test_suggested_designs_train_and_never_calibrate(studied, new, study):
             [own.designs[at]().name for at in getattr(own.split, part)] for own in (before, after)
         )
         assert next(names) == next(names)
+    with pytest.raises(uq.InputError, match="in the study already"):
+        studied.sensor.suggest(study / "designs.csv")
     with pytest.raises(uq.InputError, match="must be a new"):
         command("suggest", studied.sensor.path, new, "--out", study / "suggested.csv")
 

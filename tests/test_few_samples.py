@@ -91,3 +91,10 @@ def test_a_split_keeps_its_theorem_and_gives_a_peak_with_as_few_samples_as_a_fie
     band = sensor.predict(simulated(1, np.random.default_rng(1))[0][:, None], quantities=["peak"])
     assert band.terms.basis.value == "theorem"
     np.testing.assert_allclose(band.upper - band.mean, band.mean - band.lower, rtol=1e-4)
+
+
+def test_it_can_be_adapted(sensor, tmp_path):
+    readings, fields = simulated(80, np.random.default_rng(2))
+    adapted = uq.adapt(sensor, readings[:60, None], out=tmp_path / "adapted")
+    band = uq.load(adapted.path).predict(readings[60:, None])
+    assert band.covers(fields[60:]).mean() > 0.9

@@ -97,12 +97,13 @@ def few(study):
 
 def suggest(study):
     """The 50 more designs all train, whether they are suggested or random."""
-    settings = {"alpha": 0.2, "options": BRIEF | {"split": "85,10,5"}}
+    split = {"split": "85,10,5"}
+    settings = {"alpha": 0.2, "options": BRIEF | split}
     rows = []
     for seed in range(5):
         shuffled = study.pool.sample(frac=1, random_state=seed)
         first, candidates = shuffled[:100], shuffled[100:400]
-        sensor = study.run(first, seed=seed, **settings)
+        sensor = study.run(first, seed=seed, alpha=0.2, options=split | {"design_steps": 800})
         names = sensor.suggest(study.located(candidates), 50).file
         more = {"suggested": candidates[candidates.file.isin(names)], "random": candidates[:50]}
         row = {}

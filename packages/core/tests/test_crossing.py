@@ -71,7 +71,9 @@ def test_a_band_holds_at_hot_spots_whose_errors_the_scale_does_not_see():
         errors = rng.normal(size=mean.shape) * np.where(extremes(mean)[0], 10, 1)
         return mean + errors, mean, np.ones_like(mean)
 
-    trials = [Trial.of(0, *own, np.ones(len(own[0]))) for own in (design() for _ in range(100))]
+    trials = [
+        Trial.of(0, *own, *np.ones((2, len(own[0])))) for own in (design() for _ in range(100))
+    ]
     bands = DesignBands.fit(trials, discover().method("pooled", Level(0.1)), crossed=False)
     shares = []
     for truth, mean, scale in (design() for _ in range(200)):

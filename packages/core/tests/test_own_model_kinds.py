@@ -282,3 +282,24 @@ def test_a_band_needs_the_kind_of_prediction_that_was_calibrated():
         uq.calibrate(MEMBERS, TRUTH, member_axis=-1).band(MEMBERS[..., :5])
     with pytest.raises(uq.InputError, match="with lower and upper"):
         uq.calibrate(truth=TRUTH, lower=-TRUTH, upper=TRUTH).band(TRUTH)
+
+
+def test_a_value_with_fewer_members_than_any_in_calibration_gets_no_band():
+    new = MEMBERS[:2].copy()
+    new[0, 0, :3] = np.nan
+    band = uq.calibrate(MEMBERS, TRUTH, member_axis=-1).band(new)
+    assert np.argwhere(np.isnan(band.upper)).tolist() == [[0, 0]]
+    gappy = np.concatenate([new, MEMBERS[2:]])
+    assert not np.isnan(uq.calibrate(gappy, TRUTH, member_axis=-1).band(new).upper).any()
+
+
+@pytest.mark.parametrize("form", ["text", "levels", "numbers"])
+def test_samples_in_time_claim_no_theorem_however_they_are_labelled(form):
+    dates = pd.date_range("2024-01-01", periods=len(TRUTH))
+    index = {
+        "text": dates.strftime("%Y-%m-%d"),
+        "levels": pd.MultiIndex.from_arrays([dates, np.zeros(len(dates))]),
+        "numbers": pd.Index(np.arange(len(dates)), name="time"),
+    }[form]
+    mean, truth = (pd.DataFrame(own, index) for own in (MEMBERS.mean(-1), TRUTH))
+    assert uq.calibrate(mean, truth).terms.basis.value == "backtest"

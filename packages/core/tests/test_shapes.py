@@ -36,6 +36,7 @@ def volume(shape):
         (SQUARE[::-1], "polygon", 1, 4),
         ([*SQUARE[:3], [0.5, 0], [1, 0.5], [0.5, 0.5]], "triangle6", 1 / 2, 2 + 2**0.5),
         ([[x, 7, y] for x, y in SQUARE], "quad", 1, 4),
+        ([[x, y, 1e-17 * x] for x, y in SQUARE], "quad", 1, 4),
         ([*CUBE[:2], *CUBE[3:5]], "tetra", 1 / 6, (3 + 3**0.5) / 2),
         (PYRAMID, "pyramid", 1 / 3, 2 + 2**0.5),
         (PRISM, "wedge", 1 / 2, 3 + 2**0.5),
@@ -53,7 +54,9 @@ def test_inner_faces_repeated_nodes_and_a_meshers_own_boundary_cells_add_nothing
     marked = shape_of(points, ("triangle", mesh.convex_hull), ("tetra", mesh.simplices))
     apart = np.arange(mesh.simplices.size).reshape(-1, 4)
     for shape in (marked, shape_of(points[mesh.simplices.ravel()], ("tetra", apart))):
-        assert (volume(shape), shape.areas.sum(), shape.surfaces()) == pytest.approx((1, 6, 1))
+        assert (volume(shape), shape.areas.sum(), 1 + shape.surfaces().max()) == pytest.approx(
+            (1, 6, 1)
+        )
 
 
 def test_a_shell_is_its_own_boundary():
@@ -65,7 +68,9 @@ def test_a_grid_loses_the_cells_around_a_point_that_is_outside():
     grid = Grid((Quantity("y"), Quantity("x")), (np.arange(5.0), np.arange(7.0)))
     solid = np.arange(35) != 17
     shape = Shape.of(Design("a", grid, np.empty(0), np.empty((35, 0)), solid=solid))
-    assert (volume(shape), shape.surfaces(), len(shape.points)) == pytest.approx((20, 2, 34))
+    assert (volume(shape), 1 + shape.surfaces().max(), len(shape.points)) == pytest.approx(
+        (20, 2, 34)
+    )
 
 
 def test_polyhedra_have_the_boundary_that_vtk_finds(tmp_path):

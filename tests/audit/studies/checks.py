@@ -111,8 +111,11 @@ def unlike_designs_are_not_promised(studied, rng):
         "larger": (world, replace(body, radius=0.36), 1),
         "elsewhere": (world, replace(body, centre=np.full(world.axes, 0.26), radius=0.2), 1),
         "in other units": (replace(world, unit=world.unit * 25.4), body, 1),
+        "shifted": (replace(world, origin=2.0), body, 1),
         "finer": (world, body, 2),
     }
+    if world.kind == "remeshed" and world.axes == 2:
+        unlike["oval"] = (world, replace(body, radius=0.2, flattening=0.6), 1)
     if world.inflows:
         unlike["faster"] = (world, replace(body, inflow=6), 1)
     for name, (own, changed, finer) in unlike.items():
@@ -142,6 +145,13 @@ def parameters_alone_are_covered(studied, rng):
     missed = ~band.covers(np.array(studied.new[1]))[band.within_promise]
     expect(band.within_promise.mean() >= 0.8, "few are promised")
     studied.require_rate(missed.reshape(len(missed), -1).mean(axis=1), "the values")
+
+
+@CHECKS.add(lambda studied: studied.sensor.run.trained.form.morphed)
+def a_mesh_that_belies_its_parameters_is_not_promised(studied, rng):
+    body = replace(studied.world.body(rng), radius=0.16)
+    mesh = studied.world.design(replace(body, radius=0.24), rng, results=False)[0]
+    require(~studied.predict(body, mesh).promised, "it is promised")
 
 
 @CHECKS.add(weight=0.5)

@@ -18,6 +18,7 @@ class Body:
     centre: np.ndarray
     radius: float
     inflow: float
+    flattening: float = 1.0  # of its mesh alone, for a shape that no study has
 
     def velocity(self, points):
         offsets = points - self.centre
@@ -39,6 +40,7 @@ class StudyWorld:
     vector: bool = False
     inflows: int = 1  # for each shape; with 0 the inflow is fixed, and there is no table
     unit: float = 1.0  # of length
+    origin: float = 0.0
     suggested: int = 0
     cells_across: int = 9
 
@@ -61,6 +63,7 @@ class StudyWorld:
         inner = ((box > 0) & (box < 1)) * rng.uniform(-0.2, 0.2, box.shape) / across
         box = (box + inner)[np.linalg.norm(box - body.centre, axis=1) > body.radius + 0.6 / across]
         rim = body.centre + body.radius * _directions(self.axes, across, rng)
+        rim[:, 1] = body.centre[1] + body.flattening * (rim[:, 1] - body.centre[1])
         points = np.concatenate([rim, box])
         cells = Delaunay(points).simplices
         sizes = np.abs(np.linalg.det(points[cells[:, 1:]] - points[cells[:, :1]]))
@@ -78,12 +81,16 @@ class StudyWorld:
             points = np.stack(np.meshgrid(ticks, ticks), -1).reshape(-1, 2)
             outside = np.linalg.norm(points - body.centre, axis=1) < body.radius
             truth = np.where(outside, np.nan, self.values(body, points)).reshape(len(ticks), -1)
-            coordinates = {"y": self.unit * ticks, "x": self.unit * ticks}
+            coordinates = {
+                "y": self.unit * (ticks + self.origin),
+                "x": self.unit * (ticks + self.origin),
+            }
             return xr.DataArray(truth if results else 0 * truth, coordinates, name="speed"), truth
         points, (kind, cells) = self.mesh(body, rng, finer)
         truth = self.values(body, points[cells].mean(axis=1) if self.on_cells else points)
         mesh = meshio.Mesh(
-            np.pad(self.unit * points, [(0, 0), (0, 3 - self.axes)]), [(kind, cells)]
+            np.pad(self.unit * (points + self.origin), [(0, 0), (0, 3 - self.axes)]),
+            [(kind, cells)],
         )
         if results and self.on_cells:
             mesh.cell_data = {"speed": [truth]}

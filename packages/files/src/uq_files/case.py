@@ -12,7 +12,7 @@ from uq_core.data.network import Network
 from uq_core.errors import InputError
 from uq_core.protocols import CaseContext
 from uq_files.axes.vocabulary import leaf
-from uq_files.designs.recognition import recognised
+from uq_files.designs.recognition import check_not_nested, recognised
 from uq_files.designs.study import load_study
 from uq_files.field.roles import find_axes
 from uq_files.networks.training import load_network
@@ -44,6 +44,7 @@ def load(options: FilesOptions, context: CaseContext) -> Dataset | Network | Stu
     catalogue = open_data(data, options)
     if options.sensors == "all":
         return load_network(catalogue, options)
+    check_not_nested(catalogue)
     options = with_field(catalogue, options)
     job = Job(catalogue, options, context, find_axes(catalogue, options), place_sensors, [])
     found = recognised(job)

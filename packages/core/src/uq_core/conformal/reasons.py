@@ -42,6 +42,7 @@ class Cause(Enum):
     NO_COVARIATE = "{count:,} of the places have no {name} for this time"
     UNLIKE_DESIGNS = "its {name} is {value:.4g}, where the study's is {low:.4g} to {high:.4g}"
     UNLIKE_DETAIL = "near {place}, its boundary is unlike any in the study"
+    OTHER_MESH = "its {name} is {value:.4g}, but its mesh is like those with {implied:.4g}"
     UNLIKE_SHAPE = "its shape is unlike any in the study"
     MISSING = "missing: {sensors}"
 

@@ -1,7 +1,7 @@
 """A design study: independent simulations, each on a mesh of its own."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Design:
     parameters: Array  # (parameters,)
     covariates: Array  # (points, covariates): what is given at each point, such as a thickness
     values: Array | None = None  # (points, channels), and NaN where there is no result
+    words: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # its choices, as given
     solid: Array | None = None  # (points,), where the shape is cut out of a larger grid or mesh
 
     @property
@@ -44,7 +45,13 @@ class DesignForm:
     cut_out: bool = False  # NaN marks what lies outside a shape
     arrays: tuple[str, ...] = ()  # that its file must hold at each point
     covariates: tuple[Quantity, ...] = ()  # their components
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # such as of a material
     morphed: bool = False  # the meshes have the same cells, and parameters alone give a field
+
+    def numbers(self, layout: Layout) -> int:
+        """How many of the parameters are plain numbers. Each later one stands for a choice."""
+        choices = sum(len(words) for words in self.choices.values() if words[1:])
+        return len(layout.inputs.channels) - choices
 
     def check(self, design: Design) -> None:
         """Refuse a design that lacks some of its covariates."""

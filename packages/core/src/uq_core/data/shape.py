@@ -11,6 +11,8 @@ from uq_core.data.designs import Design
 from uq_core.data.geometry import Mesh
 from uq_core.errors import InputError
 
+_FLAT = 1e-6  # a thickness of this share of the length is only rounding
+
 
 class _Block(NamedTuple):
     """Cells of one kind."""
@@ -46,7 +48,8 @@ class Shape:
                 mesh.coordinates, sizes, 0 * mesh.coordinates, mesh.skin[real], normals[real]
             )
         vertices, cells, on_cells = topology(mesh)
-        vertices = vertices[:, np.ptp(vertices, axis=0) > 0].astype(np.float64)
+        spans = np.ptp(vertices if on_cells else vertices[design.inside], axis=0)
+        vertices = vertices[:, spans > _FLAT * spans.max()].astype(np.float64)
         axes = vertices.shape[1]
         blocks = _solid_blocks(vertices, cells, design.solid, on_cells)
         dimension = max((block.dimension for block in blocks), default=0)
@@ -76,15 +79,17 @@ class Shape:
         """(facets,)"""
         return np.linalg.norm(self.normals, axis=1)
 
-    def surfaces(self) -> int:
-        """The number of separate pieces of the boundary. Each hole of a plate adds one."""
+    def surfaces(self) -> Array:
+        """(facets,): which separate piece of the boundary each is in. A plate's hole is one."""
         from scipy.sparse import coo_array, csgraph
 
         labels = place_labels(self.facets.reshape(-1, self.points.shape[1]))
         distinct, corners = np.unique(labels, return_inverse=True)
         firsts = corners[:: self.facets.shape[1]].repeat(self.facets.shape[1])
         links = coo_array((np.ones(len(corners)), (firsts, corners)), (len(distinct),) * 2)
-        return int(csgraph.connected_components(links, directed=False)[0])
+        return csgraph.connected_components(links, directed=False)[1][
+            corners[:: self.facets.shape[1]]
+        ]
 
 
 def place_labels(places: Array) -> Array:

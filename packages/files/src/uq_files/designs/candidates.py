@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import cycle
 from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -20,6 +21,7 @@ from uq_core.errors import InputError
 from uq_core.io import array_observations, read_npy
 from uq_files.axes.vocabulary import natural_order
 from uq_files.designs.new_shapes import parameters_beside, shapes_in
+from uq_files.designs.words import chosen, file_column, read_words
 from uq_files.formats.solver_files.mesh_files import MESH_SUFFIXES, mesh_files
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.tables import read_any_cells
@@ -28,6 +30,7 @@ from uq_files.pairing.table_inputs import samples_named
 from uq_files.sources.catalogue import READERS
 from uq_readers import (
     SAMPLE_NAME,
+    NoNumbersError,
     Table,
     as_table,
     column_names,
@@ -50,13 +53,22 @@ def read_designs(
     elif isinstance(designs, xr.Dataset) and mesh is None:
         designs, mesh = parameters_beside(designs, kind), designs
     table = _frame(designs, kind)
-    parameters = _parameters(designs if table is None else table, kind, units)
+    numbers = replace(kind, channels=kind.channels[: form.numbers(layout)])
+    parameters = _parameters(designs if table is None else table, numbers, units)
+    words: list[dict[str, str]] = [{}]
+    if form.choices:
+        given = pd.DataFrame(index=range(len(parameters))) if table is None else table
+        kinds = chosen(given, form.choices)
+        parameters = np.c_[np.broadcast_to(parameters, (len(kinds), len(numbers.channels))), kinds]
+        found = find_columns(given, form.choices)
+        columns = {name: given.iloc[:, at].to_numpy() for name, (at, _) in found.items()}
+        words = pd.DataFrame(columns).to_dict("records") or words
     if mesh is not None:
         each = mesh if isinstance(mesh, list) else [mesh]
         shapes = [shape for given in each for shape in shapes_in(given, layout, form)]
     else:
         files = [] if table is None else _files(table, folder, kind, form)
-        shapes = [shape for file in files for shape in shapes_in(file, layout, form)]
+        shapes = [shape for file in files for shape in shapes_in(file, layout, form, folder)]
     if not shapes and form.morphed:
         shapes = [partial(_unplaced, at, layout) for at in range(len(parameters))]
     if not shapes:
@@ -72,11 +84,13 @@ def read_designs(
         )
     shapes = shapes if len(shapes) == count else [cache(shapes[0])] * count
     rows = np.broadcast_to(parameters, (count, len(kind.channels)))
-    return [partial(_with, shape, row, form) for shape, row in zip(shapes, rows, strict=True)]
+    return [partial(_with, form, *own) for own in zip(shapes, rows, cycle(words))]
 
 
-def _with(shape: DesignSource, parameters: Array, form: DesignForm) -> Design:
-    design = replace(shape(), parameters=parameters)
+def _with(
+    form: DesignForm, shape: DesignSource, parameters: Array, words: dict[str, str]
+) -> Design:
+    design = replace(shape(), parameters=parameters, words=words)
     form.check(design)
     return design
 
@@ -102,7 +116,10 @@ def _of_path(path: Path, mesh: Any, kind: Histories, form: DesignForm) -> tuple[
             )
         (path,) = tables
     if is_table_file(path.name):
-        return read_any_cells(path, kind.tables), mesh, path.parent
+        try:
+            return read_any_cells(path, kind.tables), mesh, path.parent
+        except NoNumbersError:
+            return read_words(path), mesh, path.parent
     if path.suffix.lower() == ".npy" and not (form.cut_out and mesh is None):
         return read_npy(path), mesh, path.parent
     if form.morphed and path.suffix.lower() in READERS:
@@ -157,32 +174,34 @@ def _parameters(given: Any, kind: Histories, units: str) -> Array:
 
 
 def _files(table: pd.DataFrame, folder: Path, kind: Histories, form: DesignForm) -> list[Path]:
-    """By the column that names the most files. A table of parameters alone gives none."""
+    """Those of the column `file`, or of the one other that names meshes. There may be none."""
     beside = _shape_files(folder)
     labels = np.array([file.name for file in beside])
     taken = {at for at, _ in find_columns(table, [own.name for own in kind.channels]).values()}
-    best: tuple[list[str], list[Path | None]] = [], []
+    stated = file_column(table)
+    options: dict[str, list[Path | str]] = {}
     for at, (name, column) in enumerate(table.items()):
-        if at in taken or (is_numeric_dtype(column) and not SAMPLE_NAME.fullmatch(str(name))):
+        numbered = is_numeric_dtype(column)
+        if (name != stated) if stated else (at in taken or (numbered and form.morphed)):
             continue
         texts = [text_of(cell).strip() for cell in column]
         near = samples_named(column, labels, len(labels)) if beside else np.full(len(texts), -1)
-        found = [
-            _file(text, folder, beside[own] if own >= 0 else None)
-            for text, own in zip(texts, near, strict=True)
-        ]
-        named = any(text.lower().endswith(MESH_SUFFIXES) for text in texts)
-        counted = any(found) and not (form.morphed and is_numeric_dtype(column))
-        if (named or counted) and (not best[0] or found.count(None) < best[1].count(None)):
-            best = texts, found
-    if absent := [
-        text or "an empty cell" for text, file in zip(*best, strict=True) if file is None
-    ]:
+        alike = [beside[own] if own >= 0 else None for own in near]
+        found = [_file(text, folder, own) or text for text, own in zip(texts, alike, strict=True)]
+        named = any(isinstance(own, Path) or own.lower().endswith(MESH_SUFFIXES) for own in found)
+        if named and (stated or not numbered or SAMPLE_NAME.fullmatch(str(name))):
+            options[str(name)] = found
+    if len({tuple(own) for own in options.values()}) > 1:
+        raise InputError(
+            f"Any of {listing(options)} may name the meshes. Call the right one `file`."
+        )
+    files = next(iter(options.values()), [])
+    if absent := [own or "an empty cell" for own in files if isinstance(own, str)]:
         raise InputError(
             f"These meshes were not found from {folder.resolve()}: {listing(absent, 5)}. Give each "
             "one's path, from the folder of the table."
         )
-    return [file for file in best[1] if file is not None]
+    return list(map(Path, files))
 
 
 def _file(text: str, folder: Path, alike: Path | None) -> Path | None:

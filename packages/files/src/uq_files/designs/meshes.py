@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from uq_core.arrays import Array
+from uq_core.data.geometry import Geometry
 from uq_core.errors import InputError
 from uq_files.formats.solver_files.mesh_files import steps_of
 from uq_files.formats.solver_files.mesh_values import MeshValues
@@ -39,3 +40,9 @@ def columns_of(mesh: MeshValues, arrays: Sequence[str], on_cells: bool, origin: 
 def side_by_side(columns: Sequence[Array], points: int) -> Array:
     """(points, all their components), in float64."""
     return np.hstack([np.empty((points, 0)), *columns])
+
+
+def in_cells(geometry: Geometry, on_cells: bool) -> Array | None:
+    """Marks the nodes of the shape, if there are others, such as a load's reference point."""
+    weights = geometry.weights
+    return None if on_cells or weights is None or weights.all() else weights > 0

@@ -17,7 +17,7 @@ from uq_core.data.in_memory import InMemory
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
 from uq_core.io import units_of
-from uq_files.designs.meshes import columns_of, last_mesh, place_of, side_by_side
+from uq_files.designs.meshes import columns_of, in_cells, last_mesh, place_of, side_by_side
 from uq_files.field.space import grid_of
 from uq_files.formats.solver_files.mesh_files import mesh_files
 from uq_files.formats.solver_files.mesh_values import from_meshio
@@ -27,14 +27,26 @@ from uq_readers import listing
 _NO_PARAMETERS = np.empty(0)
 
 
-def shapes_in(given: Any, layout: Layout, form: DesignForm) -> list[DesignSource]:
-    """Designs without their parameters. A mesh is one, and an array may be a stack of them."""
+def shapes_in(
+    given: Any, layout: Layout, form: DesignForm, folder: Path | None = None
+) -> list[DesignSource]:
+    """Designs without their parameters. A mesh is one, and an array may be a stack of them.
+
+    A mesh within the `folder` is named by its path from there.
+    """
     if isinstance(given, str | PathLike):
         given = Path(given).expanduser()
         if not given.exists():
             raise InputError(f"The mesh {given} does not exist.")
-    if isinstance(given, meshio.Mesh) or (isinstance(given, Path) and mesh_files([given])):
-        return [partial(_of_mesh, given, form)]
+    if isinstance(given, meshio.Mesh):
+        return [partial(_of_mesh, given, "the mesh", form)]
+    if isinstance(given, Path) and mesh_files([given]):
+        name = (
+            given.relative_to(folder).as_posix()
+            if folder and given.is_relative_to(folder)
+            else given.name
+        )
+        return [partial(_of_mesh, given, name, form)]
     if not form.cut_out:
         what = given.name if isinstance(given, Path) else f"a {type(given).__name__}"
         raise InputError(
@@ -60,13 +72,12 @@ def _opened(given: Any) -> Catalogue:
     return open_data(given if isinstance(given, Path) else InMemory.of(given))
 
 
-def _of_mesh(given: Path | meshio.Mesh, form: DesignForm) -> Design:
-    name = given.name if isinstance(given, Path) else "the mesh"
+def _of_mesh(given: Path | meshio.Mesh, name: str, form: DesignForm) -> Design:
     mesh = last_mesh(given) if isinstance(given, Path) else from_meshio(given)
     place = place_of(form.on_cells)
     geometry = mesh.geometries()[place]
     covariates = side_by_side(columns_of(mesh, form.arrays, form.on_cells, name), geometry.points)
-    solid = None
+    solid = in_cells(geometry, form.on_cells)
     if form.cut_out:
         arrays = [values for at, values in mesh.variables().values() if at == place]
         solid = _solid(side_by_side(arrays, geometry.points))
@@ -102,6 +113,7 @@ def _of_arrays(catalogue: Catalogue, layout: Layout, form: DesignForm) -> list[D
         solid = _solid(side_by_side(list(columns.values()), geometry.points))
         label = first[first.dims[0]].values[at]
         name = f"{catalogue.path.stem}-{label}" if len(first) > 1 else catalogue.path.name
+        name = label if isinstance(label, str) else name
         return Design(name, geometry, _NO_PARAMETERS, covariates, None, solid)
 
     return [partial(read, at) for at in range(min(map(len, fitting.values())))]

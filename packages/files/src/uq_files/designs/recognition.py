@@ -1,6 +1,7 @@
 """Whether the user's data is a design study."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from uq_core.errors import InputError
@@ -10,11 +11,14 @@ from uq_files.designs.variation import Variation, of_gaps, of_meshes
 from uq_files.field.stored import StoredField, open_field
 from uq_files.formats.solver_files.mesh_files import mesh_files
 from uq_files.pairing.job import Job
+from uq_files.sources.catalogue import Catalogue
 
 _OF_SENSORS = (
     *("sensors", "positions", "window", "lead", "controls", "noise", "offset", "lag", "step"),
     "ordered",
 )
+_FILES_SEEN = 200
+_LEAST_NESTED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,22 @@ def recognised(job: Job) -> Recognised | None:
         return found
     has_inputs = found.table.quantities or found.on_points
     return None if has_inputs and not job.context.learns_shapes else found
+
+
+def check_not_nested(catalogue: Catalogue) -> None:
+    """A table that lists meshes elsewhere would be taken for the field."""
+    if catalogue.arrays or not catalogue.tables or not catalogue.path.is_dir():
+        return
+    nested = mesh_files(list(islice(catalogue.path.glob("*/*"), _FILES_SEEN)))
+    if (
+        len(nested) >= _LEAST_NESTED
+        and not catalogue.options.virtual
+        and not catalogue.options.inputs
+    ):
+        raise InputError(
+            f"The meshes of {catalogue.path} are in subfolders, such as {nested[0].parent.name}. "
+            "Put them in one folder with their table, each under a name of its own."
+        )
 
 
 def _paths(job: Job) -> list[Path]:

@@ -14,7 +14,7 @@ from uq_core.data.layout import Histories
 from uq_core.data.missing import without
 from uq_core.errors import InputError
 from uq_files.designs.grouping import arranged, shape_digest
-from uq_files.designs.meshes import columns_of, last_mesh, place_of, side_by_side
+from uq_files.designs.meshes import columns_of, in_cells, last_mesh, place_of, side_by_side
 from uq_files.designs.recognition import Recognised
 from uq_files.designs.variation import Variation
 from uq_files.field.roles import find_axes
@@ -61,6 +61,7 @@ class _Designs:
             cut_out=self.found.variation is Variation.CUT_OUT,
             arrays=tuple(str(self.job.catalogue.array(name).name) for name in self.found.on_points),
             covariates=self.covariates.channels if self.covariates else (),
+            choices=self.found.table.choices,
         )
 
     def read(self, at: int) -> Design:
@@ -86,7 +87,10 @@ class _Designs:
             for names in (self.form.arrays, fields)
         )
         values = without(self.job.options.missing, values)
-        return Design(path.name, geometry, self.found.table.values[at, 0], covariates, values)
+        parameters = self.found.table.values[at, 0]
+        return Design(
+            path.name, geometry, parameters, covariates, values, in_cells(geometry, on_cells)
+        )
 
     def _cut_out(self, at: int) -> Design:
         field = self.found.field
@@ -115,7 +119,10 @@ def load_study(job: Job, found: Recognised) -> Study:
             if known.any():
                 shapes[at] = shape_digest(design)
                 matched = (
-                    matched and bool(known.all()) and same_cells(found.field.geometry, design.geometry)
+                    matched
+                    and bool(known.all())
+                    and design.solid is None
+                    and same_cells(found.field.geometry, design.geometry)
                 )
             advance(1)
     if empty := [designs.names[at] for at in rows if at not in shapes]:

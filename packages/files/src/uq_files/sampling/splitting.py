@@ -74,10 +74,13 @@ def arrange(
     if not ordered:
         group = np.random.default_rng(options.data_seed).permutation(groups)[group]
     crossed = _is_crossed(groups, ordered, options, context, room)
+    is_free = context.may_cross and not (options.split or options.cross_validate is False)
 
     def calibrating(shares: Sequence[float]) -> int:
         parts = split_in_order(groups, shares)
-        return len(parts.calibration) + crossed * len(parts.train)
+        if crossed:
+            return len(parts.train) + len(parts.calibration)
+        return len(parts.calibration) // (room if is_free else 1)
 
     try:
         shares, notes = choose_shares(calibrating, options, context)

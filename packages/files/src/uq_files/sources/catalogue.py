@@ -124,7 +124,7 @@ class Catalogue(Contents):
                 cells = Table(self.frames[name].copy(), name, options.for_tables)
                 self._read[name] = interpreted(cells, asked, keys)
             else:
-                files = self._files(name)
+                files = self.files(name)
                 self._read[name] = read_tables(files, name, options.for_tables, asked, keys)
         return self._read[name]
 
@@ -132,7 +132,7 @@ class Catalogue(Contents):
         """Read a table of points. What is stated of the readings' columns does not apply to it."""
         if name in self.frames:
             return self.frames[name]
-        return read_any_cells(self._files(name)[0], TableOptions(sheet=self.options.sheet)).frame
+        return read_any_cells(self.files(name)[0], TableOptions(sheet=self.options.sheet)).frame
 
     def table_notes(self) -> list[str]:
         """How each table that was used has been read."""
@@ -150,7 +150,8 @@ class Catalogue(Contents):
                 kept[name] = found.pop()
         return self.options.for_tables.model_copy(update=kept | {"missing": None})
 
-    def _files(self, name: str) -> list[Path]:
+    def files(self, name: str) -> list[Path]:
+        """Those that make up a table."""
         folder = self.path if self.path.is_dir() else self.path.parent
         given = Path(name).expanduser()
         return self.tables.get(name) or _matching(folder / given) or _matching(given) or [given]

@@ -16,11 +16,17 @@ _COMMENTS = ("#", "%")
 _SUMMARY = re.compile(r"(?i)(grand )?totals?|sum|mean|average|avg|(min|max)(imum)?|count|```")
 _ANNOTATION = "#(?:group|datatype|default),.*"  # InfluxDB's, which differ between its blocks
 _LETTER = re.compile(r"[^\W\deE]")
+_DIGITS = re.compile(r"\d+")
+_FAULT = re.compile(r"(?i)#[A-Z/0]+[!?]|[+-]?inf")  # as a spreadsheet or a solver writes it
 _FORMATS = re.compile(r"\d+[sdn]")  # as USGS writes under the names
 _UNITS = re.compile(
     r"[\[(].*[\])]|\S+/\S+|[%-]|(°|[Dd]eg ?)[CF]?|[kMGhcmµu]?(s|m|g|N|Nm|Pa|W|V|Hz|J|bar)"
     r"|K|h|min|sec|yr|mo|dy|hr|mn|psi|rpm|rad|UTC|ft|degree\w*|\d+[sdn]"
 )
+
+
+class NoNumbersError(InputError):
+    """A text has no row with a number or a date."""
 
 
 class Header(NamedTuple):
@@ -94,7 +100,7 @@ def usual_kinds(rows: dict[int, list[str]], origin: str) -> tuple[str, ...]:
     """The kind of each cell in most rows of data."""
     kinds = Counter(tuple(map(kind_of, row)) for row in reversed(rows.values()) if _is_data(row))
     if not kinds:
-        raise InputError(f"{origin} holds no rows of numbers. Is it a complete CSV export?")
+        raise NoNumbersError(f"{origin} holds no rows of numbers. Is it a complete CSV export?")
     usual = kinds.most_common(1)[0][0]
     if len(usual) > MOST_COLUMNS:
         raise InputError(f"{origin} has {len(usual):,} columns, and the limit is {MOST_COLUMNS:,}.")
@@ -123,7 +129,11 @@ def find_header(
         kinds = list(map(kind_of, rows[first]))
         if not above or kinds[0] != usual[0] or set(kinds) - {"", *usual}:
             continue
-        while above[1:] and _may_be_data(rows[above[-1]], usual) and filled[above[-2]] >= fullest:
+        while (
+            above[1:]
+            and filled[above[-2]] >= fullest
+            and _may_be_data(rows[above[-1]], rows[first], usual)
+        ):
             first = above.pop()  # a row of data that starts with a gap or a fault
         names = rows[above[-1]]
         if any(map(kind_of, names)) and re.search(r"\d", names[0]):
@@ -162,10 +172,13 @@ def _is_data(row: list[str]) -> bool:
     return any(map(kind_of, row)) and not row[0].startswith(_COMMENTS)
 
 
-def _may_be_data(row: list[str], usual: tuple[str, ...]) -> bool:
-    """It has a number or a date, or only gaps where the other rows have those."""
-    values = (cell.strip() for cell, kind in zip(row, usual, strict=False) if kind)
-    return _is_data(row) or (len(row) >= len(usual) and all(cell in GAPS for cell in values))
+def _may_be_data(row: list[str], below: list[str], usual: tuple[str, ...]) -> bool:
+    """It has a number or a date, only gaps in place of those, or a label like the next row's."""
+    values = [cell.strip() for cell, kind in zip(row, usual, strict=False) if kind]
+    gaps = all(cell in GAPS or _FAULT.fullmatch(cell) for cell in values)
+    stems = [_DIGITS.sub("0", own[0]) for own in (row, below)]
+    numbered_alike = "0" in stems[0] and stems[0] == stems[1]
+    return _is_data(row) or (len(row) >= len(usual) and (gaps or numbered_alike))
 
 
 def _are_units(row: list[str]) -> bool:

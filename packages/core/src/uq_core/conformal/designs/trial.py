@@ -46,22 +46,27 @@ class Trial:
     marks: Array  # (2, points, ...), as `extremes` gives them
 
     @classmethod
-    def of(cls, fold: int, truth: Array, mean: Array, scale: Array, volumes: Array) -> "Trial":
-        """Take (points, channels) arrays. Points with no result do not count."""
+    def of(
+        cls, fold: int, truth: Array, mean: Array, scale: Array, volumes: Array, assumed: Array
+    ) -> "Trial":
+        """Take (points, channels) arrays. Points with no result do not count.
+
+        `assumed` are the volumes as the model knows them, which are not always the true ones.
+        """
         known = np.isfinite(truth).all(axis=1)
-        truth, mean, scale, volumes = truth[known], mean[known], scale[known], volumes[known]
+        truth, mean, scale = truth[known], mean[known], scale[known]
         errors = np.abs(truth - mean, dtype=np.float64)
         scores = errors / scale
         marks = extremes(mean)
         at_ends = [scores.T[own.T].reshape(scores.shape[1], -1).T for own in marks]
-        derived = [quantities_of(own, volumes) for own in (truth, mean)]
+        derived = [quantities_of(truth, volumes[known]), quantities_of(mean, assumed[known])]
         energy = np.square(truth, dtype=np.float64).mean(axis=0)
         kept = scattered(len(truth), _KEPT_POINTS)
         return cls(
             np.array(fold),
             _quantiles(scores, _QUANTILES),
             np.array([_quantiles(own, HOT_POINTS) for own in at_ends]),
-            np.array([*derived, quantity_scales(mean, scale, volumes)]),
+            np.array([*derived, quantity_scales(mean, scale, assumed[known])]),
             np.array([np.square(errors).mean(0), errors.mean(0), errors.max(0), energy]),
             np.array([truth[kept], mean[kept], scale[kept]]),
             marks[:, kept],

@@ -16,7 +16,7 @@ from uq_core.data.designs import Design
 from uq_core.data.geometry import Grid, Quantity
 from uq_core.data.layout import Layout
 from uq_core.errors import InputError
-from uq_core.models.shapes.likeness import Traits
+from uq_core.models.shapes.traits import Traits
 from uq_core.sensor.designs.design_run import PARAMETERS, SHAPE, DesignRun
 from uq_core.sensor.designs.surrogates import (
     FromParameters,
@@ -51,7 +51,7 @@ class Answer:
             reasons = trained.likeness.beyond_range(numbers, [own.label for own in given])
             return cls(run, design, PARAMETERS, surrogate.of(design.parameters), reasons)
         view = trained.encoder.view(design)
-        matched = run.terms.best == PARAMETERS
+        matched = run.terms.best == PARAMETERS and design.solid is None
         matched = matched and same_cells(design.geometry, trained.layout.geometry)
         source = PARAMETERS if matched else SHAPE
         reasons = trained.likeness.doubts(Traits.of(view), given)
@@ -68,6 +68,8 @@ class Answer:
     def derived(self) -> Array:
         """The value and the limits of each quantity, as (3, quantities, channels)."""
         volumes = volumes_of(self.design.geometry, self.design.inside)
+        if self.source == PARAMETERS:  # as in calibration, which also serves where no mesh is given
+            volumes = volumes_of(self.run.trained.layout.geometry)
         bands = self.run.bands[self.source]
         return quantity_band(self.predicted, volumes, bands, self.run.trained.bounds)
 

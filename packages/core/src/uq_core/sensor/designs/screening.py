@@ -13,16 +13,19 @@ from uq_core.data.designs import SUGGESTED
 from uq_core.errors import InputError
 from uq_core.io.outputs import DECISIONS
 from uq_core.sensor.designs.answer import Answer
-from uq_core.sensor.designs.design_run import DesignRun, TrainedStudy
+from uq_core.sensor.designs.design_run import DesignRun
 
 NAME = "file"
+_WEIGHT_OF_PARAMETERS = 0.2
 
 
 def row_of(answer: Answer, limit: float | None) -> dict[str, Any]:
     """Each channel's quantities with their intervals, and its peak's place against the limit."""
     layout = answer.run.trained.layout
     row: dict[str, Any] = {NAME: answer.design.name}
-    row |= zip((own.label for own in layout.inputs.channels), answer.design.parameters, strict=True)
+    numbers = layout.inputs.channels[: answer.run.trained.form.numbers(layout)]
+    row |= zip((own.label for own in numbers), answer.design.parameters, strict=False)
+    row |= answer.design.words
     for at, channel in enumerate(layout.channels):
         suffix = f"_{channel.name}" if layout.channels[1:] else ""
         for kind, values in zip(QUANTITIES, answer.derived[:, :, at].T, strict=True):
@@ -48,17 +51,24 @@ def suggestions(
     run: DesignRun, answers: Iterable[Answer], count: int, limit: float | None
 ) -> pd.DataFrame:
     """The rows of the candidates that are most worth simulating, the best first."""
+    known = np.c_[run.trained.parameters, run.trained.outlines]
     rows = []
     places = []
     doubts = []
     for answer in answers:
         if answer.outline is None:
             raise InputError("Candidates are compared by their shapes. Give each one's mesh.")
+        place = np.r_[answer.design.parameters, answer.outline]
+        if np.isclose(place, known, rtol=1e-5, atol=1e-6).all(axis=1).any():
+            continue  # it has been simulated
         rows.append(row_of(answer, limit))
-        places.append(np.r_[answer.design.parameters, answer.outline])
+        places.append(place)
         doubts.append(_likely_error(answer) if limit is None else _openness(answer, limit))
+    if not rows:
+        raise InputError("All these designs are in the study already. Give new candidates.")
     if limit is None:
-        order = _far_and_uncertain(run.trained, np.array(places), np.array(doubts), count)
+        units = _units(np.vstack([known, places]), run.trained.parameters.shape[1])
+        order = _far_and_uncertain(known / units, places / units, np.array(doubts), count)
     else:
         order = np.argsort(-np.array(doubts), kind="stable")[:count].tolist()
     table = pd.DataFrame([rows[at] for at in order], columns=list(rows[0]))
@@ -81,25 +91,14 @@ def _openness(answer: Answer, limit: float) -> float:
     return max(nearness, 0.5 + nearness / 4) if answer.reasons else nearness
 
 
-def _far_and_uncertain(
-    trained: TrainedStudy, places: Array, errors: Array, count: int
-) -> Sequence[int]:
-    """Take the design with the most error times distance from all that are known, and repeat.
+def _far_and_uncertain(known: Array, places: Array, errors: Array, count: int) -> Sequence[int]:
+    """Take the design with the most error and distance from all that are known, and repeat.
 
     Each one that is taken counts as known, so that two near copies are not both simulated.
     """
     from scipy.spatial.distance import cdist
 
-    known = np.c_[trained.parameters, trained.outlines]
-    shared = trained.parameters.shape[1]
-    variances = np.vstack([known, places]).var(axis=0)
-    # The whole outline weighs as much as the parameters together.
-    variances = np.r_[
-        variances[:shared] * shared, np.full(trained.outlines.shape[1], variances[shared:].sum())
-    ]
-    units = np.sqrt(np.where(variances > 1e-12 * np.square(known).max(axis=0), variances, np.inf))
-    places = places / units
-    distances = cdist(places, known / units).min(axis=1)
+    distances = cdist(places, known).min(axis=1)
     order: list[int] = []
     for _ in range(min(count, len(places))):
         worth = errors * np.sqrt(distances)
@@ -107,3 +106,11 @@ def _far_and_uncertain(
         order.append(int(worth.argmax()))
         distances = np.minimum(distances, cdist(places, places[order[-1:]])[:, 0])
     return order
+
+
+def _units(places: Array, parameters: int) -> Array:
+    """Of distances. A parameter is easier to learn than a shape, and so counts less."""
+    variances = places.var(axis=0)
+    variances[:parameters] *= parameters / _WEIGHT_OF_PARAMETERS
+    variances[parameters:] = variances[parameters:].sum()
+    return np.sqrt(np.where(variances > 1e-12 * np.square(places).max(axis=0), variances, np.inf))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, count
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -35,6 +35,7 @@ def predict_designs(
     limit: float | None,
 ) -> None:
     """Write a folder of bands with one table, or one file for designs that share their points."""
+    quantity_layout(quantities, sensor.layout)  # a folder's table has all that can be asked for
     with progress.task("Predicting", len(sources)) as advance:
 
         def answers() -> Iterator[Answer]:
@@ -98,7 +99,7 @@ def _to_folder(
 
 def _file_name(design: str, taken: set[str]) -> str:
     """One mesh may come with several sets of parameters. Some systems ignore letter case."""
-    stem = re.sub(r"[^\w.-]", "_", PureWindowsPath(design).stem).lstrip(".") or "design"
+    stem = re.sub(r"[^\w.-]", "_", re.sub(r"\.[A-Za-z]\w*$", "", design)).lstrip("._") or "design"
     names = chain([f"{stem}.vtu"], (f"{stem}-{number}.vtu" for number in count(2)))
     name = next(name for name in names if name.casefold() not in taken)
     taken.add(name.casefold())

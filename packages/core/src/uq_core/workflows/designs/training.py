@@ -17,7 +17,8 @@ from uq_core.errors import InputError
 from uq_core.models.auto.backend import AutoBackend
 from uq_core.models.auto.options import AutoOptions
 from uq_core.models.shapes.encoder import Encoder
-from uq_core.models.shapes.likeness import Likeness, Traits
+from uq_core.models.shapes.likeness import Likeness
+from uq_core.models.shapes.traits import Traits
 from uq_core.protocols import DesignContext, FitContext, Model
 from uq_core.runtime.disk_arrays import scratch
 from uq_core.runtime.progress import Progress
@@ -82,7 +83,8 @@ def train_study(
     encoder = Encoder.fit(study.designs[at]() for at in parts.fitted[0][:_FRAMING_DESIGNS])
     encoded, traits, span = _read(study, encoder, progress)
     drawn = np.setdiff1d(np.arange(len(traits)), study.suggested)
-    likeness = Likeness.fit([traits[at] for at in drawn], study.groups[drawn])
+    parameters = np.array([own.parameters for own in encoded])
+    likeness = Likeness.fit([traits[at] for at in drawn], parameters[drawn], study.groups[drawn])
     bounds = _bounds(study, span)
     floor = _floor([encoded[at] for at in parts.fitted[0]])
     loaded = perf_counter()
@@ -121,7 +123,6 @@ def train_study(
         designs=study.form,
     )
     history = History(settings=plan.record(), versions=plan.versions(), curves=(), facts=facts)
-    parameters = np.array([own.parameters for own in encoded])
     outlines = np.array([own.outline for own in encoded])
     trained = TrainedStudy(
         record, history, layout, encoder, likeness, surrogates, bounds, parameters, outlines
@@ -223,7 +224,8 @@ def _tried(
             volumes = volumes_of(design.geometry, design.inside)
             for name, surrogate in surrogates.items():
                 mean, scale = only(surrogate, fold).predict(view)
-                trials[name].append(Trial.of(fold, truth, mean[0], scale[0], volumes))
+                assumed = volumes_of(study.layout.geometry) if name == PARAMETERS else volumes
+                trials[name].append(Trial.of(fold, truth, mean[0], scale[0], volumes, assumed))
             advance(1)
     evidence = Evidence(trials, calibrating, [])
     tested = held[calibrating:] or held

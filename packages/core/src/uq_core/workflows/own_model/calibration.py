@@ -189,7 +189,7 @@ def calibrate(
     chosen = _method(method, Level(alpha, delta, confidence), step_axis, whole_path)
     if truth is None:
         raise InputError("No truth was given. Pass the true values as `truth`.")
-    members = None if member_axis is None else Members.of(mean, member_axis)
+    members = None if member_axis is None else Members.of(mean, member_axis).as_calibrated(mean)
     given = Given.of(mean, scale, lower, upper, members)
     template = given.template
     labels = labels_of(template, truth, sample_dim=sample_dim)

@@ -1,6 +1,6 @@
 """An ensemble's members as a mean and a spread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ class Members:
     axis: int
     dim: str | None  # its name, if it had one
     count: int
+    fewest: int = 2  # that any value had in calibration
 
     @classmethod
     def of(cls, members: Any, axis: int | str) -> "Members":
@@ -33,14 +34,24 @@ class Members:
             raise InputError(f"A spread needs at least 2 members, but there are {shape[place]}.")
         return cls(int(place), str(dims[place]) if dims else None, shape[place])
 
+    def as_calibrated(self, members: Any) -> "Members":
+        """The spread of fewer members than these had would be calibrated by nothing."""
+        arrays = members.data_vars.values() if hasattr(members, "data_vars") else [members]
+        fewest = self.count
+        for own in arrays:
+            axis = own.dims.index(self.dim) if self.dim else self.axis
+            counts = np.count_nonzero(~np.isnan(numbers("members", own)), axis=axis)
+            fewest = int(np.min(counts, where=counts >= self.fewest, initial=fewest))
+        return replace(self, fewest=fewest)
+
     def reduced(self, members: Any) -> tuple[Any, Any]:
-        """The mean and the standard deviation, with any labels. Fewer than 2 members are a gap."""
+        """The mean and the standard deviation, with any labels. Too few members are a gap."""
         named = is_labelled(members) and self.dim is not None
         found = Members.of(members, self.dim if named and self.dim else self.axis)
         if found.count != self.count:
             raise InputError(
                 f"There are {found.count} members, but the calibration is for the spread of "
-                f"{self.count}. Give as many, with NaN for any that failed, or calibrate again."
+                f"{self.count}. Give as many, or calibrate again."
             )
         if is_labelled(members):
             import xarray
@@ -51,10 +62,11 @@ class Members:
                 members,
                 input_core_dims=along,
                 output_core_dims=[[], []],
+                kwargs={"fewest": self.fewest},
                 keep_attrs=True,
                 dask="allowed",
             )
-        moments = _moments(np.moveaxis(numbers("members", members), found.axis, -1))
+        moments = _moments(np.moveaxis(numbers("members", members), found.axis, -1), self.fewest)
         if not is_table(members):
             return moments
         import pandas
@@ -69,7 +81,7 @@ def _shape(members: Any) -> tuple[int, ...]:
     )
 
 
-def _moments(members: Any) -> tuple[Array, Array]:
+def _moments(members: Any, fewest: int) -> tuple[Array, Array]:
     """Along the last axis, one member at a time, so that the whole is never copied."""
     each = np.moveaxis(np.asarray(members), -1, 0)
     count, total, squares = np.zeros((3, *each.shape[1:]))
@@ -78,7 +90,7 @@ def _moments(members: Any) -> tuple[Array, Array]:
             known = ~np.isnan(member)
             count += known
             total += np.where(known, member, 0)
-        count[count < 2] = np.nan
+        count[count < fewest] = np.nan
         mean = total / count
         for member in each:
             squares += np.where(np.isnan(member), 0, np.square(member - mean))

@@ -1,5 +1,6 @@
 """Which samples count, where they have dates or come in groups."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,8 @@ class Units:
         """Each has a value for every sample, or names a coordinate. Dates are found unasked."""
         known = _coordinates(sources, labels)
         if times is None:
-            times = next(filter(_are_dates, known.values()), None)
+            timed = (own for name, own in known.items() if _are_times(name, own))
+            times = next(timed, None)
         times, groups = (
             _vector("times", times, known, count),
             _vector("groups", groups, known, count),
@@ -61,7 +63,7 @@ def _coordinates(sources: list[Any], labels: Labels | None) -> dict[Any, Any]:
     for source in sources:
         if is_table(source):
             index = source.index
-            found |= {name: index.get_level_values(at) for at, name in enumerate(index.names)}
+            found |= {name or at: index.get_level_values(at) for at, name in enumerate(index.names)}
         elif labels and is_labelled(source):
             found |= {
                 n: own for n, own in source.coords.items() if own.dims == (labels.sample_dim,)
@@ -69,9 +71,12 @@ def _coordinates(sources: list[Any], labels: Labels | None) -> dict[Any, Any]:
     return found
 
 
-def _are_dates(values: Any) -> bool:
+def _are_times(name: Any, values: Any) -> bool:
+    """Dates of any type, dates as ISO text, or numbers that are named as times."""
     values = np.asarray(values)
-    return values.dtype.kind == "M" or (values.size > 0 and hasattr(values[0], "year"))
+    if values.dtype.kind in "iufmM" or not values.size:
+        return values.dtype.kind == "M" or str(name).lower() in ("time", "t")
+    return hasattr(values[0], "year") or bool(re.match(r"\d{4}-\d\d-\d\d", str(values[0])))
 
 
 def _is_calendar(times: Array) -> bool:

@@ -1,0 +1,70 @@
+"""The columns of a table of designs that hold words: the files' names, and choices of a kind."""
+
+import io
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from uq_core.arrays import Array
+from uq_core.data.geometry import Quantity
+from uq_core.errors import InputError
+from uq_files.sources.columns import position_of
+from uq_readers import listing, read_text, text_of
+
+Choices = Mapping[str, tuple[str, ...]]
+_FILE = re.compile(r"(?i)(file|mesh|path)(.?(file|name|path))?")
+_MOST_CHOICES = 12
+_DESIGNS_A_CHOICE = 4
+
+
+def file_column(table: pd.DataFrame) -> str | None:
+    """The one that is named for the designs' files, if any."""
+    return next((name for name in map(str, table.columns) if _FILE.fullmatch(name.strip())), None)
+
+
+def read_words(path: Path) -> pd.DataFrame:
+    """A table that holds no number, such as a list of files."""
+    text = io.StringIO(read_text(path))
+    return pd.read_csv(text, sep=r"\s*[,;\t]\s*", engine="python", dtype=str).replace(
+        '"', "", regex=True
+    )
+
+
+def words_of(column: pd.Series) -> pd.Series:
+    """In lower case, and empty where a cell is."""
+    return column.map(text_of).where(column.notna(), "").str.strip().str.casefold()
+
+
+def choices_in(table: pd.DataFrame, names: Iterable[str]) -> Choices:
+    """Of these columns, those in which every design has one of a few words, such as a material."""
+    most = min(_MOST_CHOICES, len(table) // _DESIGNS_A_CHOICE)
+    texts = {name: table[name] for name in names if not is_numeric_dtype(table[name])}
+    found = {name: tuple(sorted(set(words_of(column)))) for name, column in texts.items()}
+    return {name: own for name, own in found.items() if all(own) and len(own) <= most}
+
+
+def choice_quantities(choices: Choices) -> tuple[Quantity, ...]:
+    """A parameter for each word, which is 1 where it is chosen. A lone word needs none."""
+    pairs = ((name, word) for name, words in choices.items() if words[1:] for word in words)
+    return tuple(Quantity(f"{name} is {word}") for name, word in pairs)
+
+
+def chosen(table: pd.DataFrame, choices: Choices) -> Array:
+    """(rows, choice quantities)"""
+    columns = [np.empty((len(table), 0))]
+    for name, known in choices.items():
+        at = position_of(table, name)
+        if at is None and known[1:]:
+            raise InputError(f"The run needs each design's {name}: {listing(known)}. Add a column.")
+        words = np.array(known * len(table) if at is None else words_of(table.iloc[:, at]))
+        for word in sorted(set(words) - set(known)):
+            raise InputError(
+                f"A design's {name} is '{word}', but the study has only {listing(known)}. Correct "
+                "it, or add such designs to the study."
+            )
+        columns += [words[:, None] == np.array(known)] if known[1:] else []
+    return np.hstack(columns)
