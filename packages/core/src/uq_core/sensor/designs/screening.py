@@ -101,7 +101,7 @@ def _far_and_uncertain(known: Array, places: Array, errors: Array, count: int) -
     distances = cdist(places, known).min(axis=1)
     order: list[int] = []
     for _ in range(min(count, len(places))):
-        worth = errors * np.sqrt(distances)
+        worth = errors**2 * np.sqrt(distances)
         worth[order] = -1
         order.append(int(worth.argmax()))
         distances = np.minimum(distances, cdist(places, places[order[-1:]])[:, 0])
