@@ -8,7 +8,7 @@ import argparse
 import shutil
 import tempfile
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import meshio
 import numpy as np
@@ -66,10 +66,10 @@ class Study:
 
 
 def accuracy(study, backend="auto"):
-    started = perf_counter()
+    started = np.array([perf_counter(), process_time()])
     sensor = study.run(study.pool[:500], backend=backend)
-    seconds = perf_counter() - started
-    print(f"{backend}: {seconds:.0f} s, {peak_gigabytes():.1f} GB")
+    by_clock, seconds = [perf_counter(), process_time()] - started
+    print(f"{backend}: {by_clock:.0f} s, {seconds:.0f} s of CPU, {peak_gigabytes():.1f} GB")
     print(study.measured(sensor).round(4).to_dict(), flush=True)
     return sensor, seconds
 
@@ -79,7 +79,7 @@ def attention(study):
 
 
 def gino(study):
-    """It gets as many designs as our model trains on, and the time of our whole run."""
+    """It gets as many designs as our model trains on, and the CPU time of our whole run."""
     from .gino import gino_error
 
     sensor, seconds = accuracy(study)

@@ -4,7 +4,7 @@ It is told each node's place and distance from the boundary, and on its grid, th
 The field is divided by the load, which uq has to learn.
 """
 
-from time import perf_counter
+from time import process_time
 from unittest import mock
 
 import meshio
@@ -44,10 +44,9 @@ def _segment_sums(source, splits, reduction, use_scatter):
 
 
 @mock.patch("neuralop.layers.integral_transform.segment_csr", _segment_sums)
-def gino_error(training, test, seconds, clock=perf_counter, **changed):
-    """Train for so long, and return the mean relative L2 error on the test's designs."""
-    settings = SETTINGS | changed
-    ticks = np.linspace(0, 1, settings["grid"])
+def gino_error(training, test, seconds):
+    """Train for so many seconds of CPU, and return the mean relative L2 error on the test's designs."""
+    ticks = np.linspace(0, 1, SETTINGS["grid"])
     grid = np.stack(np.meshgrid(ticks, ticks, indexing="ij"), axis=-1)
     latent = torch.tensor(grid[None], dtype=torch.float32)
     training, test = (
@@ -57,16 +56,16 @@ def gino_error(training, test, seconds, clock=perf_counter, **changed):
     values = torch.cat([sample[3] for sample in training])
     centre, spread = values.mean(), values.std()
     torch.manual_seed(0)
-    width = settings["width"]
+    width = SETTINGS["width"]
     model = GINO(
         in_channels=3,
         out_channels=1,
         latent_feature_channels=1,
         gno_coord_dim=2,
-        in_gno_radius=settings["radius"],
-        out_gno_radius=settings["radius"],
+        in_gno_radius=SETTINGS["radius"],
+        out_gno_radius=SETTINGS["radius"],
         gno_embed_channels=8,
-        fno_n_modes=(settings["modes"],) * 2,
+        fno_n_modes=(SETTINGS["modes"],) * 2,
         fno_hidden_channels=width,
         in_gno_channel_mlp_hidden_layers=[width],
         out_gno_channel_mlp_hidden_layers=[2 * width, 2 * width],
@@ -80,9 +79,9 @@ def gino_error(training, test, seconds, clock=perf_counter, **changed):
 
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=1e-4)
     rng = np.random.default_rng(0)
-    started = clock()
-    while (done := (clock() - started) / seconds) < 1:
-        optimiser.param_groups[0]["lr"] = settings["rate"] * min(done / 0.03, 1 - done)
+    started = process_time()
+    while (done := (process_time() - started) / seconds) < 1:
+        optimiser.param_groups[0]["lr"] = SETTINGS["rate"] * min(done / 0.03, 1 - done)
         optimiser.zero_grad()
         error(*training[rng.integers(len(training))]).backward()
         optimiser.step()

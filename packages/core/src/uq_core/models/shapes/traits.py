@@ -13,8 +13,8 @@ MEASURES = {
     "number of separate surfaces": 0.0,
     "boundary's size": 0.01,
     "cell size": 0.15,
-    "size of an opening's boundary": 0.02,
-    "opening's boundary, against a round one's,": 0.02,
+    "opening's boundary": 0.02,
+    "opening's irregularity": 0.005,
 }
 SCALES = 4
 _PLACES = 96
