@@ -11,7 +11,7 @@ import numpy as np
 from uq_core.errors import InputError
 from uq_core.evaluation.paired import METRICS as COMPARED
 from uq_core.evaluation.paired import Difference, FieldFigures, differences
-from uq_core.sensor.base import Sensor
+from uq_core.sensor.base import TrainedRun
 from uq_core.sensor.storage import stored_arrays as stored
 from uq_core.sensor.storage.manifest import (
     FIGURES,
@@ -82,11 +82,11 @@ class Setting:
         return differences(list(filter(None, ours)), list(filter(None, theirs)))
 
 
-def settings_of(runs: Iterable[str | Path | Sensor]) -> list[Setting]:
+def settings_of(runs: Iterable[str | Path | TrainedRun]) -> list[Setting]:
     """In the order given. Runs with the same seed are never taken for repeats of one setting."""
     settings: list[Setting] = []
     for given in runs:
-        run = StoredRun.read(given.path if isinstance(given, Sensor) else Path(given))
+        run = StoredRun.read(given.path if isinstance(given, TrainedRun) else Path(given))
         alike = (own for own in settings if own.runs[0].setting == run.setting)
         if home := next((own for own in alike if run.seed not in [r.seed for r in own.runs]), None):
             home.runs.append(run)
@@ -97,7 +97,7 @@ def settings_of(runs: Iterable[str | Path | Sensor]) -> list[Setting]:
     return settings
 
 
-def compare(runs: Iterable[str | Path | Sensor]) -> "pd.DataFrame":
+def compare(runs: Iterable[str | Path | TrainedRun]) -> "pd.DataFrame":
     """Return the table of `uq compare`, with a row for each setting and metric.
 
     Runs that differ only in their seed are one setting, with a `mean` and an `sd` over its `seeds`.

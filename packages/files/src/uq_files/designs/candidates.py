@@ -1,35 +1,30 @@
 """New designs, which hold no results: a table of their files and parameters, or their shapes."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import cycle
 from os import PathLike
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pandas.api.types import is_numeric_dtype
 
 from uq_core.arrays import Array
 from uq_core.data.designs import Design, DesignForm, DesignSource
 from uq_core.data.layout import Histories, Layout
 from uq_core.errors import InputError
 from uq_core.io import array_observations, read_npy
-from uq_files.axes.vocabulary import natural_order
+from uq_files.designs.listed_files import entries_of, listed_files, shape_files
 from uq_files.designs.new_shapes import parameters_beside, shapes_in
-from uq_files.designs.words import chosen, file_column, read_words
-from uq_files.formats.solver_files.mesh_files import MESH_SUFFIXES, mesh_files
+from uq_files.designs.words import chosen, read_words
 from uq_files.formats.solver_files.openfoam import is_foam_case
 from uq_files.formats.tables import read_any_cells
 from uq_files.options import is_table_file
-from uq_files.pairing.table_inputs import samples_named
 from uq_files.sources.catalogue import READERS
 from uq_readers import (
-    SAMPLE_NAME,
     NoNumbersError,
     Table,
     as_table,
@@ -37,7 +32,6 @@ from uq_readers import (
     find_columns,
     listing,
     sensor_columns,
-    text_of,
 )
 
 
@@ -53,21 +47,12 @@ def read_designs(
     elif isinstance(designs, xr.Dataset) and mesh is None:
         designs, mesh = parameters_beside(designs, kind), designs
     table = _frame(designs, kind)
-    numbers = replace(kind, channels=kind.channels[: form.numbers(layout)])
-    parameters = _parameters(designs if table is None else table, numbers, units)
-    words: list[dict[str, str]] = [{}]
-    if form.choices:
-        given = pd.DataFrame(index=range(len(parameters))) if table is None else table
-        kinds = chosen(given, form.choices)
-        parameters = np.c_[np.broadcast_to(parameters, (len(kinds), len(numbers.channels))), kinds]
-        found = find_columns(given, form.choices)
-        columns = {name: given.iloc[:, at].to_numpy() for name, (at, _) in found.items()}
-        words = pd.DataFrame(columns).to_dict("records") or words
+    parameters, words = _with_choices(designs, table, layout, form, units)
     if mesh is not None:
         each = mesh if isinstance(mesh, list) else [mesh]
         shapes = [shape for given in each for shape in shapes_in(given, layout, form)]
     else:
-        files = [] if table is None else _files(table, folder, kind, form)
+        files = [] if table is None else listed_files(table, folder, kind, form)
         shapes = [shape for file in files for shape in shapes_in(file, layout, form, folder)]
     if not shapes and form.morphed:
         shapes = [partial(_unplaced, at, layout) for at in range(len(parameters))]
@@ -85,6 +70,24 @@ def read_designs(
     shapes = shapes if len(shapes) == count else [cache(shapes[0])] * count
     rows = np.broadcast_to(parameters, (count, len(kind.channels)))
     return [partial(_with, form, *own) for own in zip(shapes, rows, cycle(words))]
+
+
+def _with_choices(
+    designs: Any, table: pd.DataFrame | None, layout: Layout, form: DesignForm, units: str
+) -> tuple[Array, list[dict[str, str]]]:
+    """All the (designs, parameters), and each design's choices in its own words."""
+    kind = layout.inputs
+    assert isinstance(kind, Histories)
+    plain = replace(kind, channels=kind.channels[: form.numbers(layout)])
+    numbers = _parameters(designs if table is None else table, plain, units)
+    given = pd.DataFrame(index=range(len(numbers))) if table is None else table
+    if not form.choices:
+        return numbers, [{}]
+    kinds = chosen(given, form.choices)
+    found = find_columns(given, form.choices)
+    words = pd.DataFrame({name: given.iloc[:, at].to_numpy() for name, (at, _) in found.items()})
+    numbers = np.broadcast_to(numbers, (len(kinds), len(plain.channels)))
+    return np.c_[numbers, kinds], words.to_dict("records") or [{}]
 
 
 def _with(
@@ -106,9 +109,9 @@ def _of_path(path: Path, mesh: Any, kind: Histories, form: DesignForm) -> tuple[
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir() and not is_foam_case(path):
-        tables = [file for file in _listed(path) if is_table_file(file.name)]
+        tables = [file for file in entries_of(path) if is_table_file(file.name)]
         if not kind.channels:
-            return None, _shape_files(path), path
+            return None, shape_files(path), path
         if len(tables) != 1:
             raise InputError(
                 f"{path} has {len(tables)} tables, but the run needs "
@@ -125,16 +128,6 @@ def _of_path(path: Path, mesh: Any, kind: Histories, form: DesignForm) -> tuple[
     if form.morphed and path.suffix.lower() in READERS:
         return parameters_beside(path, kind), mesh, path.parent
     return parameters_beside(path, kind), path, path.parent
-
-
-def _listed(folder: Path) -> list[Path]:
-    files = (file for file in folder.iterdir() if not file.name.startswith((".", "~$")))
-    return sorted(files, key=lambda file: natural_order(file.name))
-
-
-def _shape_files(folder: Path) -> list[Path]:
-    files = _listed(folder)
-    return mesh_files(files) or [file for file in files if file.suffix.lower() in READERS]
 
 
 def _frame(designs: Any, kind: Histories) -> pd.DataFrame | None:
@@ -163,52 +156,10 @@ def _parameters(given: Any, kind: Histories, units: str) -> Array:
         values = sensor_columns(table, kind, units).to_numpy(np.float64)
     else:
         array = np.asarray(given)
-        values = array_observations(
-            array[:, None] if array.ndim == 2 else array, kind, units
-        ).inputs[:, 0]
+        windows = array[:, None] if array.ndim == 2 else array
+        values = array_observations(windows, kind, units).inputs[:, 0]
     for row, column in np.argwhere(~np.isfinite(values)):
         raise InputError(f"The design in row {row + 1} has no {names[column]}. Fill it in.")
     if not len(values):
         raise InputError("The table has no rows. Give one for each design.")
     return values
-
-
-def _files(table: pd.DataFrame, folder: Path, kind: Histories, form: DesignForm) -> list[Path]:
-    """Those of the column `file`, or of the one other that names meshes. There may be none."""
-    beside = _shape_files(folder)
-    labels = np.array([file.name for file in beside])
-    taken = {at for at, _ in find_columns(table, [own.name for own in kind.channels]).values()}
-    stated = file_column(table)
-    options: dict[str, list[Path | str]] = {}
-    for at, (name, column) in enumerate(table.items()):
-        numbered = is_numeric_dtype(column)
-        if (name != stated) if stated else (at in taken or (numbered and form.morphed)):
-            continue
-        texts = [text_of(cell).strip() for cell in column]
-        near = samples_named(column, labels, len(labels)) if beside else np.full(len(texts), -1)
-        alike = [beside[own] if own >= 0 else None for own in near]
-        found = [_file(text, folder, own) or text for text, own in zip(texts, alike, strict=True)]
-        named = any(isinstance(own, Path) or own.lower().endswith(MESH_SUFFIXES) for own in found)
-        if named and (stated or not numbered or SAMPLE_NAME.fullmatch(str(name))):
-            options[str(name)] = found
-    if len({tuple(own) for own in options.values()}) > 1:
-        raise InputError(
-            f"Any of {listing(options)} may name the meshes. Call the right one `file`."
-        )
-    files = next(iter(options.values()), [])
-    if absent := [own or "an empty cell" for own in files if isinstance(own, str)]:
-        raise InputError(
-            f"These meshes were not found from {folder.resolve()}: {listing(absent, 5)}. Give each "
-            "one's path, from the folder of the table."
-        )
-    return list(map(Path, files))
-
-
-def _file(text: str, folder: Path, alike: Path | None) -> Path | None:
-    """A bare name may also lack its ending, or be in another letter case."""
-    typed = PureWindowsPath(text)
-    path = folder / Path(typed.as_posix()).expanduser()
-    with suppress(OSError):  # a remark may be too long for a name
-        if text and (path.is_file() or is_foam_case(path)):
-            return path
-    return alike if len(typed.parts) == 1 else None

@@ -1,18 +1,16 @@
-"""From a study's meshes to its models, and to their trials on designs that they have not seen."""
+"""From a study's meshes to its run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
 
 from uq_core.arrays import Array
-from uq_core.conformal.designs.trial import Trial
 from uq_core.data.dataset import Samples
 from uq_core.data.designs import Encoded, Study
 from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
-from uq_core.data.splits import FOLDS, folds_in_turn
+from uq_core.data.splits import FOLDS
 from uq_core.errors import InputError
 from uq_core.models.auto.backend import AutoBackend
 from uq_core.models.auto.options import AutoOptions
@@ -28,48 +26,18 @@ from uq_core.sensor.designs.surrogates import (
     FromParameters,
     FromShape,
     Surrogate,
-    only,
-    volumes_of,
 )
 from uq_core.sensor.records import History, ModelRecord
 from uq_core.sensor.storage.destination import Destination
 from uq_core.workflows.designs.certification import certify
-from uq_core.workflows.designs.evidence import Evidence, Example
+from uq_core.workflows.designs.holding_out import Parts, tried
 from uq_core.workflows.designs.planning import design_backend, study_method
-from uq_core.workflows.sample_selection import one_of_each_group
 from uq_core.workflows.settings import Plan
 
 _FRAMING_DESIGNS = 32
 _TRAINING_POINTS = 1_000_000  # of all designs together, which bounds the memory
 _POINTS_A_DESIGN = (256, 16_384)
 _FLOOR = 1e-5  # the least scale, as a share of the field's spread
-
-
-@dataclass(frozen=True, eq=False)
-class _Parts:
-    """Numbers of designs."""
-
-    fitted: list[Array]  # for each model
-    calibration: list[Array]  # likewise
-    test: Array
-
-    @classmethod
-    def of(cls, study: Study) -> "_Parts":
-        """Suggested designs only ever train, and a group is scored by one of its designs."""
-        split = study.split
-        groups = study.groups
-        if not split.crossed:
-            calibration, test = (
-                one_of_each_group(own, groups) for own in (split.calibration, split.test)
-            )
-            return cls([np.r_[split.train, study.suggested]], [calibration], test)
-        everything = np.r_[split.train, split.calibration, split.test]
-        folds = folds_in_turn(groups[everything])
-        return cls(
-            [np.r_[everything[fold.fitted], study.suggested] for fold in folds],
-            [one_of_each_group(everything[fold.held], groups) for fold in folds],
-            everything[:0],
-        )
 
 
 def train_study(
@@ -79,7 +47,7 @@ def train_study(
     started = perf_counter()
     settings = plan.settings
     backend = design_backend(plan)
-    parts = _Parts.of(study)
+    parts = Parts.of(study)
     encoder = Encoder.fit(study.designs[at]() for at in parts.fitted[0][:_FRAMING_DESIGNS])
     encoded, traits, span = _read(study, encoder, progress)
     drawn = np.setdiff1d(np.arange(len(traits)), study.suggested)
@@ -98,7 +66,7 @@ def train_study(
     if study.form.morphed:
         surrogates[PARAMETERS] = FromParameters(_by_parameters(study, parts, settings.seed), floor)
     trained_at = perf_counter()
-    evidence = _tried(study, parts, encoder, surrogates, progress)
+    evidence = tried(study, parts, encoder, surrogates, progress)
 
     counts = {"train": len(np.unique(np.concatenate(parts.fitted)))}
     counts |= {"calibration": sum(map(len, parts.calibration)), "test": len(parts.test)}
@@ -155,18 +123,16 @@ def _read(
 
 def _bounds(study: Study, span: Array) -> Array:
     """Those that were stated, and 0 under a channel that is never negative."""
-    lower, upper = study.layout.lower_bound, study.layout.upper_bound
+    layout = study.layout
     bounds = np.array([np.where(span[0] >= 0, 0, -np.inf), np.full(span.shape[1], np.inf)])
-    for side, stated, sign in ((0, lower, 1), (1, upper, -1)):
-        if (
-            stated is not None
-            and (beyond := np.flatnonzero(sign * span[side] < sign * stated)).size
-        ):
-            raise InputError(
-                f"{study.layout.channels[beyond[0]].name} reaches {span[side, beyond[0]]:g}, which "
-                f"passes the stated bound of {stated:g}. Mend the data, or leave the bound out."
-            )
-        bounds[side] = bounds[side] if stated is None else stated
+    for side, stated in enumerate((layout.lower_bound, layout.upper_bound)):
+        if stated is not None:
+            bounds[side] = stated
+    for side, channel in np.argwhere(np.clip(span, *bounds) != span):
+        raise InputError(
+            f"{layout.channels[channel].name} reaches {span[side, channel]:g}, which passes the "
+            f"stated bound of {bounds[side, channel]:g}. Mend the data, or leave the bound out."
+        )
     return bounds
 
 
@@ -178,12 +144,11 @@ def _floor(designs: Sequence[Encoded]) -> Array:
     return np.where(spread > 0, _FLOOR * spread, 1e-9 * np.maximum(np.abs(values[0]), 1))
 
 
-def _by_parameters(study: Study, parts: _Parts, seed: int) -> list[Model]:
+def _by_parameters(study: Study, parts: Parts, seed: int) -> list[Model]:
     """On a morphed mesh every design has the same points, as the usual backends need."""
     parameters = np.empty((len(study.designs), *study.parameters.shape))
-    values = scratch(
-        (len(parameters), study.layout.geometry.points, len(study.layout.channels)), np.float64
-    )
+    shape = len(parameters), study.layout.geometry.points, len(study.layout.channels)
+    values = scratch(shape, np.float64)
     for at, read in enumerate(study.designs):
         design = read()
         assert design.values is not None
@@ -196,38 +161,3 @@ def _by_parameters(study: Study, parts: _Parts, seed: int) -> list[Model]:
         context = FitContext(FieldScaling.fit(training.targets), seed)
         models.append(AutoBackend().fit(training, AutoOptions(network="none"), context).model)
     return models
-
-
-def _tried(
-    study: Study,
-    parts: _Parts,
-    encoder: Encoder,
-    surrogates: dict[str, Surrogate],
-    progress: Progress,
-) -> Evidence:
-    """Predict each design that is held out, at all of its points."""
-    held = [(fold, at) for fold, rows in enumerate(parts.calibration) for at in rows]
-    calibrating = len(held)
-    held += [(0, at) for at in parts.test]
-
-    def example(name: str, fold: int, at: int) -> Example:
-        view = encoder.view(study.designs[at]())
-        mean, scale = only(surrogates[name], fold).predict(view)
-        return Example.of(view.design, mean[0], scale[0])
-
-    trials: dict[str, list[Trial]] = {name: [] for name in surrogates}
-    with progress.task("Calibrating", len(held)) as advance:
-        for fold, at in held:
-            view = encoder.view(design := study.designs[at]())
-            assert design.values is not None
-            truth = design.values[design.inside]
-            volumes = volumes_of(design.geometry, design.inside)
-            for name, surrogate in surrogates.items():
-                mean, scale = only(surrogate, fold).predict(view)
-                assumed = volumes_of(study.layout.geometry) if name == PARAMETERS else volumes
-                trials[name].append(Trial.of(fold, truth, mean[0], scale[0], volumes, assumed))
-            advance(1)
-    evidence = Evidence(trials, calibrating, [])
-    tested = held[calibrating:] or held
-    examples = [(at, example(evidence.best, *tested[at])) for at in evidence.shown()]
-    return replace(evidence, examples=examples)
