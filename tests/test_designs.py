@@ -15,6 +15,7 @@ from uq_core.cli.app import app
 from uq_core.models.auto.designs import AutoDesigns
 from uq_core.runtime.progress import Progress
 from uq_core.workflows import make_plan, prepare
+from uq_files.designs.words import read_words
 
 for package in ("uq_files", "uq_serve", "uq_export"):
     pytest.importorskip(package)
@@ -156,6 +157,33 @@ def test_a_column_of_words_is_a_parameter(study, new, tmp_path, monkeypatch):
     ):
         with pytest.raises(uq.InputError, match=words):
             sensor.predict(given, mesh="design100.vtu")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"file","fluid"\n"my plate.vtu","air, dry"\n',
+        "sep=;\r\nfile;fluid;\r\n;;\r\nmy plate.vtu;air, dry;\r\n",
+        "New designs\n\nfile\tfluid\n----\t----\nmy plate.vtu\tair, dry\n",
+    ],
+)
+def test_a_table_of_words_is_read_however_it_was_saved(tmp_path, text):
+    (path := tmp_path / "list.csv").write_text(text)
+    assert read_words(path).to_dict("records") == [{"file": "my plate.vtu", "fluid": "air, dry"}]
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        ({"load": ["#DIV/0!", *range(1, 20)]}, "#DIV/0!"),
+        ({"fluid": ["", *["air", "water"] * 9, "air"]}, "fluid is ''"),
+    ],
+)
+def test_one_faulty_cell_does_not_hide_a_parameter(study, column, words):
+    table = pd.read_csv(study / "designs.csv")[["file"]].assign(**column)
+    table.to_csv(study / "designs.csv", index=False)
+    with pytest.raises(uq.InputError, match=words):
+        uq.run(case="files", data=study, alpha=0.2, out=study / "run")
 
 
 def test_a_node_in_no_cell_is_outside_the_shape(studied, new):

@@ -63,6 +63,8 @@ from .tables.columns import time_columns as time_columns
 from .tables.interpreting import interpreted as interpreted
 from .tables.interpreting import read_table as read_table
 from .tables.lines import NoNumbersError as NoNumbersError
+from .tables.lines import cells_of as cells_of
+from .tables.lines import separator_of as separator_of
 from .tables.long import Stations as Stations
 from .tables.long import in_units as in_units
 from .tables.long import widened as widened

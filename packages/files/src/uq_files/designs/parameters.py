@@ -18,6 +18,7 @@ from uq_files.designs.words import (
     choices_in,
     chosen,
     file_column,
+    holds_numbers,
     read_words,
     words_of,
 )
@@ -150,7 +151,8 @@ def _for_numbers(job: Job, tables: dict[str, _Rows], choices: Choices) -> Job:
     numeric = [
         origin
         for origin, rows in tables.items()
-        if any(map(is_numeric_dtype, rows.frame.dtypes)) and origin in job.catalogue.tables
+        if any(holds_numbers(column) for name, column in rows.frame.items() if name not in choices)
+        and origin in job.catalogue.tables
     ]
     inputs = tuple(name for name in options.inputs if name not in choices)
     if not options.inputs:
