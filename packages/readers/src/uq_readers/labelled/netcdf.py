@@ -104,22 +104,25 @@ def _unpack(stored: Array, about: Mapping[str, Array], dtype: np.dtype) -> Array
     unsigned = str(about.get("_Unsigned", [""])[0]).lower() == "true" and stored.dtype.kind == "i"
     packed = stored.astype(f"u{stored.itemsize}") if unsigned else stored
     about = {name: value for name, value in about.items() if value.dtype.kind in "iuf"}
-    values = packed.astype(dtype) * about.get("scale_factor", [1])[0]
-    values = (values + about.get("add_offset", [0])[0]).astype(dtype, copy=False)
+    values = packed.astype(dtype, copy=False)
+    if "scale_factor" in about:
+        values = values * about["scale_factor"][0]
+    if "add_offset" in about:
+        values = values + about["add_offset"][0]
     absent = np.zeros(stored.shape, bool)
     for fill in (*about.get("_FillValue", ()), *about.get("missing_value", ())):
         if stored.dtype.kind != "f":
             absent |= (stored == fill) | (packed == fill)
         elif 1e30 < abs(float(fill)) < np.inf:  # such marks are often stated with six digits
             absent |= np.isclose(stored, np.float64(fill), 1e-5)
-        else:
+        elif not np.isnan(fill):
             absent |= stored == fill.astype(stored.dtype)
     for at, (name, beyond) in enumerate({"valid_min": np.less, "valid_max": np.greater}.items()):
         for limit in about.get(name, about.get("valid_range", ())[at:])[:1]:
             # CF states limits as stored, but many packed files state them unpacked, as floats.
             real = limit.dtype.kind == "f" and stored.dtype.kind != "f"
             absent |= beyond(values, limit) if real else beyond(packed, limit.astype(packed.dtype))
-    return np.where(absent, np.nan, values)
+    return np.where(absent, np.nan, values) if absent.any() else values
 
 
 def decoded(
