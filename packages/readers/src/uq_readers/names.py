@@ -83,11 +83,7 @@ def space_rank(name: str) -> int | None:
 
 def spellings(label: object) -> list[tuple[str, str]]:
     """Each way to part a label into a name and units, the likeliest first."""
-    return list(_spellings(str(label).strip()))
-
-
-@lru_cache(2**14)
-def _spellings(text: str) -> list[tuple[str, str]]:
+    text = str(label).strip()
     found = (form.fullmatch(text) for form in (_AFTER_COMMA, _DECLARED) if len(text) < 200)
     parted = [(own[1], (own[own.lastindex or 0] or "").strip()) for own in found if own and own[1]]
     return [*parted, (text, "")]

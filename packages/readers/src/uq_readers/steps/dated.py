@@ -9,7 +9,7 @@ from uq_core.data.layout import DAY, Histories, Step
 from uq_core.errors import InputError
 from uq_readers.tables.columns import in_time_order
 from uq_readers.tables.time_columns import index_by_time
-from uq_readers.times.zones import own_days
+from uq_readers.times.zones import LocalDays, own_days
 
 MONTH = 30.4375 * DAY
 MOST_STEPS = 5_000_000
@@ -105,9 +105,9 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
     """
     if readings.empty:
         raise InputError("The table has no rows of readings.")
-    readings = in_time_order(readings)
     if _are_steps(readings.index, step):
         return readings.set_axis(_all_steps(readings.index, step))
+    readings = in_time_order(readings)
     length = length_of(step)
     labels = step_labels(readings.index, step, slow)
     # Each step is judged by its own spacing, since a record's resolution can change.
@@ -133,7 +133,7 @@ def at_steps(readings: pd.DataFrame, step: Step, slow: bool = False) -> pd.DataF
 
 def _are_steps(times: pd.DatetimeIndex, step: Step) -> bool:
     """Whether the rows are consecutive steps already, as they mostly are."""
-    if step.months or len(times) > MOST_STEPS or not on_step_calendar(times, step).equals(times):
+    if step.months or len(times) > MOST_STEPS or isinstance(times.name, LocalDays):
         return False
     length = length_of(step)
     first = times[0] - pd.Timedelta(seconds=step.offset_seconds)

@@ -38,7 +38,11 @@ def setting(option: str, values: Iterable[object]) -> str:
 
 def column_quantities(table: pd.DataFrame) -> list[Quantity]:
     """Each column's name and units. In `T (inlet)` beside `T (outlet)`, all of it is the name."""
-    return list(_quantities(tuple(map(str, table.columns.tolist()))))
+    return list(_quantities(_labels(table)))
+
+
+def _labels(table: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(map(str, table.columns.tolist()))
 
 
 @lru_cache(16)  # each role asks again
@@ -56,15 +60,22 @@ def column_names(table: pd.DataFrame) -> list[str]:
 
 def find_columns(table: pd.DataFrame, names: Iterable[str]) -> dict[str, tuple[int, str]]:
     """The position and units of each name that a column has, exactly or else in any letter case."""
+    dated = isinstance(table.index, pd.DatetimeIndex)
+    return dict(_found(_labels(table), tuple(names), dated))
+
+
+@lru_cache(16)  # a running twin sends the same columns with every window
+def _found(
+    labels: tuple[str, ...], names: tuple[str, ...], dated: bool
+) -> dict[str, tuple[int, str]]:
     wanted = dict.fromkeys(names)
-    columns = column_quantities(table)
+    columns = list(_quantities(labels))
     whole = {plain_axis(name) for name in wanted}
-    for at, label in enumerate(table.columns.tolist()):
+    for at, label in enumerate(labels):
         for name, units in spellings(label)[1:]:
             if plain_axis(name) in whole:  # what looks like units is part of the name looked for
                 columns[at] = Quantity(name, units)
-    timed = isinstance(table.index, pd.DatetimeIndex)
-    timed |= any(column.name.casefold() == "time" for column in columns)
+    timed = dated or any(column.name.casefold() == "time" for column in columns)
     t_is_time = not timed and "t" not in wanted  # it then stands in for no `T`
     offered = [at for at, column in enumerate(columns) if not (t_is_time and column.name == "t")]
     found = match_names(wanted, (columns[at].name for at in offered), plain_axis)
