@@ -50,7 +50,6 @@ def parts(folder, device, preset):
     for case, precision in (("darcy", "tf32"), ("dose", "tf32"), ("dose", "bf16")):
         flags = ("--preset", "paper", "--set", f"precision={precision}")
         yield run(f"{precision}-{case}", case, *flags)
-    yield peer("darcy_race")
 
 
 def attempt(command, log, variables, seconds):

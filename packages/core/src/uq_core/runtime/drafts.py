@@ -27,7 +27,7 @@ def staged(path: Path, *, tidy: bool = True) -> Iterator[Path]:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     with staged(Path(folder, "a.txt")) as draft:
         ...         _ = draft.write_text("whole")
-        ...     os.listdir(folder)
+        ...     [path.name for path in Path(folder).iterdir()]
         ['a.txt']
     """
     with naming_failures(path), draft_folder(path.parent, tidy=tidy) as draft:
