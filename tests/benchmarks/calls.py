@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import xarray as xr
-from measuring import Result, clock, in_turns, show, timed
+from measuring import Result, clock, command, in_turns, python, show, timed
 from scipy.signal import lfilter
 
 import uq_core as uq
+from uq_export import export
 
 POINTS, MODES, SENSORS, WINDOW, LEARNT = 400, 20, 60, 6, 3000
 
@@ -57,6 +59,20 @@ def from_table(run, window):
     return partial(uq.load(run).predict, window)
 
 
+def from_file(run, window):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(export(run, run.with_suffix(".onnx")).path, options)
+    return partial(session.run, None, {"readings": window.to_numpy(np.float32)[None]})
+
+
+def from_the_command_line(run, log):
+    log.to_csv(table := run.with_suffix(".csv"))
+    reading = python("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", table)
+    predicting = command("predict", run, table, "--out", run.with_name(f"{len(log)}.npz"))
+    show(f"`uq predict` of {len(log)} rows", "starting pandas to read them", reading, predicting)
+
+
 def updating(run, log, field, known):
     """The time that one more truth takes, once so many are known."""
     sensor = uq.load(run)
@@ -81,7 +97,10 @@ def main(arguments):
         run = uq.run(case="files", data=data, options=options, out=Path(folder, "run")).path
         for steps in (105, 1000):
             with_gaps(run, log[:steps], field[:steps])
-        turns = in_turns((from_array, from_table), 200, run, log[:WINDOW])
-        show("one window from a DataFrame", "an array", *turns)
+        array, table, file = in_turns((from_array, from_table, from_file), 200, run, log[:WINDOW])
+        show("one window from a DataFrame", "an array", array, table)
+        show("one window in the exported file", "`predict` of an array", array, file)
+        for steps in (500, 5000):
+            from_the_command_line(run, log[:steps])
         few, many = (updating(run, log, field, known) for known in (500, 5000))
         show("one truth after 5,000", "one after 500", few, many)

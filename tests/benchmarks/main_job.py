@@ -1,19 +1,11 @@
 """The README's run and its recalibration, from the command line, beside simpler work."""
 
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from measuring import Result, clock, show, timed
-
-
-def command(*words):
-    started = clock()
-    subprocess.run([sys.executable, "-m", "uq_core", *words], check=True, capture_output=True)
-    return Result(clock() - started)
+from measuring import command, show, timed
 
 
 def bare_calibration(metrics, block=256):

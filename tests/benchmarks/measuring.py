@@ -2,6 +2,8 @@
 
 import os
 import resource
+import subprocess
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -37,6 +39,17 @@ def timed(work: Callable[[], Any], repeats: int = 5) -> Result:
         work()
         times.append(clock() - started)
     return Result(median(times), answer)
+
+
+def python(*words: Any) -> Result:
+    """From a cold start."""
+    started = clock()
+    subprocess.run([sys.executable, *words], check=True, capture_output=True)
+    return Result(clock() - started)
+
+
+def command(*words: Any) -> Result:
+    return python("-m", "uq_core", *words)
 
 
 def peak_gigabytes() -> float:
@@ -81,7 +94,8 @@ def in_turns(contenders: Any, repeats: int, *arguments: Any) -> list[Result]:
 
 def _cell(result: Result) -> str:
     time = f"{result.seconds:.3g} s" if result.seconds >= 1 else f"{1e3 * result.seconds:.3g} ms"
-    parts = [time if result.reached else f"over {time}", f"{result.gigabytes:.1f} GB", result.note]
+    memory = f"{result.gigabytes:.1f} GB" if result.gigabytes else ""
+    parts = [time if result.reached else f"over {time}", memory, result.note]
     return ", ".join(filter(None, parts))
 
 

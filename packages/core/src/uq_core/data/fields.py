@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -60,11 +61,11 @@ class Fields:
     def from_npy(cls, path: Path) -> "Fields":
         """Read (samples, points[, channels]). Each read maps the file anew, to release pages."""
         first = np.load(path, mmap_mode="r", allow_pickle=False)
-        order = "C" if first.flags.c_contiguous else "F"
-        form = first.dtype, "r", first.offset, first.shape, order
+        order: Literal["C", "F"] = "C" if first.flags.c_contiguous else "F"
+        form = {"dtype": first.dtype, "offset": first.offset, "shape": first.shape}
 
         def mapped() -> Array:
-            return np.atleast_3d(np.asarray(np.memmap(path, *form)))
+            return np.atleast_3d(np.asarray(np.memmap(path, mode="r", order=order, **form)))
 
         return replace(cls.from_array(mapped()), source=lambda rows, at: mapped()[rows, at])
 

@@ -134,8 +134,8 @@ class InputCheck:
 
     def _by_outage(self, gaps: Array) -> tuple[list[Finding], dict[Outage, list[int]]]:
         """What each window's gaps mean, and the usable windows of each outage."""
-        findings = {}
-        alike = defaultdict(list)
+        findings: dict[int, Finding] = {}
+        alike = defaultdict[Outage, list[int]](list)
         for pattern, rows in equal_rows(gaps):
             finding = self._gaps(pattern)
             findings |= dict.fromkeys(rows.tolist(), finding)

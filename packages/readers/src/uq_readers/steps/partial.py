@@ -35,7 +35,7 @@ def partly_logged(readings: pd.DataFrame, record: pd.DataFrame, step: Step) -> A
 
 
 def _filled(table: pd.DataFrame) -> int:
-    return np.count_nonzero(pd.notna(table.to_numpy()))
+    return int(np.count_nonzero(pd.notna(table.to_numpy())))
 
 
 def _seconds(times: pd.DatetimeIndex) -> Array:
