@@ -45,7 +45,7 @@ def _segment_sums(source, splits, reduction, use_scatter):
 
 @mock.patch("neuralop.layers.integral_transform.segment_csr", _segment_sums)
 def gino_error(training, test, seconds):
-    """Train for so many seconds of CPU, and return the mean relative L2 error on the test's designs."""
+    """Train for so many seconds of CPU, and return the test's mean relative L2 error."""
     ticks = np.linspace(0, 1, SETTINGS["grid"])
     grid = np.stack(np.meshgrid(ticks, ticks, indexing="ij"), axis=-1)
     latent = torch.tensor(grid[None], dtype=torch.float32)

@@ -28,7 +28,12 @@ class Basis(Enum):
 
 
 _UNITS = {Basis.SITES: "site", Basis.GAPS: "gap", Basis.PLANT: "plant"}
-_COUNTED = {"designs": "design", "samples": "field", "groups": "group", "trajectories": "trajectory"}
+_COUNTED = {
+    "designs": "design",
+    "samples": "field",
+    "groups": "group",
+    "trajectories": "trajectory",
+}
 
 
 @dataclass(frozen=True)

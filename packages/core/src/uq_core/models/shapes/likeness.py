@@ -95,7 +95,7 @@ class Likeness:
         wrong = np.abs(values - implied) > room + _ROUNDING * np.abs(values)
         each = (
             {"name": names[at], "value": values[at], "implied": implied[at]}
-            for at in np.flatnonzero(wrong)
+            for at in np.flatnonzero(wrong).tolist()
         )
         return [Reason(Cause.OTHER_MESH, facts=facts) for facts in each]
 

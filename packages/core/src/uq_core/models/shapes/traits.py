@@ -35,7 +35,8 @@ class Traits:
         shape = view.shape
         sizes, roundness = _surfaces(shape)
         measures = [[len(sizes)], [sizes.sum()], [view.cell_size], sizes[1:], roundness[1:]]
-        each = [*design.parameters[:, None], *design.covariates[design.inside].T, *measures]
+        each: list[Array] = [*design.parameters[:, None], *design.covariates[design.inside].T]
+        each += map(np.array, measures)
         numbers = [[np.min(own), np.max(own)] if len(own) else [np.nan] * 2 for own in each]
         box = np.array([end(shape.facets, axis=(0, 1)) for end in (np.min, np.max)])
         finest = view.moments[0]

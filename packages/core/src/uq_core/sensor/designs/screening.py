@@ -59,7 +59,7 @@ def suggestions(
         if answer.outline is None:
             raise InputError("Candidates are compared by their shapes. Give each one's mesh.")
         place = np.r_[answer.design.parameters, answer.outline]
-        if np.isclose(place, known, rtol=1e-5, atol=1e-6).all(axis=1).any():
+        if np.all(np.isclose(place, known, rtol=1e-5, atol=1e-6), axis=1).any():
             continue  # it has been simulated
         rows.append(row_of(answer, limit))
         places.append(place)
