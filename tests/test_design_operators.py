@@ -30,7 +30,7 @@ def test_a_study_of_tetrahedra_serves_a_mesh_twice_as_fine(tmp_path):
     finer = write_blocks(tmp_path / "finer", 8, seed=1, across=8)
     error = relative_error(sensor, *alike)
     assert error < 0.05
-    assert relative_error(sensor, *finer) < 2 * error
+    assert relative_error(sensor, *finer) < 1.5 * error
     assert sensor.screen(alike[0]).within_promise.mean() > 0.7
     assert sensor.screen(finer[0]).reason.str.contains("cell size").all()
     assert "The cells at" in (sensor.path / "report.html").read_text()

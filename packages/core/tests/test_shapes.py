@@ -8,6 +8,7 @@ from uq_core.data.designs import Design
 from uq_core.data.geometry import Grid, Mesh, Quantity
 from uq_core.data.shape import Shape
 from uq_core.errors import InputError
+from uq_core.models.shapes.encoder import Encoder
 from uq_core.models.shapes.moments import REACH, Boundary, Moments, exponents
 
 SQUARE = [[0, 0], [1, 0], [1, 1], [0, 1]]
@@ -114,3 +115,24 @@ def test_the_distance_to_a_coarse_boundary_is_true():
     points = np.array([[0.3, 0.0], [1.0, 1.0], [0.41, 0.2], [0.9, 0.55]])
     found = Boundary.of(shape.facets, shape.normals, 0.1).distances(points)
     np.testing.assert_allclose(found, [0, 0, 0.2, 0.1], atol=1e-7)
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_a_coarse_mesh_also_trains_between_its_nodes_however_they_are_numbered(axes):
+    rng = np.random.default_rng(axes)
+    nodes = rng.random((30, axes))
+    cells = Delaunay(nodes).simplices
+    slope = np.arange(1, axes + 1)[:, None]
+    seen = []
+    for order in (np.arange(30), rng.permutation(30)):
+        blocks = (("triangle" if axes == 2 else "tetra", np.argsort(order)[cells]),)
+        mesh = Mesh(tuple(map(Quantity, "xyz"))[:axes], nodes[order], cells=blocks)
+        values = np.where(order[:, None] == 0, np.nan, nodes[order] @ slope)
+        design = Design("a.vtu", mesh, np.empty(0), nodes[:, :0], values)
+        encoder = Encoder.fit([design])
+        encoded = encoder.view(design).for_training(100)
+        places = encoded.features[:, :axes] * encoder.extent + encoder.origin
+        assert len(np.unique(places, axis=0)) == 2 * 29
+        np.testing.assert_allclose(encoded.values, places @ slope, atol=1e-5)
+        seen.append(np.sort(encoded.values, axis=0))
+    np.testing.assert_allclose(*seen)

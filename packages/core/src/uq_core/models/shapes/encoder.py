@@ -11,6 +11,7 @@ from uq_core.data.designs import Design, Encoded
 from uq_core.data.shape import Shape, place_labels
 from uq_core.errors import InputError
 from uq_core.models.shapes.moments import Boundary, Moments
+from uq_core.models.shapes.spots import Spots, along_edges
 
 SAMPLED_POINTS = 2048
 _WIDTHS = 6
@@ -20,6 +21,9 @@ _ORDERS = {2: 3, 3: 2}  # of the moments, by the number of axes
 _PROBES = 200
 _COMPARED_FACETS = 2000
 _POINTS_AT_ONCE = 2**15
+# Of the deepest point, in cell radii. So few layers of nodes leave most depths unseen, and a model
+# errs there on a finer mesh. So it also trains between them. A shell has no depth.
+_THIN = (0.1, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,14 +99,21 @@ class View:
     @cached_property
     def sample(self) -> Encoded:
         """At all the points of a small mesh, and at some of a large one."""
-        return self._at(self._sampled(SAMPLED_POINTS))
+        return self._at(Spots(self._sampled(SAMPLED_POINTS)))
 
     def for_training(self, most: int) -> Encoded:
-        """At no more than so many of the points that have a result."""
+        """At no more than so many places that have a result."""
         assert self.design.values is not None
         values = self.design.values[self.design.inside]
-        points = self._sampled(most, np.all(np.isfinite(values), axis=1))
-        return self._at(points, values[points])
+        usable = np.all(np.isfinite(values), axis=1)
+        points = self._sampled(most, usable)
+        depth = self.boundary.distances(self.encoder.scaled(self.shape.points[points])).max()
+        if not _THIN[0] < depth * self.encoder.extent / self.cell_size < _THIN[1]:
+            return self._at(Spots(points), values)
+        points = self._sampled(most // 2, usable)
+        more = along_edges(self.design, self.shape, points, usable)
+        starts, ends = np.r_[points, more.starts], np.r_[points, more.ends]
+        return self._at(Spots(starts, ends, np.r_[np.zeros(len(points)), more.shares]), values)
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
         """Yield the numbers of some points with their features, until all have come."""
@@ -112,7 +123,7 @@ class View:
             return
         order = self._together(np.arange(count))
         for block in blocks(count, _POINTS_AT_ONCE):
-            yield order[block], self._features(order[block])
+            yield order[block], self._features(Spots(order[block]))
 
     def _sampled(self, most: int, allowed: Array | None = None) -> Array:
         """As if at random, but the same however the mesh is numbered."""
@@ -124,30 +135,31 @@ class View:
 
         return points[KDTree(self.shape.points[points], balanced_tree=False).indices]
 
-    def _at(self, points: Array, values: Array | None = None) -> Encoded:
-        volumes = self.shape.sizes[points] ** self.boundary.axes
+    def _at(self, spots: Spots, values: Array | None = None) -> Encoded:
+        volumes = spots.of(self.shape.sizes) ** self.boundary.axes
         shares = (volumes / volumes.sum()).astype(np.float32)
-        return Encoded(self.design.parameters, self.outline, self._features(points), shares, values)
+        values = None if values is None else spots.of(values)
+        return Encoded(self.design.parameters, self.outline, self._features(spots), shares, values)
 
     @cached_property
     def _covariates(self) -> Array:
         return self.design.covariates[self.design.inside]
 
-    def _features(self, points: Array) -> Array:
+    def _features(self, spots: Spots) -> Array:
         encoder = self.encoder
-        places = encoder.scaled(self.shape.points[points])
+        places = encoder.scaled(spots.of(self.shape.points))
         distances = self.boundary.distances(places)
-        sizes = self.shape.sizes[points]
+        sizes = spots.of(self.shape.sizes)
         # A solver's result bears traces of its mesh. These columns stay alike if that is refined.
         usual = np.clip(self.cell_size / encoder.extent, *encoder.cell_sizes)
         of_mesh = [
-            np.full(len(points), np.log(usual)),
+            np.full(len(places), np.log(usual)),
             np.log(sizes / self.cell_size),
-            self.shape.offsets[points] / sizes[:, None],
+            spots.of(self.shape.offsets) / sizes[:, None],
         ]
         of_place = [places, distances, np.log(distances + encoder.widths[0])]
         around = [moments.at(places).astype(np.float32) for moments in self.moments]
-        columns = [*of_place, *of_mesh, self._covariates[points], *around]
+        columns = [*of_place, *of_mesh, spots.of(self._covariates), *around]
         return np.column_stack([column.astype(np.float32, copy=False) for column in columns])
 
 
