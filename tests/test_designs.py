@@ -15,7 +15,6 @@ from uq_core.cli.app import app
 from uq_core.models.auto.designs import AutoDesigns
 from uq_core.runtime.progress import Progress
 from uq_core.workflows import make_plan, prepare
-from uq_files.designs.words import read_words
 
 for package in ("uq_files", "uq_serve", "uq_export"):
     pytest.importorskip(package)
@@ -23,6 +22,7 @@ for package in ("uq_files", "uq_serve", "uq_export"):
 from tests.audit.studies.checks import Studied  # noqa: E402
 from tests.audit.studies.linear import linear_auto  # noqa: E402
 from tests.audit.studies.worlds import StudyWorld  # noqa: E402
+from uq_files.designs.words import read_words  # noqa: E402
 
 WORLD = StudyWorld(designs=20, alpha=0.2)
 

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -64,7 +65,9 @@ def test_any_order_batching_and_correction_gives_the_same_state(trained, seed, d
         ]
         for at in rng.permutation(len(deliveries)):
             send(*deliveries[at])
-        assert pieces.drift == whole.drift
+        # A float32 product rounds by its batch's size. One more miss would move theta by 2.5e-3.
+        assert pieces.drift.theta == pytest.approx(whole.drift.theta, abs=1e-4)
+        assert replace(pieces.drift, theta=whole.drift.theta) == whole.drift
         assert whole.drift.updates == 10
 
 

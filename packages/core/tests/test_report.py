@@ -163,7 +163,7 @@ def test_each_lead_and_the_whole_model_are_set_against_doing_without(error, word
 
 def test_a_promise_for_whole_fields_is_charted_as_whole_fields(tmp_path, monkeypatch):
     charts = {}
-    monkeypatch.setattr(figures, "_image", lambda axes: charts.update({axes.get_xlabel(): axes}))
+    monkeypatch.setattr(figures, "finished", lambda axes: charts.update({axes.get_xlabel(): axes}))
     mean = np.zeros((100, 30))
     first, second = np.random.default_rng(0).standard_normal((2, *mean.shape))
     calibration = uq.calibrate(mean, first, method="simultaneous", alpha=0.2)

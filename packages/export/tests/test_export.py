@@ -246,7 +246,7 @@ def test_a_file_for_a_few_points_holds_only_those(tmp_path):
             lambda predicted: predicted.mean > 0 or predicted,
             "a branch that depends on the readings",
         ),
-        (lambda predicted: np.sort(predicted.mean), "no operator for numpy.sort"),
+        (lambda predicted: np.unique(predicted.mean), "no operator for numpy.unique"),
     ],
 )
 def test_a_wrong_formula_writes_nothing(sensor, tmp_path, monkeypatch, wrong, message):

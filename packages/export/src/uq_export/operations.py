@@ -78,7 +78,7 @@ def median(like: Array, node: Node, axis: int, keepdims: bool = False) -> Node:
     return reduction("ReduceMean", like, middle, axis)
 
 
-def sort(like: Array, node: Node, axis: int) -> Node:
+def sort(like: Array, node: Node, axis: int = -1) -> Node:
     inputs = (node, integers(node.shape[axis]))
     return Node("TopK", inputs, like.shape, like.dtype, {"axis": axis, "largest": 0})
 

@@ -27,8 +27,8 @@ def staged(path: Path, *, tidy: bool = True) -> Iterator[Path]:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     with staged(Path(folder, "a.txt")) as draft:
         ...         _ = draft.write_text("whole")
-        ...     [path.name for path in Path(folder).iterdir()]
-        ['a.txt']
+        ...     Path(folder, "a.txt").read_text()
+        'whole'
     """
     with naming_failures(path), draft_folder(path.parent, tidy=tidy) as draft:
         yield draft / path.name
