@@ -99,6 +99,7 @@ class ModelDraw(Draw):
             with (
                 mock.patch.dict(self.world.settings, backend=model),
                 mock.patch("uq_core.load", load),
+                mock.patch("uq_core.sensor.loading.load", load),
                 mock.patch("uq_core.workflows.recalibration.load", load),
             ):
                 yield from super().play(replay, only)
