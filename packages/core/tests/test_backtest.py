@@ -28,7 +28,7 @@ def wandering(seed, hours=1500):
     [
         (np.exp([-0.02, -0.01, 0, 0.01, 0.02]), np.exp(stats.t.ppf(0.95, 4) * np.sqrt(3e-4))),
         ([0.9] * 5, 1),
-        ([1.4, 0.3, 0.4, 0.5, 0.4], 1.2),
+        ([1.4, 0.3, 0.4, 0.5, 0.4], 1.3),
         ([0.4, 0.5, 0.7, 1.0, 1.4], 1.54),
     ],
 )
@@ -52,6 +52,19 @@ def test_no_model_is_scored_on_readings_that_it_saw(tmp_path, monkeypatch):
         apart = np.abs(fitted[:, None] - held.samples.times[rows]).min()
         assert apart >= np.timedelta64(4, "h")
     assert sum(len(rows) for _, rows in held.blocks()) == len(everything)
+
+
+@pytest.mark.parametrize("backend", ["auto", pytest.param("torch", marks=pytest.mark.torch)])
+def test_a_block_that_errs_most_is_scored_on_the_saved_model_s_scale(backend, tmp_path):
+    pytest.importorskip("uq_core" if backend == "auto" else "uq_torch")
+    log, field = pipe(1000, 0)
+    field[:150, :20] += np.random.default_rng(1).normal(0, 2, (150, 20))
+    options = {"steps": 40, "backtest_steps": 10} if backend == "torch" else {}
+    sensor = trained_on(record(log, field), tmp_path, backend, options=options)
+    held = read_held_out(sensor.path, sensor.run.trained, "cpu")
+    some = held.samples.inputs[:50]
+    saved, blind = (model.predict(some).scale for model in (sensor.model, held.models[0]))
+    assert blind[:, :20].mean() == pytest.approx(saved[:, :20].mean(), rel=0.25)
 
 
 def test_a_steady_record_gets_almost_no_margin_and_the_guarantee_claims_no_theorem(tmp_path):

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 from toy_worlds import POINTS, X, independent, trained_on
 
 import uq_core as uq
+from uq_core.predictors.width_fitting import independent_draws
 
 pytestmark = pytest.mark.filterwarnings("ignore::uq_core.NoBandWarning")
 CALIBRATORS = ["pointwise", "pooled", "functional", "simultaneous"]
@@ -61,6 +63,13 @@ def test_skewed_errors_get_unequal_sides_near_the_true_quantiles(tmp_path):
     _, band, _ = tried(skewed, tmp_path)
     sides = np.mean(band.lower - band.mean), np.mean(band.upper - band.mean)
     assert sides == pytest.approx(stats.expon.ppf([0.025, 0.975]) - 1, rel=0.2)
+
+
+@pytest.mark.parametrize("memory", [0, 0.5, 0.9])
+def test_a_record_is_worth_the_effective_sample_size_of_its_errors(memory):
+    noise = np.random.default_rng(0).standard_normal((4000, 200))
+    errors = lfilter([1], [1, -memory], noise, axis=0)
+    assert independent_draws(errors) == pytest.approx(4000 * (1 - memory) / (1 + memory), rel=0.1)
 
 
 def snow(rng, count):

@@ -140,6 +140,9 @@ class FitContext:
     team: Team = field(default_factory=Team)
     # Where the backend chooses: its training samples again, with outages in this share of them.
     with_outages: Callable[[float], Samples] | None = None
+    # When a backtest's block is fitted. Its scale should rest on this model's typical error: one
+    # measured without the block would be smallest just where the block errs most.
+    deployed: Any = None
 
 
 class Backend(Protocol):

@@ -40,7 +40,7 @@ def uq_cases() -> list[CaseSpec]:
                 "jax": {"quick": FNO, "default": FNO | {"working_points": 1200, "steps": 6000}},
                 "torch": {
                     "quick": DEEPONET,
-                    "default": DEEPONET | {"steps": 1500},
+                    "default": DEEPONET | {"steps": 1500, "backtest_steps": 500},
                     "paper": {"cell": "gru", "trunk": (256, 256, 256), "activation": "relu"},
                 },
             },

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch import distributed
@@ -48,8 +49,12 @@ class TorchBackend:
 
     @if_memory_runs_out("Lower batch, or set points to a few hundred, as with --set batch=16.")
     def fit(self, training: Samples, options: TorchOptions, context: FitContext) -> Fit:
+        if isinstance(context.deployed, LearnedScale):
+            context = replace(context, deployed=context.deployed.base)
         first = fit_model(training, options, context)
-        return first if options.scale == "dropout" else with_learned_scale(first, training, context)
+        fit = first if options.scale == "dropout" else with_learned_scale(first, training, context)
+        steps = min(options.steps, options.backtest_steps or options.steps)
+        return replace(fit, block_options=options.model_copy(update={"steps": steps}))
 
     def restore(self, state: ModelState, layout: Layout, device: str) -> Model:
         kind = DropoutModel if state.config["scale"] == "dropout" else LearnedScale

@@ -66,7 +66,9 @@ def fit_model(training: Samples, options: TorchOptions, context: FitContext) -> 
 
     sampler = FrozenDropout.drawn(network, options.passes, seed, options.cache_mb << 20)
     model = DropoutModel(options, sampler, inputs, fields)
-    if options.starts_from_ridge:
+    if isinstance(context.deployed, DropoutModel):
+        model = replace(model, error=context.deployed.error)
+    elif options.starts_from_ridge:
         unseen = training.take(held)
         error = fields.typical_error(
             unseen.targets, lambda rows: model.predict_point(unseen.inputs[rows])

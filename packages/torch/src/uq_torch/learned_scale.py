@@ -83,7 +83,8 @@ def with_learned_scale(first: Fit, training: Samples, context: FitContext) -> Fi
     }
     targets = Fields.from_array(errors)
     checkpoint = context.checkpoint.stage("scale")
-    stage = replace(context, scaling=FieldScaling.fit(targets), checkpoint=checkpoint)
+    scaling = FieldScaling.fit(targets)
+    stage = replace(context, scaling=scaling, checkpoint=checkpoint, deployed=None)
     options = own.model_copy(update=_OPTIONS | length)
     second = fit_model(replace(training, targets=targets), options, stage)
     model = LearnedScale(base, cast(DropoutModel, second.model))

@@ -43,6 +43,9 @@ class TorchOptions(DesignOptions):
     )
 
     steps: int = Field(4000, ge=1, le=10**8, description="optimiser steps, if epochs is unset")
+    backtest_steps: int | None = Field(
+        None, ge=1, le=10**8, description="at most so many for each model of a backtest"
+    )
     epochs: int | None = Field(None, ge=1, le=10**6, description="passes over the training data")
     batch: int = Field(64, ge=1, le=65_536, description="samples a step")
     points: int = Field(256, ge=0, description="points that a trunk trains on in a step; 0 for all")

@@ -15,7 +15,7 @@ from uq_core.conformal.scoring import Scores
 
 # Student's t at 95%, by the number of blocks. A table, since importing SciPy slows a prediction.
 _T = {2: 6.314, 3: 2.920, 4: 2.353, 5: 2.132}
-_USUAL_MOST = 1.2
+_USUAL_MOST = 1.3
 _OVER_NEWEST = 1.1
 _LOG_FACTORS = (-8.0, 24.0)
 _MOST_VALUES = 2**23

@@ -10,6 +10,10 @@ from uq_core.conformal.score import PredictiveDistribution
 from uq_core.data.task import Task
 
 SAMPLE_FEATURES = 10  # the first is the constant 1
+ALL_FEATURES = 15  # those of the point follow
+# Where the logarithm of the backend's scale stands among them.
+OWN_SCALE = 6
+OWN_SCALE_AT_POINT = 12
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
-"""Fitting the width model, and keeping it only where it does better on samples left out."""
+"""Fitting the width model, and choosing its size by how it does on samples left out."""
 
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -8,16 +7,30 @@ import numpy as np
 from uq_core.arrays import Array, scattered
 from uq_core.conformal.score import PredictiveDistribution
 from uq_core.data.scaling import FieldScaling
-from uq_core.data.splits import Fold, folds_in_order
+from uq_core.data.splits import folds_in_order
 from uq_core.predictors.base import Lessons, TaskPredictor
-from uq_core.predictors.width_features import SAMPLE_FEATURES, PointFacts, anomalies_of
+from uq_core.predictors.width_features import (
+    ALL_FEATURES,
+    OWN_SCALE,
+    OWN_SCALE_AT_POINT,
+    SAMPLE_FEATURES,
+    PointFacts,
+    anomalies_of,
+)
+from uq_core.predictors.width_regression import Quantiles
 
 _LEAST_SAMPLES = 30
 _PROBES = 256
 _PAIRS = 40_000  # of a sample and a probe
-_SMOOTHING = 0.1  # of the quantile loss's corner, in logarithms of the error
+_WIDEST_TAIL = 0.2
+_STRETCHES = 10
+# Penalties, which shrink as the independent draws grow in number.
+_PRIOR = 100  # on leaving the backend's own scale
+_APART = 2  # on unlike sides
+_APART_IN_TIME = 3000  # a drift looks like errors that lean to one side
 # The gain in the loss that a larger model must bring. The loss is in logarithms of the width.
 _LEAST_GAIN = 0.01
+_ROOM_TO_GROW = 5  # in logarithms
 
 
 def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | None:
@@ -51,28 +64,42 @@ def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | Non
     pairs = tuple(usable[scattered(len(usable), _PAIRS)].T)
     of_points = [np.broadcast_to(f, mean.shape)[pairs] for f in near.point_features(probed)]
     features = np.column_stack([of_samples[pairs[0]], *of_points])
-    # With few samples a far quantile is too noisy, and calibration sets the size anyway.
-    tail = float(np.clip(8 / len(errors), lessons.alpha / 2, max(0.1, lessons.alpha / 2)))
-    logs = np.log(np.maximum([-errors / near.error, errors / near.error], 1e-12))[:, *pairs]
-    regression = _Quantiles(tail, penalty=1 / len(errors))
+    relative = errors / near.error
+    in_time = lessons.training.times is not None
+    draws = independent_draws(relative) if in_time else len(errors)
+    # With few draws a far quantile is too noisy, and calibration sets the size anyway.
+    tail = max(min(8 / draws, _WIDEST_TAIL), lessons.alpha / 2)
+    logs = np.log(np.maximum([-relative, relative], 1e-12))[:, *pairs]
+    regression = Quantiles(tail, _PRIOR / draws, (_APART_IN_TIME if in_time else _APART) / draws)
     folds = [fold.take(pairs[0]) for fold in folds_in_order(len(errors))]
 
-    # The model's own scale is the rival: one factor on it, for both sides.
-    own = of_points[2]
-    best = regression.held_out(features[:, :1], logs - own, folds, symmetric=True)
-    best += [own[fold.held].mean() for fold in folds if fold.held.any()]
-    size = 0
-    for columns in (SAMPLE_FEATURES, features.shape[1]):
-        losses = regression.held_out(features[:, :columns], logs, folds)
+    # Each model starts from the backend's own scale, as one of its features has it.
+    own_scale = {
+        1: OWN_SCALE_AT_POINT,
+        SAMPLE_FEATURES: OWN_SCALE,
+        ALL_FEATURES: OWN_SCALE_AT_POINT,
+    }
+
+    def losses_of(size: int) -> Array:
+        return regression.held_out(features[:, :size], logs, features[:, own_scale[size]], folds)
+
+    # A record's few blocks prove little either way, so there the burden is on the own scale.
+    size, *rivals = (SAMPLE_FEATURES, 1, ALL_FEATURES) if in_time else own_scale
+    best = losses_of(size)
+    for rival in rivals:
+        losses = losses_of(rival)
         gains = best - losses
         if gains.mean() > _LEAST_GAIN + gains.std(ddof=1) / len(gains) ** 0.5:
             best = losses
-            size = columns
-    if size == 0:
+            size = rival
+    if size == 1:
         return None
-    coefficients = regression.fit(features[:, :size], logs)
+    coefficients = regression.fit(features[:, :size], logs - features[:, own_scale[size]])
+    coefficients[:, own_scale[size]] += 1
     coefficients[:, 0] -= np.log(NormalDist().inv_cdf(1 - min(tail, 0.4)))  # to a Gaussian's sigma
     limits = np.array([of_samples.min(axis=0), of_samples.max(axis=0)])
+    # A scale beyond any seen so far is the backend's own warning, which must reach the band.
+    limits[1, OWN_SCALE] += _ROOM_TO_GROW * (coefficients[:, OWN_SCALE] > 0).all()
     return vars(facts) | {"probes": probes, "limits": limits, "coefficients": coefficients}
 
 
@@ -90,60 +117,12 @@ def _point_facts(sums: Array, scaling: FieldScaling) -> PointFacts:
     )
 
 
-@dataclass(frozen=True)
-class _Quantiles:
-    """Quantile regression of the (2, pairs) logarithms of the errors under and over the mean.
+def independent_draws(errors: Array) -> float:
+    """How many independent samples the (samples, ...) errors of a record are worth.
 
-    In logarithms a small field's misses count as much as a large one's.
+    The mean of a tenth of the record varies as much as that of so many draws would.
     """
-
-    tail: float
-    penalty: float
-
-    def held_out(
-        self, features: Array, logs: Array, folds: list[Fold], symmetric: bool = False
-    ) -> Array:
-        """Each fold's loss, for coefficients fitted on the others."""
-        losses = []
-        for fold in (fold for fold in folds if fold.held.any()):
-            rest = np.flatnonzero(fold.fitted)[::2]
-            widths = self.fit(features[rest], logs[:, rest], symmetric) @ features[fold.held].T
-            losses.append((widths + np.maximum(logs[:, fold.held] - widths, 0) / self.tail).mean())
-        return np.array(losses)
-
-    def fit(self, features: Array, logs: Array, symmetric: bool = False) -> Array:
-        """Return (2, features) coefficients, by Newton's method."""
-        pairs, count = features.shape
-        centre = np.r_[0, features[:, 1:].mean(axis=0)]
-        spread = np.r_[1, np.maximum(features[:, 1:].std(axis=0), 0.05)]
-        scaled = (features - centre) / spread
-        # The sides share their coefficients unless the data shows that they differ.
-        shared = np.diag(np.r_[0, np.ones(count - 1)])
-        apart = np.eye(count) * (1e6 if symmetric else 2)
-        penalty = self.penalty * np.block([[shared + apart, -apart], [-apart, shared + apart]])
-
-        def loss(flat: Array) -> float:
-            widths = flat.reshape(2, -1) @ scaled.T
-            beyond = _SMOOTHING * np.logaddexp(0, (logs - widths) / _SMOOTHING) / self.tail
-            return (widths + beyond).mean(axis=1).sum() + flat @ penalty @ flat / 2
-
-        flat = np.zeros(2 * count)
-        flat[::count] = np.quantile(logs, 1 - self.tail)
-        now = loss(flat)
-        for _ in range(25):
-            over = (1 + np.tanh((logs - flat.reshape(2, -1) @ scaled.T) / _SMOOTHING / 2)) / 2
-            slope = ((1 - over / self.tail) @ scaled).ravel() / pairs + penalty @ flat
-            curvature = penalty + 1e-3 * np.eye(2 * count)
-            for side, weights in enumerate(over * (1 - over) / (_SMOOTHING * self.tail)):
-                own = slice(side * count, (side + 1) * count)
-                curvature[own, own] += (scaled.T * weights) @ scaled / pairs
-            step = np.linalg.solve(curvature, slope)
-            while (trial := loss(flat - step)) > now and np.abs(step).max() > 1e-3:
-                step /= 2
-            flat = flat - step
-            if now - trial < 1e-4:
-                break
-            now = trial
-        coefficients = flat.reshape(2, -1) / spread
-        coefficients[:, 0] -= coefficients @ centre
-        return coefficients
+    errors = np.nan_to_num(errors)
+    means = np.array([part.mean(axis=0) for part in np.array_split(errors, _STRETCHES)])
+    worth = _STRETCHES * np.square(errors).mean() / (np.square(means).mean() + 1e-300)
+    return float(np.clip(worth, _STRETCHES, len(errors)))

@@ -94,6 +94,7 @@ def fit(
     if len(data.block_starts) == 0:
         return Fitted(final, HeldOut(data.calibration, (final.model,)))
     options = options if final.block_options is None else final.block_options
+    context = replace(context, deployed=final.model)
     models = tuple(own.model for own in without_each(training.folds(), options, "Backtesting"))
     return Fitted(final, HeldOut(data.calibration, models, data.block_starts, data.input_scores))
 

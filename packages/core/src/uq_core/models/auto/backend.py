@@ -43,6 +43,7 @@ class AutoBackend:
     def fit(self, training: Samples, options: AutoOptions, context: FitContext) -> Fit:
         """Choose a model by cross-validation within `training`, and fit it."""
         if isinstance(options, NetworkAgain):
+            context = replace(context, deployed=context.deployed and context.deployed.network)
             practice = networks.practice_for(options.network, training, context)
             return networks.fit_network(options.network, practice, options.options, context)
         if isinstance(options, BlendAgain):

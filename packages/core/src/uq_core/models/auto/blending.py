@@ -42,6 +42,7 @@ class Blender:
     ) -> None:
         self.training = training
         self.seed = context.seed
+        self.deployed = context.deployed
         self.periods = periods_of(cycles)
         self.inputs = InputScaling.fit(training)
         self.fields = context.scaling.per_channel()
@@ -67,7 +68,8 @@ class Blender:
     ) -> AutoModel | Calendar:
         """Fit the chosen members on these training samples."""
         modes = self.modes * self.fields.spread.ravel().astype(np.float32)
-        blend = self._blend(plain, rows)
+        deployed = self.deployed.inner if isinstance(self.deployed, Calendar) else self.deployed
+        blend = self._blend(plain, rows, deployed and deployed.blend)
         size = self.training.inputs[0].size
         members = tuple(
             replace(member, linear=member.linear[:size], directions=member.directions[:size])
@@ -76,7 +78,8 @@ class Blender:
         model = AutoModel(self.inputs, self.fields.centre, modes, replace(blend, members=members))
         if dated is None:
             return model
-        return Calendar(model, self._blend(dated, rows), self.periods)
+        with_dates = self._blend(dated, rows, self.deployed and self.deployed.dated)
+        return Calendar(model, with_dates, self.periods)
 
     def _trial(self, candidate: Candidate) -> Trial:
         if candidate not in self._trials:
@@ -87,12 +90,18 @@ class Blender:
             self._trials[candidate] = Trial(candidate, design, penalty, predicted - targets)
         return self._trials[candidate]
 
-    def _blend(self, mixture: Mixture, rows: Array | slice) -> Blend:
+    def _blend(self, mixture: Mixture, rows: Array | slice, deployed: Blend | None) -> Blend:
         members = tuple(
             trial.design.fit(self.values[rows], self.coefficients[rows], trial.penalty)
             for trial in mixture.trials
         )
         errors, disagreement = mixture.errors()
+        growth = widening(np.linalg.norm(errors, axis=1), disagreement)
+        typical = deployed.error if deployed else self._typical_error(errors)
+        return Blend(members, mixture.shares, typical, growth)
+
+    def _typical_error(self, errors: Array) -> Array:
+        """(points, channels), from the (samples, modes) errors out of fold."""
         predicted = (self.coefficients[self.rows] + errors).astype(np.float32)
 
         def fields(chosen: Array) -> Array:
@@ -100,5 +109,4 @@ class Blender:
             return self.fields.restore(scaled.reshape(-1, *self.fields.spread.shape))
 
         typical = self.fields.typical_error(self.training.targets.take(self.rows), fields)
-        growth = widening(np.linalg.norm(errors, axis=1), disagreement)
-        return Blend(members, mixture.shares, typical.astype(np.float32), growth)
+        return typical.astype(np.float32)
