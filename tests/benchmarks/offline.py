@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # These are gathered in the versions that are installed here, which are known to work together.
 LACKING = """
     annotated-types cftime chardet clevercsv flexcache flexparser h5netcdf meshio pint platformdirs
-    ppigrf pydantic pydantic-core scikit-fem typing-extensions typing-inspection
+    ppigrf pydantic pydantic-core scikit-fem threadpoolctl typing-extensions typing-inspection
 """
 PEER = ["neuraloperator==2.0.0", "tensorly==0.10.0", "tensorly-torch==0.5.0"]
 PLATFORMS = ["manylinux2014_x86_64", "manylinux_2_28_x86_64"]

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -33,6 +33,26 @@ def _empty(shape: tuple[int, ...], device: torch.device) -> Tensor:
     if device.type == "cpu":  # NumPy asks for huge pages, which are far quicker to touch first
         return torch.from_numpy(np.empty(shape))
     return torch.empty(shape, dtype=torch.float64, device=device)
+
+
+class _Units(NamedTuple):
+    """For each value of a field, what turns scaled draws into physical moments.
+
+    Roots take a quarter of the time in float32. They are taken in units of `size`, in which no
+    square is too small or too large for it.
+    """
+
+    offset: Tensor
+    spread: Tensor
+    size: Tensor
+    of_draws: Tensor  # float32: the squared scale in those units is variance * this + `of_error`
+    of_error: Tensor
+
+    @classmethod
+    def of(cls, offset: Tensor, spread: Tensor, error: Tensor) -> "_Units":
+        size = torch.maximum(spread, error).clamp_(min=1e-300)
+        shares = ((part / size).square_().float() for part in (spread, error))
+        return cls(*(part.flatten() for part in (offset, spread, size, *shares)))
 
 
 class FrozenDropout:
@@ -72,21 +92,23 @@ class FrozenDropout:
         (samples, points, channels) in float64.
         """
         coefficients = self._coefficients(inputs, self.branch_masks)
-        both = _empty((2, len(inputs), spread.numel()), self.device)
-        offset = centre + spread * self.network.bias
-        units = torch.stack([offset, spread, error.square()]).flatten(1)
+        # Two arrays of a batch are small enough for the allocator to reuse, and one is not.
+        mean, scale = (_empty((len(inputs), spread.numel()), self.device) for _ in range(2))
+        units = _Units.of(centre + spread * self.network.bias, spread, error)
         few = not self.trunk_masks and coefficients.shape[-1] <= _FEW_MODES
-        reduce = partial(self._by_covariance if few else self._by_draws, coefficients, units, both)
+        by = self._by_covariance if few else self._by_draws
+        reduce = partial(by, coefficients, units, mean, scale)
         if self.device.type == "cpu" and len(inputs) >= _SAMPLES_FOR_THREADS:
             share_out(reduce, self._blocks)
         else:
             with threads_for(len(inputs) * self._basis_values):
                 reduce(self._blocks)
-        mean, scale = both.unflatten(2, spread.shape)
-        return mean, scale
+        return mean.unflatten(1, spread.shape), scale.unflatten(1, spread.shape)
 
     @torch.inference_mode()
-    def _by_covariance(self, draws: Tensor, units: Tensor, both: Tensor, own: Blocks) -> None:
+    def _by_covariance(
+        self, draws: Tensor, units: _Units, mean: Tensor, scale: Tensor, own: Blocks
+    ) -> None:
         """All draws share the modes, so the coefficients' covariance gives the field's variance."""
         draws = draws.double()
         centre = draws.mean(dim=0)
@@ -97,36 +119,45 @@ class FrozenDropout:
         channels = len(self.network.bias)
         for block in own:
             at = slice(block.start * channels, block.stop * channels)
-            offset, unit, least = units[:, None, at]
-            modes = self.network.trunk(block).mT.contiguous() * unit
-            pairs = torch.cat([(modes[:, None] * modes).flatten(0, 1), least])
-            torch.mm(means, torch.cat([modes, offset]), out=both[0, :, at])
-            for batch in row_blocks(len(means), unit.numel(), _DRAWS[self.device.type] // 8):
+            modes = self.network.trunk(block).mT.double().contiguous()
+            terms = torch.cat([modes * units.spread[at], units.offset[None, at]])
+            torch.mm(means, terms, out=mean[:, at])
+            pairs = (modes[:, None] * modes).flatten(0, 1) * units.of_draws[at]
+            pairs = torch.cat([pairs, units.of_error[None, at]])
+            for batch in row_blocks(len(means), pairs.shape[1], _DRAWS[self.device.type] // 8):
                 # Rounding can take a variance of zero just below it.
-                torch.sqrt((variances[batch] @ pairs).clamp_(min=0), out=both[1, batch, at])
+                roots = (variances[batch] @ pairs).float().clamp_(min=0).sqrt_()
+                scale[batch, at].copy_(roots).mul_(units.size[at])
 
     @torch.inference_mode()
-    def _by_draws(self, coefficients: Tensor, units: Tensor, both: Tensor, own: Blocks) -> None:
-        offset, unit, least = units
-        factors = torch.stack([unit / self.passes, unit.square() / self.passes])[:, None]
-        terms = torch.stack([offset, least])[:, None]
-        count = both.shape[1]
-        samples = min(count, _SAMPLES)
+    def _by_draws(
+        self, coefficients: Tensor, units: _Units, mean: Tensor, scale: Tensor, own: Blocks
+    ) -> None:
+        samples = min(len(mean), _SAMPLES)
         width = _power_of_two(_DRAWS[self.device.type] // (self.passes * samples))
-        room = coefficients.new_empty((self.passes + 2) * samples * min(width, len(unit)))
         for block in own:
             basis = self._basis(block)
             first = block.start * len(self.network.bias)
-            for batch, part in product(blocks(count, samples), blocks(basis.shape[-1], width)):
-                at = slice(first + part.start, first + part.stop)
-                result = both[:, batch, at]
-                work = room[: (self.passes + 2) * result[0].numel()].view(-1, *result.shape[1:])
-                sums, draws = work.split([2, self.passes])
-                torch.matmul(coefficients[..., batch, :], basis[..., part], out=draws)
-                torch.sum(draws, 0, out=sums[0])
-                draws.sub_(sums[0], alpha=1 / self.passes).square_()
-                torch.sum(draws, 0, out=sums[1])
-                result.copy_(sums).mul_(factors[..., at]).add_(terms[..., at])[1].sqrt_()
+            at = slice(first, first + basis.shape[-1])
+            for batch in blocks(len(mean), samples):
+                sums, squares = self._sums(coefficients[..., batch, :], basis, width)
+                unit = units.spread[at] / self.passes
+                mean[batch, at].copy_(sums).mul_(unit).add_(units.offset[at])
+                squares.mul_(units.of_draws[at] / self.passes).add_(units.of_error[at])
+                scale[batch, at].copy_(squares.sqrt_()).mul_(units.size[at])
+
+    def _sums(self, coefficients: Tensor, basis: Tensor, width: int) -> tuple[Tensor, Tensor]:
+        """Over the draws: their sum, and that of their squared distances from their mean."""
+        samples = coefficients.shape[-2]
+        sums, squares = basis.new_empty(2, samples, basis.shape[-1])
+        room = basis.new_empty(self.passes * samples * min(width, basis.shape[-1]))
+        pieces = (whole.split(width, -1) for whole in (basis, sums, squares))
+        for part, total, square in zip(*pieces, strict=True):
+            draws = room[: self.passes * total.numel()].view(-1, *total.shape)
+            torch.matmul(coefficients, part, out=draws)
+            torch.sum(draws, 0, out=total)
+            torch.sum(draws.sub_(total, alpha=1 / self.passes).square_(), 0, out=square)
+        return sums, squares
 
     def fields(self, inputs: Tensor, draws: slice | None) -> Tensor:
         """Return (draws, samples, points, channels); with None, the field without dropout."""

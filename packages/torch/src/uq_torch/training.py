@@ -14,6 +14,7 @@ from uq_core.arrays import Array, blocks
 from uq_core.errors import InputError
 from uq_core.protocols import Curve, FitContext
 from uq_core.runtime import OUT_OF_STEP
+from uq_torch.adamw import AdamW
 from uq_torch.features import with_offsets
 from uq_torch.network import DeepONet
 from uq_torch.options import TorchOptions
@@ -79,10 +80,7 @@ class Trainer:
         self.context = context
         self.steps_an_epoch = ceil(len(data.fitted) / options.batch)
         self.epochs = options.epochs or ceil(options.steps / self.steps_an_epoch)
-        self.parameters = list(network.parameters())
-        self.optimiser = torch.optim.AdamW(
-            self.parameters, weight_decay=options.weight_decay, fused=True
-        )
+        self.optimiser = AdamW(network.parameters(), options.weight_decay)
         self.log = EpochLog()
         self.best = self._weights()
         self.device = network.bias.device
@@ -200,11 +198,10 @@ class Trainer:
     def _descend(self, step: int) -> None:
         factor = self.log.plateau_factor
         if self.options.schedule == "cosine":
-            nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(self.optimiser.parameters, 1.0, foreach=True)
             done = (step + 0.5) / (self.epochs * self.steps_an_epoch)
             factor = min(done / _WARM_UP, (1 + cos(pi * done)) / 2)
-        self.optimiser.param_groups[0]["lr"] = self.options.learning_rate * factor
-        self.optimiser.step()
+        self.optimiser.step(self.options.learning_rate * factor)
 
     @torch.no_grad()
     def _validation_loss(self) -> Tensor:
@@ -220,7 +217,7 @@ class Trainer:
 
     def _save(self) -> None:
         groups = {"now": self._weights(), "best": self.best}
-        groups |= {str(at): state for at, state in self.optimiser.state_dict()["state"].items()}
+        groups |= {str(at): state for at, state in enumerate(self.optimiser.state)}
         arrays = {
             f"{group}/{name}": value.cpu().numpy()
             for group, tensors in groups.items()
@@ -240,6 +237,7 @@ class Trainer:
             groups.setdefault(group, {})[name] = torch.tensor(array, device="cpu")
         self.network.load_state_dict(groups.pop("now"), strict=False)
         self.best = groups.pop("best")
-        moments = {int(at): state for at, state in groups.items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        for at, state in groups.items():
+            for name, value in state.items():
+                self.optimiser.state[int(at)][name].copy_(value)
         self.context.progress.say(f"Resuming after epoch {len(self.log.train)}.")

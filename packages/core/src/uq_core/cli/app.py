@@ -1,5 +1,7 @@
 """The commands."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -312,6 +314,8 @@ def main() -> None:
     # the core from the thread that they wait for. Each library reads its setting as it loads.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    # Searching the objects of torch and pandas for cycles would add half a second to the exit.
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         _add_plugin_commands()

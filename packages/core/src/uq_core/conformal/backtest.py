@@ -100,4 +100,6 @@ def backtest(
 def ratios_to(scores: Array, thresholds: Array) -> Array:
     """The least factor on the thresholds that covers each score. Gaps stay NaN."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.where(scores == 0, 0, scores / thresholds).astype(np.float32)
+        ratios = np.divide(scores, thresholds, out=np.empty(scores.shape, np.float32))
+    ratios[scores == 0] = 0
+    return ratios

@@ -1,8 +1,10 @@
 """Target fields, read on demand."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import RLock
 from typing import Literal
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from uq_core.arrays import Array, row_blocks
 from uq_core.errors import InputError
 from uq_core.runtime.disk_arrays import Scratch
+
+_READING = RLock()  # a case's source may use a library that takes one thread at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +95,9 @@ class Fields:
 
     def read(self, samples: Array | slice = slice(None), points: slice = slice(None)) -> Array:
         """Return the chosen samples at consecutive points, as (samples, points, channels)."""
-        return np.asarray(self.source(self.rows[samples], points), dtype=self.dtype)
+        with _READING if self.factors is None else nullcontext():
+            values = self.source(self.rows[samples], points)
+        return np.asarray(values, dtype=self.dtype)
 
     def batches(self) -> list[slice]:
         """Slices of samples that are small enough to work on at once."""

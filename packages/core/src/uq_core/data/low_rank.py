@@ -20,21 +20,25 @@ def compact(fields: Fields) -> Fields:
     if found is None:
         return fields
     origin, unit_modes, spread = found
-    absent = np.isnan(origin)
+    absent = (slice(None), *np.nonzero(np.isnan(origin)))
+    modes = np.empty(0)
     error = np.zeros(origin.shape)
     coefficients = np.zeros((len(fields), _MOST_MODES))
     for batch in row_blocks(len(fields), origin.size, values=2**20):
         values = fields.read(batch)
-        offsets = np.where(absent, 0, values - origin.astype(fields.dtype)).reshape(len(values), -1)
+        offsets = values - origin.astype(fields.dtype)
+        offsets[absent] = 0
         while True:
             rank = len(unit_modes)
-            modes = (unit_modes * spread).astype(np.float32)
-            duals = (unit_modes / spread).reshape(rank, -1).T.astype(fields.dtype)
-            coefficients[batch, :rank] = offsets @ duals
+            if len(modes) < rank:
+                modes = (unit_modes * spread).astype(np.float32)
+                duals = (unit_modes / spread).reshape(rank, -1).astype(fields.dtype)
+            coefficients[batch, :rank] = offsets.reshape(len(values), -1) @ duals.T
             factors = Factors(origin, modes, coefficients[:, :rank], error)
-            misfits = values - Fields.from_factors(factors, fields.dtype).read(batch)
-            misfits[:, absent] = 0
-            largest = np.abs(misfits).max(axis=0)
+            misfits = Fields.from_factors(factors, fields.dtype).read(batch)
+            np.subtract(values, misfits, out=misfits)
+            misfits[absent] = 0
+            largest = np.maximum(misfits.max(axis=0), -misfits.min(axis=0))
             if np.all(largest <= TOLERANCE * spread):
                 break
             if rank == _MOST_MODES or not np.isfinite(largest).all():

@@ -11,7 +11,7 @@ import numpy as np
 from uq_core.arrays import Array
 from uq_core.conformal.calibration import Calibration
 from uq_core.conformal.drift import Replay, Tracker
-from uq_core.conformal.functional import field_passes
+from uq_core.conformal.ranks import exact
 from uq_core.data.fields import Fields
 from uq_core.errors import InputError
 from uq_core.evaluation.averages import PLAIN, Average, weighting_paths
@@ -44,13 +44,15 @@ class Assessment:
         self.level = calibration.level
         self.replay = None if delay is None else Replay(Tracker(rule.risk(self.level), delay))
         # At each point, how often it counted and how often the fixed band missed it.
-        self.counts, self.misses = np.zeros((2, *self.score.weights.shape))
+        self.counts, self.misses = np.zeros((2, *self.score.weights.shape), np.int32)
         self.worst = WorstMisses(self.counts.shape)
         self._series: dict[str, list[Any]] = defaultdict(list)
         self._paths = weighting_paths(self.score, channels)
         self._unread = self.score.present if unread is None else unread
         self._usual = self._averages(self.score.present, self.score.weights)
         self._largest = np.zeros(len(channels))
+        self._gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
+        self._share = exact(self.level.alpha)
         self._rng = np.random.default_rng(0)
 
     def add(self, truth: Array, predicted: PredictiveDistribution, limits: Limits) -> None:
@@ -62,37 +64,36 @@ class Assessment:
         seen = self.score.present & ~np.isnan(truth)
         usual = weights is self.score.weights
         over_seen, over_counted = self._usual if usual else self._averages(seen, weights)
-        counted = weights > 0
+        counted = over_counted.chosen
         complete = seen.all()
 
         def known(values: Array) -> Array:
             return values if complete else np.where(seen, values, 0.0)
 
-        truth = known(truth.astype(np.float64))
+        def band(multiplier: float) -> _Band:
+            return _Band(truth, *map(known, limits(multiplier)))
 
-        def band(ends: Sequence[Array]) -> tuple[Array, Array]:
-            """How far the truth lies outside the band, and the band's width."""
-            lower, upper = map(known, ends)
-            return np.maximum(np.maximum(lower - truth, truth - upper), 0), upper - lower
-
-        fixed = limits(1)
-        beyond, width = band(fixed)
+        truth = known(truth.astype(np.float64, copy=False))
+        fixed = band(1)
         error = known(np.abs(truth - predicted.mean))
-        largest = (error * self._unread).max(axis=0)
+        largest = (error if self._unread.all() else error * self._unread).max(axis=0)
         size = np.abs(truth)
         peak = size.max()
-        if not np.isfinite(largest.max() + width.max()) or not counted.any():
+        if not np.isfinite(largest.max() + fixed.width.max()) or not counted.any():
             raise InputError(
                 f"Test sample {len(self._series['mae'])} has no value, or a truth or a prediction "
                 "that is NaN or infinite inside the domain. Remove or correct that sample."
             )
-        missed = self._add_band("", beyond, width, weights, over_counted)
-        self.misses += missed & counted
+        self._add_band("", fixed, weights, over_counted)
+        counted_misses = fixed.places[counted.take(fixed.places)]
+        self.misses.ravel()[counted_misses] += 1
         self.counts += counted
-        self.worst.add(len(self._series["mae"]), beyond, (truth, predicted.mean, *fixed))
+        parts = truth, predicted.mean, fixed.lower, fixed.upper
+        self.worst.add(len(self._series["mae"]), fixed.places, fixed.beyond, parts)
         self._largest = np.maximum(self._largest, largest)
-        gaussian = NormalDist().inv_cdf(1 - self.level.alpha / 2)
-        spots = self._rng.choice(np.flatnonzero(counted), _PAIRS_A_FIELD)
+        raw = error <= self._gaussian * predicted.scale
+        spots = self._rng.choice(over_counted.places, _PAIRS_A_FIELD)
+        by_channel = np.bincount(counted_misses % len(largest), minlength=len(largest)).tolist()
         self._record(
             seen=over_seen.totals,
             counted=over_counted.totals,
@@ -101,21 +102,21 @@ class Assessment:
             energy=over_seen(size * size),
             relative_error=over_counted(error / (size + (1e-8 * peak or 1e-8))),
             peak=peak,
-            passed=field_passes(missed, counted.astype(np.float64), self.level.alpha),
-            raw_coverage=over_counted(error <= gaussian * known(predicted.scale)),
-            pairs=(width.flat[spots] / 2, error.flat[spots]),
+            passed=all(map(self._is_few, by_channel, over_counted.counts)),
+            raw_coverage=np.count_nonzero(raw & counted) / len(over_counted.places),
+            pairs=(fixed.width.take(spots) / 2, error.take(spots)),
         )
         if self.replay is not None:
             issued = self.replay.multiplier
             self._record(multiplier=issued)
-            self._add_band("tracked_", *band(limits(issued)), weights, over_counted)
+            self._add_band("tracked_", band(issued), weights, over_counted)
 
             def loss_at(multiplier: float) -> float:
                 if multiplier == issued:
                     return self._series["tracked_loss"][-1]
-                return self.rule.loss(band(limits(multiplier))[0] > 0, weights, self.level)
+                return self.rule.loss(band(multiplier).missed, weights, self.level)
 
-            self.replay.record(loss_at, whole=bool(seen[self.score.counted].all()))
+            self.replay.record(loss_at, whole=bool(complete or seen[self.score.counted].all()))
 
     def series(self, name: str) -> Array:
         """One value for each test field, as a plain mean over points."""
@@ -187,21 +188,20 @@ class Assessment:
         for name, value in values.items():
             self._series[prefix + name].append(value)
 
-    def _add_band(
-        self, prefix: str, beyond: Array, widths: Array, weights: Array, average: Average
-    ) -> Array:
-        """Record how one band did, and return where it missed."""
-        missed = beyond > 0
-        width = average(widths)
+    def _is_few(self, misses: int, points: int) -> bool:
+        return misses <= self._share * points
+
+    def _add_band(self, prefix: str, band: "_Band", weights: Array, average: Average) -> None:
+        width = average(band.width)
+        missed = average.of_few(band.places, np.ones(len(band.places)))
         self._record(
             prefix,
             # The weights sum to 1 only to rounding, and a field that is all missed must give 0.
-            coverage=np.clip(np.round(1 - average(missed), 10), 0, 1),
+            coverage=np.clip(np.round(1 - missed, 10), 0, 1),
             mean_width=width,
-            interval_score=width + 2 / self.level.alpha * average(beyond),
-            loss=self.rule.loss(missed, weights, self.level),
+            interval_score=width + 2 / self.level.alpha * average.of_few(band.places, band.beyond),
+            loss=self.rule.loss(band.missed, weights, self.level),
         )
-        return missed
 
     def _mean(self, name: str, weighting: int, over: str = "counted") -> float:
         """The mean over all values, in which a field with gaps weighs less."""
@@ -230,6 +230,19 @@ class Assessment:
         return judged(kept, risk, self.calibration, self.replay is not None, failing)
 
 
+class _Band:
+    """One field's limits against its truth. Misses are few, so only they are measured."""
+
+    def __init__(self, truth: Array, lower: Array, upper: Array) -> None:
+        self.lower = lower
+        self.upper = upper
+        self.width = upper - lower
+        self.missed = (truth < lower) | (truth > upper)
+        self.places = np.flatnonzero(self.missed)
+        true, least, most = (values.take(self.places) for values in (truth, lower, upper))
+        self.beyond = np.maximum(least - true, true - most)
+
+
 def by_load(loads: Array, shares: Array) -> list[float] | None:
     """The mean share in each fifth of the samples, from the smallest loads to the largest."""
     fifths = np.array_split(np.argsort(loads, kind="stable"), 5)
@@ -252,8 +265,10 @@ def relative_error(truths: Fields, predict: Callable[[slice], Array], at: Array)
     """The mean relative L2 error of a model that has no band, at the marked (points, channels)."""
     sums = []
     for batch in truths.batches():
-        fields = truths.read(batch).astype(np.float64)
-        seen = at & ~np.isnan(fields)
-        parts = (fields - predict(batch), fields)
-        sums.append([np.square(part).sum(axis=(1, 2), where=seen) for part in parts])
-    return mean_relative_l2(*np.hstack(sums))
+        fields = truths.read(batch)
+        for truth, mean in zip(fields, np.broadcast_to(predict(batch), fields.shape), strict=True):
+            seen = at & ~np.isnan(truth)
+            chosen = slice(None) if seen.all() else seen
+            true = truth[chosen].astype(np.float64)
+            sums.append([np.vdot(part, part) for part in (true - mean[chosen], true)])
+    return mean_relative_l2(*np.transpose(sums))

@@ -28,6 +28,9 @@ class Average:
         self, paths: dict[tuple[str, ...], int | None], chosen: Array, areas: Array
     ) -> None:
         """Average over the `chosen` (points, channels)."""
+        self.chosen = chosen
+        self.places = np.flatnonzero(chosen)
+        self.counts = np.count_nonzero(chosen, axis=0).tolist()  # of each channel
         rows = np.zeros((len(paths), *chosen.shape))
         for row, (path, channel) in zip(rows, paths.items(), strict=True):
             columns = slice(None) if channel is None else channel
@@ -38,3 +41,7 @@ class Average:
 
     def __call__(self, values: Array) -> Array:
         return self._rows @ values.ravel()
+
+    def of_few(self, places: Array, values: Array) -> Array:
+        """For a field that is zero except at these places, once it is flattened."""
+        return self._rows.take(places, axis=1) @ values

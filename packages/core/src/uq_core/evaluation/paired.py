@@ -33,8 +33,7 @@ class FieldFigures:
     def of(cls, assessment: Assessment, truths: Fields, times: Array | None) -> "FieldFigures":
         values = [assessment.series(name) for name in ("mse", *METRICS[1:])]
         weights = [assessment.series(name) for name in ("seen", "seen", *["counted"] * 3)]
-        batches = (truths.read(batch).astype(np.float64) for batch in truths.batches())
-        marks = [[np.nanmean(own), np.nanstd(own)] for batch in batches for own in batch]
+        marks = [_mark(truth) for batch in truths.batches() for truth in truths.read(batch)]
         return cls(np.array(values), np.array(weights), np.array(marks), times)
 
     def take(self, fields: Array) -> "FieldFigures":
@@ -51,6 +50,11 @@ class FieldFigures:
         rmse = np.sqrt(means[0])
         series[0] = rmse + (series[0] - means[0]) / (2 * rmse + 1e-300)
         return series
+
+
+def _mark(truth: Array) -> list[float]:
+    known = (truth[~np.isnan(truth)] if np.isnan(truth.max()) else truth).astype(np.float64)
+    return [known.mean(), known.std()]
 
 
 class Difference(NamedTuple):

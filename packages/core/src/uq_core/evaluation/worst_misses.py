@@ -15,10 +15,11 @@ class WorstMisses:
         self.samples = np.full(shape, -1)
         self.parts = np.zeros((4, *shape))  # the truth, the mean and the two limits
 
-    def add(self, sample: int, beyond: Array, parts: Sequence[Array]) -> None:
-        """`beyond` is how far each truth lies outside its band."""
-        worse = np.flatnonzero(beyond > self.sizes)
-        self.sizes.flat[worse] = beyond.flat[worse]
+    def add(self, sample: int, places: Array, beyond: Array, parts: Sequence[Array]) -> None:
+        """`beyond` is how far the truth lies outside its band, at these places of a flat field."""
+        further = beyond > self.sizes.take(places)
+        worse = places[further]
+        self.sizes.flat[worse] = beyond[further]
         self.samples.flat[worse] = sample
         for kept, part in zip(self.parts, parts, strict=True):
             kept.flat[worse] = part.flat[worse]

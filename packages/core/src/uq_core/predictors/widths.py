@@ -44,7 +44,7 @@ class Widths(PointFacts, Wrapper):
                 totals = [totals[side] + weights[side] * feature for side in range(2)]
             return [np.exp(total) * self.error for total in totals]
 
-        rows = row_blocks(len(task), self.error.size, _CACHED_VALUES)
+        rows = row_blocks(len(task), self.error.size * bool(of_points.size), _CACHED_VALUES)
         below, above = in_blocks(sides, rows, len(task))
         return replace(own, scale=below, scale_above=above)
 

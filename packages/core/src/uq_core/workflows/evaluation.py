@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from uq_core.predictors.base import Learnt, Wrapper
 from uq_core.predictors.bounded import Bounded
 from uq_core.predictors.crossed import Crossed
 from uq_core.protocols import PointPredictor, Predictor
+from uq_core.runtime.background import meanwhile
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.calibrating.outcome import Outcome
@@ -63,13 +65,12 @@ def evaluate(
     cross-validation it is the model of each fold.
     """
     trained = run.trained
-    watch = _Watch(run, model, test)
-    assessment = assess(model, test, run.delay, progress, watch.add)
-    plain = assessment
-    if baseline[0] is not model.predictor.model or isinstance(model.predictor.inner, Wrapper):
-        plain = assess(_baseline(run, model, baseline), test, run.delay, progress)
-    unread = run.safeguards.unread(trained.score)
-    of_mean_field = relative_error(test.targets, lambda _: trained.training_mean, unread)
+    # Only the first thread calls the model, which may be the user's own.
+    with meanwhile(partial(_rivals, run, model, baseline, test)) as rivals:
+        watch = _Watch(run, model, test)
+        assessment = assess(model, test, run.delay, progress, watch.add)
+        loss_widths = _sensor_loss_widths(model, progress)
+    plain, of_mean_field = rivals.result()
 
     metrics = {
         "guarantee": str(run.guarantee),
@@ -81,15 +82,26 @@ def evaluate(
         **vars(run.calibration.level),
         **assessment.metrics(),
         **watch.metrics(),
-        "baseline": plain.metrics(),
+        "baseline": (plain or assessment).metrics(),
         "mean_field": {"relative_l2": of_mean_field},
-        "sensor_loss_width": _sensor_loss_widths(model, progress),
+        "sensor_loss_width": loss_widths,
         **({"backtest": run.calibration.backtest} if run.calibration.backtest else {}),
         **({"published": _published(model, test, published)} if published else {}),
         **trained.history.facts,
         "alarm_rate": max(run.alarm_rate, run.calibration.least_p_value),
     }
     return Results(run, metrics, assessment, model, test, baseline, watch.contradicted)
+
+
+def _rivals(
+    run: Run, model: CalibratedModel, baseline: Sequence[Predictor], test: Samples
+) -> tuple[Assessment | None, float | None]:
+    """How the baseline does, unless it is the model itself, and the mean field's error."""
+    plain = None
+    if baseline[0] is not model.predictor.model or isinstance(model.predictor.inner, Wrapper):
+        plain = assess(_baseline(run, model, baseline), test, run.delay, Progress())
+    unread = run.safeguards.unread(run.trained.score)
+    return plain, relative_error(test.targets, lambda _: run.trained.training_mean, unread)
 
 
 def _baseline(run: Run, model: CalibratedModel, models: Sequence[Predictor]) -> CalibratedModel:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from uq_core.arrays import Array
@@ -14,6 +15,7 @@ from uq_core.evaluation.report.subject import Subject
 from uq_core.evaluation.requirements import Requirement
 from uq_core.predictors.transforms import Transform
 from uq_core.protocols import Predictor
+from uq_core.runtime.background import meanwhile
 from uq_core.runtime.files import save_arrays
 from uq_core.runtime.progress import Progress
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
@@ -52,17 +54,23 @@ def save(
     run = results.run
     metrics = results.metrics | {"requirements": checked}
     with progress.task("Saving", 1):
-        report = run_report(results, metrics)
-        test = results.test
-        layers = run.trained.predictor.layers()
-        # The compact form's error would swamp the smallest of fields that span decades.
-        if not slim and not any(isinstance(layer, Transform) for layer in layers):
-            test = replace(test, targets=compact(test.targets))
-        stored = None if slim else Stored(test, results.baseline)
-        times = None if test.times is None else as_numbers(test.times)
-        figures = FieldFigures.of(results.assessment, results.test.targets, times)
+        with meanwhile(partial(_to_store, results, slim)) as prepared:
+            report = run_report(results, metrics)
+        stored, figures = prepared.result()
         write(run, results.model, metrics, report, destination, stored, earlier, figures)
     return VirtualSensor(destination.path, run, device)
+
+
+def _to_store(results: Results, slim: bool) -> tuple[Stored | None, FieldFigures]:
+    test = results.test
+    times = None if test.times is None else as_numbers(test.times)
+    figures = FieldFigures.of(results.assessment, test.targets, times)
+    if slim:
+        return None, figures
+    # The compact form's error would swamp the smallest of fields that span decades.
+    if not any(isinstance(layer, Transform) for layer in results.model.predictor.layers()):
+        test = replace(test, targets=compact(test.targets))
+    return Stored(test, results.baseline), figures
 
 
 def write(

@@ -89,7 +89,8 @@ def _traces(channel: Quantity, maps: Map, test: SiteTest) -> dict[str, Any]:
     values = np.stack(test.parts, axis=1)[..., None].astype(np.float64)
     worst = WorstMisses(beyond.shape[1:])
     for step, parts in enumerate(values):
-        worst.add(step, beyond[step], parts)
+        places = np.flatnonzero(beyond[step] > 0)
+        worst.add(step, places, beyond[step].take(places), parts)
     missed = test.by_site(test.beyond > 0)[:, None]
     picks = Picks.of(maps, missed, worst.sizes, len(values), len(values))
     trace = Trace(0, channel.name, channel.name, channel.units, test.times)

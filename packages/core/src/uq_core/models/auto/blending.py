@@ -69,7 +69,7 @@ class Blender:
         """Fit the chosen members on these training samples."""
         modes = self.modes * self.fields.spread.ravel().astype(np.float32)
         deployed = self.deployed.inner if isinstance(self.deployed, Calendar) else self.deployed
-        blend = self._blend(plain, rows, deployed and deployed.blend)
+        blend = self._blend(plain, rows, deployed.blend if deployed else None)
         size = self.training.inputs[0].size
         members = tuple(
             replace(member, linear=member.linear[:size], directions=member.directions[:size])

@@ -188,7 +188,7 @@ class Quantities(Selection):
         return np.stack([derived.of(fields) for derived in self._derived], axis=-1)
 
     def _scales(self, predicted: PredictiveDistribution) -> Array:
-        below, above = self._score.reach(predicted, np.ones(1))
+        below, above = map(self._score.floored, (predicted.scale, predicted.above))
         return np.stack([(d.average(below) + d.average(above)) / 2 for d in self._derived], axis=-1)
 
     def _calibrate(self, outage: Outage) -> _Bounds:
