@@ -69,7 +69,7 @@ class Fields:
         form = {"dtype": first.dtype, "offset": first.offset, "shape": first.shape}
 
         def mapped() -> Array:
-            return np.atleast_3d(np.asarray(np.memmap(path, mode="r", order=order, **form)))
+            return np.atleast_3d(np.asarray(np.memmap(str(path), mode="r", order=order, **form)))
 
         return replace(cls.from_array(mapped()), source=lambda rows, at: mapped()[rows, at])
 

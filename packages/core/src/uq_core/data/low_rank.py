@@ -20,14 +20,14 @@ def compact(fields: Fields) -> Fields:
     if found is None:
         return fields
     origin, unit_modes, spread = found
-    absent = (slice(None), *np.nonzero(np.isnan(origin)))
+    points, channels = np.nonzero(np.isnan(origin))
     modes = np.empty(0)
     error = np.zeros(origin.shape)
     coefficients = np.zeros((len(fields), _MOST_MODES))
     for batch in row_blocks(len(fields), origin.size, values=2**20):
         values = fields.read(batch)
         offsets = values - origin.astype(fields.dtype)
-        offsets[absent] = 0
+        offsets[:, points, channels] = 0
         while True:
             rank = len(unit_modes)
             if len(modes) < rank:
@@ -37,7 +37,7 @@ def compact(fields: Fields) -> Fields:
             factors = Factors(origin, modes, coefficients[:, :rank], error)
             misfits = Fields.from_factors(factors, fields.dtype).read(batch)
             np.subtract(values, misfits, out=misfits)
-            misfits[absent] = 0
+            misfits[:, points, channels] = 0
             largest = np.maximum(misfits.max(axis=0), -misfits.min(axis=0))
             if np.all(largest <= TOLERANCE * spread):
                 break

@@ -20,7 +20,7 @@ from uq_core.runtime.disk_arrays import Scratch
 from uq_core.sensor.calibrating.held_out import HeldOut
 
 # An outage is calibrated while its first prediction waits, so it uses only so many windows, and
-# fewer still of a large field.
+# fewer still of a large field. So does a loss of several sensors, since those are seldom alike.
 OUTAGE_WINDOWS = 300
 _LEAST_OUTAGE_WINDOWS = 120
 _OUTAGE_VALUES = 2**23
@@ -61,8 +61,8 @@ def calibrate_outage(
     """
     size = intact.score.weights.size
     needed = method.rule.samples_needed(method.level, held.samples.targets.channels)
-    most = max(2 * needed, _LEAST_OUTAGE_WINDOWS, min(OUTAGE_WINDOWS, _OUTAGE_VALUES // size))
-    completed = held.under(outage, predictor, most)
+    affordable = min(OUTAGE_WINDOWS, _OUTAGE_VALUES // size) if len(outage.sensors) < 2 else 0
+    completed = held.under(outage, predictor, max(2 * needed, _LEAST_OUTAGE_WINDOWS, affordable))
     scored, scale = score_samples(predictor, intact.score, completed)
     if held.folds > 1:
         calibration = Calibration.fit(method, scored, intact.input_scores)
