@@ -39,7 +39,7 @@ class StoredField:
         for batch in self.fields.batches():
             known = ~np.isnan(self.fields.read(batch))
             rows[batch] = known.any(axis=(1, 2))
-            points += known.all(axis=2).sum(axis=0)
+            points += len(known) if known.all() else known.all(axis=2).sum(axis=0)
         if not rows.any():
             raise InputError(f"Every value of {self.channels[0].name} is missing.")
         return rows, points / rows.sum()

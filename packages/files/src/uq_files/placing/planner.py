@@ -77,7 +77,8 @@ class Planner:
         self.coefficients = coefficients[rows]
 
         room = min(_MOST_POINTS, _MOST_VALUES // (len(rows) * read.fields.channels))
-        free = _shortlist(modes, np.setdiff1d(space.allowed, space.kept), max(room, 4 * most), rng)
+        allowed = np.setdiff1d(space.allowed, space.kept, assume_unique=True)
+        free = _shortlist(modes, allowed, max(room, 4 * most), rng)
         self.points = np.concatenate([space.kept, free])
         self.kept = list(range(len(space.kept)))
         self.modes = modes[:, self.points]
@@ -136,7 +137,7 @@ class Planner:
 
     def _by_qr(self, rows: Array | slice, count: int) -> list[int]:
         coefficients = self.coefficients[rows] - self.coefficients[rows].mean(axis=0)
-        rotation = np.linalg.svd(coefficients, full_matrices=False)[2][:count]
+        rotation = np.linalg.eigh(coefficients.T @ coefficients)[1].T[::-1][:count]
         return pivots(np.tensordot(rotation, self.modes, 1), self.kept, count)
 
 

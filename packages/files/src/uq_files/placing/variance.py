@@ -29,12 +29,14 @@ class Covariances:
         self.readings = readings
         self.field = field
         self.noise = noise
-        read, wanted = ((own - own.mean(axis=0)) / np.sqrt(len(own)) for own in (readings, field))
+        read, wanted = (own - own.mean(axis=0) for own in (readings, field))
+        read /= np.sqrt(len(read))
+        wanted /= np.sqrt(len(wanted))
         self.total = float((wanted**2).sum())
-        self.cross = np.tensordot(read, wanted, (0, 0))
+        flat = read.reshape(len(read), -1)
+        self.cross = (flat.T @ wanted).reshape(*noise.shape, -1)
         self.own = np.einsum("npc,npd->pcd", read, read)
         self.own += noise[:, :, None] * np.eye(noise.shape[1])
-        flat = read.reshape(len(read), -1)
         # The whole matrix would be too large, and only the rows of chosen points are needed.
         self.rows = cache(lambda point: read[:, point].T @ flat)
 
