@@ -12,7 +12,7 @@ from uq_core.errors import InputError
 from uq_core.evaluation.assessment import Assessment
 from uq_core.evaluation.intervals import consistent_range, coverage_interval
 from uq_core.evaluation.requirements import Requirement
-from uq_core.evaluation.verdict import HEADLINES
+from uq_core.evaluation.verdict import HEADLINES, remarks
 from uq_core.protocols import PredictiveDistribution
 
 
@@ -26,6 +26,19 @@ def assess(truth, mean, weights, delay=None):
         predicted = PredictiveDistribution(centre, np.ones_like(centre))
         assessment.add(field, predicted, partial(calibration.limits, predicted))
     return assessment.metrics()
+
+
+def test_misses_that_gather_in_one_field_are_pointed_out_and_scattered_ones_are_not():
+    scattered = 2 * np.eye(20)
+    gathered = np.zeros((20, 20))
+    gathered[0] = 2
+    tested = [
+        assess(5 + errors, np.full((20, 20), 5), [1] * 20) for errors in (scattered, gathered)
+    ]
+    assert [metrics["coverage"] for metrics in tested] == pytest.approx([0.95, 0.95])
+    assert remarks(tested[0], "") == []
+    assert "worst test field had only 0.00% of its values inside" in remarks(tested[1], "")[0]
+    assert remarks(tested[1] | {"calibrator": "simultaneous"}, "") == []
 
 
 def test_metrics_equal_those_worked_by_hand():

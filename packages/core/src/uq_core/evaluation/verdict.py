@@ -136,11 +136,23 @@ def baseline_verdict(metrics: Metrics) -> str:
     )
 
 
+def worst_field_verdict(metrics: Metrics) -> str:
+    found = (
+        f"The worst test field had only {share(metrics['min_coverage'])} of its values inside. "
+        "The promise is an average over fields, so the misses can gather in a few."
+    )
+    if "sites" in metrics:
+        return found
+    return f"{found} For a promise about whole fields, use --calibrator functional or simultaneous."
+
+
 def remarks(metrics: Metrics, units: str) -> list[str]:
     """What is worth saying after the promise, the error and the width."""
     sentences = []
     if "tracked" in metrics:
         sentences.append(tracking_verdict(metrics, units))
+    if metrics.get("min_coverage", 1) < 0.5 and not of_fields(metrics):
+        sentences.append(worst_field_verdict(metrics))
     if "baseline" in metrics:
         sentences.append(baseline_verdict(metrics))
     if "published" in metrics:

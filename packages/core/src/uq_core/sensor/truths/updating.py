@@ -122,14 +122,17 @@ def check_plausible(truth: Array, mean: Array, half: Array) -> None:
             f"A truth holds {truth[filler][0]:g} where the prediction is {mean[filler][0]:.3g}, "
             "which looks like a mark for no value. Use NaN for points not observed."
         )
-    ours, theirs, error = (np.median(np.abs(values)) for values in (mean, truth, errors))
+    error, reach = np.median(errors), np.median(half)
+    if error <= 5 * reach:
+        return
+    ours, theirs = np.median(np.abs(mean)), np.median(size)
     found = f"A truth is about {theirs:.4g} where the prediction is about {ours:.4g}"
-    if error > 100 * np.median(half) and not ours / 5 <= theirs <= 5 * ours:
+    if error > 100 * reach and not ours / 5 <= theirs <= 5 * ours:
         raise InputError(
             f"{found}, over a hundred half-widths away. Check its units, and use NaN for points "
             "not observed."
         )
     for mixed_up, converted in _OTHER_SCALES.items():
         left = np.median(np.abs(truth - converted(mean)))
-        if error > 5 * np.median(half) and left < min(error / 10, 5 * np.median(half) + 5):
+        if left < min(error / 10, 5 * reach + 5):
             raise InputError(f"{found}, as if it were in {mixed_up}. Check its units.")
