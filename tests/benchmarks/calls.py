@@ -14,19 +14,19 @@ from scipy.signal import lfilter
 import uq_core as uq
 from uq_export import export
 
-POINTS, MODES, SENSORS, WINDOW, LEARNT = 400, 20, 60, 6, 3000
+MODES, SENSORS, WINDOW, LEARNT = 20, 60, 6, 3000
 
 
-def rod(steps):
+def rod(steps, points=400):
     """Return an hourly log, and the field."""
     rng = np.random.default_rng(0)
-    x = np.linspace(0, 1, POINTS)
+    x = np.linspace(0, 1, points)
     orders = np.arange(1, MODES + 1)[:, None]
     amplitudes = lfilter([0.44], [1, -0.9], rng.standard_normal((steps, MODES)), axis=0)
     field = 10 + amplitudes @ (np.sin(np.pi * orders * x) / orders)
     field += 0.03 * rng.standard_normal(field.shape)
     times = pd.date_range("2020", periods=steps, freq="h", name="time")
-    read = field[:, np.linspace(3, POINTS - 4, SENSORS).astype(int)]
+    read = field[:, np.linspace(3, points - 4, SENSORS).astype(int)]
     read += 0.02 * rng.standard_normal(read.shape)
     log = pd.DataFrame(read, times, [f"s{at}" for at in range(SENSORS)])
     return log, xr.DataArray(field, {"time": times, "x": x}, name="u")

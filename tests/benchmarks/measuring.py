@@ -31,6 +31,18 @@ class Result:
     gigabytes: float = 0.0
 
 
+@dataclass(frozen=True)
+class Job:
+    """A call of ours, beside the bare work that it cannot do without."""
+
+    work: str
+    call: Callable[[], Any]
+    beside: str
+    bare: Callable[[], Any]
+    words: tuple[Any, ...] = ()  # the same call as a command
+    repeats: int = 1
+
+
 def timed(work: Callable[[], Any], repeats: int = 5) -> Result:
     """The median time after one warm-up, whose answer is kept."""
     answer, times = work(), []
@@ -92,8 +104,12 @@ def in_turns(contenders: Any, repeats: int, *arguments: Any) -> list[Result]:
     return [replace(result, seconds=time) for result, time in zip(alone, times, strict=True)]
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
+
+
 def _cell(result: Result) -> str:
-    time = f"{result.seconds:.3g} s" if result.seconds >= 1 else f"{1e3 * result.seconds:.3g} ms"
+    time = duration(result.seconds)
     memory = f"{result.gigabytes:.1f} GB" if result.gigabytes else ""
     parts = [time if result.reached else f"over {time}", memory, result.note]
     return ", ".join(filter(None, parts))

@@ -18,6 +18,7 @@ ROWS = (
     "prediction",
     "records",
     "records_placement",
+    "growth",
 )
 
 if __name__ == "__main__":
