@@ -7,6 +7,7 @@ import numpy as np
 from uq_core.arrays import BLOCK_VALUES, Array, blocks, leading_directions, row_blocks
 from uq_core.data.fields import Fields
 from uq_core.data.scaling import FieldScaling
+from uq_core.runtime import serial_scipy
 
 # Modes this much weaker than the first are float32 rounding, once the data has been squared.
 _NOISE = 1e-5
@@ -42,6 +43,7 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
     return rotation @ basis.T, projected @ rotation.T
 
 
+@serial_scipy()
 def _range(batches: Iterator[Array], size: int, width: int, seed: int) -> Array:
     """Return (size, width) orthonormal columns that span most of the rows of the batches."""
     from scipy.linalg import qr

@@ -12,3 +12,4 @@ from .memory import if_memory_runs_out as if_memory_runs_out
 from .progress import Progress as Progress
 from .team import OUT_OF_STEP as OUT_OF_STEP
 from .team import Team as Team
+from .threads import serial_scipy as serial_scipy

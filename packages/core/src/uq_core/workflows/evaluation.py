@@ -22,8 +22,8 @@ from uq_core.predictors.base import Learnt, Wrapper
 from uq_core.predictors.bounded import Bounded
 from uq_core.predictors.crossed import Crossed
 from uq_core.protocols import PointPredictor, Predictor
-from uq_core.runtime.background import meanwhile
 from uq_core.runtime.progress import Progress
+from uq_core.runtime.threads import meanwhile
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.calibrating.outcome import Outcome
 from uq_core.sensor.calibrating.thresholds import calibrate, score_samples

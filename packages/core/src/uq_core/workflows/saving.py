@@ -15,9 +15,9 @@ from uq_core.evaluation.report.subject import Subject
 from uq_core.evaluation.requirements import Requirement
 from uq_core.predictors.transforms import Transform
 from uq_core.protocols import Predictor
-from uq_core.runtime.background import meanwhile
 from uq_core.runtime.files import save_arrays
 from uq_core.runtime.progress import Progress
+from uq_core.runtime.threads import meanwhile
 from uq_core.sensor.calibrating.calibrated import CalibratedModel
 from uq_core.sensor.calibrating.held_out import as_numbers
 from uq_core.sensor.run import Run

@@ -8,7 +8,7 @@ import numpy as np
 from uq_core.arrays import Array, scattered
 from uq_core.conformal import samples_needed
 from uq_core.errors import InputError
-from uq_core.runtime import Progress
+from uq_core.runtime import Progress, serial_scipy
 from uq_files.filling.boosting import Correction
 from uq_files.filling.guess import Filler, Guess
 from uq_files.filling.limits import margin, score_limits, within_reach
@@ -61,6 +61,7 @@ class _Units:
         return values * np.abs(values) if self.rooted else values
 
 
+@serial_scipy()
 def estimate(
     plan: Plan, values: Array, wanted: Array, learning: Array, alpha: float, progress: Progress
 ) -> Estimates:

@@ -6,8 +6,10 @@ import numpy as np
 import scipy.linalg
 
 from uq_core.arrays import Array
+from uq_core.runtime import serial_scipy
 
 
+@serial_scipy()
 def pivots(modes: Array, kept: Sequence[int], count: int) -> list[int]:
     """Add pivots of (modes, points, channels) to the kept points, until there are `count`.
 

@@ -8,6 +8,7 @@ import numpy as np
 from uq_core.arrays import Array, evenly
 from uq_core.models.kriging.kernel import Kernel
 from uq_core.models.kriging.reporting import Reporting
+from uq_core.runtime import serial_scipy
 
 # Each step has its own amplitude, which is as uncertain as if so many readings had shown it.
 PRIOR_READINGS = 5.0
@@ -45,6 +46,7 @@ def groups_of(places: Array, axes: int) -> Iterator[Array]:
     yield sites[-_GROUP:]
 
 
+@serial_scipy()
 def likeliest(groups: Sequence[Group], axes: int, start: Kernel | None = None) -> Kernel:
     """The kernel of highest posterior, for values of about unit spread."""
     from scipy.optimize import minimize
