@@ -30,7 +30,7 @@ class Places:
     def take(self, points: Array) -> "Places":
         return Places(self.features[points], self.axes, self.positions[points])
 
-    def kernel(self, values: Array) -> Kernel:
+    def kernel(self, values: Array, start: Kernel | None = None) -> Kernel:
         """The likeliest for (steps, points) values of about unit spread."""
         counts = np.isfinite(values).sum(axis=1)
         full = np.flatnonzero(counts >= counts.max() / 2)
@@ -39,7 +39,7 @@ class Places:
         seen = np.random.default_rng(0).permutation(seen)
         chosen = (seen[sites] for sites in groups_of(self.features[seen], self.axes))
         groups = [Group(self.features[sites], values[:, sites]) for sites in chosen]
-        return likeliest(groups, self.axes)
+        return likeliest(groups, self.axes, start)
 
     def around(self, count: int) -> Array:
         """(points, count): the nearest other points."""
