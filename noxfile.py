@@ -190,8 +190,8 @@ def lowest(session: nox.Session, part: str) -> None:
 def benchmark(session: nox.Session) -> None:
     """Against the peers. Arguments after -- go to tests/benchmarks/peers.py."""
     peers = ["neuraloperator==2.0.0", "deepxde==1.15.0", "mapie==1.6.0", "crepes==0.9.1"]
-    peers += ["python-sensors==0.4.3", "pysindy==2.1.0"]
-    install(session, ["torch", "jax", "dose", "darcy", "files", "export"], *peers)
+    peers += ["python-sensors==0.4.3", "pysindy==2.1.0", "httpx", "scikit-fem"]
+    install(session, ["torch", "jax", "dose", "darcy", "files", "export", "serve"], *peers)
     # It declares NumPy 1, which core cannot use, but runs on NumPy 2.
     session.install("--quiet", "--no-deps", "pyshred==1.1.0")
     session.run("python", "tests/benchmarks/peers.py", *session.posargs)

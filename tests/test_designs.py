@@ -1,6 +1,8 @@
 """Design studies through the public interfaces, with a linear model that needs no torch."""
 
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -306,6 +308,12 @@ def test_gaps_at_random_are_no_shapes():
     fields = np.where(rng.random((60, 12, 12)) < 0.3, np.nan, rng.normal(size=(60, 12, 12)))
     data = prepared({"u": fields, "load": rng.random(60)}, field="u", inputs="load")
     assert any("are gaps" in note for note in data.source.notes)
+
+
+@pytest.mark.torch
+def test_asking_whether_auto_learns_shapes_does_not_import_torch():
+    code = "import sys; from uq_core.models.auto.designs import AutoDesigns; AutoDesigns(); "
+    subprocess.run([sys.executable, "-c", code + "sys.exit('torch' in sys.modules)"], check=True)
 
 
 @pytest.mark.skipif(bool(find_spec("uq_torch")), reason="torch is installed")

@@ -22,14 +22,19 @@ class AutoDesigns:
                 "Each sample has its own shape, and the models for that need the extra `torch`. "
                 f"Run {install_command('torch')}."
             )
-        self._network: DesignBackend = implementation(backends[name].designs or "")()
-        self._choose_device = backend_named(name).choose_device
+        self._spec = backends[name]
 
     def fit(self, designs: Sequence[Encoded], options: Any, context: DesignContext) -> DesignModel:
         """Train the network."""
-        context = replace(context, device=self._choose_device(context.device))
-        return self._network.fit(designs, options, context)
+        network, device = self._network_on(context.device)
+        return network.fit(designs, options, replace(context, device=device))
 
     def restore(self, state: ModelState, device: str) -> DesignModel:
         """Rebuild the network."""
-        return self._network.restore(state, self._choose_device(device))
+        network, device = self._network_on(device)
+        return network.restore(state, device)
+
+    def _network_on(self, device: str) -> tuple[DesignBackend, str]:
+        """Loaded late, since every run asks for this backend, and importing torch takes seconds."""
+        network = implementation(self._spec.designs or "")()
+        return network, backend_named(self._spec.name).choose_device(device)
