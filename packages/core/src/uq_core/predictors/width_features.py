@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class PointFacts:
         yield np.maximum(anomaly, 0)
         yield np.minimum(anomaly, 0)
         yield np.log((predicted.scale / self.usual_scale).astype(np.float32).clip(0.02, 50))
-        size = np.abs(predicted.mean) / np.hypot(self.centre, self.spread)
+        size = np.abs(predicted.mean) / self._usual_size
         yield np.log(size.astype(np.float32).clip(0.02, 50))
         yield self.skew
 
@@ -66,6 +67,10 @@ class PointFacts:
                 log_size(readings - readings.mean(axis=1, keepdims=True)),
             ]
         )
+
+    @cached_property
+    def _usual_size(self) -> Array:
+        return np.hypot(self.centre, self.spread)
 
 
 def anomalies_of(task: Task) -> Array:
