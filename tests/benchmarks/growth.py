@@ -21,9 +21,7 @@ FAMILIES = (
     (field_jobs.gappy_image, 10_000, "pixels"),
     (field_jobs.designs, 40, "designs"),
 )
-HEADER = (
-    "\n| work | smaller size | beside | that | in Python | as a command | growth |\n" + "|---" * 7
-)
+COLUMNS = ("work", "smaller size", "beside", "that", "in Python", "as a command", "growth")
 
 
 def measure(jobs, size):
@@ -36,7 +34,9 @@ def measure(jobs, size):
 
 
 def main(arguments):
-    print(HEADER)
+    print()
+    print(*COLUMNS, sep=" | ")
+    print(*("---" for _ in COLUMNS), sep=" | ")
     for jobs, size, counted in FAMILIES:
         smaller, larger = (list(measure(jobs, own)) for own in (size, 10 * size))
         for (job, small), (_, large) in zip(smaller, larger, strict=True):
@@ -45,4 +45,4 @@ def main(arguments):
             cells += [] if job.words else [""]
             growth = max(slow / quick for quick, slow in pairs[1:])
             row = (job.work, f"{size:,} {counted}", job.beside, *cells, f"{growth:.1f}")
-            print("", *row, "", sep=" | ", flush=True)
+            print(*row, sep=" | ", flush=True)
