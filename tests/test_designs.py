@@ -312,6 +312,7 @@ def test_gaps_at_random_are_no_shapes():
 
 @pytest.mark.torch
 def test_asking_whether_auto_learns_shapes_does_not_import_torch():
+    pytest.importorskip("uq_torch")
     code = "import sys; from uq_core.models.auto.designs import AutoDesigns; AutoDesigns(); "
     subprocess.run([sys.executable, "-c", code + "sys.exit('torch' in sys.modules)"], check=True)
 

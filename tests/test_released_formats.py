@@ -19,6 +19,12 @@ RELEASED = Path(__file__).parent / "released"
 RUNS = sorted(path.parent for path in RELEASED.glob("*/*/run.json"))
 
 
+@pytest.fixture(autouse=True)
+def released_limit_on_the_margin(monkeypatch):
+    """With the same limit, a new calibration must give a released run's own widths."""
+    monkeypatch.setattr("uq_core.conformal.backtest._USUAL_MOST", 1.2)
+
+
 @pytest.mark.parametrize("stored", RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_released_run_gives_the_bands_that_it_gave(stored, tmp_path):
     if stored.name not in ("pod", "auto"):

@@ -65,7 +65,7 @@ def leading_directions(matrix: Array, rank: int, rng: np.random.Generator) -> tu
         right = np.linalg.qr((left.T @ matrix).T)[0]
         matrix = np.linalg.qr(matrix @ right)[0].T @ matrix
     elif len(matrix) > matrix.shape[1]:
-        matrix = np.linalg.qr(matrix, mode="r")
+        matrix = np.asarray(np.linalg.qr(matrix, mode="r"))
     columns = [matrix[:, block] for block in row_blocks(matrix.shape[1], len(matrix))]
     doubled = (part.astype(np.float64) for part in columns)
     energies, mixtures = np.linalg.eigh(sum(part @ part.T for part in doubled))

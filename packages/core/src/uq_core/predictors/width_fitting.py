@@ -7,7 +7,7 @@ import numpy as np
 from uq_core.arrays import Array, scattered
 from uq_core.conformal.score import PredictiveDistribution
 from uq_core.data.scaling import FieldScaling
-from uq_core.data.splits import folds_in_order
+from uq_core.data.splits import FOLDS, folds_in_order
 from uq_core.predictors.base import Lessons, TaskPredictor
 from uq_core.predictors.width_features import (
     ALL_FEATURES,
@@ -65,7 +65,8 @@ def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | Non
     of_points = [np.broadcast_to(f, mean.shape)[pairs] for f in near.point_features(probed)]
     features = np.column_stack([of_samples[pairs[0]], *of_points])
     relative = errors / near.error
-    in_time = lessons.training.times is not None
+    # Only a scale that the blocks share is a start worth holding to.
+    in_time = lessons.training.times is not None and not _differs_only_by_block(scale)
     draws = independent_draws(relative) if in_time else len(errors)
     # With few draws a far quantile is too noisy, and calibration sets the size anyway.
     tail = max(min(8 / draws, _WIDEST_TAIL), lessons.alpha / 2)
@@ -101,6 +102,11 @@ def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | Non
     # A scale beyond any seen so far is the backend's own warning, which must reach the band.
     limits[1, OWN_SCALE] += _ROOM_TO_GROW * (coefficients[:, OWN_SCALE] > 0).all()
     return vars(facts) | {"probes": probes, "limits": limits, "coefficients": coefficients}
+
+
+def _differs_only_by_block(scale: Array) -> bool:
+    """Whether each block's model gives its own constant (samples, points, channels) scale."""
+    return 0 < np.count_nonzero((scale[1:] != scale[:-1]).any(axis=(1, 2))) < FOLDS
 
 
 def _point_facts(sums: Array, scaling: FieldScaling) -> PointFacts:
