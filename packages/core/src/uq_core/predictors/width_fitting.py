@@ -106,7 +106,8 @@ def fit_widths(inner: TaskPredictor, lessons: Lessons) -> dict[str, Array] | Non
 
 def _differs_only_by_block(scale: Array) -> bool:
     """Whether each block's model gives its own constant (samples, points, channels) scale."""
-    return 0 < np.count_nonzero((scale[1:] != scale[:-1]).any(axis=(1, 2))) < FOLDS
+    changes = int(np.count_nonzero((scale[1:] != scale[:-1]).any(axis=(1, 2))))
+    return 0 < changes < FOLDS
 
 
 def _point_facts(sums: Array, scaling: FieldScaling) -> PointFacts:
