@@ -114,6 +114,27 @@ def test_a_learned_scale_finds_where_the_noise_is():
     assert scale[noisy.ravel()].mean() > 2.5 * scale[~noisy.ravel()].mean()
 
 
+def test_a_learned_scale_widens_for_inputs_that_were_rare_in_training():
+    """The errors on training samples say nothing of these, so the rival must."""
+    model = fit(toy(600), epochs=40, learning_rate=0.02, scale="learned").model
+    model = TorchBackend().restore(model.state(), layout(), "cpu")
+    usual = toy(200, seed=1).inputs
+    rare = usual.mean() + 3 * (usual - usual.mean())
+
+    def widening(own):
+        return own.predict(rare).scale.mean() / own.predict(usual).scale.mean()
+
+    assert widening(model) > 1.25 * widening(replace(model, rival=None))
+
+
+def test_a_learned_scale_that_was_saved_without_a_rival_is_the_second_networks_own():
+    samples = toy()
+    model = fit(samples, scale="learned").model
+    earlier = TorchBackend().restore(replace(model, rival=None).state(), layout(), "cpu")
+    own = np.exp(model.log_error.predict_point(samples.inputs)) * model.base.fields.spread
+    np.testing.assert_allclose(earlier.predict(samples.inputs).scale, own)
+
+
 def test_a_stop_operator_is_the_stress_in_a_perfectly_plastic_spring():
     path = np.float32([0, 0.3, 2, 1.75, -3, -2.5]).reshape(1, -1, 1)
     (wide, narrow), (slip, _) = (part[0].T for part in hysteresis(path, octaves=2))

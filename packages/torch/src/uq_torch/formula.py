@@ -27,7 +27,7 @@ def formula(model: DropoutModel | LearnedScale, inputs: Array) -> PredictiveDist
     """Give what `model.predict` gives."""
     if isinstance(model, DropoutModel):
         return _Traced.of(model).predict(inputs)
-    return LearnedScale(_Traced.of(model.base), _Traced.of(model.log_error)).predict(inputs)
+    return LearnedScale(*map(_Traced.of, model.networks.values())).predict(inputs)
 
 
 class _Traced(DropoutModel):

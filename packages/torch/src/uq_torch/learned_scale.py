@@ -1,7 +1,7 @@
-"""A second, smaller network that learns where the first one errs."""
+"""A scale from two more networks: one that learns where the first errs, and a rival to it."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,53 +21,104 @@ _OPTIONS = {
     "head": True,
     "scaling": "channel",
     "loss": "mse",
-    "passes": 2,
     "drift_noise": 0.0,
     "refit": False,
 }
 _SHARE_OF_TRAINING = 0.15
-# An error that happens to be near zero would otherwise dominate the logarithms.
+# An error or a disagreement that happens to be near zero would otherwise dominate.
 _SOFTENING = 0.2
+_TRUST_IN_RIVAL = 1 / 3  # a power; more would widen a few fields far beyond their errors
+_PREFIXES = {"log_error": "scale", "rival": "rival"}  # of each network's saved arrays
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedScale:
-    """The mean of `base`, with a scale from the network that predicts its log errors."""
+    """The mean of `base`, with a scale from the network that predicts its log errors.
+
+    That network knows only the errors on training samples, and a rare input is fitted well there
+    and badly elsewhere. A briefly trained `rival` disagrees with `base` on such inputs.
+    """
 
     base: DropoutModel
     log_error: DropoutModel
+    rival: DropoutModel | None = None  # runs of formats 1 and 2 have none
 
     @classmethod
     def restore(cls, state: ModelState, layout: Layout, device: str) -> "LearnedScale":
         config = dict(state.config)
-        second = ModelState(config.pop("log_error"), unprefixed("scale", state.arrays))
-        base = DropoutModel.restore(ModelState(config, state.arrays), layout, device)
-        return cls(base, DropoutModel.restore(second, layout, device))
+        states = {
+            name: ModelState(config.pop(name), unprefixed(prefix, state.arrays))
+            for name, prefix in _PREFIXES.items()
+            if name in config
+        }
+        states["base"] = ModelState(config, state.arrays)
+        return cls(**{name: DropoutModel.restore(s, layout, device) for name, s in states.items()})
+
+    @property
+    def networks(self) -> dict[str, DropoutModel]:
+        return {name: model for name, model in vars(self).items() if model is not None}
 
     @property
     def parameters(self) -> int:
-        return self.base.parameters + self.log_error.parameters
+        return sum(model.parameters for model in self.networks.values())
 
     def predict(self, inputs: Array) -> PredictiveDistribution:
         dropout = self.base.predict(inputs)
         scale = np.exp(self.log_error.predict_point(inputs)) * self.base.fields.spread
+        if self.rival is not None:
+            scale = scale * self._widening(self.rival.predict_point(inputs) - dropout.mean)
         if self.base.options.scale == "both":
             scale = np.sqrt(scale * dropout.scale)
         return PredictiveDistribution(dropout.mean, scale)
+
+    def _widening(self, differences: Array) -> Array:
+        """One factor for each field and channel, since a single point's difference is too noisy."""
+        fields = self.base.fields
+        apart = np.where(fields.varying, np.abs(differences), 0).sum(axis=1, keepdims=True)
+        usual = (np.exp(self.log_error.fields.centre) * fields.spread).sum(axis=0)
+        return (_SOFTENING + apart / np.where(usual > 0, usual, 1)) ** _TRUST_IN_RIVAL
 
     def predict_point(self, inputs: Array) -> Array:
         return self.base.predict_point(inputs)
 
     def state(self) -> ModelState:
-        base = self.base.state()
-        second = self.log_error.state()
-        arrays = prefixed("scale", second.arrays)
-        return ModelState({**base.config, "log_error": second.config}, {**base.arrays, **arrays})
+        states = {name: model.state() for name, model in self.networks.items()}
+        base = states.pop("base")
+        arrays = dict(base.arrays)
+        for name, own in states.items():
+            arrays |= prefixed(_PREFIXES[name], own.arrays)
+        return ModelState({**base.config, **{n: own.config for n, own in states.items()}}, arrays)
 
 
 def with_learned_scale(first: Fit, training: Samples, context: FitContext) -> Fit:
-    """Train the second network on the errors of a fitted `DropoutModel`."""
+    """Train the other two networks for a fitted `DropoutModel`."""
     base = cast(DropoutModel, first.model)
+    own = base.options
+    brief = {
+        "steps": max(1, round(own.steps * _SHARE_OF_TRAINING)),
+        "epochs": own.epochs and max(1, round(own.epochs * _SHARE_OF_TRAINING)),
+        "passes": 2,
+    }
+
+    def stage(name: str, **changes: Any) -> FitContext:
+        return replace(context, checkpoint=context.checkpoint.stage(name), deployed=None, **changes)
+
+    errors = _log_errors(base, training)
+    second = fit_model(
+        replace(training, targets=errors),
+        own.model_copy(update=_OPTIONS | brief),
+        stage("scale", scaling=FieldScaling.fit(errors)),
+    )
+    rival = fit_model(training, own.model_copy(update=brief), stage("rival", seed=context.seed + 1))
+    assert first.validation is not None and rival.validation is not None
+    held, before_refit = first.validation
+    deployed = cast(list[DropoutModel], [base, second.model, rival.model])
+    validated = cast(list[DropoutModel], [before_refit, second.model, rival.validation[1]])
+    curves = (*first.curves, replace(second.curves[0], name="Scale"))
+    return Fit(LearnedScale(*deployed), curves, first.details, (held, LearnedScale(*validated)))
+
+
+def _log_errors(base: DropoutModel, training: Samples) -> Fields:
     errors = scratch(training.targets.shape, np.float32)
     inverse = 1 / np.where(base.fields.varying, base.fields.spread, np.inf)
     for batch in training.targets.batches():
@@ -75,21 +126,4 @@ def with_learned_scale(first: Fit, training: Samples, context: FitContext) -> Fi
         sizes = np.nan_to_num(np.abs(misfit) * inverse)
         typical = sizes.mean(axis=1, keepdims=True)
         errors[batch] = np.log(sizes + _SOFTENING * typical + 1e-12) * base.fields.varying
-
-    own = base.options
-    length = {
-        "steps": max(1, round(own.steps * _SHARE_OF_TRAINING)),
-        "epochs": own.epochs and max(1, round(own.epochs * _SHARE_OF_TRAINING)),
-    }
-    targets = Fields.from_array(errors)
-    checkpoint = context.checkpoint.stage("scale")
-    scaling = FieldScaling.fit(targets)
-    stage = replace(context, scaling=scaling, checkpoint=checkpoint, deployed=None)
-    options = own.model_copy(update=_OPTIONS | length)
-    second = fit_model(replace(training, targets=targets), options, stage)
-    model = LearnedScale(base, cast(DropoutModel, second.model))
-    curves = (*first.curves, replace(second.curves[0], name="Scale"))
-    assert first.validation is not None
-    held, before_refit = first.validation
-    validated = replace(model, base=cast(DropoutModel, before_refit))
-    return Fit(model, curves, first.details, (held, validated))
+    return Fields.from_array(errors)
