@@ -125,6 +125,12 @@ class Band:
                 "The truth's rows or columns are not those of the mean, in the same order. Use "
                 "truth.reindex_like(mean)."
             )
+        shapes = np.shape(truth), self.lower.shape
+        if not any(_stretches_to(*pair) for pair in (shapes, shapes[::-1])):
+            raise InputError(
+                f"The truth has shape {shapes[0]}, but the band has {shapes[1]}. Use "
+                "truth.reshape(band.mean.shape) if they hold the same values in the same order."
+            )
         return (self.lower <= truth) & (truth <= self.upper)
 
     def decide(self, limit: float) -> Array:
@@ -297,3 +303,9 @@ def _gravity(status: str, reasons: Iterable[Reason]) -> int:
     causes = {reason.cause for reason in reasons}
     banded = causes.isdisjoint({Cause.NO_BAND, Cause.NO_BAND_FOR_OUTAGE})
     return 4 * banded + 2 * (Cause.WILD_READING not in causes) + (status != "suspect")
+
+
+def _stretches_to(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """NumPy would stretch both, and so compare a column of truths with every point's limits."""
+    pairs = zip(reversed(shape), reversed(other), strict=False)
+    return len(shape) <= len(other) and all(size in (1, wanted) for size, wanted in pairs)
