@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from uq_core.arrays import Array, row_blocks
+from uq_core.arrays import BLOCK_VALUES, Array, row_blocks
 from uq_core.errors import InputError
 from uq_core.runtime.disk_arrays import Scratch
 
@@ -63,12 +63,14 @@ class Fields:
 
     @classmethod
     def from_npy(cls, path: Path) -> "Fields":
-        """Read (samples, points[, channels]). Each read maps the file anew, to release pages."""
+        """Read (samples, points[, channels]). A large file is mapped anew for each read."""
         first = np.load(path, mmap_mode="r", allow_pickle=False)
+        if first.size <= BLOCK_VALUES:
+            return cls.from_array(np.atleast_3d(np.array(first)))
         order: Literal["C", "F"] = "C" if first.flags.c_contiguous else "F"
         form = {"dtype": first.dtype, "offset": first.offset, "shape": first.shape}
 
-        def mapped() -> Array:
+        def mapped() -> Array:  # which releases the pages once they are read
             return np.atleast_3d(np.asarray(np.memmap(str(path), mode="r", order=order, **form)))
 
         return replace(cls.from_array(mapped()), source=lambda rows, at: mapped()[rows, at])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,8 +67,8 @@ class HeldOut:
         Only windows whose own gaps lie within the outage take part, and at most `most` of them.
         """
         lost = outage.mask(self.samples.layout.inputs.shape)
-        own_gaps = (np.isnan(self.samples.inputs) & ~lost).reshape(len(self.samples), -1)
-        rows = np.flatnonzero(~own_gaps.any(axis=1))
+        gapped, gaps = self._own_gaps
+        rows = np.delete(np.arange(len(self.samples)), gapped[gaps[:, ~lost.ravel()].any(axis=1)])
         if len(rows) == 0:
             return replace(self.take(rows), input_scores=np.empty(0))
         samples = self.samples.take(rows[evenly(len(rows), most or len(rows))])
@@ -84,6 +85,13 @@ class HeldOut:
             input_scores=scores[np.isfinite(scores)],
             dated=not outage.undated,
         )
+
+    @cached_property
+    def _own_gaps(self) -> tuple[Array, Array]:
+        """The numbers of the windows that have gaps, and their flattened marks."""
+        gaps = np.isnan(self.samples.inputs).reshape(len(self.samples), -1)
+        gapped = np.flatnonzero(gaps.any(axis=1))
+        return gapped, gaps[gapped]
 
     def _filled_by_others(self, samples: Samples, task: Task, predictor: Filled) -> Array:
         """The run's own check has learnt from these few samples, and would fill them too well."""
