@@ -34,6 +34,16 @@ def test_the_variance_with_each_further_sensor_is_that_of_gaussian_conditioning(
     np.testing.assert_allclose(left, expected, rtol=1e-7)
 
 
+@pytest.mark.parametrize("noise", [0.05, 1e-8])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_the_variance_with_a_sensor_moved_is_that_of_gaussian_conditioning(channels, noise):
+    data = problem(1, channels=channels, noise=noise)
+    moved = Covariances(*data).given([4]).replacing([1, 7])
+    for slot, rest in enumerate(([4, 7], [4, 1])):
+        expected = [np.inf if at in rest else variance_left(*data, [*rest, at]) for at in range(9)]
+        np.testing.assert_allclose(moved(slot), expected, rtol=1e-7, atol=1e-8)
+
+
 def test_the_error_on_other_samples_allows_for_noise_as_a_simulation_does():
     readings, field, noise = problem(0, noise=2.0)
     prior, at = Covariances(readings[:100], field[:100], noise), [0, 3]

@@ -66,13 +66,15 @@ def leading_directions(matrix: Array, rank: int, rng: np.random.Generator) -> tu
         matrix = np.linalg.qr(matrix @ right)[0].T @ matrix
     elif len(matrix) > matrix.shape[1]:
         matrix = np.asarray(np.linalg.qr(matrix, mode="r"))
-    columns = [matrix[:, block] for block in row_blocks(matrix.shape[1], len(matrix))]
-    doubled = (part.astype(np.float64) for part in columns)
+    columns = list(row_blocks(matrix.shape[1], len(matrix), 2**19))  # which stay in the cache
+    doubled = (matrix[:, block].astype(np.float64) for block in columns)
     energies, mixtures = np.linalg.eigh(sum(part @ part.T for part in doubled))
     values = np.sqrt(np.maximum(energies[::-1], 0))
     kept = max(1, min(rank, int((values > 1e-6 * values[0]).sum())))
     mixtures = mixtures.T[::-1][:kept] / np.maximum(values[:kept, None], 1e-300)
-    vectors = np.hstack([(mixtures @ part).astype(matrix.dtype) for part in columns])
+    vectors = np.empty((kept, matrix.shape[1]), matrix.dtype)
+    for block in columns:
+        vectors[:, block] = mixtures @ matrix[:, block]
     return values[:kept], vectors
 
 

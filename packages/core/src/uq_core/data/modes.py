@@ -11,14 +11,15 @@ from uq_core.runtime import serial_scipy
 
 # Modes this much weaker than the first are float32 rounding, once the data has been squared.
 _NOISE = 1e-5
+_FEW = 3  # so many fields for each mode take about as much memory as finding their range would
 
 
 def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tuple[Array, Array]:
     """Return orthonormal modes of the scaled fields, and each field's coefficients.
 
-    The shapes are (modes, points * channels) and (samples, modes), strongest first. The fields
-    are read twice: once to find their range, and once to project on it, unless they are in
-    compact form.
+    The shapes are (modes, points * channels) and (samples, modes), strongest first. Unless they
+    are few or in compact form, the fields are read twice: once to find their range, and once to
+    project on it.
     """
     size = fields.points * fields.channels
     width = min(rank + 16, size, len(fields))
@@ -28,7 +29,12 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
         for batch in blocks(len(fields), max(width // 2, BLOCK_VALUES // size, 1)):
             yield scaling.apply(fields.take(batch)).reshape(-1, size)
 
-    if (factors := fields.factors) is None:
+    if (factors := fields.factors) is None and len(fields) <= _FEW * width:
+        scaled = scaling.apply(fields).reshape(-1, size)
+        strengths, modes = leading_directions(scaled, rank, np.random.default_rng(seed))
+        modes = modes[: np.count_nonzero(strengths >= _NOISE * strengths[0])]
+        return modes, scaled @ modes.T
+    if factors is None:
         basis = _range(batches(), size, width, seed)
         projected = np.concatenate([scaled @ basis for scaled in batches()])
     else:

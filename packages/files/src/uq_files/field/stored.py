@@ -96,10 +96,10 @@ def open_field(
         length = prod(parts[0].sizes[dim] for dim in rows)
         ordered = [part.transpose(*rows, *space, *across, missing_dims="ignore") for part in parts]
         blocks = [part.values.reshape(length, geometry.points, -1) for part in ordered]
-        block = np.concatenate(blocks, axis=2)
+        block = np.concatenate(blocks, axis=2) if len(blocks) > 1 else blocks[0]
         return without(options.missing, block.astype(dtype, copy=False))
 
-    everything = cache(lambda: read({}))
+    everything = cache(lambda: read({}).copy())  # the caller may change arrays that it gave
     length = field.sizes[rows[-1]]
 
     def stream(wanted: Array, points: slice) -> Array:

@@ -1,8 +1,8 @@
 """Choosing sensors by how much of the field's variance a linear estimate from them removes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -73,23 +73,44 @@ class Posterior:
         """Read these points too."""
         if not len(points):
             return self
-        at = list(points)
+        _, rows, learnt = self._news(list(points))
+        after = self._changed((*self.points, *points), rows, learnt, -1)
+        return replace(after, factor=np.vstack([self.factor, rows]))
+
+    def replacing(self, points: Sequence[int]) -> Callable[[int], Array]:
+        """Read these points too, and return `with_each` for when the one in a slot is taken away.
+
+        What that sensor adds to the rest is given back, which is far quicker than reading the rest.
+        """
+        inverse, rows, learnt = self._news(list(points))
+        with_all = self._changed(self.points, rows, learnt, -1)
+
+        def without(slot: int) -> Array:
+            own = np.linalg.qr(np.hsplit(inverse, len(points))[slot])[0].T
+            others = (*self.points, *_without(points, slot))
+            return with_all._changed(others, own @ rows, own @ learnt, +1).with_each()
+
+        return without
+
+    def _news(self, at: list[int]) -> tuple[Array, Array, Array]:
+        """What whitens these readings, and then their covariances with all others and the field."""
         noise = self.prior.noise
         columns = np.arange(noise.size).reshape(noise.shape)[at].ravel()
         rows = np.vstack([self.prior.rows(point) for point in at])
-        rows -= self.factor[:, columns].T @ self.factor
+        if len(self.factor):
+            rows -= self.factor[:, columns].T @ self.factor
         inverse = np.linalg.inv(np.linalg.cholesky(rows[:, columns] + np.diag(noise[at].ravel())))
-        rows = inverse @ rows
-        learnt = inverse @ self.cross[at].reshape(len(columns), -1)
-        by_point = rows.reshape(-1, *noise.shape)
-        return Posterior(
-            self.prior,
-            (*self.points, *at),
-            np.vstack([self.factor, rows]),
-            self.cross - (rows.T @ learnt).reshape(self.cross.shape),
-            self.own - np.einsum("kpc,kpd->pcd", by_point, by_point),
-            self.variance - float((learnt**2).sum()),
-        )
+        return inverse, inverse @ rows, inverse @ self.cross[at].reshape(len(columns), -1)
+
+    def _changed(
+        self, points: tuple[int, ...], rows: Array, learnt: Array, sign: int
+    ) -> "Posterior":
+        by_point = rows.reshape(-1, *self.prior.noise.shape)
+        cross = np.dot(rows.T, sign * learnt).reshape(self.cross.shape)
+        cross += self.cross
+        own = self.own + sign * np.einsum("kpc,kpd->pcd", by_point, by_point)
+        variance = self.variance + sign * float((learnt**2).sum())
+        return replace(self, points=points, cross=cross, own=own, variance=variance)
 
     def with_each(self) -> Array:
         """Return the (points,) variance left with one more sensor; infinite where one stands."""
@@ -115,7 +136,8 @@ def exchanged(prior: Covariances, points: Sequence[int], kept: int) -> list[int]
 
     The greedy rule puts its first sensor in the middle, where it is wasted once there are more.
     """
-    return _moved(prior, points, kept, lambda others: prior.given(others).with_each())
+    replacing = lru_cache(1)(prior.given(()).replacing)
+    return _moved(prior, points, kept, lambda now, slot: replacing(tuple(now))(slot))
 
 
 def surviving(prior: Covariances, points: Sequence[int], kept: int) -> list[int]:
@@ -124,7 +146,8 @@ def surviving(prior: Covariances, points: Sequence[int], kept: int) -> list[int]
     pool = np.unique(np.concatenate([points, *stand_ins, evenly(len(prior.noise), _OTHERS)]))
     prior = prior.among(pool)
 
-    def after_loss(others: list[int]) -> Array:
+    def after_loss(now: list[int], slot: int) -> Array:
+        others = _without(now, slot)
         left = [*_replacing_each(prior, others), np.full(len(pool), prior.given(others).variance)]
         # A high norm in place of the maximum still tells apart moves that leave the worst case.
         worst = np.linalg.norm(np.maximum(left, 0) / prior.total, 16, axis=0) * prior.total
@@ -135,14 +158,14 @@ def surviving(prior: Covariances, points: Sequence[int], kept: int) -> list[int]
 
 
 def _moved(
-    prior: Covariances, points: Sequence[int], kept: int, beside: Callable[[list[int]], Array]
+    prior: Covariances, points: Sequence[int], kept: int, moving: Callable[[list[int], int], Array]
 ) -> list[int]:
-    """`beside` takes the other sensors, and gives the variance with this one at each point."""
+    """`moving` takes the sensors and a slot, and gives the variance with that one at each point."""
     points = list(points)
     for _ in range(_PASSES):
         before = list(points)
         for slot in range(kept, len(points)):
-            variances = beside(_without(points, slot))
+            variances = moving(points, slot)
             if variances.min() < variances[points[slot]] - _BETTER * prior.total:
                 points[slot] = int(np.argmin(variances))
         if points == before:
@@ -151,7 +174,7 @@ def _moved(
 
 
 def _replacing_each(prior: Covariances, points: Sequence[int]) -> list[Array]:
-    return [prior.given(_without(points, slot)).with_each() for slot in range(len(points))]
+    return list(map(prior.given(()).replacing(points), range(len(points))))
 
 
 def _without(points: Sequence[int], slot: int) -> list[int]:
