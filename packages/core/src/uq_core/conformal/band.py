@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any, Protocol
@@ -125,12 +126,8 @@ class Band:
                 "The truth's rows or columns are not those of the mean, in the same order. Use "
                 "truth.reindex_like(mean)."
             )
-        shapes = np.shape(truth), self.lower.shape
-        if not any(_stretches_to(*pair) for pair in (shapes, shapes[::-1])):
-            raise InputError(
-                f"The truth has shape {shapes[0]}, but the band has {shapes[1]}. Use "
-                "truth.reshape(band.mean.shape) if they hold the same values in the same order."
-            )
+        if isinstance(truth, np.ndarray) and isinstance(self.lower, np.ndarray):  # not by name
+            _require_alike(truth.shape, self.lower.shape)
         return (self.lower <= truth) & (truth <= self.upper)
 
     def decide(self, limit: float) -> Array:
@@ -305,7 +302,12 @@ def _gravity(status: str, reasons: Iterable[Reason]) -> int:
     return 4 * banded + 2 * (Cause.WILD_READING not in causes) + (status != "suspect")
 
 
-def _stretches_to(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
-    """NumPy would stretch both, and so compare a column of truths with every point's limits."""
-    pairs = zip(reversed(shape), reversed(other), strict=False)
-    return len(shape) <= len(other) and all(size in (1, wanted) for size, wanted in pairs)
+def _require_alike(truth: tuple[int, ...], band: tuple[int, ...]) -> None:
+    """One may stretch to the other. NumPy would stretch both, as with a column and a row."""
+    with suppress(ValueError):
+        if np.broadcast_shapes(truth, band) in (truth, band):
+            return
+    raise InputError(
+        f"The truth has shape {truth}, but the band has {band}. Use "
+        "truth.reshape(band.mean.shape) if they hold the same values in the same order."
+    )
