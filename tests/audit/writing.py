@@ -95,7 +95,7 @@ def write_designs(world: World, folder: Path, fields, parameters) -> dict:
         point_data = {world.channels[0]: values[: len(nodes), 0]}
         meshio.write_points_cells(folder / file, nodes * [length, 1, 1], cells, point_data)
     pd.DataFrame(parameters, files, ["length", "load", "cooling"]).to_csv(folder / "designs.csv")
-    return {"inputs": "designs.csv"}
+    return {"inputs": "designs.csv", "shapes": False}  # studies have draws of their own
 
 
 def _positions(world: World) -> dict:

@@ -192,8 +192,9 @@ def readings_lie_in_their_own_bands(play, rng):
     allowed = _INSTRUMENT_ERRORS * play.trained.noise + 1e-5 * abs(readings)
     worst = np.max(beyond, where=promised, initial=0)
     require(~promised | (beyond <= allowed), f"a promised band ends {worst:.3g} from its reading")
-    # Truths can show that a sensor is not perfect after all.
-    if world.placed and world.noise == 0 and not play.knowledge.troubled_truths:
+    # Truths can show that a sensor is not perfect after all, and the test's fields are the first.
+    refuted = play.knowledge.troubled_truths or (world.test_fault and play.sensor.run.contradicted)
+    if world.placed and world.noise == 0 and not refuted:
         widest = np.max(answer.width[:, values], where=promised, initial=0)
         require(widest < 2e-4, f"the band at a perfect sensor is {widest:.3g} wide")
 
