@@ -1,6 +1,7 @@
 """A scale from two more networks: one that learns where the first errs, and a rival to it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -56,7 +57,7 @@ class LearnedScale:
 
     @property
     def networks(self) -> dict[str, DropoutModel]:
-        return {name: model for name, model in vars(self).items() if model is not None}
+        return {name: own for name, own in vars(self).items() if isinstance(own, DropoutModel)}
 
     @property
     def parameters(self) -> int:
@@ -73,10 +74,14 @@ class LearnedScale:
 
     def _widening(self, differences: Array) -> Array:
         """One factor for each field and channel, since a single point's difference is too noisy."""
-        fields = self.base.fields
-        apart = np.where(fields.varying, np.abs(differences), 0).sum(axis=1, keepdims=True)
-        usual = (np.exp(self.log_error.fields.centre) * fields.spread).sum(axis=0)
-        return (_SOFTENING + apart / np.where(usual > 0, usual, 1)) ** _TRUST_IN_RIVAL
+        apart = np.where(self.base.fields.varying, np.abs(differences), 0)
+        return (_SOFTENING + apart.sum(axis=1, keepdims=True) / self._usual) ** _TRUST_IN_RIVAL
+
+    @cached_property
+    def _usual(self) -> Array:
+        """(channels,): the sum of the points' typical errors, or 1 for a constant channel."""
+        sums = (np.exp(self.log_error.fields.centre) * self.base.fields.spread).sum(axis=0)
+        return np.where(sums > 0, sums, 1)
 
     def predict_point(self, inputs: Array) -> Array:
         return self.base.predict_point(inputs)

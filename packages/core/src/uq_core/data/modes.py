@@ -31,8 +31,7 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
 
     if (factors := fields.factors) is None and len(fields) <= _FEW * width:
         scaled = scaling.apply(fields).reshape(-1, size)
-        strengths, modes = leading_directions(scaled, rank, np.random.default_rng(seed))
-        modes = modes[: np.count_nonzero(strengths >= _NOISE * strengths[0])]
+        modes = _strongest(scaled, rank, seed)
         return modes, scaled @ modes.T
     if factors is None:
         basis = _range(batches(), size, width, seed)
@@ -44,9 +43,13 @@ def pod_modes(fields: Fields, scaling: FieldScaling, rank: int, seed: int) -> tu
         projected = np.c_[factors.coefficients[fields.rows], np.ones(len(fields))] @ triangle.T
         basis = basis.astype(np.float32)
         projected = projected.astype(np.float32)
-    strengths, rotation = leading_directions(projected, rank, np.random.default_rng(seed))
-    rotation = rotation[strengths >= _NOISE * strengths[0]]
+    rotation = _strongest(projected, rank, seed)
     return rotation @ basis.T, projected @ rotation.T
+
+
+def _strongest(rows: Array, rank: int, seed: int) -> Array:
+    strengths, directions = leading_directions(rows, rank, np.random.default_rng(seed))
+    return directions[: np.count_nonzero(strengths >= _NOISE * strengths[0])]
 
 
 @serial_scipy()
