@@ -1,5 +1,7 @@
 """Features of a world or of its run. Each is drawn by itself, with its weight as the chance."""
 
+from importlib.util import find_spec
+
 from .places import stations
 from .registry import Registry, pick
 from .worlds import LEVEL
@@ -99,6 +101,11 @@ def other_level(world, rng):
 @FEATURES.add(weight=0.08)
 def auto_backend(world, rng):
     world.settings["backend"] = "auto"
+
+
+@FEATURES.add(lambda _: find_spec("uq_torch"), 0.08)
+def torch_with_a_learned_scale(world, rng):
+    world.settings["backend"] = "torch"
 
 
 @FEATURES.add(_logged, 0.6)

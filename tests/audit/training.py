@@ -16,6 +16,7 @@ from .worlds import RUN_STEPS, Plant, World
 
 TEST_SHARE = 0.15
 _DEFAULT_NOISE = 0.01  # of a placed sensor's spread
+_SMALL_NETWORK = {"scale": "learned", "basis": "pod", "hidden": 16, "layers": 1, "steps": 300}
 
 
 @dataclass
@@ -78,6 +79,8 @@ def _options(world: World) -> dict:
         "split": world.split,
         "coordinates": "x,y" if world.places.kind == "stations" else None,
     }
+    if world.settings["backend"] == "torch":
+        options |= _SMALL_NETWORK
     return {name: value for name, value in options.items() if value is not None}
 
 
