@@ -39,7 +39,7 @@ class TorchOptions(DesignOptions):
     passes: int = Field(30, ge=2, le=1000, description="frozen dropout masks")
     scale: Literal["dropout", "learned", "both"] = Field(
         "dropout",
-        description="the spread of the draws, a second network's, or their geometric mean",
+        description="the spread of the draws, a learned one, or their geometric mean",
     )
 
     steps: int = Field(4000, ge=1, le=10**8, description="optimiser steps, if epochs is unset")
