@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from unittest import mock
 
@@ -18,6 +17,13 @@ from .search import Draw, Find, workplace
 from .training import train
 
 MODELS = Registry()
+# A module that is first imported during a draw keeps `_load`, so that must hold no model itself.
+_GIVEN = {"model": None}
+_LOAD = uq.load
+
+
+def _load(*arguments, **named):
+    return _LOAD(*arguments, **_GIVEN | named)
 
 
 def _teacher(world, folder, rng) -> uq.VirtualSensor:
@@ -95,11 +101,11 @@ class ModelDraw(Draw):
         """Every opening of a Python model's run is given that model, the commands' too."""
         with workplace() as folder:
             model = self._model(self.world, folder, self._rng("model", replay))
-            load = partial(uq.load, model=None if self.world.exportable else model)
             with (
                 mock.patch.dict(self.world.settings, backend=model),
-                mock.patch("uq_core.load", load),
-                mock.patch("uq_core.sensor.loading.load", load),
-                mock.patch("uq_core.workflows.recalibration.load", load),
+                mock.patch.dict(_GIVEN, model=None if self.world.exportable else model),
+                mock.patch("uq_core.load", _load),
+                mock.patch("uq_core.sensor.loading.load", _load),
+                mock.patch("uq_core.workflows.recalibration.load", _load),
             ):
                 yield from super().play(replay, only)
