@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy_plates as plates
-from toy_worlds import independent, pipe, record, trained_on, without_report
+from toy_worlds import GAUGES, X, independent, pipe, record, trained_on, without_report
 from typer.testing import CliRunner
 
 import uq_core as uq
 from uq_core.cli.app import app
+from uq_core.data.layout import Instrument
 from uq_core.io.truths import truths_for
 from uq_core.runtime.files import file_hash
 from uq_core.workflows.adapting.plant_log import PlantLog
@@ -228,6 +229,49 @@ def test_recent_truths_refresh_a_record_that_has_drifted(adapt, tmp_path):
     assert band.width.mean() < 1.3 * old.width.mean()
     update = new.update(log, field[2:])
     assert (update.applied, update.skipped) == (300, 198)
+
+
+def bent_pipe(seed, noise):
+    """A pipe with a smooth, steady difference, and one gauge that reads too high."""
+    rng = np.random.default_rng(seed)
+    log, field = pipe(300, seed, start="2021-01-01")
+    field += 0.1 * np.cos(np.outer(X, rng.normal(0, 7, 4)) + rng.uniform(0, 7, 4)).sum(axis=1)
+    log[:] = field[:, list(GAUGES.values())] + rng.normal(0, noise, log.shape)
+    return log + 1.2 * (np.arange(6) == seed % 6), field
+
+
+def test_a_long_log_shows_a_difference_that_the_fields_roughness_hides(adapt, tmp_path):
+    dataset = record(*pipe(1500, seed=0), instruments=(Instrument(noise=0.05),) * 6)
+    run = trained_on(dataset, tmp_path / "run", calibrator="simultaneous")
+    log = pipe(200, seed=1, start="2021-01-01")[0]
+    logs = log, log + 0.2 * np.cos(9 * X[list(GAUGES.values())])
+    like, unlike = (adapt(run, own).predict(own).width.mean() for own in logs)
+    assert unlike > 1.2 * like
+
+
+@pytest.mark.parametrize("noise", [0.05, 0])
+def test_a_bias_that_hides_in_a_difference_is_covered(adapt, tmp_path, noise):
+    log, field = pipe(1500, seed=0)
+    if not noise:
+        log[:] = field[:, list(GAUGES.values())]
+    dataset = record(log, field, instruments=(Instrument(noise=noise),) * 6)
+    run = trained_on(dataset, tmp_path / "run", calibrator="simultaneous")
+    failed = []
+    for seed in range(1, 13):
+        log, field = bent_pipe(seed, noise)
+        band = adapt(run, log[:200]).predict(log[198:])
+        failed += list(~band.covers(field[200:]).all(axis=1)[band.within_promise])
+    assert len(failed) > 1000 and np.mean(failed) < 0.05
+
+
+def test_an_inferred_bound_stands_only_if_whole_fields_bear_it_out(adapt, tmp_path):
+    log, field = pipe(1100, seed=0)
+    field[:, 2:7] -= 20
+    field = field.clip(min=58)  # reached only between the first two gauges
+    run = trained_on(record(log[:900], field[:900]), tmp_path / "run")
+    sensors = run, adapt(run, log[900:], field[902:]), adapt(run, log[900:])
+    before, measured, unseen = (sensor.predict(log[900:]).lower.min() for sensor in sensors)
+    assert before == measured == 58 > unseen
 
 
 def test_what_the_old_runs_truths_have_shown_stands_until_new_ones_replace_it(adapt, tmp_path):

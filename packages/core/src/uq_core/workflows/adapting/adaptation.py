@@ -89,8 +89,6 @@ def adapt(
     if old.safeguards.surveyed is None:  # it has not found which points its sensors read
         measures = Safeguards.measure(old.trained.predictor, held, old.calibration, old.alarm_rate)
         old = replace(old, safeguards=measures)
-    if contradicted := sensor.standing.contradicted:
-        old = replace(old, contradicted=True)
 
     with progress.task("Adapting", 1):
         observed = sensor.query(log, units)
@@ -106,7 +104,8 @@ def adapt(
         corrected, samples, unknown = plausible_plant(learning, method, floor, count)
         found = findings(learning, unknown)
 
-    score = _score(old.trained.score, learning, corrected, plant.agrees and not contradicted)
+    agrees = plant.agrees and not sensor.standing.contradicted
+    score = _score(old.trained.score, learning, corrected, agrees)
     inner: TaskPredictor = corrected
     if score.bounds is not None:
         inner = Bounded(score.bounds, inner=corrected)
@@ -193,8 +192,8 @@ def _floor(sensor: VirtualSensor, old: Calibration, truths: TruthEvidence) -> Ca
 
 
 def _score(old: Score, learning: Learning, corrected: Corrected, agrees: bool) -> Score:
-    """Without what the training data only suggested, and the plant has put in doubt."""
-    if not agrees or old.beyond(learning.truths.measured.values).any():
+    """Without what the training data only suggested, unless the plant has borne it out."""
+    if not agrees or learning.unseen.any() or old.beyond(learning.truths.measured.values).any():
         old = old.certain
     if old.assumed is None:
         return old

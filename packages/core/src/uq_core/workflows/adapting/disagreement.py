@@ -1,6 +1,5 @@
 """What a plant's log says by itself: how its sensors disagree, once their noise is averaged out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +24,9 @@ class Disagreement:
     centre: Array  # (steps * sensors,)
     usual: Array  # (errors, errors): their covariance in training
     response: Array  # (errors, sensors): to a shift of each sensor
-    noise: Array | None = None  # the part of `usual` that is the instruments', if that is stated
 
     @classmethod
-    def of(cls, cross: CrossCheck | None, sensors: int, noise: Sequence[float]) -> "Disagreement":
+    def of(cls, cross: CrossCheck | None, sensors: int) -> "Disagreement":
         """There are no errors if the sensors do not predict one another."""
         if cross is None or cross.moments is None:
             return cls(np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty((0, sensors)))
@@ -41,8 +39,7 @@ class Disagreement:
         weights = np.linalg.solve(root, weights.T).T
         response = weights.reshape(len(cross.weights), sensors, -1).sum(axis=0).T
         centre = np.tile(cross.centre, len(cross.weights))
-        stated = weights.T * np.resize(noise, len(weights)) ** 2 @ weights if any(noise) else None
-        return cls(weights, centre, weights.T @ cross.moments @ weights, response, stated)
+        return cls(weights, centre, weights.T @ cross.moments @ weights, response)
 
     def __len__(self) -> int:
         return len(self.usual)
@@ -67,6 +64,6 @@ class Disagreement:
         chance = (1 + np.sqrt(len(self) / len(errors))) ** 2
         kept = axes * (1 - chance / np.maximum(variances, chance)) @ axes.T
         trend = states @ trends.weights
-        noise = scatter if self.noise is None else self.noise
-        variances, axes = np.linalg.eigh(self.usual - noise)
+        # All that comes and goes averages out, be it the instruments' noise or the field's own.
+        variances, axes = np.linalg.eigh(self.usual - scatter)
         return trend + (errors - trend) @ kept, axes * np.maximum(variances, 0) @ axes.T

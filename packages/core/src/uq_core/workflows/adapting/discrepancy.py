@@ -16,7 +16,8 @@ from uq_core.workflows.adapting.setting import Setting
 
 # Even a plant that is like the simulations works in other conditions than theirs.
 LEAST_MAGNIFICATION = 1.2
-_CLUE_NOISE = 0.1  # the variance of a lasting difference that cannot be told from none
+# The variance of a lasting difference that cannot be told from none: between sensors, at a site.
+_SLIGHTEST = (0.02, 0.1)
 # A log shows one plant, however long it is. Its mean is about one draw, and its changes another.
 _DRAWS = 0.9
 # Each of these, over the number of probes, is the variance of a local difference that they miss.
@@ -39,7 +40,8 @@ class Discrepancy:
         self._setting = setting
         self._prior = prior = Hypotheses.of(setting)
         self._like = scaled(prior.usual, LEAST_MAGNIFICATION)
-        usual = _covariance(self._like) + _CLUE_NOISE * np.eye(clues.shape[1])
+        slightest = np.repeat(_SLIGHTEST, [len(setting.response), len(setting.site_places)])
+        usual = _covariance(self._like) + np.diag(slightest)
         self._whitening = white = np.linalg.inv(np.linalg.cholesky(usual)).T
         variances, axes = np.linalg.eigh([white.T @ _covariance(s) @ white for s in prior.shapes])
         self._axes = white @ axes  # (shapes, clues, axes)

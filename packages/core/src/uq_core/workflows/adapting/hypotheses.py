@@ -12,7 +12,6 @@ from uq_core.workflows.adapting.setting import Setting
 _LENGTHS = (0.1, 0.25, 0.6, 1.5, 4.0)  # as shares of the field's diagonal
 _SIZES = 12  # from the model's usual error to the field's spread
 _LEAST_RANGE = 4
-_RARITY = 0.3  # the power of its size by which a difference is rarer
 
 # The share of a difference's variance that changes with the state, and its prior for each shape.
 # A wall that is too warm is steady and even. A loss of heat grows with the load, as the field does.
@@ -22,6 +21,7 @@ _MAGNIFIED = np.array([0, 0.32, 0.01, 0.01])
 _AS_THE_FIELD = 0.012 * np.array([0, 4, 1, 1])
 _EVEN = 0.008 * np.array([3, 1, 1, 1])
 _OFFSET = np.array([0.03, 0, 0, 0])
+_OFFSET_TOO = 2 * _EVEN
 
 # No difference is wholly smooth. Beside its deviation of 1, it has some roughness, and some of the
 # usual errors, which the sensors either feel or do not.
@@ -64,13 +64,17 @@ class Hypotheses:
                 found.append((rest | scaled(rough, _ROUGH) | smooth, prior))
         tested = np.flatnonzero(setting.response.any(axis=0) & setting.sensitivity.any(axis=1))
         offsets: dict[int, Source] = {at: Patterns.offset(setting, at) for at in tested.tolist()}
+        # A sensor that is off looks just like a bump at its place, so it may hide in a difference.
+        beside = scaled(unfelt, _UNFELT) | scaled(rough, _ROUGH) | processes[_LENGTHS[1], True]
+        found += [
+            (unit(source) | beside, _OFFSET_TOO / len(offsets)) for source in offsets.values()
+        ]
         found += [(unit(source), _OFFSET / len(offsets)) for source in offsets.values()]
 
         sizes = np.geomspace(1, max(_LEAST_RANGE, spread / error), _SIZES)
         parts = np.column_stack([1 - _CHANGING, _CHANGING])
         variances = np.vstack([[0, 0], *(size**2 * parts for size in sizes)])
-        of_sizes = sizes**-_RARITY / np.sum(sizes**-_RARITY)
-        priors = np.array([np.r_[0, np.kron(of_sizes, prior)] for _, prior in found])
+        priors = np.array([np.r_[0, np.tile(prior / _SIZES, _SIZES)] for _, prior in found])
         priors[0, 0] = _LIKE
         return cls([shape for shape, _ in found], priors, variances, usual, rough, offsets)
 

@@ -43,9 +43,7 @@ class LogEvidence:
 
     @cached_property
     def disagreement(self) -> Disagreement:
-        kind = self.run.trained.layout.inputs
-        noise = [] if self.usual.relative else [own.noise for own in kind.instruments]
-        return Disagreement.of(self._cross_check, len(kind.channels), noise)
+        return Disagreement.of(self._cross_check, len(self.run.trained.layout.inputs.channels))
 
     @cached_property
     def states(self) -> States:

@@ -55,12 +55,6 @@ def plausible_plant(
     )
     differences = loads * (features @ learning.modes + unknown)
     fields = predicted.mean + usual + differences.reshape(usual.shape)
-    own = log.run.safeguards.own
-    if own is not None and not log.run.contradicted:
-        # A perfect sensor's reading is its point's truth in any plant, unless it is biased.
-        exact = own.exact & learning.unseen[own.places] & ~np.isin(own.sensors, [*learning.offsets])
-        at = np.divmod(own.places[exact], fields.shape[2])
-        fields[:, *at] = windows.inputs[:, -1, own.sensors[exact]]
     targets = Fields.from_array(fields.astype(trained.record.dtype))
     return corrected, Samples(trained.layout, windows.inputs, targets, windows.times), unknown
 
