@@ -13,7 +13,7 @@ import numpy as np
 import uq_core as uq
 from packages.core.tests import toy_plates as plates
 
-# The method was chosen on the kinds down to the biased sensor, with other seeds.
+# The method was chosen on the kinds down to the third heater, with other seeds.
 KINDS = {
     "like the simulator": {},
     "top_loss=30": {"top_loss": 30},

@@ -1,6 +1,8 @@
 """What a plant's log says by itself: how its sensors disagree, once their noise is averaged out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,18 @@ from uq_core.workflows.adapting.trends import Trends
 # As a share of each error's variance in training. It hides what the errors say of the load.
 _FLOOR = 0.05
 _MOST_ERRORS = 100
+# Of the usual disagreement: how much seems rough, and how much then lasts. A plant's own quick
+# changes look rough too, so up to half is overlooked.
+_ROUGH = (0.5, 0.75)
+_LASTING = (1, 0.05)
+
+
+class Lasting(NamedTuple):
+    """The disagreement that no noise explains."""
+
+    errors: Array  # (windows, errors)
+    usual: Array  # (errors, errors): its covariance in training
+    share: float  # of that, which a long log keeps; the rest is the field's roughness
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +38,10 @@ class Disagreement:
     centre: Array  # (steps * sensors,)
     usual: Array  # (errors, errors): their covariance in training
     response: Array  # (errors, sensors): to a shift of each sensor
+    noise: Array | None = None  # the part of `usual` that is the instruments', if that is stated
 
     @classmethod
-    def of(cls, cross: CrossCheck | None, sensors: int) -> "Disagreement":
+    def of(cls, cross: CrossCheck | None, sensors: int, noise: Sequence[float]) -> "Disagreement":
         """There are no errors if the sensors do not predict one another."""
         if cross is None or cross.moments is None:
             return cls(np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty((0, sensors)))
@@ -39,7 +54,8 @@ class Disagreement:
         weights = np.linalg.solve(root, weights.T).T
         response = weights.reshape(len(cross.weights), sensors, -1).sum(axis=0).T
         centre = np.tile(cross.centre, len(cross.weights))
-        return cls(weights, centre, weights.T @ cross.moments @ weights, response)
+        stated = weights.T * np.resize(noise, len(weights)) ** 2 @ weights if any(noise) else None
+        return cls(weights, centre, weights.T @ cross.moments @ weights, response, stated)
 
     def __len__(self) -> int:
         return len(self.usual)
@@ -49,14 +65,13 @@ class Disagreement:
         flat = windows.reshape(len(windows), -1)
         return (flat[:, flat.shape[1] - len(self.centre) :] - self.centre) @ self.weights
 
-    def lasting(self, states: Array, errors: Array) -> tuple[Array, Array]:
+    def lasting(self, states: Array, errors: Array) -> Lasting:
         """Tell a plant's own difference from its noise, by whether it follows the state.
 
-        Takes (windows, features) and (windows, errors). Returns that part of the errors, and its
-        covariance among plants that are like the training data.
+        Takes (windows, features) and (windows, errors).
         """
         if not len(self):
-            return errors, self.usual
+            return Lasting(errors, self.usual, 1.0)
         trends = Trends.fit(states, errors)
         scatter = trends.left_out.T @ trends.left_out / len(errors)
         variances, axes = np.linalg.eigh(scatter)
@@ -64,6 +79,15 @@ class Disagreement:
         chance = (1 + np.sqrt(len(self) / len(errors))) ** 2
         kept = axes * (1 - chance / np.maximum(variances, chance)) @ axes.T
         trend = states @ trends.weights
-        # All that comes and goes averages out, be it the instruments' noise or the field's own.
-        variances, axes = np.linalg.eigh(self.usual - scatter)
-        return trend + (errors - trend) @ kept, axes * np.maximum(variances, 0) @ axes.T
+        noise = scatter if self.noise is None else self.noise
+        variances, axes = np.linalg.eigh(self.usual - noise)
+        variances = np.maximum(variances, 0)
+        rough = (self._unsteady(trends.left_out) - np.trace(noise)) / (variances.sum() + 1e-12)
+        share = float(np.interp(rough, _ROUGH, _LASTING))
+        return Lasting(trend + (errors - trend) @ kept, axes * variances @ axes.T, share)
+
+    def _unsteady(self, errors: Array) -> float:
+        """The variance of (windows, errors) that neighbours with no common reading do not share."""
+        apart = len(self.centre) // self.response.shape[1]
+        changes = errors[apart:] - errors[:-apart]
+        return float(np.square(changes).sum() / (2 * max(1, len(changes))))

@@ -24,6 +24,7 @@ _DRAWS = 0.9
 _MISSED_UNTESTED = 12  # times that of the usual errors, in a field that no sensor tests
 _MISSED_MOVING = 1.5  # times that of the changing part, which may move about between them
 _MOST_DIRECTIONS = 8  # of the changing clues, by which a clue that is left out is judged
+_TRUST_IN_HIDDEN_OFFSETS = 0.01  # they explain almost any clues, so they mostly just widen the band
 _NEGLIGIBLE = 1e-6
 
 Causes = dict[Source, Array]  # (rows, causes) of each
@@ -39,7 +40,7 @@ class Discrepancy:
     def __init__(self, setting: Setting, clues: Array) -> None:
         self._setting = setting
         self._prior = prior = Hypotheses.of(setting)
-        self._like = scaled(prior.usual, LEAST_MAGNIFICATION)
+        self._like = scaled(prior.like, LEAST_MAGNIFICATION)
         slightest = np.repeat(_SLIGHTEST, [len(setting.response), len(setting.site_places)])
         usual = _covariance(self._like) + np.diag(slightest)
         self._whitening = white = np.linalg.inv(np.linalg.cholesky(usual)).T
@@ -128,6 +129,7 @@ class Discrepancy:
     def _cautious(self, weights: Array) -> Array:
         """For the mean, which a slight chance of a vast difference must not move far."""
         weights = weights / np.sqrt(2 * LEAST_MAGNIFICATION**2 + self._prior.variances.sum(axis=1))
+        weights[self._prior.hidden] *= _TRUST_IN_HIDDEN_OFFSETS
         return weights / weights.sum()
 
     def _parts(self, clues: Array, constants: Array) -> Array:

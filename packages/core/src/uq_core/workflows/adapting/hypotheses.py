@@ -21,7 +21,7 @@ _MAGNIFIED = np.array([0, 0.32, 0.01, 0.01])
 _AS_THE_FIELD = 0.012 * np.array([0, 4, 1, 1])
 _EVEN = 0.008 * np.array([3, 1, 1, 1])
 _OFFSET = np.array([0.03, 0, 0, 0])
-_OFFSET_TOO = 2 * _EVEN
+_HIDDEN_OFFSET = 2 * _EVEN
 
 # No difference is wholly smooth. Beside its deviation of 1, it has some roughness, and some of the
 # usual errors, which the sensors either feel or do not.
@@ -39,9 +39,10 @@ class Hypotheses:
     shapes: list[Shape]
     priors: Array  # (shapes, amounts)
     variances: Array  # (amounts, 2): of the steady part, and of the part that changes
-    usual: Shape  # of a plant that is like the training data
+    like: Shape  # of a plant that is like the training data
     rough: Shape  # even over the field
     offsets: dict[int, Source]  # by sensor. Their shapes are the last.
+    hidden: slice  # the shapes in which an offset hides in a difference
 
     @classmethod
     def of(cls, setting: Setting) -> "Hypotheses":
@@ -54,7 +55,10 @@ class Hypotheses:
             return {source: error / size if size else 0.0}
 
         unfelt: Shape = {Patterns.usual(setting): 1.0}
-        usual = unfelt | {Patterns.disagreeing(setting): 1.0}
+        disagreeing = Patterns.disagreeing(setting)
+        like = unfelt | {disagreeing: setting.lasting_share**0.5}
+        # Halfway, since an unlike plant may hold steady what only came and went in training.
+        usual = unfelt | {disagreeing: setting.lasting_share**0.25}
         processes = {own: unit(Smooth(setting, *own)) for own in product(_LENGTHS, (False, True))}
         rough = processes[_LENGTHS[0], True]
         found = [(usual, _MAGNIFIED)]
@@ -66,17 +70,16 @@ class Hypotheses:
         offsets: dict[int, Source] = {at: Patterns.offset(setting, at) for at in tested.tolist()}
         # A sensor that is off looks just like a bump at its place, so it may hide in a difference.
         beside = scaled(unfelt, _UNFELT) | scaled(rough, _ROUGH) | processes[_LENGTHS[1], True]
-        found += [
-            (unit(source) | beside, _OFFSET_TOO / len(offsets)) for source in offsets.values()
-        ]
-        found += [(unit(source), _OFFSET / len(offsets)) for source in offsets.values()]
+        hidden = slice(len(found), len(found) + len(offsets))
+        for rest, prior in ((beside, _HIDDEN_OFFSET), ({}, _OFFSET)):
+            found += [(unit(source) | rest, prior / len(offsets)) for source in offsets.values()]
 
         sizes = np.geomspace(1, max(_LEAST_RANGE, spread / error), _SIZES)
         parts = np.column_stack([1 - _CHANGING, _CHANGING])
         variances = np.vstack([[0, 0], *(size**2 * parts for size in sizes)])
         priors = np.array([np.r_[0, np.tile(prior / _SIZES, _SIZES)] for _, prior in found])
         priors[0, 0] = _LIKE
-        return cls([shape for shape, _ in found], priors, variances, usual, rough, offsets)
+        return cls([shape for shape, _ in found], priors, variances, like, rough, offsets, hidden)
 
 
 def scaled(shape: Shape, factor: float) -> Shape:

@@ -116,7 +116,7 @@ class Learning:
     def _clue_weights(self) -> Array:
         """(features, clues)"""
         at_sites = self.truths.trends.weights[:, self.truths.sites] / self.truths.site_scales
-        return np.hstack([self.log.lasting[0], at_sites])
+        return np.hstack([self.log.states.expressing(self.log.lasting.errors), at_sites])
 
     def _site_clues(self, errors: Array) -> Array:
         """(rows, sites) -> (rows, clues)"""
@@ -145,7 +145,8 @@ class Learning:
             sensor_spread=log.sensor_spread,
             sensitivity=log.sensitivity(),
             response=log.disagreement.response,
-            lasting=log.lasting[1],
+            lasting=log.lasting.usual,
+            lasting_share=log.lasting.share,
             site_places=site_places,
             site_weights=site_weights,
         )

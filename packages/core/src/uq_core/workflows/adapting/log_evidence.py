@@ -11,7 +11,7 @@ from uq_core.inputs.cross_check import CrossCheck
 from uq_core.predictors.base import Estimate
 from uq_core.predictors.corrected import loads_of, refilled
 from uq_core.sensor.run import Run
-from uq_core.workflows.adapting.disagreement import Disagreement
+from uq_core.workflows.adapting.disagreement import Disagreement, Lasting
 from uq_core.workflows.adapting.gaps import Gaps
 from uq_core.workflows.adapting.states import States
 from uq_core.workflows.adapting.straying import Straying
@@ -43,7 +43,9 @@ class LogEvidence:
 
     @cached_property
     def disagreement(self) -> Disagreement:
-        return Disagreement.of(self._cross_check, len(self.run.trained.layout.inputs.channels))
+        kind = self.run.trained.layout.inputs
+        noise = [] if self.usual.relative else [own.noise for own in kind.instruments]
+        return Disagreement.of(self._cross_check, len(kind.channels), noise)
 
     @cached_property
     def states(self) -> States:
@@ -61,11 +63,9 @@ class LogEvidence:
         return self.states.expressing(strays) @ errors
 
     @cached_property
-    def lasting(self) -> tuple[Array, Array]:
-        """The weights from the features to the lasting disagreement, and its usual covariance."""
+    def lasting(self) -> Lasting:
         errors = self.disagreement.of_windows(self._windows)
-        lasting, covariance = self.disagreement.lasting(self.states.clear, errors)
-        return self.states.expressing(lasting), covariance
+        return self.disagreement.lasting(self.states.clear, errors)
 
     @cached_property
     def at_sensors(self) -> dict[int, tuple[float, float]]:

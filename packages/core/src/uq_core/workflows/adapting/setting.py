@@ -27,6 +27,7 @@ class Setting:
     # The clues are the sensors' disagreements, and then the model's errors at sites.
     response: Array  # (disagreements, sensors)
     lasting: Array  # (disagreements, disagreements): their usual covariance
+    lasting_share: float  # of that, which stays in a long log of a like plant
     site_places: Array  # (sites, neighbours)
     site_weights: Array  # (sites, neighbours)
 
