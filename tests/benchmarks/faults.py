@@ -41,10 +41,10 @@ FAULTS = {
 
 def review(run, inputs):
     findings = run.trained.predictor.check.apply(inputs)[1]
-    outcomes = (Outcome(found, run.calibration, undated=False) for found in findings)
+    outcomes = [Outcome(found, run.calibration, undated=False) for found in findings]
     whole = WholeField(run.trained.layout)
-    statuses = [rule(run, outcome, (), NO_TRUTHS, whole).status for outcome in outcomes]
-    return findings, np.array(statuses)
+    rulings = rule(run, outcomes, [()] * len(inputs), [NO_TRUTHS] * len(inputs), whole)
+    return findings, np.array([ruling.status for ruling in rulings])
 
 
 def main(folder):

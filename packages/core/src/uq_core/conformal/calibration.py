@@ -110,7 +110,8 @@ class Calibration:
 
     def p_value(self, input_score: float) -> float:
         """The share of calibration inputs that were at least as unusual, counting this one."""
-        return float(1 + np.sum(self.input_scores >= input_score)) / (len(self.input_scores) + 1)
+        as_unusual = int(np.count_nonzero(self.input_scores >= input_score))
+        return (1 + as_unusual) / (len(self.input_scores) + 1)
 
     @property
     def least_p_value(self) -> float:

@@ -29,9 +29,13 @@ class Estimate(PredictiveDistribution):
         return self.mean if self.unclipped is None else self.unclipped
 
     def __getitem__(self, key: Any) -> "Estimate":
-        parts = {name: part for name, part in vars(self).items() if name != "members"}
-        taken = {name: part[key] for name, part in parts.items() if part is not None}
-        return Estimate(**taken, members=tuple(member[key] for member in self.members))
+        return Estimate(
+            self.mean[key],
+            self.scale[key],
+            None if self.scale_above is None else self.scale_above[key],
+            None if self.unclipped is None else self.unclipped[key],
+            tuple(member[key] for member in self.members),
+        )
 
 
 class TaskPredictor:

@@ -42,6 +42,7 @@ from uq_core.sensor.truths.measurements import Measurements
 from uq_core.sensor.truths.updating import Update, apply_truths
 
 _CACHED_QUANTITY_SETS = 16
+_VALUES_OF_A_WINDOW = 4000  # its readings, findings and reasons cost about as much as so many
 
 
 class VirtualSensor(Sensor):
@@ -236,8 +237,7 @@ class VirtualSensor(Sensor):
             part = task.take(batch)
             readings = resample(part.readings, self.layout.inputs.shape)
             outcomes = self._model.predict(part.with_readings(readings))
-            known = zip(outcomes, from_log[batch], standings[batch], strict=True)
-            rulings = [rule(self.run, *of_window, selection) for of_window in known]
+            rulings = rule(self.run, outcomes, from_log[batch], standings[batch], selection)
             band = band_of(self.run, outcomes, standings[batch], rulings, selection)
             yield replace(band, times=part.observed.times, valid_times=part.wanted.times)
 
@@ -271,7 +271,7 @@ class VirtualSensor(Sensor):
         self, observed: Observations, selection: Selection, by_outage: bool
     ) -> list[slice]:
         size = max(prod(selection.layout.field_shape), prod(self.layout.field_shape))
-        starts = {batch.start for batch in row_blocks(len(observed), size)}
+        starts = {batch.start for batch in row_blocks(len(observed), size + _VALUES_OF_A_WINDOW)}
         if by_outage and len(observed) > 1 and isinstance(self.layout.inputs, Histories):
             findings = self.checked(observed)[1]
             backwards = reversed(list(enumerate(findings)))

@@ -155,7 +155,7 @@ class _Watch:
         self._peaks: list[tuple[float, bool]] = []
 
     def add(self, truth: Array, outcome: Outcome) -> None:
-        ruling = rule(self._run, outcome, next(self._from_log), NO_TRUTHS, self._whole)
+        (ruling,) = rule(self._run, [outcome], [next(self._from_log)], [NO_TRUTHS], self._whole)
         self._statuses[ruling.status] += 1
         self.contradicted = self.contradicted or bool(outcome.contradicted_by(truth).any())
         self._within.append(ruling.within_promise)

@@ -13,6 +13,7 @@ from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.dataset import Samples
 from uq_core.data.task import Task
 from uq_core.errors import InputError, RunFolderError
+from uq_core.inputs.checking import Finding
 from uq_core.inputs.outages import INTACT, UNDATED, Outage
 from uq_core.plugins.registry import discover
 from uq_core.predictors.base import Estimate
@@ -53,19 +54,19 @@ class CalibratedModel:
     def predict(self, task: Task) -> list[Outcome]:
         completed, findings = self.predictor.completed(task)
         undated = UNDATED in self.complete and task.observed.times is None
-        outcomes = [
-            Outcome(found, self.calibration, undated, refusal=Reason(Cause.NO_BAND))
-            for found in findings
-        ]
+        outcomes = {}
         usable = np.flatnonzero([finding.usable for finding in findings])
         if len(usable):
             predicted = self.predictor.predict_complete(completed.take(usable))
             beyond = self.safeguards.beyond_bound(self.calibration.score, predicted) > 1
-            for at, sample in enumerate(usable):
-                bare = outcomes[sample]
-                window = task.readings[sample]
-                outcomes[sample] = self._with_band(bare, window, predicted[at], beyond[at])
-        return outcomes
+            for at, sample in enumerate(usable.tolist()):
+                given = findings[sample], undated, task.readings[sample]
+                outcomes[sample] = self._with_band(*given, predicted[at], beyond[at])
+        refusal = Reason(Cause.NO_BAND)
+        return [
+            outcomes.get(sample) or Outcome(found, self.calibration, undated, refusal=refusal)
+            for sample, found in enumerate(findings)
+        ]
 
     def outcomes(self, samples: Samples) -> Iterator[tuple[Array, Outcome]]:
         """Yield each sample's true field, with what the service would make of its readings."""
@@ -89,32 +90,39 @@ class CalibratedModel:
             return Reason(Cause.NO_BAND_FOR_OUTAGE, facts={"why": str(error).rstrip(".")})
 
     def _with_band(
-        self, outcome: Outcome, window: Array, predicted: Estimate, beyond_bound: bool
+        self, finding: Finding, undated: bool, window: Array, predicted: Estimate, beyond: bool
     ) -> Outcome:
-        # The window's own outage keeps the promise while its sensors are sound. The one without
-        # the sensors that were set aside keeps it when they really have failed.
-        finding = outcome.finding
-        outage = replace(finding.outage, undated=outcome.undated)
-        outages = tuple(dict.fromkeys([outage, outage.without(finding.faulty)]))
+        outages = _outages(finding.outage, finding.faulty, undated)
         found = []
         for calibration in map(self._for_outage, outages):
             if isinstance(calibration, Reason):
-                return replace(outcome, refusal=calibration)
+                return Outcome(finding, self.calibration, undated, refusal=calibration)
             found.append(calibration)
-        if beyond_bound:
+        if beyond:
             free = self.calibration.score.certain.bounded(predicted.unbounded)
             predicted = replace(predicted, mean=free)
         thresholds = reduce(np.maximum, (calibration.thresholds for calibration in found))
         believed = window[-1].astype(np.float64)
-        believed[..., list(finding.faulty)] = np.nan
+        for sensor in finding.faulty:
+            believed[..., sensor] = np.nan
         return Outcome(
             finding,
             found[0],
-            outcome.undated,
+            undated,
             with_room(predicted[None], found, thresholds)[0] if predicted.members else predicted,
             thresholds,
             outages,
-            beyond_bound=bool(beyond_bound),
+            beyond_bound=bool(beyond),
             safeguards=self.safeguards,
             own_readings=self.safeguards.own_readings(believed),
         )
+
+
+@lru_cache(CACHED_OUTAGES)
+def _outages(own: Outage, faulty: tuple[int, ...], undated: bool) -> tuple[Outage, ...]:
+    """A window's own outage keeps the promise while its sensors are sound.
+
+    The one without the sensors that were set aside keeps it when they really have failed.
+    """
+    own = replace(own, undated=undated)
+    return tuple(dict.fromkeys([own, own.without(faulty)]))

@@ -27,13 +27,11 @@ def band_of(
     dtype = np.dtype(run.trained.record.dtype)
     shape = selection.layout.field_shape
     fields: Array = np.full((3, len(outcomes), *shape), np.nan, dtype)
-    for sample, (outcome, standing) in enumerate(zip(outcomes, standings, strict=True)):
-        if outcome.predicted is not None:
-            # Rounding to the nearest cannot pass a truth that is held in the same precision.
-            with np.errstate(over="ignore"):
-                parts = selection.interval(outcome, standing)
-                for field, values in zip(fields, parts, strict=True):
-                    field[sample] = values.reshape(shape)
+    # Rounding to the nearest cannot pass a truth that is held in the same precision.
+    with np.errstate(over="ignore"):
+        for rows, parts in selection.intervals(outcomes, standings):
+            for field, values in zip(fields, parts, strict=True):
+                field[rows] = values.reshape(-1, *shape)
     score = run.calibration.score
     findings = [outcome.finding for outcome in outcomes]
     return replace(

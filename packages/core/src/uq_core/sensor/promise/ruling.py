@@ -14,6 +14,7 @@ from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.series import repeats_within
 from uq_core.data.task import Observations
 from uq_core.sensor.calibrating.outcome import Outcome
+from uq_core.sensor.promise.stretches import stretches
 from uq_core.sensor.promise.verification import against_the_log, frozen_sensors
 from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.selections import Selection
@@ -48,18 +49,32 @@ class Ruling:
 
 def rule(
     run: Run,
+    outcomes: Sequence[Outcome],
+    from_log: Sequence[tuple[Reason, ...]],
+    standings: Sequence[Standing],
+    selection: Selection,
+) -> list[Ruling]:
+    """Weigh each window's readings, the log before it, the truths so far and the places."""
+    known = zip(
+        outcomes, from_log, _of_predictions(run, outcomes, standings), standings, strict=True
+    )
+    return [_ruling(run, *of_window, selection) for of_window in known]
+
+
+def _ruling(
+    run: Run,
     outcome: Outcome,
     from_log: tuple[Reason, ...],
+    of_prediction: list[Reason],
     standing: Standing,
     selection: Selection,
 ) -> Ruling:
-    """Weigh the window's readings, the log before it, the truths so far and the places."""
     reasons = [*_of_readings(outcome)]
     named = {reason.cause for reason in reasons}
     # The check of the readings has its own test of repeats, and its own rule for an alarm.
     repeats = {Cause.FROZEN, Cause.STUCK} if named & {Cause.FROZEN, Cause.STUCK} else set()
     further = [reason for reason in from_log if reason.cause not in repeats]
-    further += _of_prediction(run, outcome, standing)
+    further += of_prediction
     further += lasting_reasons(run, standing, selection)
     alarm = outcome.is_alarming(run.alarm_rate) or any(r.cause in _ALARMS for r in further)
     reasons += further
@@ -141,13 +156,19 @@ def _of_readings(outcome: Outcome) -> Iterator[Reason]:
     yield from finding.reasons
 
 
-def _of_prediction(run: Run, outcome: Outcome, standing: Standing) -> Iterator[Reason]:
-    if outcome.beyond_bound:
-        yield Reason(Cause.BEYOND_BOUND)
-    if (own := run.safeguards.own) is not None and outcome.own_readings is not None:
-        names = run.trained.predictor.check.names
-        if len(sensors := own.sensors[outcome.outside_own_band(standing.multipliers)]):
-            yield Reason(Cause.OUTSIDE_OWN_BAND, tuple(names[at] for at in sensors))
+def _of_predictions(
+    run: Run, outcomes: Sequence[Outcome], standings: Sequence[Standing]
+) -> list[list[Reason]]:
+    found = [[Reason(Cause.BEYOND_BOUND)] if each.beyond_bound else [] for each in outcomes]
+    if (own := run.safeguards.own) is None:
+        return found
+    names = run.trained.predictor.check.names
+    for rows, outcome, standing in stretches(outcomes, standings):
+        outside = outcome.outside_own_band(standing.multipliers)
+        for at in np.flatnonzero(outside.any(axis=1)):
+            sensors = tuple(names[sensor] for sensor in own.sensors[outside[at]])
+            found[rows.start + at].append(Reason(Cause.OUTSIDE_OWN_BAND, sensors))
+    return found
 
 
 def _promised(reasons: Sequence[Reason]) -> Array | bool:

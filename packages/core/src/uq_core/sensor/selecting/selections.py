@@ -1,7 +1,7 @@
 """What the user asks to see of a band: the whole field, chosen points, or derived quantities."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
 from uq_core.data.task import Wanted
 from uq_core.sensor.calibrating.outcome import Outcome
+from uq_core.sensor.promise.stretches import stretches
 from uq_core.sensor.run import Run
 from uq_core.sensor.truths.evidence import Evidence, Standing
 
@@ -23,10 +24,22 @@ class Selection(ABC):
 
     layout: Layout  # the geometry and the channels of the outputs
     wanted = Wanted()
+    takes_many = False  # whether `interval` also takes an outcome of several windows
 
     @abstractmethod
     def interval(self, outcome: Outcome, standing: Standing) -> Sequence[Array]:
         """Return the mean, the lower limit and the upper limit for a window that has a band."""
+
+    def intervals(
+        self, outcomes: Sequence[Outcome], standings: Sequence[Standing]
+    ) -> Iterator[tuple[slice, Sequence[Array]]]:
+        """Yield the rows of some windows and their `interval`, until all with a band are done."""
+        for rows, outcome, standing in stretches(outcomes, standings):
+            if self.takes_many:
+                yield rows, self.interval(outcome, standing)
+            else:
+                each = [self.interval(own, standing) for own in outcomes[rows]]
+                yield rows, list(map(np.array, zip(*each, strict=True)))
 
     @abstractmethod
     def resting_on(self, points: Array) -> Array:
@@ -51,6 +64,8 @@ def shaped(marks: Array, layout: Layout) -> Array | None:
 
 class WholeField(Selection):
     """Every point of the run's own geometry."""
+
+    takes_many = True
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -92,6 +107,8 @@ class OtherResolution(Selection):
 
 class AtPoints(Selection):
     """Chosen coordinates. Those between a fine grid's points get the error of interpolating."""
+
+    takes_many = True
 
     def __init__(self, run: Run, wanted: Wanted) -> None:
         self._run = run

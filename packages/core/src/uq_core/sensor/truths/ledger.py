@@ -229,6 +229,7 @@ class Ledger:
         known = self._summary(database)
         standings = []
         periods: dict[int, Evidence] = {}
+        last = None
         for window, count in windows:
             time = time_of(window)
             evidence = known.standing.evidence
@@ -241,7 +242,10 @@ class Ledger:
                     own = self._witnesses.evidence(database, known.listed[:end], past=True)
                     periods[end] = evidence | own
                 evidence = periods.get(end, evidence)
-            standings.append(replace(known.standing, multiplier=exp(theta), evidence=evidence))
+            if (theta, evidence) != last:  # windows that share a standing are worked out together
+                last = theta, evidence
+                standing = replace(known.standing, multiplier=exp(theta), evidence=evidence)
+            standings.append(standing)
         return standings
 
     def _enter(
