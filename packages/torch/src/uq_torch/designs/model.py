@@ -14,6 +14,7 @@ from uq_core.runtime import prefixed, restored, unprefixed
 from uq_torch.designs.network import Architecture, Operator
 from uq_torch.designs.standards import Standards
 from uq_torch.switches import GLOBAL_GENERATOR, exact_inference
+from uq_torch.workers import threads_for
 
 _LOG_ERRORS = (-9.0, 3.0)
 _DISAGREEMENT = 1.0
@@ -42,7 +43,8 @@ class OperatorModel:
         pooled = len(design.features) if self.operators[0].attention else 0
         inputs = self.standards.inputs(design, np.vstack([design.features[:pooled], features]))
         each = []
-        with exact_inference(device):
+        largest = len(inputs) * self.operators[0].architecture.width ** 2
+        with exact_inference(device), threads_for(largest):
             given = [torch.from_numpy(own[None]).to(device) for own in (inputs, design.volumes)]
             for operator in self.operators:
                 values, states = operator(*given)

@@ -43,6 +43,11 @@ class Outcome:
         """With the bounds that hold for this window."""
         return self.calibration.score.certain if self.beyond_bound else self.calibration.score
 
+    @property
+    def has_perfect_sensors(self) -> bool:
+        own = self.safeguards.own
+        return own is not None and self.own_readings is not None and bool(own.exact.any())
+
     def is_alarming(self, alarm_rate: float) -> bool:
         """An oddity that the calibration windows share raises no alarm."""
         rate = max(alarm_rate, self.calibration.least_p_value)
@@ -79,7 +84,7 @@ class Outcome:
     def ruled_out(self, truth: Array, read: Callable[[Array], Array]) -> Array:
         """Those of them that this window's band cannot cover, however far it is widened."""
         marks = self.score.beyond(truth)
-        if self.own_readings is not None:
+        if self.has_perfect_sensors:
             lower, upper = map(read, self.perfect_readings())
             marks |= (truth < lower) | (truth > upper)
         return marks

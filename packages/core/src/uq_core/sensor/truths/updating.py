@@ -77,7 +77,7 @@ def _arrival(truth: Truth, outcome: Outcome, window: Array) -> Arrival | None:
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = errors / np.where(values < mean, below, above)
     ratios = np.where(errors < steady, UNCOUNTED, np.where(errors == 0, 0, ratios))
-    if outcome.own_readings is not None:
+    if outcome.has_perfect_sensors:
         lower, upper = map(read, outcome.perfect_readings())
         ratios[(lower <= values) & (values <= upper)] = 0
     seen = ratios >= 0
@@ -114,6 +114,8 @@ def check_possible(values: Array, score: Score) -> None:
 def check_plausible(truth: Array, mean: Array, half: Array) -> None:
     """Refuse what is far likelier to be a slip in the file than a fact about the plant."""
     errors = np.abs(truth - mean)
+    if (errors <= 5 * half).all():
+        return
     size = np.abs(truth)
     filler = (size > 1e19) | np.isclose(size[:, None], _FILL_VALUES, rtol=1e-6).any(axis=1)
     filler &= (errors > 10 * half) & (errors > np.abs(mean).max() / 2)

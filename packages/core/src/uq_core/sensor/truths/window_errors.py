@@ -38,6 +38,8 @@ class WindowErrors(NamedTuple):
 
     def over(self, earlier: "WindowErrors") -> "WindowErrors":
         """Join with earlier truths of the window. Where both have a value, this one's stands."""
+        if earlier == WindowErrors():
+            return self
         probes = json.loads(earlier.probes)
         for key, values in json.loads(self.probes).items():
             probes[key] = _newer(np.array(values), probes.get(key, values)).tolist()
