@@ -164,6 +164,15 @@ def test_bands_hold_where_the_fit_to_all_readings_is_far_surer_than_the_trials_f
     assert error_and_coverage(band, truth)[1] > 0.935
 
 
+def test_bands_hold_where_the_trials_alone_would_choose_another_shrinkage():
+    swing, level = (smooth((300, 1), (2, 0), seed) for seed in (10, 20))
+    waves = lfilter([1], [1, -0.7], smooth((300, 150), (0, 2), seed=1), axis=0)
+    truth = waves * np.exp(0.3 * swing) + 2 * level
+    gaps = (np.random.default_rng(1).random((30, 150)) < 0.1).repeat(10, axis=0)
+    band = fill(xr.DataArray(np.where(gaps, np.nan, truth), dims=("time", "station")))
+    assert error_and_coverage(band, truth)[1] > 0.95
+
+
 def test_gaps_shorter_than_any_trial_can_make_get_no_narrower_band():
     truth = smooth((500, 5), (4, 1), seed=0) + 0.05 * smooth((500, 5), 0, seed=1)
     values = truth.copy()

@@ -19,10 +19,34 @@ from uq_files.filling.series import (
 from uq_files.filling.smoothing import Smoother
 
 ORDER = 2
-_ROUNDS = 3
+_ROUNDS = 4
 _SHRINKAGES = (1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
 _STRETCHES = 8
 _FIRST_MEMORY = 10  # steps
+
+
+@dataclass(eq=False)
+class Linked:
+    """Fits each record that it is shown, with the shrinkages that it chose for the first.
+
+    A fit with others would err in other ways, to which the trials' lessons would not apply.
+    """
+
+    terms: Array
+    learning: Array  # (steps,) booleans
+    shrinkages: tuple[float, ...] = ()
+
+    def __call__(self, values: Array, wanted: Array) -> Guess:
+        """Stochastic EM. The gaps are drawn, since their means would make the record too calm."""
+        lessons = np.where(self.learning[:, None], values, np.nan)
+        rng = np.random.default_rng(0)
+        informative = np.asarray(~np.isnan(lessons).all(axis=1))
+        fits: list[Autoregression] = []
+        for shrinkage in self.shrinkages or [None] * _ROUNDS:
+            whole = fits[-1].drawn(lessons, rng) if fits else _roughly_filled(lessons, rng)
+            fits.append(Autoregression.fit(whole, self.terms, informative, shrinkage))
+        self.shrinkages = tuple(fit.shrinkage for fit in fits)
+        return fits[-1](values, wanted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,33 +55,31 @@ class Autoregression:
     cycles: Array  # (terms, points)
     taps: Array  # as `Smoother` takes them
     covariance: Array  # (points, points) of the anomalies
+    shrinkage: float
 
     @classmethod
-    def fit(cls, values: Array, terms: Array) -> "Autoregression":
-        """Stochastic EM. The gaps are drawn, since their means would make the record too calm."""
-        rng = np.random.default_rng(0)
-        gaps = np.isnan(values)
-        informative = np.asarray(~gaps.all(axis=1))
-        model = cls._of_whole(_roughly_filled(values, rng), terms, informative)
-        for _ in range(_ROUNDS):
-            usual = terms @ model.cycles
-            anomalies = values - usual
-            anomalies[gaps] = Smoother(model.taps, anomalies).draw(rng)
-            model = cls._of_whole(usual + anomalies, terms, informative)
-        return model
-
-    @classmethod
-    def _of_whole(cls, values: Array, terms: Array, informative: Array) -> "Autoregression":
+    def fit(
+        cls, values: Array, terms: Array, informative: Array, shrinkage: float | None
+    ) -> "Autoregression":
+        """To a record with no gaps. It chooses the shrinkage unless that is given."""
         cycles = cycles_of(values, terms, informative)
         anomalies = values - terms @ cycles
         steps = np.arange(ORDER, len(values))
         if informative[ORDER:].sum() >= _STRETCHES:
             steps = steps[informative[ORDER:]]
         windows = np.hstack([anomalies[steps - lag] for lag in range(ORDER, -1, -1)])
-        covariance = _shrunk_covariance(windows)
+        shrinkage = shrinkage or _best_shrinkage(windows)
+        covariance = _shrunk(windows.T @ windows / len(windows), shrinkage)
         points = values.shape[1]
         taps = np.array(np.split(_whitening(covariance)[-points:], ORDER + 1, axis=1)[::-1])
-        return cls(terms, cycles, taps, covariance[-points:, -points:])
+        return cls(terms, cycles, taps, covariance[-points:, -points:], shrinkage)
+
+    def drawn(self, values: Array, rng: np.random.Generator) -> Array:
+        """The record with plausible values in its gaps."""
+        usual = self.terms @ self.cycles
+        anomalies = values - usual
+        anomalies[np.isnan(values)] = Smoother(self.taps, anomalies).draw(rng)
+        return usual + anomalies
 
     def __call__(self, values: Array, wanted: Array) -> Guess:
         gaps = np.isnan(values)
@@ -100,8 +122,8 @@ def _roughly_filled(values: Array, rng: np.random.Generator) -> Array:
     return np.where(np.isnan(values), guessed, values)
 
 
-def _shrunk_covariance(windows: Array) -> Array:
-    """Shrink as far as makes each half of the record likeliest, given the other."""
+def _best_shrinkage(windows: Array) -> float:
+    """That which makes each half of the record likeliest, given the other."""
     halves = np.arange(len(windows)) * min(_STRETCHES, len(windows)) // len(windows) % 2 == 0
     first, second = (part.T @ part / len(part) for part in (windows[halves], windows[~halves]))
     points = windows.shape[1] // (ORDER + 1)
@@ -112,7 +134,7 @@ def _shrunk_covariance(windows: Array) -> Array:
 
     best = min(_SHRINKAGES, key=lambda s: misfit(first, second, s) + misfit(second, first, s))
     # Twice the data needs half the shrinkage.
-    return _shrunk((first + second) / 2, best / (2 - best))
+    return best / (2 - best)
 
 
 def _shrunk(covariance: Array, shrinkage: float) -> Array:

@@ -7,8 +7,8 @@ from uq_core.arrays import Array, scattered
 from uq_core.data.geometry import Geometry, Grid, unit_coordinates
 from uq_core.models import Frame
 from uq_files.field.space import on_the_map
-from uq_files.filling.autoregression import Autoregression
-from uq_files.filling.guess import Filler, Guess
+from uq_files.filling.autoregression import Linked
+from uq_files.filling.guess import Filler
 from uq_files.filling.hiding import shifted_in_space, shifted_in_time
 from uq_files.filling.kriging import Places
 from uq_files.filling.movie import Movie
@@ -41,14 +41,10 @@ def plan_in_time(values: Array, places: Places | None, terms: Array, learning: A
     """For a record in which every point has a reading."""
     steps, points = values.shape
     gaps = np.isnan(values)
-
-    def linked(shown: Array, wanted: Array) -> Guess:
-        lessons = np.where(learning[:, None], shown, np.nan)
-        return Autoregression.fit(lessons, terms)(shown, wanted)
-
     small = points <= _MOST_LINKED_POINTS and steps * points**2 <= _MOST_PAIRS_AND_STEPS
     suits = points <= _ALWAYS_LINKED or (small and steps >= 2 * points)
-    filler: Filler = linked if suits and steps >= _LEAST_STEPS else Movie(places, terms, learning)
+    linked = suits and steps >= _LEAST_STEPS
+    filler: Filler = Linked(terms, learning) if linked else Movie(places, terms, learning)
     stretches = _stretches(steps)[:, None] if steps >= _LEAST_STEPS else _stretches(points)
     # In a short record, a point with one more gap has much less of a past than the real gaps have.
     positions = places.positions if places and steps < _SHORT and not suits else None

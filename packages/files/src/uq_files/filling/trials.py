@@ -79,6 +79,9 @@ def estimate(
     _check_enough(int(np.any(masks, axis=0).sum()), alpha)
 
     with progress.task("Filling", count + 1 + FOLDS) as advance:
+        # This comes first, since a filler may keep the settings of its first fit.
+        real = plan.filler(units.forward(values), wanted)
+        advance(1)
         guesses = []
         cells = []
         for mask in filter(np.any, masks):
@@ -89,8 +92,6 @@ def estimate(
         tried = Guess.joined(guesses)
         hidden = np.concatenate(cells)
         truth = lessons.ravel()[hidden]
-        real = plan.filler(units.forward(values), wanted)
-        advance(1)
 
         regions = np.broadcast_to(plan.regions, values.shape).flat[hidden]
         errors = np.empty(len(hidden))
