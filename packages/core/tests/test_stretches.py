@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from toy_worlds import pipe, record, trained_on
 
-from uq_core.sensor.promise import stretches
+from uq_core.sensor.selecting import stretches
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,10 @@ from uq_core.conformal.reasons import Cause, Reason
 from uq_core.data.series import repeats_within
 from uq_core.data.task import Observations
 from uq_core.sensor.calibrating.outcome import Outcome
-from uq_core.sensor.promise.stretches import stretches
 from uq_core.sensor.promise.verification import against_the_log, frozen_sensors
 from uq_core.sensor.run import Run
 from uq_core.sensor.selecting.selections import Selection
+from uq_core.sensor.selecting.stretches import stretches
 from uq_core.sensor.truths.evidence import Standing
 
 # These say that something is wrong now. The other causes say that too little is known.

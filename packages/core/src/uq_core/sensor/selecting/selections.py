@@ -14,8 +14,8 @@ from uq_core.data.interpolation import Probes, resample
 from uq_core.data.layout import Layout
 from uq_core.data.task import Wanted
 from uq_core.sensor.calibrating.outcome import Outcome
-from uq_core.sensor.promise.stretches import stretches
 from uq_core.sensor.run import Run
+from uq_core.sensor.selecting.stretches import stretches
 from uq_core.sensor.truths.evidence import Evidence, Standing
 
 
