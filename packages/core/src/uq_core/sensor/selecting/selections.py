@@ -34,12 +34,13 @@ class Selection(ABC):
         self, outcomes: Sequence[Outcome], standings: Sequence[Standing]
     ) -> Iterator[tuple[slice, Sequence[Array]]]:
         """Yield the rows of some windows and their `interval`, until all with a band are done."""
-        for rows, outcome, standing in stretches(outcomes, standings):
-            if self.takes_many:
+        if self.takes_many:
+            for rows, outcome, standing in stretches(outcomes, standings):
                 yield rows, self.interval(outcome, standing)
-            else:
-                each = [self.interval(own, standing) for own in outcomes[rows]]
-                yield rows, list(map(np.array, zip(*each, strict=True)))
+            return
+        for at, (outcome, standing) in enumerate(zip(outcomes, standings, strict=True)):
+            if outcome.predicted is not None:
+                yield slice(at, at + 1), self.interval(outcome, standing)
 
     @abstractmethod
     def resting_on(self, points: Array) -> Array:

@@ -10,7 +10,7 @@ from uq_core.workflows.adapting.causes import Patterns, Smooth, Source
 from uq_core.workflows.adapting.setting import Setting
 
 _LENGTHS = (0.1, 0.25, 0.6, 1.5, 4.0)  # as shares of the field's diagonal
-_SIZES = 12  # from the model's usual error to the field's spread
+_SIZES = 12  # from the model's usual error to at least the field's spread
 _LEAST_RANGE = 15  # since fields that hardly vary in shape may still differ much in a plant
 
 # The share of a difference's variance that changes with the state, and its prior for each shape.
